@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from agent.errors import ToolError, UsageError
     from agent.events import Event, Live
-    from agent.host import Host
-    from agent.result import RunResult
-    from agent.runner import resume, run
+    from agent.report.result import RunResult
+    from agent.session.api import resume, run
+    from agent.session.host import Host
     from agent.settings import Settings
     from agent.spec import Spec
     from agent.tools.tool import tool
 
 __all__ = ["Event", "Host", "Live", "RunResult", "Settings", "Spec", "ToolError", "UsageError", "resume", "run", "tool"]
 
-_MODULES = ("errors", "spec", "events", "result", "settings", "tools.tool", "host", "runner")
+_MODULES = ("errors", "spec", "events", "report.result", "settings", "tools.tool", "session.host", "session.api")
 
 
 def __getattr__(name: str) -> object:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from agent.messages import Message, Outcome, Reply, Value
+from agent.messages import Message, Reply, ToolResult, Value
 from agent.spec import Spec
 
 FORMAT = 1
@@ -100,7 +100,7 @@ class CallStarted(Timed):
 class CallFinished(Timed):
     type: Literal["call_finished"] = "call_finished"
     conversation: str
-    outcome: Outcome
+    outcome: ToolResult
 
 
 class Noticed(Timed):

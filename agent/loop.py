@@ -5,7 +5,7 @@ import itertools
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from agent.compaction import Window
+from agent.context.compaction import Window
 from agent.errors import ContextOverflow
 from agent.events import CallFinished, CallStarted, Compacted, Emit, Live, Noticed, Prompted, Replied
 from agent.messages import Call, Model, Reply, Request
@@ -15,7 +15,7 @@ from agent.tools.toolbox import Toolbox, summary
 _SIDE_BY_SIDE = 8
 
 
-class Overseer(Protocol):
+class Supervisor(Protocol):
     """The run around a conversation: its budget, its record, and its say on when the work is done."""
 
     def next_step(self) -> int:
@@ -37,7 +37,7 @@ class Loop:
     tools: Toolbox
     history: History
     window: Window
-    overseer: Overseer
+    supervisor: Supervisor
     emit: Emit
 
     async def run(self) -> Reply:
@@ -45,15 +45,15 @@ class Loop:
         while True:
             if self.history.unanswered:
                 await self._act(list(self.history.unanswered.values()))
-                if warning := await self.overseer.observe(self.history):
+                if warning := await self.supervisor.observe(self.history):
                     self.emit(Prompted(conversation=self.name, text=warning, by="hutch"))
             elif answer := self.history.answer:
-                complaint = await self.overseer.review(self.history)
+                complaint = await self.supervisor.review(self.history)
                 if complaint is None:
                     return answer
                 self.emit(Prompted(conversation=self.name, text=complaint, by="hutch"))
             else:
-                step = self.overseer.next_step()
+                step = self.supervisor.next_step()
                 self.emit(Replied(conversation=self.name, step=step, reply=await self._ask()))
 
     async def _ask(self) -> Reply:

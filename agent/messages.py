@@ -65,7 +65,7 @@ class Reply(Value):
     payload: dict[str, Any] = {}
 
 
-class Outcome(Value):
+class ToolResult(Value):
     """The result of one call. An `interrupted` one was cut short, or never run, because the run was stopped."""
 
     role: Literal["tool"] = "tool"
@@ -75,7 +75,7 @@ class Outcome(Value):
     interrupted: bool = False
 
 
-Message = Prompt | Reply | Outcome
+Message = Prompt | Reply | ToolResult
 
 
 class ToolSchema(Value):

@@ -27,7 +27,7 @@ from agent.errors import UsageError
 from agent.models import Endpoint, Prices
 from agent.spec import Spec
 from agent.store.folder import enclosing_run
-from agent.textfile import read_text
+from agent.store.textfile import read_text
 from sandbox import Limits, Options, Registry
 
 _DOTENV_LIMIT = 1 << 20

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, ConfigDict, Field, ValidationError, model_v
 
 from agent.errors import UsageError
 from agent.messages import Value
-from sandbox.egress.rules import Rule
+from sandbox import HostRule
 
 MAX_TASK_BYTES = 200_000
 TEAM_STEPS = 80
@@ -15,7 +15,7 @@ EnvName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 
 
 def _host_rule(text: str) -> str:
-    Rule.parse(text)
+    HostRule.parse(text)
     return text
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from agent import events
 from agent.events import Check, Event
-from agent.messages import Call, Message, Outcome, Prompt, Reply, Usage
+from agent.messages import Call, Message, Prompt, Reply, ToolResult, Usage
 
 
-def weight(message: Message) -> int:
+def estimated_tokens(message: Message) -> int:
     """A message's tokens, estimated high: a Chinese character is one, and so are three of English."""
     if isinstance(message, Reply):
         return len(message.model_dump_json(exclude={"usage"}).encode()) // 3
@@ -21,7 +21,7 @@ class History:
 
     system: str
     messages: list[Message] = field(default_factory=list)
-    weight: int = 0
+    estimated_tokens: int = 0
     unanswered: dict[str, Call] = field(default_factory=dict)
     in_flight: set[str] = field(default_factory=set)
     unseen: list[events.Checkpointed] = field(default_factory=list)
@@ -37,13 +37,13 @@ class History:
 
     def add(self, message: Message) -> None:
         self.messages.append(message)
-        self.weight += weight(message)
+        self.estimated_tokens += estimated_tokens(message)
         if isinstance(message, Prompt):
             self.unseen, self.new_sandbox = [], False
         elif isinstance(message, Reply):
             self.new_sandbox = False
             self.unanswered = {call.id: call for call in message.calls}
-        elif isinstance(message, Outcome):
+        elif isinstance(message, ToolResult):
             del self.unanswered[message.call_id]
             self.in_flight.discard(message.call_id)
 
@@ -126,7 +126,10 @@ class State:
                 self.conversations[event.conversation].add(event.outcome)
             case events.Compacted():
                 history = self.conversations[event.conversation]
-                history.messages, history.weight = list(event.messages), sum(map(weight, event.messages))
+                history.messages, history.estimated_tokens = (
+                    list(event.messages),
+                    sum(map(estimated_tokens, event.messages)),
+                )
             case events.Checkpointed():
                 self.checkpoints.append(event)
                 self.step, self.mid_step = event.step, event.cause == "guard"

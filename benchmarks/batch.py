@@ -12,7 +12,7 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from sandbox.engine import engine
+from sandbox.engine import connect_engine
 from tests.agent.driving import container_exists, journal, sh, spawn, write
 from tests.endpoint import Json, Raw, Scripted, ScriptedEndpoint
 
@@ -35,7 +35,9 @@ def measure(count: int, home: Path) -> None:
             doomed.discard(task)
         if kill:
             with suppress(OSError):
-                engine().api.kill(journal(out / f"runs/{task}.scripted-model.1", "sandbox_started")[-1].container)
+                connect_engine().api.kill(
+                    journal(out / f"runs/{task}.scripted-model.1", "sandbox_started")[-1].container
+                )
                 faults["containers killed"] += 1
         if request["messages"][-1]["content"].startswith("Exit code 0"):
             return "done"

@@ -1,29 +1,60 @@
 """A sealed container for commands that you don't trust. This package knows nothing of models."""
 
-from sandbox.box import Sandbox
-from sandbox.errors import (
-    DiskLimitExceeded,
-    EngineError,
-    OperationError,
-    RegistryError,
-    SandboxDied,
-    SandboxError,
-)
+from sandbox.box import Report, Sandbox
+from sandbox.channel import Stream
+from sandbox.container import sweep
+from sandbox.egress import EgressEvent
+from sandbox.egress.rules import HostRule
+from sandbox.engine import connect_engine, require_engine
+from sandbox.environment import HOME
+from sandbox.errors import DiskLimitExceeded, EngineError, OperationError, RegistryError, SandboxDied, SandboxError
+from sandbox.files import WORKSPACE
+from sandbox.image import ensure_image, image_tag, provide_image, remove_outdated
+from sandbox.isolation import read_isolation
 from sandbox.mirror import Registry
+from sandbox.network import splice
 from sandbox.options import Limits, Options
 from sandbox.process import Process, Result
+from sandbox.removal import remove_tree
+from sandbox.servers import Service, await_services, probe
+from sandbox.snapshots import Change, restore_files, scan_files
+from sandbox.text import clip, strip_controls
 
 __all__ = [
+    "HOME",
+    "WORKSPACE",
+    "Change",
     "DiskLimitExceeded",
+    "EgressEvent",
     "EngineError",
+    "HostRule",
     "Limits",
     "OperationError",
     "Options",
     "Process",
     "Registry",
     "RegistryError",
+    "Report",
     "Result",
     "Sandbox",
     "SandboxDied",
     "SandboxError",
+    "Service",
+    "Stream",
+    "await_services",
+    "clip",
+    "connect_engine",
+    "ensure_image",
+    "image_tag",
+    "probe",
+    "provide_image",
+    "read_isolation",
+    "remove_outdated",
+    "remove_tree",
+    "require_engine",
+    "restore_files",
+    "scan_files",
+    "splice",
+    "strip_controls",
+    "sweep",
 ]

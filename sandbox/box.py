@@ -14,7 +14,7 @@ from sandbox import container
 from sandbox.channel import Channel, Stream
 from sandbox.egress import EgressEvent
 from sandbox.egress.gate import Gate
-from sandbox.engine import Engine, engine
+from sandbox.engine import Engine, connect_engine
 from sandbox.environment import MIRROR_PORT, PROXY_PORT
 from sandbox.errors import DiskLimitExceeded, EngineError, OperationError, SandboxDied, SandboxError
 from sandbox.files import Files
@@ -24,7 +24,7 @@ from sandbox.network import Network
 from sandbox.options import Options
 from sandbox.packages import Packages
 from sandbox.process import KEEP, OutputListener, Process, Result
-from sandbox.text import inert
+from sandbox.text import strip_controls
 from sandbox.worker import frames
 
 Report = MirrorEvent | EgressEvent | str
@@ -71,7 +71,7 @@ class Sandbox:
         except BaseException as error:
             await self.__aexit__()
             if isinstance(error, SandboxDied):
-                raise EngineError(f"The sandbox did not start. {inert(str(error))}") from error
+                raise EngineError(f"The sandbox did not start. {strip_controls(str(error))}") from error
             raise
         return self
 
@@ -126,7 +126,7 @@ class Sandbox:
 
     async def _open(self) -> None:
         loop = asyncio.get_running_loop()
-        docker = await asyncio.to_thread(engine)
+        docker = await asyncio.to_thread(connect_engine)
         options = self.options
         self.image_id = await provide_image(docker.api, options, self._report)
         launch = asyncio.ensure_future(asyncio.to_thread(self._launch, docker))
@@ -177,7 +177,7 @@ class Sandbox:
 
         def halt() -> None:
             try:
-                reason = inert(str(guard.outcome().get("reason"))[:200])
+                reason = strip_controls(str(guard.outcome().get("reason"))[:200])
                 self.channel.fail(DiskLimitExceeded(f"The task went over its disk limit: {reason}."))
             except SandboxError as error:  # An unguarded sandbox must not go on.
                 self.channel.fail(SandboxDied(f"The sandbox's disk use can't be measured: {error}"))

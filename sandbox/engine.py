@@ -66,14 +66,14 @@ def translated(doing: str) -> Iterator[None]:
         raise EngineError(f"Docker could not {doing}: {error}") from error
 
 
-def engine() -> Engine:
+def connect_engine() -> Engine:
     """The engine that the `docker` command would use. This blocks."""
     return _connect(*(os.environ.get(name) for name in ("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG")))
 
 
 def require_engine(doing: str = "be reached") -> None:
     """Raise EngineError unless the engine takes a new connection. One that is stopping still answers on old ones."""
-    with translated(doing), closing(_client(engine().api.api_version)) as api:
+    with translated(doing), closing(_client(connect_engine().api.api_version)) as api:
         api.ping()
 
 

@@ -39,7 +39,7 @@ def _inputs() -> dict[str, bytes]:
 
 
 @functools.cache
-def tag() -> str:
+def image_tag() -> str:
     return "hutch:" + hashlib.sha256(repr(_inputs()).encode()).hexdigest()[:16]
 
 
@@ -66,12 +66,12 @@ def ensure_image(
 ) -> str:
     """The id of the user's `own` image, or of ours, which is built if it is missing. This blocks."""
     with translated("build the sandbox's image"):
-        if found := _find(api, own or tag()):
+        if found := _find(api, own or image_tag()):
             return found
         if own:
             raise EngineError(f"The image {own} (HUTCH_IMAGE) is not on this engine. Build or pull it first.")
         with _one_build:
-            return _find(api, tag()) or _build(api, registry, progress or (lambda _: None))
+            return _find(api, image_tag()) or _build(api, registry, progress or (lambda _: None))
 
 
 def remove_outdated(api: docker.APIClient) -> list[str]:
@@ -79,7 +79,7 @@ def remove_outdated(api: docker.APIClient) -> list[str]:
     removed = []
     with translated("remove images"):
         for name in [name for image in api.images("hutch") for name in image["RepoTags"] or ()]:
-            if re.fullmatch(r"hutch:[0-9a-f]{16}", name) and name != tag():
+            if re.fullmatch(r"hutch:[0-9a-f]{16}", name) and name != image_tag():
                 with suppress(APIError):
                     api.remove_image(name)
                     removed.append(name)
@@ -94,7 +94,7 @@ def _find(api: docker.APIClient, name: str) -> str | None:
 
 
 def _build(api: docker.APIClient, registry: Registry, progress: Callable[[str], None]) -> str:
-    progress(f"Building the image {tag()}. The first build takes a few minutes.")
+    progress(f"Building the image {image_tag()}. The first build takes a few minutes.")
     arguments = {name: os.environ[name] for name in _PROXY_VARIABLES if name in os.environ}
     if _find(api, STAND_IN):
         arguments["BASE_IMAGE"] = STAND_IN
@@ -102,7 +102,7 @@ def _build(api: docker.APIClient, registry: Registry, progress: Callable[[str], 
     for news in api.build(
         fileobj=_context(registry),
         custom_context=True,
-        tag=tag(),
+        tag=image_tag(),
         buildargs=arguments,
         network_mode="host",
         forcerm=True,
@@ -118,8 +118,8 @@ def _build(api: docker.APIClient, registry: Registry, progress: Callable[[str], 
         recent.append(line := news.get("stream", ""))
         if line.startswith("Step "):
             progress(line.strip()[:100])
-    api.tag(tag(), "hutch", "latest", force=True)  # A stable name for users' own images to start from.
-    return str(api.inspect_image(tag())["Id"])
+    api.tag(image_tag(), "hutch", "latest", force=True)  # A stable name for users' own images to start from.
+    return str(api.inspect_image(image_tag())["Id"])
 
 
 def _context(registry: Registry) -> io.BytesIO:

@@ -35,6 +35,12 @@ class Packages:
         finally:
             serving.cancel()
 
+    async def probe(self) -> None:
+        """Raise RegistryError if the registry does not answer."""
+        from sandbox.mirror.server import probe
+
+        await probe(self.registry)
+
     async def aclose(self) -> None:
         if self._mirror:
             await self._mirror.aclose()

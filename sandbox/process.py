@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from sandbox.channel import Channel, News, Stream
 from sandbox.errors import SandboxError
-from sandbox.text import Clip, inert
+from sandbox.text import Clip, strip_controls
 from sandbox.worker import frames
 
 KEEP = 12_000
@@ -88,7 +88,7 @@ class Process:
         self._clear()
         return Result(
             self.exit_code,
-            inert(str(both)),
+            strip_controls(str(both)),
             str(stdout),
             str(stderr),
             both.omitted,
@@ -114,7 +114,7 @@ class Process:
         now = time.monotonic()
         self._opened = {port: self._opened.get(port, now) for port in await self.ports()}
         ages = {port: now - since for port, since in self._opened.items()}
-        said = inert(f"{self.command} {self._both}") if any(port >= _KERNELS_FROM for port in ages) else ""
+        said = strip_controls(f"{self.command} {self._both}") if any(port >= _KERNELS_FROM for port in ages) else ""
         meant = {port: age for port, age in ages.items() if port < _KERNELS_FROM or str(port) in said}
         return meant or {port: age for port, age in ages.items() if age >= _PRIVATE_FOR}
 
@@ -147,7 +147,7 @@ class Process:
     def _note_exit(self, news: News) -> None:
         exit = self._channel.parse(_Exit, news)
         self.exit_code, self._out_of_memory = exit.code, exit.oom
-        self.children_left = [inert(name) for name in exit.left]
+        self.children_left = [strip_controls(name) for name in exit.left]
         self._exited.set()
 
     def _end(self) -> None:

@@ -26,7 +26,7 @@ def is_plain_path(path: object) -> bool:
         return False
 
 
-async def scan(channel: Channel, *, full: bool) -> AsyncGenerator[Change | bytes]:
+async def scan_files(channel: Channel, *, full: bool) -> AsyncGenerator[Change | bytes]:
     """Each path that changed since the last whole scan, followed by its bytes in blocks of 64 KB."""
     parser = frames.Parser()
     expected = ""
@@ -58,7 +58,7 @@ def _change(payload: bytes) -> Change:
     raise ValueError
 
 
-async def restore(channel: Channel, changes: Iterable[tuple[Change, Iterable[bytes]]]) -> None:
+async def restore_files(channel: Channel, changes: Iterable[tuple[Change, Iterable[bytes]]]) -> None:
     """Apply changes, each with its bytes: removals first, then parents before their children."""
     with channel.open("restore") as stream:
         for change, blocks in changes:

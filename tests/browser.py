@@ -5,7 +5,7 @@ import json
 from testcontainers.core.container import DockerContainer
 
 from sandbox import Registry
-from sandbox.engine import engine
+from sandbox.engine import connect_engine
 from sandbox.image import ensure_image
 
 _FRAME = """
@@ -19,7 +19,9 @@ await browser.close()
 
 
 def side_container(**options):
-    return DockerContainer(ensure_image(engine().api, None, Registry()), command="sleep 600").with_kwargs(**options)
+    return DockerContainer(ensure_image(connect_engine().api, None, Registry()), command="sleep 600").with_kwargs(
+        **options
+    )
 
 
 def visit(url, steps):

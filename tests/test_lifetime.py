@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 from sandbox import Options, Registry, Sandbox, container
-from sandbox.engine import engine
+from sandbox.engine import connect_engine
 from sandbox.image import ensure_image
 from tests.agent.driving import container_exists, journal, sh, spawn, until
 from tests.endpoint import ScriptedEndpoint
@@ -21,9 +21,11 @@ async def test_a_signal_removes_the_container_and_its_volume_and_spares_a_siblin
     with ScriptedEndpoint([[sh("sleep 300")]]) as model, spawn("run", "-p", "x", "--out", "run", env=model.env) as run:
         until(lambda: journal("run", "call_started"))
         id = journal("run", "sandbox_started")[0].container
-        volume = next(one["Name"] for one in engine().api.inspect_container(id)["Mounts"] if one["Type"] == "volume")
+        volume = next(
+            one["Name"] for one in connect_engine().api.inspect_container(id)["Mounts"] if one["Type"] == "volume"
+        )
         run.send_signal(number)
-    until(lambda: not container_exists(id) and not engine().api.volumes({"name": volume})["Volumes"], 30)
+    until(lambda: not container_exists(id) and not connect_engine().api.volumes({"name": volume})["Volumes"], 30)
     assert (await box.run("echo alive")).output == "alive\n"
     if number != signal.SIGKILL:
         assert run.returncode == 130
@@ -48,7 +50,7 @@ async def test_a_cancel_during_the_start_leaves_no_container(tmp_path, monkeypat
 async def test_a_container_that_never_started_goes_at_the_next_start_unless_its_owner_lives(tmp_path):
     with subprocess.Popen(["true"]) as dead:
         pass
-    docker, ids = engine(), {}
+    docker, ids = connect_engine(), {}
     image = ensure_image(docker.api, None, Registry())
     for pid in (dead.pid, os.getpid()):
         config = container.configuration(image, tmp_path, Options(), docker.traits, (1, 1))

@@ -9,7 +9,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from agent.models.replay import DEMO, load_script
+from agent.cli.runs import DEMO
+from agent.models.replay import load_script
 from tests.agent.driving import ROOT, container_exists, journal, sh, spawn, write
 from tests.browser import visit
 from tests.endpoint import ScriptedEndpoint

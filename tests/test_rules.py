@@ -11,7 +11,7 @@ import pytest
 
 from agent.settings import Settings
 from sandbox import DiskLimitExceeded, Limits
-from sandbox.engine import UNPRIVILEGED, engine
+from sandbox.engine import UNPRIVILEGED, connect_engine
 from sandbox.isolation import read_isolation
 from sandbox.servers import await_services
 from tests.agent.driving import hutch, sh, write
@@ -40,7 +40,7 @@ async def test_the_default_container_is_hardened(box):
     facts = await read_isolation(box)
     assert [fact for fact in facts if not fact.holds] == []
     assert {"user", "capabilities", "privileges", "root", "memory", "cpu", "processes"} < {fact.name for fact in facts}
-    details = engine().api.inspect_container(box.container_id)
+    details = connect_engine().api.inspect_container(box.container_id)
     assert sorted(mount["Destination"] for mount in details["Mounts"]) == ["/scratch", "/workspace"]
     assert not details["HostConfig"]["PortBindings"]
 
@@ -70,7 +70,7 @@ def test_no_secret_of_the_host_reaches_the_container_or_the_runs_files(tmp_path)
         if len(request["messages"]) == 2:
             return [sh("env; cat /proc/*/environ")]
         container = json.loads((tmp_path / "run/events.jsonl").read_text().splitlines()[1])["container"]
-        inspected.append(json.dumps(engine().api.inspect_container(container)))
+        inspected.append(json.dumps(connect_engine().api.inspect_container(container)))
         return refusal
 
     with ScriptedEndpoint(answer) as model:

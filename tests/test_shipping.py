@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from sandbox.image import tag
+from sandbox.image import image_tag
 from tests.agent.driving import ROOT
 
 
@@ -32,7 +32,7 @@ def test_the_wheel_holds_every_file_and_asks_for_the_same_image(tmp_path):
     assert [path for path in ours if not Path("site", path.relative_to(ROOT)).exists()] == []
     script = "import sandbox.image as image; print(image.__file__, image.tag())"
     file, theirs = subprocess.check_output([sys.executable, "-c", script], cwd="site", text=True).split()
-    assert file.startswith(str(tmp_path)) and theirs == tag()
+    assert file.startswith(str(tmp_path)) and theirs == image_tag()
 
 
 @pytest.mark.exhaustive

@@ -6,26 +6,24 @@ import re
 import tempfile
 from pathlib import Path
 
-from agent import runner
+from agent.batch.grading import grade
 from agent.batch.task import Task
 from agent.errors import UsageError
 from agent.events import FORMAT, Graded, Status
-from agent.grading import grade
-from agent.host import Host
 from agent.messages import Usage, Value
 from agent.models.replay import Line, Script, ScriptedCall
-from agent.report import publish
-from agent.result import RunResult, summarize
+from agent.report import write_reports
+from agent.report.result import RunResult, summarize
+from agent.session import api
+from agent.session.host import Host
 from agent.spec import Spec
 from agent.state import State
 from agent.store import source
 from agent.store.folder import RunFolder
 from agent.store.journal import read_events
-from agent.store.record import Record
-from agent.textfile import read_text
-from sandbox import EngineError, RegistryError
-from sandbox.removal import remove_tree
-from sandbox.text import clip
+from agent.store.run_store import RunStore
+from agent.store.textfile import read_text
+from sandbox import EngineError, RegistryError, clip, remove_tree
 
 SOLUTIONS = "reference solution"
 UNFINISHED = ("error", "interrupted")
@@ -101,9 +99,9 @@ async def carry_out(attempt: Attempt, folder: RunFolder, host: Host) -> Row:
         if folder.path.exists():  # It was killed while it was being set up.
             await asyncio.to_thread(remove_tree, folder.path)
         with tempfile.TemporaryDirectory() as scratch:
-            result = await runner.run(await asyncio.to_thread(_spec, attempt, Path(scratch)), folder.path, host)
+            result = await api.run(await asyncio.to_thread(_spec, attempt, Path(scratch)), folder.path, host)
     elif result.status in UNFINISHED:
-        result = await runner.resume(folder.path, None, host)
+        result = await api.resume(folder.path, None, host)
     if attempt.task.part("tests") and result.status not in UNFINISHED and not result.grade:
         try:
             result = await _grade(attempt, folder, host)
@@ -114,12 +112,12 @@ async def carry_out(attempt: Attempt, folder: RunFolder, host: Host) -> Row:
 
 async def _grade(attempt: Attempt, folder: RunFolder, host: Host) -> RunResult:
     scratch = folder.path / "grading"
-    with Record(folder) as record:
+    with RunStore(folder) as store:
         if scratch.exists():
             await asyncio.to_thread(remove_tree, scratch)
-        verdict = await grade(attempt.task, record.checkpoints.latest, host.settings.sandbox(attempt.spec), scratch)
-        record.emit(Graded(grade=verdict))
-        return publish(record)
+        verdict = await grade(attempt.task, store.checkpoints.latest, host.settings.sandbox(attempt.spec), scratch)
+        store.emit(Graded(grade=verdict))
+        return write_reports(store)
 
 
 def _spec(attempt: Attempt, scratch: Path) -> Spec:

@@ -16,8 +16,8 @@ from agent.batch.attempt import Attempt, Row, carry_out
 from agent.batch.task import Task
 from agent.errors import UsageError
 from agent.events import Emit
-from agent.host import Host
-from agent.models import Pace
+from agent.models import SharedRateLimit
+from agent.session.host import Host
 from agent.settings import Settings
 from agent.state import State
 from agent.store.checkpoints import Checkpoints
@@ -25,11 +25,10 @@ from agent.store.export import write_tree
 from agent.store.folder import RunFolder
 from agent.store.journal import read_events
 from agent.store.source import source_files
-from sandbox import EngineError
-from sandbox.removal import remove_tree
+from sandbox import EngineError, remove_tree
 
 _MOST_BYTES = 256 << 20
-_pace = Pace()  # On a worker: the attempts that share its key.
+_rate_limit = SharedRateLimit()  # On a worker: the attempts that share its key.
 
 
 class Cluster:
@@ -120,7 +119,7 @@ def _on_worker(attempt_json: str, shared: dict[str, Any], task: bytes) -> tuple[
         _unpack_task(task, home / "task")
         attempt = attempt.model_copy(update={"task": attempt.task.model_copy(update={"folder": home / "task"})})
         try:
-            row = asyncio.run(_while_wanted(attempt, folder, Host(settings, pace=_pace)))
+            row = asyncio.run(_while_wanted(attempt, folder, Host(settings, rate_limit=_rate_limit)))
         except UsageError as error:  # This worker has no key, say.
             row = Row.of(attempt, "error", str(error)).model_copy(update={"fatal": True})
             return row.model_dump_json(), _pack_run(folder, ())

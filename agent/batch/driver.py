@@ -8,15 +8,15 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from agent.batch.attempt import SOLUTIONS, UNFINISHED, Attempt, Row, stored_result
+from agent.batch.executors import Executor
 from agent.batch.manifest import NAME, Manifest
-from agent.batch.places import Place
 from agent.batch.plan import Plan
 from agent.batch.summary import Stop, Summary, write_summary
 from agent.errors import UsageError
 from agent.events import Event, Finished, Live, Replied, Status
-from agent.sources import require_docs
+from agent.knowledge.sources import require_docs
 from agent.store.export import require_free
-from agent.store.folder import RunFolder, inert_json, replace_file
+from agent.store.folder import RunFolder, escape_controls, replace_file
 from agent.store.journal import lock
 
 _ROW = "attempt.json"
@@ -27,9 +27,17 @@ Progress = Callable[[Row | None, int, int], None]
 
 
 class Batch:
-    def __init__(self, plan: Plan, folder: Path, place: Place, *, jobs: int | None = None, budget: float | None = None):
+    def __init__(
+        self, plan: Plan, folder: Path, executor: Executor, *, jobs: int | None = None, budget: float | None = None
+    ):
         self.summary: Summary | None = None
-        self._plan, self._folder, self._place, self._jobs, self._budget = plan, folder.absolute(), place, jobs, budget
+        self._plan, self._folder, self._executor, self._jobs, self._budget = (
+            plan,
+            folder.absolute(),
+            executor,
+            jobs,
+            budget,
+        )
         self._rows: dict[str, Row] = {}
         self._costs: dict[str, float] = {}
         self._spent = 0.0
@@ -43,8 +51,8 @@ class Batch:
             require_free(self._folder)
         if docs := self._plan.flags.get("docs"):
             await require_docs(docs, self._plan.settings)
-        async with aclosing(self._place):
-            room = await self._place.open()
+        async with aclosing(self._executor):
+            room = await self._executor.open()
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with lock(claim):
                 (self._folder / "runs").mkdir(exist_ok=True)
@@ -53,7 +61,7 @@ class Batch:
                 new = [
                     task for task in self._plan.tasks if task.part("tests") and not (stored and task.id in stored.tasks)
                 ]
-                await self._place.vet(new, self._folder / "runs")
+                await self._executor.vet(new, self._folder / "runs")
                 replace_file(self._folder / NAME, manifest.model_dump_json(indent=2) + "\n")
                 try:
                     waiting = self._take_stock(list(manifest.models))
@@ -106,7 +114,7 @@ class Batch:
                 self._stop("error", event.reason)
 
         try:
-            row = await self._place.carry_out(attempt, folder, self._plan.settings_for(attempt.model), hear)
+            row = await self._executor.carry_out(attempt, folder, self._plan.settings_for(attempt.model), hear)
         except asyncio.CancelledError:
             if left := self._unfinished(attempt, "interrupted", "The batch was stopped.", None):
                 self._rows[name] = left
@@ -117,7 +125,7 @@ class Batch:
         self._rows[name] = row
         if folder.exists:
             with suppress(OSError):  # Without this file, the next start derives the row from the journal.
-                replace_file(folder.path / _ROW, inert_json(row.model_dump_json()) + "\n")
+                replace_file(folder.path / _ROW, escape_controls(row.model_dump_json()) + "\n")
         self._errors = self._errors + 1 if row.status == "error" else 0
         if row.fatal or self._errors >= _ERRORS_IN_A_ROW:
             self._stop("error", row.reason if row.fatal else f"{self._errors} errors in a row. The last: {row.reason}")

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from agent.batch.attempt import SOLUTIONS, Attempt
+from agent.batch.grading import read_tests
 from agent.batch.manifest import Manifest
 from agent.batch.reading import narrow
 from agent.batch.task import Task
 from agent.errors import UsageError
-from agent.grading import read_tests
 from agent.settings import Settings
 from agent.spec import Spec
 from agent.store.source import plan_copy

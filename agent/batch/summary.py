@@ -14,9 +14,9 @@ from agent.batch.scores import Score, score
 from agent.events import FORMAT, Status
 from agent.messages import Value
 from agent.report.html import render
-from agent.result import EXIT_CODES
-from agent.store.folder import inert_json, replace_file
-from sandbox.text import inert
+from agent.report.result import EXIT_CODES
+from agent.store.folder import escape_controls, replace_file
+from sandbox import strip_controls
 
 
 class Stop(Value):
@@ -60,7 +60,7 @@ def write_summary(folder: Path, manifest: Manifest, rows: Sequence[Row], stopped
     )
     replace_file(folder / "results.csv", _table(rows))
     replace_file(folder / "report.html", render("batch.html", name=folder.name, summary=summary))
-    replace_file(folder / "summary.json", inert_json(summary.model_dump_json(indent=2)) + "\n")
+    replace_file(folder / "summary.json", escape_controls(summary.model_dump_json(indent=2)) + "\n")
     return summary
 
 
@@ -88,6 +88,6 @@ def _cell(value: object) -> object:
     """Text that no spreadsheet takes for a formula, whichever separator it expects."""
     if not isinstance(value, str):
         return value
-    parts = " ".join(inert(value).split()).split(";")
+    parts = " ".join(strip_controls(value).split()).split(";")
     is_formula = [unicodedata.normalize("NFKC", part).lstrip(' "').startswith(("=", "+", "-", "@")) for part in parts]
     return ";".join("'" * risky + part for part, risky in zip(parts, is_formula, strict=True))

@@ -13,9 +13,9 @@ from agent.checks.steps import check_build, check_entry, check_install, check_te
 from agent.checks.weakening import check_nothing_removed
 from agent.errors import NothingToServe, ToolError
 from agent.events import Check
+from agent.runtime.workbench import Job, Workbench
 from agent.store.tree import Tree
-from agent.workbench import Job, Workbench
-from sandbox.text import clip
+from sandbox import clip
 
 __all__ = ["check_commands", "check_workspace", "complaint", "how_to_run", "serve_project"]
 

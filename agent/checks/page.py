@@ -1,13 +1,13 @@
 """Loads an app's page in the browser, and judges what was seen."""
 
-from agent.browser import visit
-from agent.browser.report import FailedRequest, Visit
 from agent.checks.running import EVIDENCE
 from agent.checks.servers import Started
 from agent.events import Check
+from agent.runtime.browser import visit
+from agent.runtime.browser.report import FailedRequest, Visit
+from agent.runtime.workbench import Workbench
 from agent.store.screenshots import keep_screenshot
-from agent.workbench import Workbench
-from sandbox.text import clip
+from sandbox import clip
 
 _CODE = ("document", "script", "stylesheet")
 _MOST_PAGES = 3

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from agent.store.tree import Tree
-from sandbox.text import inert
+from sandbox import strip_controls
 
 MOST_PROJECTS = 40
 _MOST_ENTRIES = 500
@@ -45,7 +45,7 @@ class Project:
     def table(self, key: str) -> dict[str, str]:
         table = self.manifest.get(key)
         pairs = list(table.items())[:_MOST_ENTRIES] if isinstance(table, dict) else []
-        return {inert(name): inert(value) for name, value in pairs if isinstance(value, str)}
+        return {strip_controls(name): strip_controls(value) for name, value in pairs if isinstance(value, str)}
 
     @property
     def name(self) -> str:
@@ -112,7 +112,7 @@ class Project:
 
 def find_projects(tree: Tree) -> list[Project]:
     """Every project, each after those that it depends on. Examples and fixtures count only if there is no other."""
-    paths = [path for path in tree.source().files() if not _GENERATED.search(path) and inert(path) == path]
+    paths = [path for path in tree.source().files() if not _GENERATED.search(path) and strip_controls(path) == path]
     manifests = [path for path in paths if posixpath.basename(path) == "package.json"]
     found: dict[str, Project] = {}
     for path in sorted([one for one in manifests if not _ASIDE.search(one)] or manifests, key=_depth)[:MOST_PROJECTS]:

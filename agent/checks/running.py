@@ -1,9 +1,8 @@
 """Runs one command as a check."""
 
 from agent.events import Check
-from agent.workbench import Workbench
-from sandbox import OperationError
-from sandbox.process import Result
+from agent.runtime.workbench import Workbench
+from sandbox import OperationError, Result
 
 EVIDENCE = 4000
 

@@ -9,12 +9,9 @@ from dataclasses import dataclass
 from agent.checks.launches import STATIC, Launch, Served
 from agent.checks.running import EVIDENCE, evidence
 from agent.events import Check
+from agent.runtime.workbench import Job, Workbench
 from agent.tools.commands import SERVER_PATIENCE
-from agent.workbench import Job, Workbench
-from sandbox import OperationError
-from sandbox.files import WORKSPACE
-from sandbox.servers import Service, await_services, probe
-from sandbox.text import clip
+from sandbox import WORKSPACE, OperationError, Service, await_services, clip, probe
 
 _PROGRAM_PATIENCE = 5.0
 _SIBLING_PATIENCE = 15.0

@@ -9,7 +9,7 @@ from agent.checks.projects import Project
 from agent.checks.running import run_check
 from agent.checks.scripts import TYPE_CHECKER, WATCH_FLAG, Kind, is_delegated, script_for, spelled_out
 from agent.events import Check, Noticed
-from agent.workbench import Workbench
+from agent.runtime.workbench import Workbench
 
 _NO_TESTS = re.compile(r"No test(s| files) found", re.IGNORECASE)
 _NO_BROWSER = re.compile(r"Executable doesn't exist at|Cypress executable not found|No version of Cypress is installed")

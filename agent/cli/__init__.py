@@ -38,10 +38,9 @@ def main() -> None:
         _require_utf8([*sys.argv[1:], os.getcwd()])
         app()
     except Exception as error:
-        from sandbox import DiskLimitExceeded, SandboxError
-        from sandbox.text import inert
+        from sandbox import DiskLimitExceeded, SandboxError, strip_controls
 
         if not isinstance(error, HutchError | SandboxError | OSError):
             raise
-        print(f"hutch: {inert(str(error))}", file=sys.stderr)
+        print(f"hutch: {strip_controls(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1 if isinstance(error, ToolError | DiskLimitExceeded) else 3)

@@ -38,7 +38,7 @@ def batch(
 
     from agent.batch.attempt import SOLUTIONS
     from agent.batch.driver import Batch
-    from agent.batch.places import Place, ThisMachine
+    from agent.batch.executors import Executor, LocalExecutor
     from agent.batch.plan import Plan
     from agent.batch.reading import read_tasks
     from agent.cli.batch_view import BatchView
@@ -62,12 +62,12 @@ def batch(
     plan = Plan(read_tasks(tasks), Settings.load(), flags, names, attempts, remote=bool(scheduler))
     folder = out or Path("batches") / (tasks.resolve().stem + "-solutions" * solutions)
     view = BatchView(stderr=as_json)
-    place: Place = ThisMachine(plan.settings, view.line)
+    executor: Executor = LocalExecutor(plan.settings, view.line)
     if scheduler:
         from agent.batch.cluster import Cluster
 
-        place = Cluster(scheduler)
-    work = Batch(plan, folder, place, jobs=jobs, budget=budget)
+        executor = Cluster(scheduler)
+    work = Batch(plan, folder, executor, jobs=jobs, budget=budget)
     try:
         until_stopped(work.run(view.progress))
     finally:

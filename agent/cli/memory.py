@@ -16,8 +16,8 @@ app = typer.Typer(
 @app.command()
 def add(text: Annotated[str, typer.Argument(metavar="TEXT")], project: Project = None) -> None:
     """Add a note for all runs, or for those of one project."""
+    from agent.knowledge.sources import open_memory, project_key
     from agent.settings import Settings
-    from agent.sources import open_memory, project_key
 
     async def store() -> None:
         async with open_memory(Settings.load()) as memory:
@@ -30,8 +30,8 @@ def add(text: Annotated[str, typer.Argument(metavar="TEXT")], project: Project =
 def list_notes(project: Project = None) -> None:
     """List all notes, or those that the runs of one project get."""
     from agent.cli.view import View
+    from agent.knowledge.sources import open_memory, project_key
     from agent.settings import Settings
-    from agent.sources import open_memory, project_key
 
     async def show() -> None:
         async with open_memory(Settings.load()) as memory:
@@ -44,8 +44,8 @@ def list_notes(project: Project = None) -> None:
 @app.command()
 def forget(id: Annotated[int, typer.Argument(metavar="ID", min=0, max=2**63 - 1)]) -> None:
     """Delete a note."""
+    from agent.knowledge.sources import open_memory
     from agent.settings import Settings
-    from agent.sources import open_memory
 
     async def delete() -> None:
         async with open_memory(Settings.load()) as memory:

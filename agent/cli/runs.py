@@ -8,6 +8,8 @@ import typer
 
 from agent.errors import UsageError
 
+DEMO = Path(__file__).with_name("demo") / "script.json"
+
 Json = Annotated[bool, typer.Option("--json", help="Print result.json alone on stdout.")]
 Serve = Annotated[
     bool | None, typer.Option("--serve/--no-serve", help="Keep the app served until Ctrl-C. [default: at a terminal]")
@@ -52,12 +54,11 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Do a task in a new sandbox."""
-    from agent import runner
     from agent.cli.terminal import Terminal
-    from agent.models.replay import DEMO
+    from agent.session import api
     from agent.spec import Spec
     from agent.store.folder import new_run_path
-    from agent.textfile import read_task
+    from agent.store.textfile import read_task
 
     if replay == "demo":
         replay = str(DEMO)
@@ -86,7 +87,7 @@ def run(
         memory=memory,
     )
     terminal = Terminal(out or new_run_path(), as_json=as_json, serve=serve)
-    raise typer.Exit(terminal.attend(runner.run(spec, terminal.folder, terminal.host())))
+    raise typer.Exit(terminal.attend(api.run(spec, terminal.folder, terminal.host())))
 
 
 def resume(
@@ -105,14 +106,14 @@ def resume(
     as_json: Json = False,
 ) -> None:
     """Go on with a run after a stop, or give it a follow-up request. It keeps the flags that you don't give."""
-    from agent import runner
     from agent.cli.terminal import Terminal
+    from agent.session import api
     from agent.store.folder import find_run
 
     if prompt is not None and not prompt.strip():
         raise UsageError("The request after -p is empty.")
     terminal = Terminal(find_run(run).path, as_json=as_json, serve=serve)
-    work = runner.resume(
+    work = api.resume(
         run,
         prompt,
         terminal.host(),

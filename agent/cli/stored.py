@@ -39,16 +39,16 @@ def ls(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder of r
 def show(run: Run, as_json: Json = False) -> None:
     """Show a run's steps and its verdict."""
     from agent.cli.view import View
-    from agent.result import summarize
+    from agent.report.result import summarize
     from agent.state import State
-    from agent.store.folder import find_run, inert_json
+    from agent.store.folder import escape_controls, find_run
     from agent.store.journal import read_events
 
     folder, view = find_run(run), View()
     if not (state := State(read_events(folder.journal))).events:
         raise UsageError(f"{run} was stopped before it began.")
     if as_json:
-        print(inert_json(summarize(state, folder).model_dump_json(indent=2)))
+        print(escape_controls(summarize(state, folder).model_dump_json(indent=2)))
         return
     for event in state.events:
         if event.type == "prompted" and event.by == "user":
@@ -59,12 +59,12 @@ def show(run: Run, as_json: Json = False) -> None:
 
 def diff(run: Run) -> None:
     """Print a run's changes as a patch for `git apply`. Ignored files are left out."""
-    from agent.revisit import first_and_last
+    from agent.session.stored import first_and_last
     from agent.settings import Settings
     from agent.store.folder import find_run
     from agent.store.ignore import holds_secrets
     from agent.store.patch import changed_paths, file_patch
-    from sandbox.text import inert
+    from sandbox import strip_controls
 
     async def write() -> None:
         async with first_and_last(find_run(run), Settings.load(), _warn) as (first, last):
@@ -74,7 +74,9 @@ def diff(run: Run) -> None:
                     continue
                 for piece in file_patch(first, last, path):
                     is_shown = sys.stdout.isatty()
-                    sys.stdout.buffer.write(inert(piece.decode(errors="replace")).encode() if is_shown else piece)
+                    sys.stdout.buffer.write(
+                        strip_controls(piece.decode(errors="replace")).encode() if is_shown else piece
+                    )
 
     finish(write())
 
@@ -83,14 +85,14 @@ def undo(
     run: Run, to: Annotated[int | None, typer.Option(metavar="N", help="Go to the files after step N.")] = None
 ) -> None:
     """Take back the last step that changed files. An undo can be undone."""
-    from agent import revisit
+    from agent.session import stored as revisit
     from agent.settings import Settings
     from agent.store.folder import find_run
 
     async def go_back() -> None:
-        async with revisit.revisit(find_run(run), Settings.load()) as (record, bench):
-            before = await revisit.undo(record, bench, to)
-            done = record.state.checkpoints[-1]
+        async with revisit.revisit(find_run(run), Settings.load()) as (store, bench):
+            before = await revisit.undo(store, bench, to)
+            done = store.state.checkpoints[-1]
         print(f"The files are as they were after step {done.undone_to}: {done.changed} paths changed.")
         print(f"To take this back: hutch undo {shlex.quote(str(run))} --to {before}")
 
@@ -101,8 +103,8 @@ def export(run: Run, target: Annotated[Path, typer.Argument(metavar="DIR", help=
     """Copy a run's project out, without node_modules."""
     from agent.checks import how_to_run
     from agent.cli.view import View
-    from agent.revisit import first_and_last
-    from agent.risk.hazards import host_hazards
+    from agent.report.hazards import host_hazards
+    from agent.session.stored import first_and_last
     from agent.settings import Settings
     from agent.store.export import require_free, write_tree
     from agent.store.folder import find_run
@@ -128,14 +130,14 @@ def serve(run: Run) -> None:
 
     from agent.checks import serve_project
     from agent.cli.view import View
-    from agent.revisit import revisit
+    from agent.session.stored import revisit
     from agent.settings import Settings
     from agent.store.folder import find_run
 
     async def hold() -> None:
         view = View()
-        async with revisit(find_run(run), Settings.load(), view) as (record, bench):
-            await serve_project(bench, record.checkpoints.latest)
+        async with revisit(find_run(run), Settings.load(), view) as (store, bench):
+            await serve_project(bench, store.checkpoints.latest)
             for url in bench.previews():
                 view.line(f"preview: {url}", "bold")
             view.line("Serving until Ctrl-C.", "dim")
@@ -150,19 +152,19 @@ def shell(run: Run) -> None:
     """Open bash in a new sandbox on a run's workspace."""
     import asyncio
 
-    from agent.revisit import revisit
+    from agent.session.stored import revisit
     from agent.settings import Settings
     from agent.store.folder import find_run
 
     async def attach() -> None:
-        async with revisit(find_run(run), Settings.load()) as (record, bench):
+        async with revisit(find_run(run), Settings.load()) as (store, bench):
             flags = ["-i", "-w", "/workspace", *(["-t", "-e", "TERM"] if sys.stdin.isatty() else [])]
             # The app's variables go over the channel: on docker's command line, every user's `ps` would show them.
             await bench.box.run("export -n TERM NO_COLOR; export -p >/tmp/.variables")
             bash = ["bash", "-c", ". /tmp/.variables; exec /bin/bash"]
             docker = await asyncio.create_subprocess_exec("docker", "exec", *flags, bench.box.container_id, *bash)
             code = await docker.wait()
-            await record.catch_up(bench.box)
+            await store.catch_up(bench.box)
         raise typer.Exit(code)
 
     finish(attach())
@@ -178,10 +180,7 @@ def clean(
     from agent.settings import Settings
     from agent.store.folder import find_run
     from agent.store.journal import lock
-    from sandbox.container import sweep
-    from sandbox.engine import engine
-    from sandbox.image import remove_outdated
-    from sandbox.removal import remove_tree
+    from sandbox import connect_engine, remove_outdated, remove_tree, sweep
 
     for folder in dict.fromkeys(find_run(run) for run in runs or ()):
         with closing(lock(folder.journal)):
@@ -191,10 +190,11 @@ def clean(
         remove_tree(packages)
         print(f"Emptied {packages}.")
     if not runs:
-        print(f"Removed {len(sweep(engine()))} containers and {len(remove_outdated(engine().api))} images.")
+        engine = connect_engine()
+        print(f"Removed {len(sweep(engine))} containers and {len(remove_outdated(engine.api))} images.")
 
 
 def _warn(text: str) -> None:
-    from sandbox.text import inert
+    from sandbox import strip_controls
 
-    print(f"hutch: {inert(text)}", file=sys.stderr)
+    print(f"hutch: {strip_controls(text)}", file=sys.stderr)

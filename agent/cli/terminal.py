@@ -9,15 +9,15 @@ from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any
 
-from agent.approval import Answer, Ask
 from agent.cli.signals import until_stopped
 from agent.cli.view import View
 from agent.events import Event, Finished, Live
-from agent.host import Host
-from agent.result import EXIT_CODES, RunResult
+from agent.knowledge.sources import open_memory
+from agent.report.result import EXIT_CODES, RunResult
+from agent.runtime.approval import Answer, Ask
+from agent.session.host import Host
 from agent.settings import Settings
-from agent.sources import open_memory
-from agent.store.folder import RunFolder, inert_json
+from agent.store.folder import RunFolder, escape_controls
 
 
 class Terminal:
@@ -49,7 +49,7 @@ class Terminal:
     def ask(self) -> Ask | None:
         return self._ask if self._attended else None
 
-    async def linger(self, result: RunResult) -> str | None:
+    async def next_request(self, result: RunResult) -> str | None:
         self._conclude(result)
         await self._offer_notes(result)
         if not self._serve:
@@ -74,7 +74,7 @@ class Terminal:
         self._exit_code, self._untold = result.exit_code, False
         self._view.result(result)
         if self._as_json:
-            print(inert_json(result.model_dump_json(indent=2)), flush=True)
+            print(escape_controls(result.model_dump_json(indent=2)), flush=True)
 
     async def _offer_notes(self, result: RunResult) -> None:
         """A note steers later runs, so only the user's own yes keeps it."""

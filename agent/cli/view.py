@@ -13,9 +13,9 @@ from rich.text import Text
 
 from agent import events
 from agent.events import Event, Live
-from agent.result import RunResult
+from agent.report.result import RunResult
 from agent.wording import counted
-from sandbox.text import clip, inert
+from sandbox import clip, strip_controls
 
 COLOURS = {"passed": "green", "unchecked": "cyan", "failed": "red", "error": "red"}
 _LIVE_LINES = 8
@@ -37,7 +37,7 @@ class View:
         self._region = Region(console=self.console, transient=True, get_renderable=self._render, redirect_stdout=False)
 
     def line(self, text: str, style: str = "") -> None:
-        self.console.print(Text(inert(text), style))
+        self.console.print(Text(strip_controls(text), style))
 
     def __call__(self, event: Event | Live) -> None:
         if isinstance(event, Live):
@@ -78,7 +78,9 @@ class View:
             case events.Replied(reply=reply):
                 role = "" if event.conversation == events.MAIN else f" ({event.conversation})"
                 tokens = f"  {reply.usage}" if reply.usage.input else ""
-                self.console.print(Text.assemble((f"\nstep {event.step}{inert(role)}", "bold"), (tokens, "dim")))
+                self.console.print(
+                    Text.assemble((f"\nstep {event.step}{strip_controls(role)}", "bold"), (tokens, "dim"))
+                )
                 if reply.text.strip():
                     self.line(reply.text.strip())
             case events.CallStarted():
@@ -125,12 +127,12 @@ class View:
         if self._piped > _PIPED_CHARACTERS:
             lines.append(f"{self._tail} [...]")
             self._tail = ""
-        for line in "\n".join(map(inert, lines)).splitlines():
+        for line in "\n".join(map(strip_controls, lines)).splitlines():
             self.line(f"  | {line}")
 
     def _render(self) -> RenderableType:
         rows = Table.grid()
-        for line in inert(self._tail).splitlines()[-_LIVE_LINES:]:
+        for line in strip_controls(self._tail).splitlines()[-_LIVE_LINES:]:
             rows.add_row(Text(f"  {line}", "dim", no_wrap=True, overflow="ellipsis"))
         self._spinner.update(text=Text(f"{time.monotonic() - self._since:.0f} s", "dim"))
         rows.add_row(self._spinner)

@@ -10,7 +10,7 @@ from agent.knowledge import openapi, outline, pieces
 from agent.knowledge.pieces import Piece
 from agent.models.shapes import whole_characters
 from agent.store.source import source_files
-from agent.textfile import read_text
+from agent.store.textfile import read_text
 
 MAX_FILES = 50_000
 MAX_BYTES = 2 * 2**20

@@ -108,7 +108,7 @@ class Embedder:
         what = f"Embedding at {describe(fault, self._endpoint)}"
         if advice := _ACCESS.get(fault.kind):
             return AccessError(f"{what} {advice}")
-        if fault.kind in (Kind.PASSING, Kind.RATE_LIMIT):
+        if fault.kind in (Kind.TRANSIENT, Kind.RATE_LIMIT):
             return ProviderError(f"{what} Try again later, or raise HUTCH_RETRY_FOR.")
         return ProviderError(f"{what} Check HUTCH_EMBEDDING_MODEL and {_URL}.")
 

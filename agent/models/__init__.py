@@ -4,18 +4,18 @@ import asyncio
 
 from agent.messages import Model
 from agent.models.endpoint import Endpoint, Prices
-from agent.models.pace import Pace
+from agent.models.rate_limit import SharedRateLimit
 
-__all__ = ["Endpoint", "Pace", "Prices", "connect"]
+__all__ = ["Endpoint", "Prices", "SharedRateLimit", "connect"]
 
 
-async def connect(endpoint: Endpoint, pace: Pace | None = None) -> Model:
+async def connect(endpoint: Endpoint, rate_limit: SharedRateLimit | None = None) -> Model:
     """Make a client for the endpoint, without a request. Clients that share a `pace` wait out rate limits together."""
 
     def build() -> Model:
         # The SDK takes up to a second to import. In a thread, that overlaps with the container's start.
         from agent.models.client import Client
 
-        return Client(endpoint, pace or Pace())
+        return Client(endpoint, rate_limit or SharedRateLimit())
 
     return await asyncio.to_thread(build)

@@ -1,6 +1,6 @@
 """The Chat Completions format."""
 
-from agent.messages import Message, Outcome, Prompt, Request
+from agent.messages import Message, Prompt, Request, ToolResult
 from agent.models.accumulator import Accumulator
 from agent.models.dialect import Dialect
 from agent.models.endpoint import Endpoint
@@ -41,7 +41,7 @@ class Chat:
     def items(self, message: Message, payload: Json, dialect: Dialect) -> list[Json]:
         if isinstance(message, Prompt):
             return [{"role": "user", "content": message.text}]
-        if isinstance(message, Outcome):
+        if isinstance(message, ToolResult):
             text = message.text if message.text.strip() else NO_OUTPUT
             return [{"role": "tool", "tool_call_id": message.call_id, "content": text}]
 

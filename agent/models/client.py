@@ -11,8 +11,8 @@ from agent.models.dialect import Dialect, adapt, needs_responses
 from agent.models.endpoint import Endpoint
 from agent.models.faults import Fault, Kind
 from agent.models.judge import Unusable, judge, malformed
-from agent.models.pace import Pace
 from agent.models.prices import read_usage, total
+from agent.models.rate_limit import SharedRateLimit
 from agent.models.responses import Responses
 from agent.models.retries import RETRIED, describe, retrying
 from agent.models.shapes import whole_characters
@@ -21,7 +21,7 @@ from agent.models.wire import Encoder, origin
 
 MAX_NUDGES = 2
 _ADVICE: dict[Kind, tuple[type[HutchError], str]] = {
-    Kind.PASSING: (ProviderError, "Try again later, or raise HUTCH_RETRY_FOR."),
+    Kind.TRANSIENT: (ProviderError, "Try again later, or raise HUTCH_RETRY_FOR."),
     Kind.UNREACHABLE: (ProviderError, "Check that the server is up and that OPENAI_BASE_URL is its API's address."),
     Kind.RATE_LIMIT: (ProviderError, "Wait for the rate limit to lift, or raise HUTCH_RETRY_FOR."),
     Kind.OVERFLOW: (ContextOverflow, "The request is too long. Set HUTCH_CONTEXT_WINDOW to what the model takes."),
@@ -34,9 +34,9 @@ _ADVICE: dict[Kind, tuple[type[HutchError], str]] = {
 
 
 class Client:
-    def __init__(self, endpoint: Endpoint, pace: Pace) -> None:
+    def __init__(self, endpoint: Endpoint, rate_limit: SharedRateLimit) -> None:
         self.name = endpoint.model
-        self._endpoint, self._pace = endpoint, pace
+        self._endpoint, self._rate_limit = endpoint, rate_limit
         self._transport = Transport(endpoint)
         self._speak(Dialect("responses" if endpoint.api == "responses" else "chat"))
         # Kept across requests, because compaction takes calls out of the history.
@@ -81,7 +81,7 @@ class Client:
     async def _attempt(self, encoder: Encoder, request: Request, progress: Progress, spent: list[Usage]) -> Reply:
         body, estimate = encoder.encode(request)
         reader = encoder.form.reader()
-        await self._pace.wait()
+        await self._rate_limit.wait()
         try:
             await self._transport.post(
                 encoder.form.path, body, reader, lambda text: progress("text", whole_characters(text))
@@ -91,7 +91,7 @@ class Client:
             if fault.kind is Kind.BAD_OUTPUT:
                 raise malformed() from None
             raise
-        self._pace.answered = True
+        self._rate_limit.answered = True
         spent.append(usage := await read_usage(reader.usage, self._endpoint))
         if not self._warned_of_truncation and estimate > 4000 and 0 < usage.input < estimate / 2:
             self._warned_of_truncation = True
@@ -105,10 +105,10 @@ class Client:
     def _retrying(self, progress: Progress) -> AsyncRetrying:
         def announce(fault: Fault, seconds: float) -> None:
             if fault.kind is Kind.RATE_LIMIT:
-                self._pace.hold(seconds)
+                self._rate_limit.hold(seconds)
             progress("notice", f"{self._describe(fault)} Trying again in {seconds:.1f} s.")
 
-        return retrying(self._endpoint.retry_for, lambda: self._pace.answered, announce=announce)
+        return retrying(self._endpoint.retry_for, lambda: self._rate_limit.answered, announce=announce)
 
     def _describe(self, fault: Fault) -> str:
         return f"The request to {describe(fault, self._endpoint)}"

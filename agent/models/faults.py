@@ -31,7 +31,7 @@ _CONTENT = re.compile(
 
 
 class Kind(Enum):
-    PASSING = auto()
+    TRANSIENT = auto()
     UNREACHABLE = auto()
     RATE_LIMIT = auto()
     OVERFLOW = auto()
@@ -101,6 +101,6 @@ class Fault(Exception):
         if status == 429 or (status is None and "rate_limit" in said):
             return Kind.RATE_LIMIT
         if status is None:
-            return Kind.REFUSED if "invalid_request_error" in said else Kind.PASSING
+            return Kind.REFUSED if "invalid_request_error" in said else Kind.TRANSIENT
         passing = status in (408, 409) or (status >= 500 and status != 501)
-        return Kind.PASSING if passing and self._headers.get("x-should-retry") != "false" else Kind.REFUSED
+        return Kind.TRANSIENT if passing and self._headers.get("x-should-retry") != "false" else Kind.REFUSED

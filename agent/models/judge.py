@@ -36,7 +36,7 @@ def judge(draft: Draft, ended: bool, tools: Collection[str], used_ids: set[str])
     """`ended` says whether the stream's end marker came. The ids of the reply's calls are added to `used_ids`."""
     finish, text, raw = draft.finish.lower(), whole_characters(draft.text), draft.calls
     if finish in _SERVER_GAVE_UP:
-        raise Fault(f"the server broke off the reply ({finish})", kind=Kind.PASSING)
+        raise Fault(f"the server broke off the reply ({finish})", kind=Kind.TRANSIENT)
     cut = finish in ("length", "max_tokens")
     if not raw and (raw := text_calls.recover(text, tools)):
         check_size(0, len(raw))
@@ -44,14 +44,14 @@ def judge(draft: Draft, ended: bool, tools: Collection[str], used_ids: set[str])
     # Without a finish reason, a last call with no arguments may be one whose arguments never came.
     calls = [_call(call, (cut or not (finish or ended)) and call is raw[-1]) for call in raw]
     if not finish and (any(call.problem for call in calls) or not (calls or (ended and text.strip()))):
-        raise Fault("the reply ended before it was complete", kind=Kind.PASSING)
+        raise Fault("the reply ended before it was complete", kind=Kind.TRANSIENT)
     if not calls:
         _check_answer(text, finish, cut, tools)
     try:
         payload: Json = storable(draft.echo)
         extras = [storable(call.extra) for call in raw]
     except ValueError as error:
-        raise Fault(f"the reply cannot be stored: {error}", kind=Kind.PASSING) from None
+        raise Fault(f"the reply cannot be stored: {error}", kind=Kind.TRANSIENT) from None
     calls = [call.model_copy(update={"id": _unique(call.id, used_ids)}) for call in calls]
     if any(extras):
         payload["extra_content"] = {call.id: extra for call, extra in zip(calls, extras, strict=True) if extra}

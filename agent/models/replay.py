@@ -8,13 +8,12 @@ from pydantic import ConfigDict, ValidationError
 
 from agent.errors import ModelFailed, UsageError
 from agent.events import MAIN, Replied
-from agent.messages import Call, Outcome, Progress, Reply, Request, Value
+from agent.messages import Call, Progress, Reply, Request, ToolResult, Value
 from agent.store.folder import RunFolder
 from agent.store.journal import read_events
-from agent.textfile import read_text
+from agent.store.textfile import read_text
 
 NAME = "scripted (no model)"
-DEMO = Path(__file__).parent.parent / "demo" / "script.json"
 
 _LIMIT = 50 << 20
 
@@ -74,7 +73,7 @@ class Replay:
         recent = list(itertools.takewhile(lambda message: not isinstance(message, Reply), reversed(request.messages)))
         last = next((message for message in reversed(request.messages) if isinstance(message, Reply)), Reply())
         played, turn = last.payload.get("played", 0), last.payload.get("turn", 0) + 1
-        cut_short = {message.call_id for message in recent if isinstance(message, Outcome) and message.interrupted}
+        cut_short = {message.call_id for message in recent if isinstance(message, ToolResult) and message.interrupted}
         # A model would try again what was interrupted, and the rest of the script depends on it.
         text, calls = "", [call.model_dump(exclude={"id"}) for call in last.calls if call.id in cut_short]
         if not calls:

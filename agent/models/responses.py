@@ -1,6 +1,6 @@
 """The Responses format, with nothing stored at the provider: reasoning comes encrypted and is sent back."""
 
-from agent.messages import Message, Outcome, Prompt, Request
+from agent.messages import Message, Prompt, Request, ToolResult
 from agent.models.dialect import Dialect
 from agent.models.draft import Draft, RawCall, check_size
 from agent.models.endpoint import Endpoint
@@ -46,7 +46,7 @@ class Responses:
     def items(self, message: Message, payload: Json, dialect: Dialect) -> list[Json]:
         if isinstance(message, Prompt):
             return [{"role": "user", "content": message.text}]
-        if isinstance(message, Outcome):
+        if isinstance(message, ToolResult):
             text = message.text if message.text.strip() else NO_OUTPUT
             return [{"type": "function_call_output", "call_id": message.call_id, "output": text}]
 

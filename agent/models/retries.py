@@ -9,7 +9,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception
 from agent.models.endpoint import Endpoint
 from agent.models.faults import Fault, Kind
 
-RETRIED = (Kind.PASSING, Kind.UNREACHABLE, Kind.RATE_LIMIT)
+RETRIED = (Kind.TRANSIENT, Kind.UNREACHABLE, Kind.RATE_LIMIT)
 
 
 def retrying(

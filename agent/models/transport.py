@@ -109,12 +109,14 @@ class Transport:
                     f"The model was still writing after {self._timeout:g} s. "
                     "If it is slow and not stuck, raise HUTCH_MODEL_TIMEOUT."
                 ) from None
-            raise Fault(f"no full reply in {self._timeout:g} s (HUTCH_MODEL_TIMEOUT)", kind=Kind.PASSING) from None
+            raise Fault(f"no full reply in {self._timeout:g} s (HUTCH_MODEL_TIMEOUT)", kind=Kind.TRANSIENT) from None
         except (openai.APIConnectionError, httpx2.RequestError, OSError) as error:
             if reader.done:
                 return
             cause = (error.__cause__ or error) if isinstance(error, openai.APIConnectionError) else error
-            kind = Kind.UNREACHABLE if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout) else Kind.PASSING
+            kind = (
+                Kind.UNREACHABLE if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout) else Kind.TRANSIENT
+            )
             raise Fault(f"the connection failed ({str(cause) or type(cause).__name__})", kind=kind) from None
 
     async def _send(self, path: str, body: bytes) -> httpx2.Response:
@@ -144,7 +146,7 @@ def _parse(data: str, failed: bool) -> Json:
     try:
         event = json.loads(data)
     except (ValueError, RecursionError):
-        raise (Fault(data) if failed else Fault("the reply is not valid JSON", kind=Kind.PASSING)) from None
+        raise (Fault(data) if failed else Fault("the reply is not valid JSON", kind=Kind.TRANSIENT)) from None
     if failed or not isinstance(event, dict) or event.get("error") or event.get("type") == "error":
         raise Fault(event)
     if "message" in event and not event.get("choices"):

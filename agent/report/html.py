@@ -6,7 +6,7 @@ from pathlib import Path
 import jinja2
 
 from agent.wording import counted, dollars
-from sandbox.text import clip, inert
+from sandbox import clip, strip_controls
 
 
 @functools.cache
@@ -17,7 +17,7 @@ def _templates() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: inert(value) if type(value) is str else value,
+        finalize=lambda value: strip_controls(value) if type(value) is str else value,
     )
     templates.filters |= {"clip": clip, "counted": counted, "dollars": dollars}
     return templates

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from agent import events
-from agent.messages import Call, Outcome, Usage
+from agent.messages import Call, ToolResult, Usage
 from agent.report.html import render
-from agent.result import RunResult
+from agent.report.result import RunResult
 from agent.state import State
 from agent.store.patch import changed_paths, file_patch
-from agent.store.record import Record
+from agent.store.run_store import RunStore
 from agent.store.tree import Tree
 from agent.tools.toolbox import summary
 
@@ -25,7 +25,7 @@ _LOCK_FILES = ("pnpm-lock.yaml", "package-lock.json", "yarn.lock", "bun.lock")
 @dataclass
 class Action:
     call: Call
-    outcome: Outcome | None = None
+    outcome: ToolResult | None = None
 
     @property
     def summary(self) -> str:
@@ -67,16 +67,16 @@ class FileChange:
     lines: list[str]
 
 
-def run_page(record: Record, result: RunResult, first: Tree, last: Tree) -> str:
-    paths = changed_paths(first, last) if record.checkpoints.last else []
+def run_page(store: RunStore, result: RunResult, first: Tree, last: Tree) -> str:
+    paths = changed_paths(first, last) if store.checkpoints.last else []
     return render(
         "run.html",
         result=result,
-        name=record.folder.path.name,
-        task=record.state.started.spec.prompt,
-        picture=_data_url(record.folder.path, result.screenshot),
-        roles=_roles(record.state),
-        timeline=_timeline(record.state),
+        name=store.folder.path.name,
+        task=store.state.started.spec.prompt,
+        picture=_data_url(store.folder.path, result.screenshot),
+        roles=_roles(store.state),
+        timeline=_timeline(store.state),
         changes=_changes(first, last, paths[:_MOST_FILES]),
         changed=len(paths),
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 from agent import events
 from agent.messages import Call, Usage
-from agent.result import RunResult
+from agent.report.result import RunResult
 from agent.state import State
 
 Json = dict[str, Any]

@@ -10,8 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from agent.store.tree import Entry, Tree
-from sandbox import DiskLimitExceeded, Sandbox, snapshots
-from sandbox.snapshots import Change
+from sandbox import Change, DiskLimitExceeded, Sandbox, restore_files, scan_files
 
 _HASH = 20
 _SCHEMA = """
@@ -78,7 +77,7 @@ class Checkpoints:
             if hashes and (entry := found.get(path)):
                 found[path] = replace(entry, size=size, content=bytes(hashes))
 
-        async with aclosing(snapshots.scan(box.channel, full=full)) as items:
+        async with aclosing(scan_files(box.channel, full=full)) as items:
             async for item in items:
                 if isinstance(item, Change):
                     finish_path()
@@ -129,7 +128,7 @@ async def restore(box: Sandbox, current: Tree, target: Tree) -> None:
     gone = {path for path, entry in now.items() if path not in wanted or wanted[path].kind != entry.kind}
     removals = [Change(path, "gone", 0) for path in gone if path.rpartition("/")[0] not in gone]
     writes = [Change(path, entry.kind, entry.mode) for path, entry in sorted(wanted.items()) if now.get(path) != entry]
-    await snapshots.restore(
+    await restore_files(
         box.channel,
         ((one, () if one.kind == "gone" else target.chunks(wanted[one.path])) for one in removals + writes),
     )

@@ -93,7 +93,7 @@ def enclosing_run(path: Path) -> Path | None:
     return None
 
 
-def inert_json(text: str) -> str:
+def escape_controls(text: str) -> str:
     return _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from agent.errors import RunInUse, UsageError
 from agent.events import FORMAT, Event, Started
-from agent.store.folder import inert_json
+from agent.store.folder import escape_controls
 
 
 @functools.cache
@@ -78,7 +78,7 @@ class Journal:
             raise
 
     def append(self, event: Event) -> None:
-        line = rest = inert_json(event.model_dump_json()).encode() + b"\n"
+        line = rest = escape_controls(event.model_dump_json()).encode() + b"\n"
         try:
             while rest:
                 rest = rest[self._file.write(rest) :]

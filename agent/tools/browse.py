@@ -5,14 +5,14 @@ from urllib.parse import urlsplit
 
 from pydantic import Field
 
-from agent.browser import Action, visit
-from agent.browser.report import LOOPBACK, Visit
 from agent.errors import ToolError
 from agent.events import Browsed
+from agent.runtime.browser import Action, visit
+from agent.runtime.browser.report import LOOPBACK, Visit
+from agent.runtime.workbench import Workbench
 from agent.store.screenshots import keep_screenshot
 from agent.tools.tool import tool
-from agent.workbench import Workbench
-from sandbox.text import clip
+from sandbox import clip
 
 Address = Annotated[str, Field(max_length=2000), "Such as http://localhost:5173/"]
 

@@ -11,11 +11,9 @@ from pydantic import Field
 
 from agent.errors import ToolError
 from agent.events import Flagged
+from agent.runtime.workbench import Job, Workbench
 from agent.tools.tool import tool
-from agent.workbench import Job, Workbench
-from sandbox import OperationError
-from sandbox.files import WORKSPACE
-from sandbox.servers import await_services
+from sandbox import WORKSPACE, OperationError, await_services
 
 SERVER_PATIENCE = 60.0
 _SERVING_AFTER = 3.0

@@ -11,8 +11,7 @@ from pydantic import Field
 from agent.errors import ToolError
 from agent.tools import editing
 from agent.tools.tool import tool
-from sandbox import OperationError, Sandbox
-from sandbox.files import WORKSPACE
+from sandbox import WORKSPACE, OperationError, Sandbox
 
 _PAGE_BYTES = 24_000
 _EDIT_LIMIT = 10 << 20

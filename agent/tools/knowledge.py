@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field
 
 from agent.events import Proposed
+from agent.runtime.workbench import Workbench
 from agent.tools.tool import Tool, tool
-from agent.workbench import Workbench
 
 if TYPE_CHECKING:
     from agent.knowledge.docs import Docs, Passage

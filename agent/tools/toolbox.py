@@ -5,11 +5,10 @@ from collections.abc import Iterable
 
 from agent.errors import HutchError, ToolError
 from agent.events import Flagged
-from agent.messages import Call, Outcome
+from agent.messages import Call, ToolResult
+from agent.runtime.workbench import Workbench
 from agent.tools.tool import Tool
-from agent.workbench import Workbench
-from sandbox import OperationError, SandboxDied, SandboxError
-from sandbox.text import clip
+from sandbox import OperationError, SandboxDied, SandboxError, clip
 
 _MOST_CHARACTERS = 40_000
 
@@ -23,7 +22,7 @@ class Toolbox:
     def writes(self, call: Call) -> bool:
         return call.name in self._tools and self._tools[call.name].writes
 
-    async def run(self, call: Call) -> Outcome:
+    async def run(self, call: Call) -> ToolResult:
         ok = False
         try:
             text, ok = await self._invoke(call), True
@@ -46,7 +45,7 @@ class Toolbox:
                 raise
             text = f"The tool failed: {type(error).__name__}: {error}"
         text = clip(text, _MOST_CHARACTERS).encode(errors="replace").decode() or "(no output)"
-        return Outcome(call_id=call.id, text="\n\n".join([text, *self._bench.take_news()]), ok=ok)
+        return ToolResult(call_id=call.id, text="\n\n".join([text, *self._bench.take_news()]), ok=ok)
 
     async def _invoke(self, call: Call) -> str:
         if call.problem:

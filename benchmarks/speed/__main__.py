@@ -11,7 +11,7 @@ from statistics import median
 
 from benchmarks.speed import calls, install, steps
 from sandbox import Registry
-from sandbox.engine import engine
+from sandbox.engine import connect_engine
 from sandbox.image import ensure_image
 
 
@@ -41,7 +41,7 @@ def launches() -> list[list[float]]:
 
 
 async def main(scratch: Path) -> None:
-    samples = await calls.measure(scratch, ensure_image(engine().api, None, Registry()))
+    samples = await calls.measure(scratch, ensure_image(connect_engine().api, None, Registry()))
     ours = samples.pop("Hutch")
     print("| Measure | Hutch | Beside | Ratio to the fastest | Target |\n|---|---|---|---|---|")
     for measure, key, target in (("Start to first command", "start", 0.9), ("`bash -c true`", "true", 0.6)):
@@ -58,7 +58,9 @@ async def main(scratch: Path) -> None:
     row("A step at 300 steps of history", await steps.measure(scratch / "late", 300, 0), {"at 30:": early}, None)
     some = await steps.measure(scratch / "some", 30, 1000)
     row("A step at 10,000 files", await steps.measure(scratch / "many", 30, 10_000), {"at 1,000:": some}, None)
-    print(f"\n{os.cpu_count()} cores, Docker {engine().api.version()['Version']}, load {os.getloadavg()[0]:.1f}")
+    print(
+        f"\n{os.cpu_count()} cores, Docker {connect_engine().api.version()['Version']}, load {os.getloadavg()[0]:.1f}"
+    )
 
 
 if __name__ == "__main__":

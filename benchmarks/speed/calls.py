@@ -13,7 +13,7 @@ from platformdirs import user_cache_path
 
 from benchmarks.speed.peer import timed
 from sandbox import Sandbox
-from sandbox.engine import engine
+from sandbox.engine import connect_engine
 
 PEERS = ("swe-rex==1.4.0", "mini-swe-agent==2.4.6", "aiohttp")
 ROUNDS = 9
@@ -48,7 +48,7 @@ async def hutch_round(workspace: Path) -> dict[str, list[float]]:
         samples = {"start": [start], "true": await timed(lambda: box.run("true"))}
         samples["read"] = await timed(lambda: box.files.read("small"))
         samples["exec"] = await timed(lambda: docker_exec(box.container_id))
-        stats = await asyncio.to_thread(engine().api.stats, box.container_id, stream=False)
+        stats = await asyncio.to_thread(connect_engine().api.stats, box.container_id, stream=False)
         return samples | {"memory": [stats["memory_stats"]["usage"] / 2**20]}
 
 

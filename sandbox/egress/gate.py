@@ -7,7 +7,7 @@ from contextlib import suppress
 from ipaddress import ip_address
 
 from sandbox.egress import EgressEvent
-from sandbox.egress.rules import Address, Rule, literal, may_connect, target
+from sandbox.egress.rules import Address, HostRule, literal, may_connect, target
 from sandbox.network import HostConnection
 
 RESOLVE_SECONDS = 15.0
@@ -30,7 +30,7 @@ async def resolve(name: str) -> list[Address]:
 
 class Gate:
     def __init__(self, allow_hosts: Iterable[str], report: Callable[[EgressEvent], None]) -> None:
-        self._rules = [Rule.parse(text) for text in allow_hosts]
+        self._rules = [HostRule.parse(text) for text in allow_hosts]
         self._report = report
 
     def admit(self, authority: str, default_port: int | None) -> tuple[str, int]:
@@ -40,7 +40,7 @@ class Gate:
         except ValueError as error:
             raise self._refuse(ascii(authority[:100])[1:-1][:100], 0, str(error), None) from None
         if not any(rule.matches(host, port) for rule in self._rules):
-            raise self._refuse(host, port, "it is not an allowed host", Rule.allowing(host, port))
+            raise self._refuse(host, port, "it is not an allowed host", HostRule.allowing(host, port))
         return host, port
 
     async def connect(self, host: str, port: int) -> HostConnection:
@@ -54,16 +54,16 @@ class Gate:
         usable = [address for address in found if may_connect(self._rules, address, port)]
         if not usable:
             reason = f"it leads to {found[0]}, which is not a public address"
-            raise self._refuse(host, port, reason, Rule.allowing(str(found[0]), port))
+            raise self._refuse(host, port, reason, HostRule.allowing(str(found[0]), port))
         self._report(EgressEvent(host, port, True, "it is an allowed host", None))
         # The last address is of the other family, if there are two and the first is not routed.
         for address in usable[: MAX_ADDRESSES - 1] + usable[MAX_ADDRESSES - 1 :][-1:]:
             with suppress(OSError):
                 async with asyncio.timeout(CONNECT_SECONDS):
                     return HostConnection(*await asyncio.open_connection(str(address), port))
-        raise Declined(502, f"{Rule(host, port)} is allowed, but it accepted no connection.")
+        raise Declined(502, f"{HostRule(host, port)} is allowed, but it accepted no connection.")
 
-    def _refuse(self, host: str, port: int, reason: str, rule: Rule | None) -> Declined:
+    def _refuse(self, host: str, port: int, reason: str, rule: HostRule | None) -> Declined:
         self._report(EgressEvent(host, port, False, reason, str(rule) if rule else None))
         advice = f" Do without it, or ask the user for --allow-host {rule}" if rule else ""
-        return Declined(403, f"Hutch's sandbox refused {Rule(host, port) if port else host}: {reason}.{advice}")
+        return Declined(403, f"Hutch's sandbox refused {HostRule(host, port) if port else host}: {reason}.{advice}")

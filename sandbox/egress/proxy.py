@@ -9,7 +9,7 @@ import h11
 
 from sandbox.channel import Stream
 from sandbox.egress.gate import Declined, Gate
-from sandbox.egress.rules import Rule
+from sandbox.egress.rules import HostRule
 from sandbox.errors import SandboxError
 from sandbox.network import Connection, splice
 
@@ -96,7 +96,7 @@ async def _forward(gate: Gate, client: _Peer, request: h11.Request) -> None:
         raise Declined(400, "This is Hutch's proxy. It takes a whole http:// URL, or CONNECT for anything else.")
     host, port = gate.admit(url[1], 80)
     # The client's own Host header could pick another site at the same address.
-    headers = [(b"Host", str(Rule(host, None if port == 80 else port)).encode()), *_passed_on(request)]
+    headers = [(b"Host", str(HostRule(host, None if port == 80 else port)).encode()), *_passed_on(request)]
     with await gate.connect(host, port) as connection:
         server = _Peer(connection, h11.CLIENT, client.idle)
         await server.send(h11.Request(method=request.method, target="/" + url[2].removeprefix("/"), headers=headers))

@@ -21,14 +21,14 @@ _SPECIAL = [ip_network(block) for block in ("192.0.0.0/24", "192.88.99.0/24", "3
 
 
 @dataclass(frozen=True)
-class Rule:
+class HostRule:
     """`host` is a name, `*.name`, `*` or an address, in normal form. No `port` means 80 and 443."""
 
     host: str
     port: int | None = None
 
     @classmethod
-    def parse(cls, text: str) -> "Rule":
+    def parse(cls, text: str) -> "HostRule":
         try:
             host, port = _split(text)
             if host.startswith("*."):
@@ -41,7 +41,7 @@ class Rule:
             ) from None
 
     @classmethod
-    def allowing(cls, host: str, port: int) -> "Rule":
+    def allowing(cls, host: str, port: int) -> "HostRule":
         """The rule that a user would write for one target."""
         return cls(host, None if port in WEB_PORTS else port)
 
@@ -88,7 +88,7 @@ def is_public(address: Address) -> bool:
     return address.is_global and not address.is_multicast and not any(address in block for block in _SPECIAL)
 
 
-def may_connect(rules: Iterable[Rule], address: Address, port: int) -> bool:
+def may_connect(rules: Iterable[HostRule], address: Address, port: int) -> bool:
     """Whether an allowed name may lead to this address."""
     return is_public(address) or any(rule.matches(str(address), port) for rule in rules)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import yaml
 from pydantic import BaseModel, ValidationError, field_validator
 
-from sandbox.egress.rules import Rule
+from sandbox.egress.rules import HostRule
 from sandbox.options import Limits, Options
 
 
@@ -26,7 +26,7 @@ class HutchConfig(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     @classmethod
     def _hosts(cls, hosts: tuple[str, ...]) -> tuple[str, ...]:
         for host in hosts:
-            Rule.parse(host)
+            HostRule.parse(host)
         return hosts
 
 

@@ -27,7 +27,7 @@ _EVICT_TO = 0.8
 
 
 @dataclass
-class Entry:
+class CacheEntry:
     file: IO[bytes]
     size: int
     note: dict[str, str]
@@ -59,7 +59,7 @@ class Cache:
         self._drafts = root / "drafts-v1"
         self._prepared = False
 
-    def open(self, key: str) -> Entry | None:
+    def open(self, key: str) -> CacheEntry | None:
         try:
             file = self._path(key).open("rb")
         except FileNotFoundError:
@@ -74,7 +74,7 @@ class Cache:
             return None
         with suppress(OSError):
             os.utime(file.fileno(), ns=(time.time_ns(), status.st_mtime_ns))
-        return Entry(file, size, note, time.time() - status.st_mtime)
+        return CacheEntry(file, size, note, time.time() - status.st_mtime)
 
     @contextmanager
     def draft(self) -> Iterator[IO[bytes]]:
@@ -90,7 +90,7 @@ class Cache:
             finally:
                 Path(file.name).unlink(missing_ok=True)
 
-    def commit(self, key: str, draft: IO[bytes], note: dict[str, str]) -> Entry:
+    def commit(self, key: str, draft: IO[bytes], note: dict[str, str]) -> CacheEntry:
         size = draft.seek(0, os.SEEK_END)
         encoded = json.dumps(note).encode()
         draft.write(encoded + len(encoded).to_bytes(_LENGTH_BYTES))
@@ -106,7 +106,7 @@ class Cache:
                 used = self._evict(int(self._limit * _EVICT_TO) - added)
             os.pwrite(ledger, b"%020d" % (used + added), 0)
             os.replace(draft.name, path)
-            return Entry(path.open("rb"), size, note, 0)
+            return CacheEntry(path.open("rb"), size, note, 0)
 
     def _path(self, key: str) -> Path:
         return self._entries / hashlib.sha256(f"{self._scope}\0{key}".encode()).hexdigest()

@@ -9,7 +9,7 @@ from typing import IO
 from weakref import WeakValueDictionary
 
 from sandbox.mirror import Registry
-from sandbox.mirror.cache import Cache, Entry
+from sandbox.mirror.cache import Cache, CacheEntry
 from sandbox.mirror.failures import CacheFailed, Declined, Unserved, UpstreamFailed
 from sandbox.mirror.paths import Metadata, Tarball
 from sandbox.mirror.rewrite import Template, render
@@ -34,14 +34,14 @@ class Packages:
         self._parsers = asyncio.Semaphore(2)
         self._down_until = 0.0
 
-    async def metadata(self, target: Metadata, *, abbreviated: bool) -> Entry:
+    async def metadata(self, target: Metadata, *, abbreviated: bool) -> CacheEntry:
         """The gzipped document, with this mirror's address in it."""
         with _disk(), await self._template(target, abbreviated and not target.version) as template:
             key = f"rendered {template.note['digest']} {self._address}"
             async with self._lock(key):
                 return await self._open(key) or await asyncio.to_thread(self._render, key, template)
 
-    async def tarball(self, target: Tarball) -> Entry:
+    async def tarball(self, target: Tarball) -> CacheEntry:
         with _disk():
             async with self._lock(target.path):
                 if entry := await self._open(target.path):
@@ -63,10 +63,10 @@ class Packages:
         """Requests for the same thing take turns, so that one fetches it and the rest find it."""
         return self._locks.setdefault(key, asyncio.Lock())
 
-    async def _open(self, key: str) -> Entry | None:
+    async def _open(self, key: str) -> CacheEntry | None:
         return await asyncio.to_thread(self._cache.open, key)
 
-    async def _fetch_tarball(self, target: Tarball, url: str) -> Entry:
+    async def _fetch_tarball(self, target: Tarball, url: str) -> CacheEntry:
         async with self._fetches:
             with self._cache.draft() as draft:
                 await self._upstream.download(url, draft)
@@ -84,7 +84,7 @@ class Packages:
                 return self._upstream.reveal(location) if location else None
         return None
 
-    async def _template(self, target: Metadata, abbreviated: bool, *, refetch: bool = False) -> Entry:
+    async def _template(self, target: Metadata, abbreviated: bool, *, refetch: bool = False) -> CacheEntry:
         key = _key(target, abbreviated)
         async with self._lock(key):
             cached = None if refetch else await self._open(key)
@@ -111,7 +111,7 @@ class Packages:
                     superseded.pop_all()
                 return entry
 
-    async def _fetch_template(self, target: Metadata, abbreviated: bool, cached: Entry | None) -> Entry:
+    async def _fetch_template(self, target: Metadata, abbreviated: bool, cached: CacheEntry | None) -> CacheEntry:
         async with self._fetches:
             with self._cache.draft() as source:
                 fetched = await self._upstream.download(
@@ -127,7 +127,7 @@ class Packages:
                 async with self._parsers:
                     return await asyncio.to_thread(self._store, target, abbreviated, source, fetched.etag)
 
-    def _store(self, target: Metadata, abbreviated: bool, source: IO[bytes], etag: str) -> Entry:
+    def _store(self, target: Metadata, abbreviated: bool, source: IO[bytes], etag: str) -> CacheEntry:
         template = Template(target, self._upstream.conceal, abbreviated)
         source.seek(0)
         with self._cache.draft() as draft:
@@ -143,7 +143,7 @@ class Packages:
                     self._cache.commit(f"locations {digest}", locations, {}).file.close()
             return self._cache.commit(_key(target, abbreviated), draft, {"digest": digest, "etag": etag})
 
-    def _render(self, key: str, template: Entry) -> Entry:
+    def _render(self, key: str, template: CacheEntry) -> CacheEntry:
         with self._cache.draft() as draft:
             render(template.chunks(), self._address, draft)
             return self._cache.commit(key, draft, {"digest": template.note["digest"]})

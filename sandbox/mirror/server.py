@@ -10,7 +10,7 @@ from aiohttp import web
 
 from sandbox.errors import RegistryError
 from sandbox.mirror import MirrorEvent, Registry, paths
-from sandbox.mirror.cache import Entry
+from sandbox.mirror.cache import CacheEntry
 from sandbox.mirror.failures import CacheFailed, Declined, Unserved, UpstreamFailed
 from sandbox.mirror.packages import Packages
 from sandbox.mirror.rewrite import gunzip
@@ -107,7 +107,7 @@ class Mirror:
         with entry:
             return await _send(request, entry, metadata=isinstance(target, paths.Metadata))
 
-    async def _find(self, target: paths.Metadata | paths.Tarball, abbreviated: bool) -> Entry:
+    async def _find(self, target: paths.Metadata | paths.Tarball, abbreviated: bool) -> CacheEntry:
         try:
             async with asyncio.timeout(FETCH_SECONDS):
                 if isinstance(target, paths.Tarball):
@@ -133,7 +133,7 @@ def _error(status: int, message: str) -> web.Response:
     return web.json_response({"error": message}, status=status, reason=message)
 
 
-async def _send(request: web.BaseRequest, entry: Entry, *, metadata: bool) -> web.StreamResponse:
+async def _send(request: web.BaseRequest, entry: CacheEntry, *, metadata: bool) -> web.StreamResponse:
     response = web.StreamResponse()
     response.content_type = "application/json" if metadata else "application/octet-stream"
     chunks = entry.chunks()

@@ -10,19 +10,19 @@ from pathlib import Path
 
 import pytest
 
-from agent.host import Host
 from agent.messages import Call
-from agent.result import RunResult
-from agent.runner import resume, run
+from agent.report.result import RunResult
+from agent.runtime.workbench import Workbench
+from agent.session.api import resume, run
+from agent.session.host import Host
 from agent.settings import Settings
 from agent.spec import Spec
 from agent.state import State
 from agent.store.journal import read_events
 from agent.tools.builtin import TOOLS
 from agent.tools.toolbox import Toolbox
-from agent.workbench import Workbench
 from sandbox import Options
-from sandbox.engine import engine
+from sandbox.engine import connect_engine
 from tests.endpoint import ScriptedEndpoint
 
 ROOT = Path(__file__).parents[2]
@@ -156,4 +156,4 @@ def journal(folder, kind):
 
 
 def container_exists(id):
-    return bool(engine().api.containers(all=True, filters={"id": id}))
+    return bool(connect_engine().api.containers(all=True, filters={"id": id}))

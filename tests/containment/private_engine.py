@@ -12,7 +12,7 @@ from docker.errors import DockerException
 
 import docker
 from sandbox import Registry
-from sandbox.engine import engine
+from sandbox.engine import connect_engine
 from sandbox.image import ensure_image
 from tests.agent.driving import until
 
@@ -87,7 +87,7 @@ class PrivateEngine:
 
     def _borrow_image(self):
         """Copying the image takes a minute. An empty one, whose layer leads to the real ones, takes none."""
-        shared = engine().api
+        shared = connect_engine().api
         image = shared.inspect_image(ensure_image(shared, None, Registry()))
         if image["GraphDriver"]["Name"] != "overlay2" or self.api.info()["Driver"] != "overlay2":
             list(self.api.load_image(shared.get_image(image["Id"])))

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from agent import workbench
+from agent.runtime import workbench
 from sandbox.removal import remove_tree
 from tests.agent.driving import ROOT, hutch, journal, sh, until, write
 from tests.containment.private_engine import GROUP, PrivateEngine

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from sandbox import Limits, Registry, SandboxDied, channel, snapshots
-from sandbox.engine import engine
+from sandbox.engine import connect_engine
 from sandbox.image import ensure_image
 from tests.agent.driving import hutch, sh
 
@@ -20,7 +20,7 @@ slow = pytest.mark.exhaustive
 
 @pytest.fixture(scope="module")
 def image(tmp_path_factory):
-    api, context = engine().api, tmp_path_factory.mktemp("image")
+    api, context = connect_engine().api, tmp_path_factory.mktemp("image")
     shutil.copy(Path(__file__).with_name("stand_in.py"), context)
     recipe = f"FROM {ensure_image(api, None, Registry())}\nCOPY stand_in.py /opt/hutch/worker/__init__.py\n"
     (context / "Dockerfile").write_text(recipe)
@@ -72,7 +72,7 @@ async def test_a_lie_ends_the_sandbox_and_is_named(liar, lie, named):
 async def test_a_snapshot_that_no_folder_could_give_is_refused(liar, items):
     await liar.run(f"snapshot({items})")
     with pytest.raises(SandboxDied, match="snapshot"):
-        _ = [item async for item in snapshots.scan(liar.channel, full=True)]
+        _ = [item async for item in snapshots.scan_files(liar.channel, full=True)]
 
 
 async def test_a_file_without_end_is_cut_off(liar):

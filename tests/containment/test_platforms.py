@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 from sandbox import EngineError, Options, Registry, container, image
-from sandbox.engine import Traits, engine
+from sandbox.engine import Traits, connect_engine
 from sandbox.network import HostConnection, splice
 from sandbox.servers import await_services
 from tests.agent.driving import ROOT
@@ -87,9 +87,9 @@ async def test_the_selected_context_is_followed_and_named_when_nothing_listens(t
         for name in ("DOCKER_HOST", "DOCKER_CONTEXT"):
             monkeypatch.delenv(name, raising=False)
         with pytest.raises(EngineError, match=f"No Docker engine answers at .*{short}/mock.sock"):
-            engine()
+            connect_engine()
         async with await asyncio.start_unix_server(answer, f"{short}/mock.sock"):
-            assert (await asyncio.to_thread(engine)).traits.cpus == 77
+            assert (await asyncio.to_thread(connect_engine)).traits.cpus == 77
 
 
 async def test_a_folder_that_the_engine_does_not_share_is_named_before_the_model_is_asked(drive, tmp_path, monkeypatch):
@@ -145,7 +145,7 @@ async def test_the_images_packages_install_behind_a_proxy_with_a_private_ca(tmp_
                 await near.write(b"HTTP/1.1 200 OK\r\n\r\n")
                 await splice(near, far)
 
-    api, name = engine().api, f"hutch-packages:{os.urandom(4).hex()}"
+    api, name = connect_engine().api, f"hutch-packages:{os.urandom(4).hex()}"
     monkeypatch.setattr(image, "tag", lambda: name)
     monkeypatch.setattr(api, "build", functools.partial(api.build, target="packages"))
     monkeypatch.setattr(api, "tag", lambda *_, **__: None)  # hutch:latest stays what it is.

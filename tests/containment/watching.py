@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from agent.result import EXIT_CODES
+from agent.report.result import EXIT_CODES
 from tests.agent.driving import HUTCH, journal, sh, started
 from tests.endpoint import ScriptedEndpoint
 

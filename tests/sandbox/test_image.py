@@ -5,7 +5,7 @@ import json
 import pytest
 
 from sandbox import EngineError, Registry
-from sandbox.engine import engine
+from sandbox.engine import connect_engine
 from sandbox.image import ensure_image
 from tests.agent.driving import ROOT
 from tests.browser import side_container
@@ -37,4 +37,4 @@ def test_nothing_of_the_building_host_is_left_in_it(shell):
 
 def test_a_missing_image_of_the_users_own_is_named():
     with pytest.raises(EngineError, match=r"no-such-image:1 \(HUTCH_IMAGE\)"):
-        ensure_image(engine().api, "no-such-image:1", Registry())
+        ensure_image(connect_engine().api, "no-such-image:1", Registry())

@@ -22,7 +22,7 @@ from inspect_ai.util._sandbox import self_check
 from inspect_ai.util._sandbox.limits import override_max_exec_output_size, override_max_read_file_size
 
 from sandbox import Limits, container
-from sandbox.engine import engine
+from sandbox.engine import connect_engine
 from sandbox.inspect_provider import HutchConfig
 from sandbox.inspect_provider.environment import HutchEnvironment
 
@@ -51,7 +51,7 @@ async def finish(environment):
 
 
 def exists(container_id):
-    return bool(engine().api.containers(all=True, filters={"id": container_id}))
+    return bool(connect_engine().api.containers(all=True, filters={"id": container_id}))
 
 
 @pytest.fixture(scope="module")
@@ -138,7 +138,7 @@ async def test_the_system_is_read_only(shared):
 
 
 async def test_a_sandbox_has_the_default_limits_and_no_network(shared):
-    host = engine().api.inspect_container(shared.box.container_id)["HostConfig"]
+    host = connect_engine().api.inspect_container(shared.box.container_id)["HostConfig"]
     assert (host["NetworkMode"], host["Memory"], shared.box.options.allow_hosts) == ("none", Limits().memory, ())
 
 
@@ -146,7 +146,7 @@ async def test_a_config_file_sets_limits_and_hosts_and_a_closed_sandbox_is_unava
     Path("hutch.yaml").write_text("limits: {processes: 77}\nallow_hosts: [example.com]")
     environment = await start("hutch.yaml")
     try:
-        assert engine().api.inspect_container(environment.box.container_id)["HostConfig"]["PidsLimit"] == 77
+        assert connect_engine().api.inspect_container(environment.box.container_id)["HostConfig"]["PidsLimit"] == 77
         assert environment.box.options.allow_hosts == ("example.com",)
     finally:
         await finish(environment)

@@ -4,7 +4,7 @@ import base64
 import json
 
 from sandbox import Registry
-from sandbox.engine import engine
+from sandbox.engine import connect_engine
 from tests.agent.driving import ROOT, until
 from tests.browser import side_container
 
@@ -28,6 +28,6 @@ async def test_its_packages_install_and_its_token_stays_on_the_host(open_box, tm
         result = await box.run("pnpm init && pnpm add @corp/greeting && node -p 'require(`@corp/greeting`)'")
     assert "from the private registry" in result.output
     inside = await box.run("env; pnpm config list; grep -rah '' /scratch /workspace", keep=50_000_000)
-    seen = inside.output + json.dumps(engine().api.inspect_container(box.container_id))
+    seen = inside.output + json.dumps(connect_engine().api.inspect_container(box.container_id))
     assert "@corp/greeting" in seen
     assert TOKEN not in seen and base64.b64encode(TOKEN.encode()).decode() not in seen

@@ -13,8 +13,8 @@ from pydantic import AfterValidator, ConfigDict, Field, ValidationError
 from agent.batch.reading.problems import Problems
 from agent.errors import UsageError
 from agent.messages import Value
-from agent.textfile import read_text
-from sandbox.egress.rules import Rule
+from agent.store.textfile import read_text
+from sandbox import HostRule
 
 MAX_CONFIG_BYTES = 100_000
 
@@ -39,7 +39,7 @@ class _Table(Value):
 
 class _Network(_Table):
     network_mode: Literal["no-network", "public", "allowlist"] | None = None
-    allowed_hosts: list[Annotated[str, AfterValidator(lambda text: str(Rule.parse(text.strip())))]] | None = None
+    allowed_hosts: list[Annotated[str, AfterValidator(lambda text: str(HostRule.parse(text.strip())))]] | None = None
     allow_internet: bool = True
 
     @property

@@ -13,7 +13,7 @@ from agent.batch.reading.parts import digest_parts
 from agent.batch.reading.problems import Problems
 from agent.batch.task import Task
 from agent.spec import MAX_TASK_BYTES
-from agent.textfile import read_task
+from agent.store.textfile import read_task
 
 MAX_ID_BYTES = 100
 
@@ -21,7 +21,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class RawTask:
     """A task as it was found. A `prompt` that is a path is read once the batch is known to be within its limit."""
 
     where: str
@@ -30,9 +30,9 @@ class Entry:
     folder: Path | None = None
 
 
-def build(entries: Iterable[Entry], problems: Problems) -> list[Task]:
+def build(entries: Iterable[RawTask], problems: Problems) -> list[Task]:
     tasks = []
-    seen: dict[str, Entry] = {}
+    seen: dict[str, RawTask] = {}
     for entry in entries:
         id = unicodedata.normalize("NFC", entry.id.strip())
         if flaw := _id_flaw(id):
@@ -68,7 +68,7 @@ def _id_flaw(id: str) -> str | None:
     return "ends with '.'" if id.endswith(".") else None
 
 
-def _prompt(entry: Entry, problems: Problems) -> str:
+def _prompt(entry: RawTask, problems: Problems) -> str:
     if isinstance(entry.prompt, Path):
         with problems.at(entry.where):
             return read_task(entry.prompt)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from agent.batch.reading.entry import Entry
+from agent.batch.reading.entry import RawTask
 from agent.batch.reading.parts import PARTS
 from agent.batch.reading.problems import Problems
 from agent.store.folder import RunFolder
@@ -16,16 +16,16 @@ _ABOUT = ("readme", "license", "licence", "makefile")
 _SPELLINGS = {name.removesuffix("s"): name for name in (*PARTS, "task.toml")}
 
 
-def file_entry(path: Path, problems: Problems) -> Iterator[Entry]:
+def file_entry(path: Path, problems: Problems) -> Iterator[RawTask]:
     if path.name == INSTRUCTION:
         yield from _task_folder(path.parent, problems)
     elif path.is_file():
-        yield Entry(str(path), path.stem, path)
+        yield RawTask(str(path), path.stem, path)
     else:
         problems.add(path, "it is a broken link or a special file. Replace it with the task's text.")
 
 
-def folder_entries(root: Path, problems: Problems) -> Iterator[Entry]:
+def folder_entries(root: Path, problems: Problems) -> Iterator[RawTask]:
     if _is_task(root):
         if _is_mixed(root):
             problems.add(root / INSTRUCTION, "it makes this folder one task, but other tasks lie beside it. Move it.")
@@ -70,7 +70,7 @@ def _hides_tasks(folder: Path) -> bool:
     return any(path.suffix.lower() in (*_TEXT, *_UNREAD) or (path / INSTRUCTION).exists() for path in _listing(folder))
 
 
-def _task_folder(folder: Path, problems: Problems) -> Iterator[Entry]:
+def _task_folder(folder: Path, problems: Problems) -> Iterator[RawTask]:
     for path in _listing(folder):
         # A task with `test/` would otherwise run ungraded, in silence.
         if (meant := _SPELLINGS.get(path.name.lower().removesuffix("s"))) and path.name != meant:
@@ -82,4 +82,4 @@ def _task_folder(folder: Path, problems: Problems) -> Iterator[Entry]:
         problems.add(instruction, "this link leaves the task folder. Replace it with a copy.")
     else:
         name = folder.resolve().name if folder.name in ("", "..") else folder.name
-        yield Entry(str(folder), name, instruction, folder)
+        yield RawTask(str(folder), name, instruction, folder)

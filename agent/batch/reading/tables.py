@@ -8,10 +8,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from agent.batch.reading.entry import Entry
+from agent.batch.reading.entry import RawTask
 from agent.batch.reading.problems import Problems
 from agent.errors import UsageError
-from agent.textfile import read_text
+from agent.store.textfile import read_text
 
 MAX_TABLE_BYTES = 50_000_000
 
@@ -23,7 +23,7 @@ class _Number(str):
     """A JSON number as it was written, so that the id 1.10 is not 1.1."""
 
 
-def jsonl_entries(path: Path, problems: Problems) -> Iterator[Entry]:
+def jsonl_entries(path: Path, problems: Problems) -> Iterator[RawTask]:
     decoder = json.JSONDecoder(object_pairs_hook=tuple, parse_int=_Number, parse_float=_Number)
     text = read_text(path, MAX_TABLE_BYTES)
     if re.match(r"\s*\[\s*\{", text):
@@ -33,7 +33,7 @@ def jsonl_entries(path: Path, problems: Problems) -> Iterator[Entry]:
             continue
         where = f"{path}, line {number}"
         try:
-            yield Entry(where, *_fields(decoder.decode(line.rstrip())))
+            yield RawTask(where, *_fields(decoder.decode(line.rstrip())))
         except json.JSONDecodeError as error:
             problems.add(where, f"not JSON at column {error.colno} ({error.msg}). Write one whole object per line.")
         except RecursionError:
@@ -57,7 +57,7 @@ def _fields(pairs: Any) -> tuple[str, str]:
     return str(id), prompt
 
 
-def csv_entries(path: Path, problems: Problems) -> Iterator[Entry]:
+def csv_entries(path: Path, problems: Problems) -> Iterator[RawTask]:
     text = read_text(path, MAX_TABLE_BYTES)
     # The module's own limit is below that of a prompt, and it can only be set for the whole process.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_TABLE_BYTES))
@@ -86,7 +86,7 @@ def csv_entries(path: Path, problems: Problems) -> Iterator[Entry]:
                 f"the row has more cells than the header names. Put a cell that holds {delimiter!r} in double quotes.",
             )
         else:
-            yield Entry(where, row[id], row[prompt])
+            yield RawTask(where, row[id], row[prompt])
 
 
 def _spills(row: list[str], names: list[str]) -> bool:

@@ -10,7 +10,7 @@ from agent.batch.reading import MAX_TASKS, narrow, read_tasks
 from agent.batch.reading.tables import MAX_TABLE_BYTES
 from agent.batch.task import Task
 from agent.errors import UsageError
-from sandbox.egress.rules import Rule
+from sandbox.egress.rules import HostRule
 
 PROMPT = 'Say "hi", then;\n你好'
 CELL = '"Say ""hi"", then;\n你好"'
@@ -197,7 +197,7 @@ def test_a_bad_task_toml_is_refused_with_its_line(tmp_path, toml, said):
 
 def test_narrowed_hosts_allow_exactly_what_both_sides_allow():
     def allows(rules, target):
-        return any(Rule.parse(rule).matches(*target) for rule in rules)
+        return any(HostRule.parse(rule).matches(*target) for rule in rules)
 
     hosts = ["*", "*.a.com", "*.b.a.com", "a.com", "b.a.com", "10.0.0.1", "[2606:4700::1]"]
     rules = [host + port for host in hosts for port in ("", ":443", ":8080")]

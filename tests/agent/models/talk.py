@@ -2,7 +2,7 @@
 
 from contextlib import aclosing, asynccontextmanager
 
-from agent.messages import Outcome, Prompt, Request, ToolSchema
+from agent.messages import Prompt, Request, ToolResult, ToolSchema
 from agent.models import Endpoint, connect
 from tests.endpoint import KEY, MODEL, Raw, ScriptedEndpoint, chunk, sse
 
@@ -24,7 +24,7 @@ class Talk:
         """One turn. The reply joins the history by way of JSON, as it does in a stored run."""
         reply = await self.model.ask(Request("You build apps.", self.history, tools), self._hear)
         self.history.append(type(reply).model_validate_json(reply.model_dump_json()))
-        self.history += [Outcome(call_id=call.id, text="ok") for call in reply.calls]
+        self.history += [ToolResult(call_id=call.id, text="ok") for call in reply.calls]
         return reply
 
     def _hear(self, kind, text):
@@ -32,10 +32,10 @@ class Talk:
 
 
 @asynccontextmanager
-async def talking(replies, pace=None, address=str, **settings):
+async def talking(replies, rate_limit=None, address=str, **settings):
     with ScriptedEndpoint(replies) as server:
         settings = {"model": MODEL, "base_url": address(server.url), "api_key": KEY, "retry_for": 3} | settings
-        async with aclosing(await connect(Endpoint(**settings), pace)) as model:
+        async with aclosing(await connect(Endpoint(**settings), rate_limit)) as model:
             yield Talk(server, model)
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from agent.errors import AccessError, ContextOverflow, ModelFailed, ProviderError, UsageError
 from agent.messages import Prompt, Request
-from agent.models import Endpoint, Pace, connect
+from agent.models import Endpoint, SharedRateLimit, connect
 from tests.agent.models.talk import error, piece, stream, talking
 from tests.endpoint import KEY, MODEL, Raw, chunk, sse
 
@@ -34,7 +34,7 @@ def gemini_limit(quota_id, delay):
     )
 
 
-PASSING = {
+TRANSIENT = {
     **{str(status): error(status, "Busy") for status in (408, 409, 429, 500, 502, 503, 529)},
     "DashScope minute": error(429, f"{QUOTA} See error-code#token-limit", code="insufficient_quota"),
     "Gemini minute": gemini_limit("RequestsPerMinute", "0.01s"),
@@ -57,9 +57,9 @@ PASSING = {
 }
 
 
-@pytest.mark.parametrize("case", PASSING)
+@pytest.mark.parametrize("case", TRANSIENT)
 async def test_a_passing_failure_is_retried_with_a_notice(case):
-    async with talking([PASSING[case], "Done."]) as talk:
+    async with talking([TRANSIENT[case], "Done."]) as talk:
         assert (await talk.ask()).text == "Done."
     assert talk.requests[0] == talk.requests[1]
     assert ["Trying again" in notice for notice in talk.notices] == [True]
@@ -153,9 +153,9 @@ async def test_a_stream_left_open_after_its_end_marker_is_a_reply():
 
 
 async def test_a_rate_limit_met_by_one_client_holds_back_another():
-    pace = Pace()
+    rate_limit = SharedRateLimit()
     limited = [error(429, "Wait", {"Retry-After": "100"})]
-    async with talking(limited, pace, retry_for=200) as one, talking(["Done."], pace) as other:
+    async with talking(limited, rate_limit, retry_for=200) as one, talking(["Done."], rate_limit) as other:
         first = asyncio.create_task(one.ask())
         while not one.notices and not first.done():
             await asyncio.sleep(0.01)

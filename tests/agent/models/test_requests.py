@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from agent.errors import ProviderError
-from agent.messages import Call, Outcome, Prompt, Reply, ToolSchema
+from agent.messages import Call, Prompt, Reply, ToolResult, ToolSchema
 from tests.agent.models.talk import error, piece, stream, talking, usage
 from tests.endpoint import KEY, chunk
 
@@ -42,7 +42,12 @@ async def test_each_request_extends_the_last_over_one_connection():
 async def test_the_history_goes_in_the_shape_that_strict_servers_want():
     async with talking(["Done."]) as talk:
         call = Call(id="x", name="read file!")
-        talk.history += [Reply(calls=(call,)), Outcome(call_id="x", text=""), Reply(text="Hm"), Prompt(text="a\udc80")]
+        talk.history += [
+            Reply(calls=(call,)),
+            ToolResult(call_id="x", text=""),
+            Reply(text="Hm"),
+            Prompt(text="a\udc80"),
+        ]
         await talk.ask()
     called, result, said, prompt = talk.requests[0]["messages"][2:]
     assert (called["content"], called["tool_calls"][0]["function"]["name"]) == (None, "read_file_")

@@ -2,9 +2,9 @@
 
 import pytest
 
-from agent.browser import visit
 from agent.events import Browsed
 from agent.messages import Call
+from agent.runtime.browser import visit
 from agent.tools.browse import browse, view_page
 from agent.tools.toolbox import Toolbox
 

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 import aiohttp
 import pytest
 
-from sandbox.engine import engine
+from sandbox.engine import connect_engine
 from tests.agent.tools.visiting import fetch, is_running, preview, process_id, server
 
 
@@ -41,7 +41,7 @@ async def test_previews_listen_on_loopback_only(bench, monkeypatch):
     monkeypatch.setattr(asyncio, "start_server", watched)
     await bench.call("start_server", command=server("open", host="0.0.0.0"))
     assert bound and set(bound) <= {"127.0.0.1", "::1"}
-    assert not engine().api.inspect_container(bench.box.container_id)["HostConfig"]["PortBindings"]
+    assert not connect_engine().api.inspect_container(bench.box.container_id)["HostConfig"]["PortBindings"]
 
 
 async def test_a_server_has_its_input_held_open(bench):

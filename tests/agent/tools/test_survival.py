@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from sandbox import Limits
-from sandbox.engine import engine
+from sandbox.engine import connect_engine
 from tests.agent.driving import started
 
 HOG = "python3 -c 'held = b\"x\" * (600 << 20)'"
@@ -67,7 +67,7 @@ async def test_a_dead_sandbox_is_named_and_replaced(bench):
     async with asyncio.timeout(60):
         while not any("begun" in getattr(event, "text", "") for event in bench.events):
             await asyncio.sleep(0.02)
-    await asyncio.to_thread(engine().api.kill, bench.box.container_id)
+    await asyncio.to_thread(connect_engine().api.kill, bench.box.container_id)
     outcome = await call
     assert not outcome.ok and "sandbox died" in outcome.text and "restarted" in outcome.text
     assert "Exit code" not in outcome.text and "Timed out" not in outcome.text

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sandbox.egress.rules import Rule, is_public, may_connect, target
+from sandbox.egress.rules import HostRule, is_public, may_connect, target
 
 
 @pytest.mark.parametrize(
@@ -19,7 +19,7 @@ from sandbox.egress.rules import Rule, is_public, may_connect, target
     ],
 )
 def test_a_rule_is_normalised(text, normal):
-    assert str(Rule.parse(text)) == normal
+    assert str(HostRule.parse(text)) == normal
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def test_a_rule_is_normalised(text, normal):
 )
 def test_an_unclear_rule_is_refused_in_printable_words(text):
     with pytest.raises(ValueError, match="is not a host to allow") as caught:
-        Rule.parse(text)
+        HostRule.parse(text)
     assert str(caught.value).isprintable()
 
 
@@ -47,7 +47,7 @@ def test_an_unclear_rule_is_refused_in_printable_words(text):
     ],
 )
 def test_a_rule_matches_its_own_hosts_and_ports(rule, allowed, refused):
-    matched = [one for one in f"{allowed} {refused}".split() if Rule.parse(rule).matches(*target(one))]
+    matched = [one for one in f"{allowed} {refused}".split() if HostRule.parse(rule).matches(*target(one))]
     assert matched == allowed.split()
 
 
@@ -60,9 +60,9 @@ def test_a_rule_matches_its_own_hosts_and_ports(rule, allowed, refused):
 )
 def test_an_address_that_is_not_public_needs_its_own_rule(text):
     address = ip_address(text)
-    assert not may_connect([Rule.parse("*")], address, 80)
-    assert may_connect([Rule.parse(text)], address, 80)
-    assert not may_connect([Rule.parse(text)], address, 81)
+    assert not may_connect([HostRule.parse("*")], address, 80)
+    assert may_connect([HostRule.parse(text)], address, 80)
+    assert not may_connect([HostRule.parse(text)], address, 81)
 
 
 @given(st.ip_addresses(v=4))
@@ -74,8 +74,8 @@ def test_a_wrapped_address_is_judged_as_the_one_inside(inner):
 @given(st.text("aB1.-*:[]üß。x0 ", max_size=8))
 def test_a_rule_reads_back_as_itself(text):
     try:
-        rule = Rule.parse(text)
+        rule = HostRule.parse(text)
     except ValueError as error:
         assert "is not a host to allow" in str(error)
     else:
-        assert Rule.parse(str(rule)) == rule
+        assert HostRule.parse(str(rule)) == rule

@@ -1,0 +1,22 @@
+"""What several clients of one endpoint know together."""
+
+import asyncio
+import random
+import time
+
+
+class SharedRateLimit:
+    """A rate limit that one client meets makes all of them wait."""
+
+    def __init__(self) -> None:
+        self.answered = False
+        """Whether the endpoint has ever replied. Until then, a dead address is more likely a typo than an outage."""
+        self._until = 0.0
+
+    def hold(self, seconds: float) -> None:
+        self._until = max(self._until, time.monotonic() + seconds)
+
+    async def wait(self) -> None:
+        while (left := self._until - time.monotonic()) > 0:
+            # The jitter keeps the clients from returning all at once.
+            await asyncio.sleep(left * random.uniform(1, 1.1))

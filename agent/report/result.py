@@ -1,0 +1,98 @@
+"""`result.json`: a run's verdict and figures, derived from its events."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+from agent import events
+from agent.events import ENGINEER, FORMAT, MAIN, Check, Grade, Status
+from agent.messages import Usage, Value
+from agent.state import State
+from agent.store.folder import RunFolder
+
+EXIT_CODES: dict[Status, int] = {"passed": 0, "unchecked": 0, "failed": 1, "limit": 1, "error": 3, "interrupted": 130}
+
+
+class AuditFinding(Value):
+    kind: str
+    detail: str
+
+
+class RunResult(Value):
+    format: int = FORMAT
+    folder: str
+    status: Status
+    reason: str
+    fatal: bool
+    """Whether any other run with these settings would fail too."""
+    answer: str
+    task_hash: str
+    model: str
+    scripted: bool
+    settings: dict[str, Any]
+    image: str | None
+    steps: int
+    seconds: float
+    usage: Usage
+    checks: list[Check]
+    grade: Grade | None
+    screenshot: str | None
+    previews: list[str]
+    refused_hosts: list[str]
+    """The --allow-host values that would have let the refused requests through."""
+    project: str | None
+    proposed_notes: list[str]
+    audit: list[AuditFinding]
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.status]
+
+
+def summarize(
+    state: State, folder: RunFolder, previews: Sequence[str] = (), hazards: Sequence[AuditFinding] = ()
+) -> RunResult:
+    past, spec = state.events, state.started.spec
+    finished = state.finished or events.Finished(status="interrupted", reason="The run has not finished.")
+    replies = [
+        event.reply for event in past if isinstance(event, events.Replied) and event.conversation in (MAIN, ENGINEER)
+    ]
+    images = [event.image for event in past if isinstance(event, events.SandboxStarted)]
+    findings = [
+        AuditFinding(kind=event.kind, detail=event.detail) for event in past if isinstance(event, events.Flagged)
+    ]
+    refused = [event for event in past if isinstance(event, events.Egress) and not event.allowed]
+    findings += [AuditFinding(kind="refused_host", detail=f"{one.host}:{one.port}: {one.reason}") for one in refused]
+    pictures = [event.screenshot for event in past if isinstance(event, events.Browsed)]
+    pictures += [check.screenshot for check in reversed(state.checks) if check.screenshot]
+    answers = [one.content["summary"] for one in state.handovers if one.conversation == ENGINEER]
+    if replies and not replies[-1].calls and replies[-1].text not in answers:
+        answers.append(replies[-1].text)
+    status, reason = finished.status, finished.reason
+    if state.grade:  # The hidden tests have the last word.
+        status = "passed" if state.grade.passed else "limit" if status == "limit" else "failed"
+        reason = f"{state.grade.reason} Before grading, the run was {finished.status}: {reason}"
+    return RunResult(
+        folder=str(folder.path),
+        status=status,
+        reason=reason,
+        fatal=finished.fatal,
+        task_hash=spec.task_hash or hashlib.sha256(spec.prompt.encode()).hexdigest(),
+        grade=state.grade,
+        answer="\n\n".join(answers),
+        model=state.started.model,
+        scripted=any(event.spec.replay for event in past if isinstance(event, events.Started)),
+        settings=state.started.settings
+        | spec.model_dump(exclude={"prompt", "start", "replay", "env", "task_hash", "project"}),
+        image=images[-1] if images else None,
+        steps=state.replies,
+        seconds=round(state.seconds, 2),
+        usage=state.usage or Usage(),
+        checks=state.checks,
+        screenshot=pictures[-1] if pictures else None,
+        previews=list(previews),
+        refused_hosts=list(dict.fromkeys(one.rule for one in refused if one.rule)),
+        project=spec.project,
+        proposed_notes=list(dict.fromkeys(state.proposed))[:20],
+        audit=list(dict.fromkeys([*findings, *hazards])),
+    )

@@ -1,0 +1,46 @@
+"""Asks before a risky command. This is a courtesy: the container is the boundary."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from agent.errors import ToolError
+from agent.events import Emit, Flagged
+from agent.runtime.risk.commands import assess
+from sandbox import clip
+
+
+@dataclass(frozen=True)
+class Answer:
+    choice: Literal["yes", "no", "always"]
+    reason: str = ""
+
+
+Ask = Callable[[str, list[str]], Awaitable[Answer]]
+"""Shows the user a command and why it is risky."""
+
+
+class Approval:
+    def __init__(self, policy: str | None, ask: Ask | None, checkpoint: Callable[[], Awaitable[None]], emit: Emit):
+        self._policy, self._ask, self._checkpoint, self._emit = policy, ask, checkpoint, emit
+        self._always: set[str] = set()
+
+    async def __call__(self, command: str, cwd: str) -> None:
+        """Return if the command may run, and raise ToolError if not."""
+        if not (risks := assess(command, cwd)):
+            return
+        reasons, refusal = list(dict.fromkeys(risk.detail for risk in risks))[:5], None
+        if self._policy == "allow" or {risk.kind for risk in risks} <= self._always:
+            pass
+        elif self._policy == "deny":
+            refusal = "The user allows no risky commands."
+        elif self._ask:
+            answer = await self._ask(command, reasons)
+            self._always |= {risk.kind for risk in risks if answer.choice == "always"}
+            refusal = f"The user said no. {answer.reason}".strip() if answer.choice == "no" else None
+        elif self._policy == "ask" or not all(risk.undoable for risk in risks):
+            refusal = "It needs the user's consent, and nobody is there to ask."
+        self._emit(Flagged(kind="risky_command", detail=f"{'refused' if refusal else 'allowed'}: {clip(command, 500)}"))
+        if refusal:
+            raise ToolError(f"The command was not run ({'; '.join(reasons)}). {refusal} Go on without it.")
+        await self._checkpoint()

@@ -1,0 +1,167 @@
+"""Tells which parts of a command deserve a question. A courtesy: the container is the boundary."""
+
+import ipaddress
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from agent.runtime.risk.shell import Call, Unreadable, calls
+from agent.runtime.risk.words import PACKAGER_OPTIONS, PACKAGERS, UNKNOWN, flags, found, locate, unwrap
+
+WORKSPACE = "/workspace"
+MAX_RISKS = 20
+
+# Tools make these again. All that is inside the first kind is theirs; the second kind are also names for source.
+_CACHES = re.compile(
+    r"node_modules|__pycache__|.*\.tsbuildinfo|\.(next|nuxt|output|svelte-kit|astro|angular|vite|turbo|cache"
+    r"|parcel-cache|pnpm-store|nyc_output|eslintcache|pytest_cache|docusaurus|react-router)"
+    r"|dist|dist-ssr|storybook-static|test-results|playwright-report"
+)
+_OUTPUTS = {"build", "out", "coverage"}
+_SOURCES = {"src", "app", "pages", "lib", "scripts", ".git"}
+
+# For each git command, the options that make it discard work.
+_FORCED = {
+    "reset": "--hard",
+    "clean": "-f --force",
+    "checkout": "-f --force -B --",
+    "switch": "-f --force --discard-changes -C --force-create",
+    "branch": "-D -M -C -f --force",
+    **dict.fromkeys(("tag", "rm", "worktree", "submodule"), "-f --force"),
+    "update-ref": "-d",
+    "gc": "--prune",
+}
+_CURL_DATA = "-d --data --data-raw --data-binary --data-ascii --data-urlencode --json -F --form --form-string -T "
+_CURL_DATA += "--upload-file"
+_CURL_VALUED = (
+    f"{_CURL_DATA} -X --request -H --header -o --output -w --write-out -u --user -A --user-agent -b --cookie -c "
+    "--cookie-jar -e --referer -m --max-time --connect-timeout --retry --retry-delay --retry-max-time -D --dump-header "
+    "-x --proxy --noproxy --url -r --range --max-redirs --cacert --cert --key --resolve --oauth2-bearer --limit-rate"
+)
+_WGET_DATA = "--post-data --post-file --body-data --body-file"
+_WGET_VALUED = f"{_WGET_DATA} -O --output-document -o -P --header --method -T --timeout -t --tries -U --user-agent"
+
+
+@dataclass(frozen=True)
+class Risk:
+    """`detail` is short and printable. `undoable` says whether a checkpoint can take it back."""
+
+    kind: Literal["delete", "git", "upload"]
+    detail: str
+    undoable: bool
+
+
+def assess(command: str, cwd: str) -> list[Risk]:
+    """The risks of a bash script that starts in `cwd`, which is absolute or relative to the workspace."""
+    risks: dict[Risk, None] = {}
+    try:
+        for call in calls(command, locate(WORKSPACE, cwd)):
+            for risk in _risks(call):
+                # A long list must not crowd out the risk that decides an unattended run.
+                if len(risks) < MAX_RISKS + (not risk.undoable):
+                    risks[risk] = None
+    except Unreadable:
+        risks[Risk("upload", "may do anything: it is too long or tangled to check, so split it up", False)] = None
+    return list(risks)
+
+
+def _risks(call: Call) -> Iterator[Risk]:
+    name, arguments = call.words[0], call.words[1:]
+    if name == "git":
+        yield from _git(arguments, call.cwd)
+    elif doomed := [path for path in _deleted(call) if _is_project(locate(call.cwd, path))]:
+        yield Risk("delete", _shown(f"deletes {', '.join(doomed)} recursively"), True)
+    elif destinations := _destinations(name, arguments):
+        yield Risk("upload", _shown(f"sends data to {', '.join(destinations)} with {name}"), False)
+
+
+def _deleted(call: Call) -> Iterator[str]:
+    name, arguments = call.words[0], call.words[1:]
+    if name in ("rimraf", "del-cli") or (name == "rm" and flags(arguments).has("-r -R --recursive")):
+        for operand in flags(arguments).operands:
+            braces = re.fullmatch(r"([^{}]{0,200})\{([^{}]*)\}([^{}]{0,200})", operand)
+            yield from [braces[1] + one + braces[3] for one in braces[2].split(",")] if braces else [operand]
+    elif name == "find":
+        start = next((at for at, word in enumerate(arguments, 1) if word in ("-exec", "-execdir")), len(arguments))
+        inner = unwrap(arguments[start:], call.cwd, [])[0]
+        scripted = inner[:1] in (["sh"], ["bash"]) and any(re.search(r"\brm\s", word) for word in inner)
+        if "-delete" in arguments or inner[:1] in (["rm"], ["rimraf"], ["unlink"]) or scripted:
+            yield from found(call.words)
+    elif name == "rsync" and any(word.startswith("--delete") for word in arguments):
+        yield from (path for path in flags(arguments).operands[-1:] if not _is_remote(path))
+
+
+def _is_project(path: str) -> bool:
+    parts = path.split("/")
+    if path.startswith("/"):
+        top = parts[1]
+        if top and UNKNOWN not in top and not fnmatchcase(WORKSPACE[1:], top[:64]):
+            return False
+    for part in parts:
+        if _CACHES.fullmatch(part):
+            return False
+    output = next((at for at, part in enumerate(parts) if part in _OUTPUTS), None)
+    return output is None or not _SOURCES.isdisjoint(parts[:output])
+
+
+def _git(arguments: list[str], cwd: str) -> Iterator[Risk]:
+    outer = flags(arguments, "-C -c --git-dir --work-tree", leading=True)
+    if not outer.operands:
+        return
+    action, given = outer.operands[0], flags(outer.operands[1:], "-b -m -e -o -s --source")
+    shown = _shown(" ".join(["git", *outer.operands]))
+    if action in ("push", "clean", "rm") and given.has("-n --dry-run"):
+        return
+    if action in ("push", "send-email"):
+        forced = given.has("-f --force --force-with-lease --mirror -d --delete")
+        if forced or any(operand.startswith(("+", ":")) for operand in given.operands):
+            yield Risk("git", f"overwrites a remote's history: {shown}", False)
+        yield Risk("upload", f"sends commits to a remote: {shown}", False)
+    elif (
+        given.has(_FORCED.get(action, ""))
+        or (action == "checkout" and ("." in given.operands or len(given.operands) > 1))
+        or (action == "restore" and (given.has("-W --worktree") or not given.has("-S --staged")))
+        or (action in ("stash", "reflog") and given.operands[:1] in (["drop"], ["clear"], ["expire"], ["delete"]))
+        or action in ("filter-branch", "filter-repo")
+    ):
+        for place in outer.values("-C"):
+            cwd = locate(cwd, place)
+        if _is_project(cwd) or outer.has("--git-dir --work-tree"):
+            yield Risk("git", f"discards work or history: {shown}", True)
+
+
+def _destinations(name: str, arguments: list[str]) -> list[str]:
+    if name in PACKAGERS:
+        given = flags(arguments, PACKAGER_OPTIONS)
+        publishes = given.operands[:1] in (["publish"], ["unpublish"]) or given.operands[:2] == ["npm", "publish"]
+        return ["a package registry"] if publishes and given.values("--dry-run") not in ([""], ["true"]) else []
+    if name in ("scp", "rsync"):
+        valued = "-P -i -o -F -J" if name == "scp" else "-e --rsh --exclude --include -f --filter"
+        return [path for path in flags(arguments, valued).operands[-1:] if _is_remote(path) and not _is_local(path)]
+    if name in ("curl", "wget"):
+        data, valued = (_CURL_DATA, _CURL_VALUED) if name == "curl" else (_WGET_DATA, _WGET_VALUED)
+        given = flags(arguments, valued)
+        if given.has(data) or {"POST", "PUT", "PATCH"} & {m.upper() for m in given.values("-X --request --method")}:
+            return [url for url in given.operands + given.values("--url") if not _is_local(url)]
+    return []
+
+
+def _is_remote(path: str) -> bool:
+    return ":" in path.partition("/")[0] or path.startswith(UNKNOWN)
+
+
+def _is_local(url: str) -> bool:
+    authority = re.split(r"[/?#]", re.sub(r"^\w+://", "", url), maxsplit=1)[0].rpartition("@")[2].lower()
+    host = authority[1:].partition("]")[0] if authority.startswith("[") else authority.partition(":")[0]
+    with suppress(ValueError):
+        address = ipaddress.ip_address(host)
+        return address.is_loopback or address.is_unspecified
+    return host == "localhost" or host.endswith(".localhost")
+
+
+def _shown(text: str) -> str:
+    text = "".join(letter if letter.isprintable() else " " for letter in text[:201].replace(UNKNOWN, "$…"))
+    return text if len(text) <= 200 else text[:199] + "…"

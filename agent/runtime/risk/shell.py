@@ -1,0 +1,186 @@
+"""Finds the commands in a bash script, with their words and the folder that each would run in."""
+
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import dropwhile
+from typing import TYPE_CHECKING
+
+from agent.runtime.risk.words import UNKNOWN, flags, locate, unwrap
+from sandbox import HOME
+
+if TYPE_CHECKING:
+    from tree_sitter import Language, Node
+
+MAX_BYTES = 256 << 10
+MAX_NESTING = 16
+MAX_PIPES = 2000
+PARSE_SECONDS = 1.0
+
+_SHELLS = {"bash", "sh", "dash", "zsh"}
+_SUBSHELLS = {"subshell", "command_substitution", "process_substitution"}
+
+
+class Unreadable(Exception):
+    """The script is past a limit."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """`feeder` is the command whose output is piped into this one."""
+
+    words: list[str]
+    cwd: str
+    feeder: list[str]
+
+
+@dataclass
+class _Scope:
+    cwd: str
+    previous: str = UNKNOWN
+    pushed: list[str] = field(default_factory=list)
+
+
+@cache
+def _bash() -> "Language":
+    import tree_sitter_bash
+    from tree_sitter import Language
+
+    return Language(tree_sitter_bash.language())
+
+
+def calls(script: str, cwd: str) -> Iterator[Call]:
+    return _Reader().read(script, _Scope(cwd), 0)
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self._budget = MAX_BYTES
+        self._deadline = time.thread_time() + PARSE_SECONDS
+        self._variables = {"HOME": HOME, "TMPDIR": "/tmp"}
+
+    def read(self, script: str, scope: _Scope, nesting: int) -> Iterator[Call]:
+        source = script[: MAX_BYTES + 1].encode(errors="replace")
+        self._budget -= len(source)
+        if self._budget < 0 or nesting > MAX_NESTING:
+            raise Unreadable
+        # A stack, as scripts nest deeper than Python may. Each node comes with its redirects, and whether it is piped.
+        stack: list[tuple[Node, _Scope, list[Node], bool]] = [(self._parse(source), scope, [], False)]
+        last: list[str] = []
+        while stack:
+            node, scope, redirects, piped = stack.pop()
+            kind, children = node.type, node.named_children
+            if kind == "command":
+                words = self._words(node, redirects)
+                feeder = last if piped else []
+                yield from self._run(Call(words, scope.cwd, feeder), scope, [*children, *redirects], nesting)
+                last, redirects = words, []
+                children = [child for child in children if child.type != "variable_assignment"] + [
+                    part for child in children if child.type == "variable_assignment" for part in child.named_children
+                ]
+            elif kind in ("variable_assignment", "for_statement") and children:
+                value = self._value(children[1]) if kind == "variable_assignment" and children[1:] else UNKNOWN
+                # Which of two assignments holds depends on the branches taken.
+                if len(value) > 200 or self._variables.setdefault(_text(children[0]), value) != value:
+                    self._variables[_text(children[0])] = UNKNOWN
+            elif kind in _SUBSHELLS or kind == "function_definition":
+                scope, redirects = _Scope(scope.cwd), []
+            elif kind == "redirected_statement" and children:
+                stack.extend((child, scope, [], False) for child in reversed(children[1:]))
+                children, redirects = children[:1], children[1:]
+            for at in reversed(range(len(children))):
+                fed = piped if at == 0 else kind == "pipeline"
+                stack.append((children[at], scope, redirects if at == len(children) - 1 else [], fed))
+
+    def _parse(self, source: bytes) -> "Node":
+        """Recovery from syntax errors takes quadratic time, and in a long pipeline quadratic memory too."""
+        from tree_sitter import Parser
+
+        def feed(at: int, _: object) -> bytes:
+            return source[at : at + 256] if time.thread_time() < self._deadline else b""
+
+        parser = Parser(_bash())
+        if source.replace(b"||", b"").count(b"|") > MAX_PIPES:
+            raise Unreadable
+        if len(source) > 2048:
+            parser.parse(feed)  # Only a trial: its nodes would go back to `feed` for their text.
+        if time.thread_time() >= self._deadline:
+            raise Unreadable
+        return parser.parse(source).root_node
+
+    def _run(self, call: Call, scope: _Scope, parts: "list[Node]", nesting: int) -> Iterator[Call]:
+        words, cwd = unwrap(call.words, call.cwd, call.feeder)
+        if not words:
+            return
+        name, arguments = words[0], words[1:]
+        if name in ("cd", "pushd"):
+            place = next(iter(flags(arguments).operands), HOME)
+            if name == "pushd":
+                scope.pushed.append(cwd)
+            scope.cwd, scope.previous = scope.previous if place == "-" else locate(cwd, place), cwd
+        elif name == "popd":
+            scope.cwd = scope.pushed.pop() if scope.pushed else UNKNOWN
+        elif name == "eval":
+            yield from self.read(" ".join(arguments).replace(UNKNOWN, "${_}"), scope, nesting + 1)
+        elif name in _SHELLS:
+            given = flags(arguments, "-o -O")
+            scripts = given.operands[:1] if given.has("-c") else []
+            if not given.operands:
+                scripts = [*self._input(parts)]
+                if call.feeder[:1] in (["echo"], ["printf"]):
+                    scripts.append(" ".join(dropwhile(lambda word: word.startswith("-"), call.feeder[1:])))
+            for script in scripts:
+                yield from self.read(script.replace(UNKNOWN, "${_}"), _Scope(cwd), nesting + 1)
+        else:
+            yield Call(words, cwd, call.feeder)
+
+    def _input(self, parts: "list[Node]") -> Iterator[str]:
+        for part in parts:
+            if part.type == "herestring_redirect":
+                yield from map(self._value, part.named_children)
+            elif part.type == "heredoc_redirect":
+                yield from (_text(child) for child in part.named_children if child.type == "heredoc_body")
+
+    def _words(self, command: "Node", redirects: "list[Node]") -> list[str]:
+        nodes = command.children_by_field_name("name") + command.children_by_field_name("argument")
+        for redirect in redirects:  # The grammar hands a redirect the arguments that follow it.
+            nodes += redirect.children_by_field_name("destination")[1:] + redirect.children_by_field_name("argument")
+        return [self._value(node) for node in nodes]
+
+    def _value(self, node: "Node") -> str:
+        """A word without its quotes, with UNKNOWN for each part that only running it would tell."""
+        match node.type:
+            case "command_name" | "concatenation":
+                return "".join(map(self._value, node.children))
+            case "string":
+                return self._quoted(node)
+            case "raw_string":
+                return _text(node)[1:-1]
+            case "ansi_c_string":
+                return _text(node)[2:-1].replace("\\n", "\n")
+            case "word" | "number":
+                return re.sub(r"\\(.)", r"\1", re.sub(r"^~(?=/|$)", HOME, _text(node)))
+            case "simple_expansion" | "expansion" if node.end_byte - node.start_byte < 100:
+                return self._variables.get(_text(node).strip(" ${}"), UNKNOWN)
+            case "command_substitution" if node.end_byte - node.start_byte < 100:
+                made = re.fullmatch(r"(\$\(|`)mktemp( -[dqt]+)*[)`]", _text(node))
+                return "/tmp/made" if made else UNKNOWN
+        return UNKNOWN
+
+    def _quoted(self, string: "Node") -> str:
+        pieces, row = [], string.start_point[0]
+        for part in string.children[1:-1]:
+            pieces.append("\n" * (part.start_point[0] - row))  # Line breaks belong to no node.
+            pieces.append(_unescape(_text(part)) if part.type in ("string_content", "$") else self._value(part))
+            row = part.end_point[0]
+        return "".join(pieces)
+
+
+def _text(node: "Node") -> str:
+    return (node.text or b"").decode(errors="replace")
+
+
+def _unescape(text: str) -> str:
+    return re.sub(r'\\([$`"\\])', r"\1", text)

@@ -1,0 +1,95 @@
+"""`run` and `resume`: the entry points of the command line, batches, clusters and the library."""
+
+import asyncio
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+from agent.context.project import RULES_LIMIT, rules_file
+from agent.errors import UsageError
+from agent.events import Noticed
+from agent.knowledge.sources import project_key, require_docs
+from agent.models.replay import load_script
+from agent.report.result import RunResult
+from agent.session.host import Host
+from agent.session.lifecycle import Session
+from agent.session.team.roles import load_roles
+from agent.settings import Settings
+from agent.spec import Spec
+from agent.store import source
+from agent.store.folder import RunFolder, find_run, replace_file
+from agent.store.run_store import RunStore, require_unused
+from agent.store.textfile import read_text
+
+
+async def run(spec: Spec, folder: Path | str, host: Host | None = None) -> RunResult:
+    """Do a task in a new run folder. Bad input raises UsageError; any other failure is a status of the result."""
+    host = host or Host()
+    run_folder = RunFolder(Path(folder).absolute())
+    located = {
+        "docs": spec.docs and str(Path(spec.docs).absolute()),
+        "project": project_key(spec.project or spec.start),
+    }
+    spec = spec.model_copy(update=located)
+    if spec.docs:
+        await require_docs(spec.docs, host.settings)
+    secrets = await asyncio.to_thread(_prepare, spec, run_folder, host.settings)
+    with RunStore(run_folder, host.on_event) as store:
+        session = Session(store, spec, host, request=spec.prompt)
+        if secrets:
+            store.emit(Noticed(text=f"Not copied, as they may hold secrets: {', '.join(secrets[:20])}"))
+        return await session.work()
+
+
+async def resume(folder: Path | str, request: str | None = None, host: Host | None = None, **changes: Any) -> RunResult:
+    """Go on with a run, or give it a follow-up request.
+
+    `changes` replace fields of its spec, but add to `allow_hosts`, `checks` and `env`.
+    """
+    host = host or Host()
+    with RunStore.existing(find_run(folder), host.on_event) as store:
+        fields = dict(store.state.started.spec) | {"env": store.load_env()}
+        for name, value in changes.items():
+            if value is None:
+                continue
+            if name == "docs":
+                await require_docs(value := str(Path(value).absolute()), host.settings)
+            if name in ("allow_hosts", "checks"):
+                value = list(dict.fromkeys([*fields[name], *value]))
+            fields[name] = fields["env"] | value if name == "env" else value
+        if request is not None:
+            Spec.of(prompt=request)
+            if fields["replay"] and store.state.replies >= len(load_script(store.folder.script).replies):
+                fields["replay"] = None  # The script is played out, so a model takes over.
+        return await Session(store, Spec.of(**fields), host, request).work()
+
+
+def _prepare(spec: Spec, folder: RunFolder, settings: Settings) -> list[str]:
+    """Check all input, then fill the folder. Returns the files that were left out of the copy as secret."""
+    script = load_script(Path(spec.replay)) if spec.replay else None
+    if not script:
+        settings.endpoint()
+    if spec.team:
+        load_roles(settings.roles)
+    secrets: list[str] = []
+    try:
+        require_unused(folder.path)
+        if spec.start:
+            source.require_folder(Path(spec.start), "--from")
+            rules = Path(spec.start, rules_file(os.listdir(spec.start)) or ".")
+            if rules.is_file() and not rules.is_symlink():
+                read_text(rules, RULES_LIMIT)
+        files = source.plan_copy(Path(spec.start), settings.sandbox().limits, secrets) if spec.start else []
+        folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.workspace.mkdir()  # Of two runs that race for one folder, the second fails here.
+        try:
+            source.copy(Path(spec.start or "."), files, folder.workspace)
+        except OSError:
+            shutil.rmtree(folder.workspace)
+            raise
+        if script:
+            replace_file(folder.script, script.model_dump_json())
+    except OSError as error:
+        raise UsageError(f"{error.filename or folder.path} can't be used: {error.strerror}.") from None
+    return secrets
