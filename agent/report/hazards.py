@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from agent.runtime.risk import configs
+from agent.report import configs
 from agent.store.tree import Tree
 
 Reader = Callable[[str], list[str]]
