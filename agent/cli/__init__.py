@@ -1,31 +1,53 @@
-"""The command line. Each command imports what it needs when it runs, which keeps `hutch --help` quick."""
+"""The command line. To add a command, write its function in a module here and add a row to COMMANDS."""
 
 import os
 import sys
+from importlib import import_module
 
 import typer
 
-from agent.cli import batch, memory, runs, setup, stored
 from agent.errors import HutchError, ToolError, UsageError
 
-app = typer.Typer(
-    help="A coding agent that builds, checks and serves web apps from inside a sealed container.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-for command in (
-    *(runs.run, runs.resume, batch.batch),
-    *(stored.ls, stored.show, stored.diff, stored.undo, stored.export, stored.serve, stored.shell, stored.clean),
-    *(setup.doctor, setup.build),
-):
-    app.command()(command)
-app.add_typer(memory.app, name="memory")
+# Each command's module and help. The module has a function of the same name, or a Typer if there are subcommands.
+COMMANDS = {
+    "run": ("runs", "Do a task in a new sandbox."),
+    "resume": ("runs", "Continue a stopped run, or give it a follow-up request. It keeps the flags that you omit."),
+    "batch": ("batch", "Run many tasks, each in its own sandbox. Repeat it to resume. --max flags are per attempt."),
+    "ls": ("history", "List runs."),
+    "show": ("history", "Show a run's steps and its verdict."),
+    "diff": ("stored", "Print a run's changes as a patch for `git apply`. Ignored files are left out."),
+    "undo": ("stored", "Take back the last step that changed files. An undo can be undone."),
+    "export": ("stored", "Copy a run's project out, without node_modules."),
+    "serve": ("stored", "Serve a run's app from a new sandbox until Ctrl-C."),
+    "shell": ("stored", "Open bash in a new sandbox on a run's workspace."),
+    "clean": ("setup", "Delete the runs that you name. With none, remove left-over containers and outdated images."),
+    "doctor": ("doctor", "Check the engine, image, mount, isolation, registry and model. A failure names its fix."),
+    "build": ("setup", "Build the sandbox's image now. Otherwise the first run does."),
+    "memory": ("memory", "Keep preferences and project decisions for later runs."),
+}
+
+
+def _build_app(arguments: list[str]) -> typer.Typer:
+    """Only the chosen command is imported, which keeps `hutch --help` quick. The others are just listed."""
+    app = typer.Typer(
+        help="A coding agent that builds, checks and serves web apps from inside a sealed container.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    chosen = next((word for word in arguments if not word.startswith("-")), None)
+    for name, (module, help) in COMMANDS.items():
+        command = getattr(import_module(f"agent.cli.{module}"), name) if name == chosen else lambda: None
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name, help=help)
+        else:
+            app.command(name, help=help)(command)
+    return app
 
 
 def _require_utf8(words: list[str]) -> None:
-    """Arguments and paths end up in JSON files, which can hold nothing else."""
+    """Arguments and paths are stored in JSON files, which must be UTF-8."""
     for word in words:
         try:
             word.encode()
@@ -36,9 +58,9 @@ def _require_utf8(words: list[str]) -> None:
 def main() -> None:
     try:
         _require_utf8([*sys.argv[1:], os.getcwd()])
-        app()
+        _build_app(sys.argv[1:])()
     except Exception as error:
-        from sandbox import DiskLimitExceeded, SandboxError, strip_controls
+        from sandbox import DiskLimitExceeded, SandboxError, strip_controls  # Too slow to load for `hutch --help`.
 
         if not isinstance(error, HutchError | SandboxError | OSError):
             raise

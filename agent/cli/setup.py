@@ -1,33 +1,33 @@
-"""The commands that set up and check an installation."""
+"""The commands that build the image and free disk space."""
 
-import typer
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
 
+from typer import Argument, Option, echo
 
-def doctor() -> None:
-    """Check the engine, image, mount, isolation, registry and model, and name the fix for each failure."""
-    from agent.cli.doctor import examine
-    from agent.cli.signals import until_stopped
-    from agent.cli.view import View
-    from agent.settings import Settings
-
-    view = View()
-
-    async def report() -> int:
-        code = 0
-        async for diagnosis in examine(Settings.load(), lambda line: view.line(line, "dim")):
-            mark, style = ("ok  ", "") if diagnosis.ok else ("FAIL", "red")
-            view.line(f"{mark} {diagnosis.subject:<12} {diagnosis.detail}", style)
-            code = max(code, 0 if diagnosis.ok else 2 if diagnosis.subject == "settings" else 3)
-        return code
-
-    code = until_stopped(report())
-    raise typer.Exit(130 if code is None else code)
+from agent.settings import Settings
+from agent.store.folder import find_run
+from agent.store.journal import lock
+from sandbox import connect_engine, ensure_image, remove_outdated, remove_tree, sweep
 
 
 def build() -> None:
-    """Build the sandbox's image now. Otherwise the first run does."""
-    from agent.settings import Settings
-    from sandbox import connect_engine, ensure_image
-
     options = Settings.load().sandbox()
-    ensure_image(connect_engine().api, options.image, options.registry, lambda line: typer.echo(line, err=True))
+    ensure_image(connect_engine().api, options.image, options.registry, lambda line: echo(line, err=True))
+
+
+def clean(
+    runs: Annotated[list[Path] | None, Argument(metavar="[RUN]...", help="Runs to delete for good.")] = None,
+    cache: Annotated[bool, Option("--cache", help="Empty the package cache too.")] = False,
+) -> None:
+    for folder in dict.fromkeys(find_run(run) for run in runs or ()):
+        with closing(lock(folder.journal)):
+            remove_tree(folder.path.resolve())
+        print(f"Deleted {folder.path}.")
+    if cache and (packages := Settings.load().sandbox().registry.cache).exists():
+        remove_tree(packages)
+        print(f"Emptied {packages}.")
+    if not runs:
+        engine = connect_engine()
+        print(f"Removed {len(sweep(engine))} containers and {len(remove_outdated(engine.api))} images.")

@@ -1,24 +1,23 @@
 """Runs a command's coroutine so that Ctrl-C, SIGTERM and a closed terminal stop it cleanly."""
 
+import asyncio
 import os
 import signal
-from collections.abc import Coroutine
-from typing import Any, TypeVar
+from collections.abc import Callable, Coroutine
+from functools import wraps
+from typing import Any
 
-import typer
-
-T = TypeVar("T")
+from typer import Exit
 
 
-def until_stopped(work: Coroutine[Any, Any, T]) -> T | None:
-    """The coroutine's result, or None if a signal cancelled it."""
-    import asyncio
+def run_until_signal(work: Coroutine[Any, Any, object]) -> bool:
+    """Returns False if a signal cancelled the work."""
 
-    async def guarded() -> T | None:
+    async def guarded() -> bool:
         task = asyncio.ensure_future(work)
 
         def stop() -> None:
-            if task.cancelling():  # A second signal does not wait. Containers go when their channel closes.
+            if task.cancelling():  # A second signal exits at once. A container stops when its channel closes.
                 os._exit(130)
             task.cancel()
 
@@ -26,19 +25,20 @@ def until_stopped(work: Coroutine[Any, Any, T]) -> T | None:
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # Respect nohup.
                 asyncio.get_running_loop().add_signal_handler(number, stop)
         try:
-            return await task
+            await task
         except asyncio.CancelledError:
-            return None
+            return False
+        return True
 
     return asyncio.run(guarded())
 
 
-def finish(work: Coroutine[Any, Any, None]) -> None:
-    """Do a command's work, and exit with 130 if a signal cuts it short."""
+def async_command(command: Callable[..., Coroutine[Any, Any, None]]) -> Callable[..., None]:
+    """Make a command of an async function. It exits with 130 if a signal stops it."""
 
-    async def whole() -> bool:
-        await work
-        return True
+    @wraps(command)
+    def call(**values: Any) -> None:
+        if not run_until_signal(command(**values)):
+            raise Exit(130)
 
-    if not until_stopped(whole()):
-        raise typer.Exit(130)
+    return call

@@ -1,4 +1,4 @@
-"""The person at the command line."""
+"""Connects a run to the user at the terminal: approvals, follow-up requests and the result."""
 
 import asyncio
 import os
@@ -9,7 +9,7 @@ from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any
 
-from agent.cli.signals import until_stopped
+from agent.cli.signals import run_until_signal
 from agent.cli.view import View
 from agent.events import Event, Finished, Live
 from agent.knowledge.sources import open_memory
@@ -26,37 +26,37 @@ class Terminal:
         self._view = View(stderr=as_json)
         self._as_json = as_json
         self._serve = sys.stdout.isatty() and not as_json if serve is None else serve
-        self._attended = os.isatty(0) and self._view.console.file.isatty()
+        self._interactive = os.isatty(0) and self._view.console.file.isatty()
         self._exit_code = EXIT_CODES["interrupted"]
-        self._untold = False
+        self._result_pending = False
         self._offered: set[str] = set()
         self._settings = Settings.load()
 
     def host(self) -> Host:
-        return Host(self._settings, on_event=self._hear, user=self)
+        return Host(self._settings, on_event=self._on_event, user=self)
 
-    def attend(self, work: Coroutine[Any, Any, RunResult]) -> int:
-        """See a run to its end, and return the exit code."""
+    def run(self, work: Coroutine[Any, Any, RunResult]) -> int:
+        """Wait for the run to end, and return the exit code."""
         try:
-            until_stopped(work)
+            run_until_signal(work)
         finally:
             self._view.pause()
-        if self._untold:
-            self._conclude(RunResult.model_validate_json(RunFolder(self.folder).result.read_bytes()))
+        if self._result_pending:
+            self._show_result(RunResult.model_validate_json(RunFolder(self.folder).result.read_bytes()))
         return self._exit_code
 
     @property
     def ask(self) -> Ask | None:
-        return self._ask if self._attended else None
+        return self._ask if self._interactive else None
 
     async def next_request(self, result: RunResult) -> str | None:
-        self._conclude(result)
+        self._show_result(result)
         await self._offer_notes(result)
         if not self._serve:
             return None
         for url in result.previews:
             self._view.line(f"preview: {url}", "bold")
-        if self._attended and not (result.scripted or self._as_json or result.status == "error"):
+        if self._interactive and not (result.scripted or self._as_json or result.status == "error"):
             self._view.line("Type a follow-up request, or press Ctrl-C to end.", "dim")
             while (request := await self._read("> ")) == "":
                 pass
@@ -66,21 +66,21 @@ class Terminal:
             await asyncio.Event().wait()
         return None
 
-    def _hear(self, event: Event | Live) -> None:
-        self._untold |= isinstance(event, Finished)
+    def _on_event(self, event: Event | Live) -> None:
+        self._result_pending |= isinstance(event, Finished)
         self._view(event)
 
-    def _conclude(self, result: RunResult) -> None:
-        self._exit_code, self._untold = result.exit_code, False
+    def _show_result(self, result: RunResult) -> None:
+        self._exit_code, self._result_pending = result.exit_code, False
         self._view.result(result)
         if self._as_json:
             print(escape_controls(result.model_dump_json(indent=2)), flush=True)
 
     async def _offer_notes(self, result: RunResult) -> None:
-        """A note steers later runs, so only the user's own yes keeps it."""
+        """A note affects later runs, so it is saved only if the user agrees."""
         for note in (note for note in result.proposed_notes if note not in self._offered):
             self._offered.add(note)
-            if not self._attended:
+            if not self._interactive:
                 scope = ["--project", result.project] if result.project else []
                 self._view.line(
                     f"To keep the model's note: {shlex.join(['hutch', 'memory', 'add', *scope, '--', note])}"
@@ -95,9 +95,9 @@ class Terminal:
     async def _ask(self, command: str, reasons: list[str]) -> Answer:
         self._view.pause()
         self._view.line(f"\nThis command is risky ({'; '.join(reasons)}):", "bold yellow")
-        # Nothing may be hidden here, so control characters are spelt out and not dropped.
+        # The user must see the whole command, so control characters are escaped, not removed.
         self._view.line("".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in command))
-        termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed earlier is no answer to this.
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)  # Keys typed earlier must not count as the answer.
         while True:
             line = await self._read("Run it? [y]es, [n]o and a reason, [a]lways: ")
             word, _, reason = ("n" if line is None else line).replace(",", " ", 1).partition(" ")
@@ -106,7 +106,7 @@ class Terminal:
                     return Answer(choice, reason.strip())
 
     async def _read(self, prompt: str) -> str | None:
-        """A line from the terminal, or None at its end. The previews stay served meanwhile."""
+        """A line from the terminal, or None at end of input. It doesn't block, so previews keep working."""
         self._view.console.print(prompt, end="", markup=False)
         loop, typed = asyncio.get_running_loop(), asyncio.Event()
         loop.add_reader(sys.stdin, typed.set)

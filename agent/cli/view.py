@@ -1,4 +1,4 @@
-"""Shows a run as it happens. All text goes through `line`, as plain text that can't steer the terminal."""
+"""Shows a run as it happens. All text goes through `line`, which removes terminal control codes."""
 
 import shlex
 import time
@@ -53,7 +53,7 @@ class View:
             self._region.start()
 
     def pause(self) -> None:
-        """Give the terminal's last lines back, before a question or the end."""
+        """Clear the live output and the spinner, before a question or the result."""
         if self._region.is_started:
             self._region.stop()
 
@@ -67,7 +67,7 @@ class View:
             flags = [word for host in result.refused_hosts[:10] for word in ("--allow-host", host)]
             self.line(f"Some requests were refused. To allow them: {shlex.join(['hutch', 'resume', folder, *flags])}")
         elif result.status in ("limit", "error", "interrupted"):
-            self.line(f"To go on: {shlex.join(['hutch', 'resume', folder])}")
+            self.line(f"To continue: {shlex.join(['hutch', 'resume', folder])}")
 
     def show(self, event: Event) -> None:
         match event:

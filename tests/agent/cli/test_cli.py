@@ -1,7 +1,9 @@
 import json
 
 import pytest
+from typer.testing import CliRunner
 
+from agent.cli import COMMANDS, _build_app
 from tests.agent.driving import hutch, sh, write
 from tests.endpoint import Raw, ScriptedEndpoint
 
@@ -71,3 +73,14 @@ def test_doctor_reports_each_part_and_names_the_fix(tmp_path):
     broken = hutch("doctor", env={"DOCKER_HOST": f"unix://{tmp_path}/none.sock"})
     assert broken.returncode == 3 and "Start Docker" in broken.stdout and "make demo" in broken.stdout
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_listed_command_loads_and_has_help(name):
+    done = CliRunner().invoke(_build_app([name]), [name, "--help"])
+    assert done.exit_code == 0 and COMMANDS[name][1] in " ".join(done.output.split())
+
+
+def test_the_list_of_commands_imports_none_of_them():
+    imported = hutch("--help", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.split()
+    assert "typer" in imported and not {"pydantic", "sandbox", "asyncio"} & set(imported)

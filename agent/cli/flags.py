@@ -1,0 +1,54 @@
+"""The flags and arguments that several commands share."""
+
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, Signature, signature
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from agent.errors import UsageError
+
+Run = Annotated[Path, Argument(metavar="RUN", help="A run's folder, or its id under runs/.")]
+Json = Annotated[bool, Option("--json", help="Print result.json alone on stdout.")]
+Team = Annotated[bool | None, Option("--team", help="Work as five roles, with 80 steps by default.")]
+Project = Annotated[str | None, Option(metavar="DIR|NAME", help="The project that notes belong to.")]
+
+# The flags of `run`, `resume` and `batch`, by the Spec field that each one sets.
+_SPEC_FLAGS: dict[str, tuple[Any, Any]] = {
+    "max_steps": (int, Option(metavar="N", help="Stop after N replies of the model. [default: 30]")),
+    "max_cost": (float, Option(metavar="USD", help="Stop once this much is spent.")),
+    "max_time": (float, Option(metavar="SECONDS", help="Stop after this long.")),
+    "offline": (bool, Option("--offline/--online", help="Take packages from the cache alone.")),
+    "allow_hosts": (list[str], Option("--allow-host", metavar="HOST", help="Allow a host, *.domain or *.")),
+    "env": (list[str], Option(metavar="NAME=VALUE", help="A variable for the app. The model sees it.")),
+    "risky": (Literal["ask", "allow", "deny"], Option(help="What to do about risky commands.")),
+    "checks": (list[str], Option("--check", metavar="CMD", help="A command that must succeed.")),
+    "docs": (str, Option(metavar="DIR", help="Private documents that the model can search.")),
+}
+
+
+def with_spec_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the flags above. It gets them as one dict, `flags`, in which None means "not given"."""
+
+    @wraps(command)
+    def call(**values: Any) -> None:
+        flags = {name: values.pop(name) for name in _SPEC_FLAGS}
+        command(**values, flags=flags | {"env": _parse_env(flags["env"])})
+
+    parameters = list(signature(command).parameters.values())
+    at = [parameter.name for parameter in parameters].index("flags")
+    parameters[at : at + 1] = [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option])
+        for name, (kind, option) in _SPEC_FLAGS.items()
+    ]
+    call.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    return call
+
+
+def _parse_env(pairs: list[str] | None) -> dict[str, str] | None:
+    for pair in pairs or ():
+        if "=" not in pair:
+            raise UsageError(f"--env needs NAME=VALUE, and {pair!r} has no value.")
+    return dict(pair.split("=", 1) for pair in pairs) if pairs else None
