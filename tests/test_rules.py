@@ -5,6 +5,7 @@ import json
 import os
 import socket
 import sys
+from contextlib import ExitStack
 from urllib.parse import urlsplit
 
 import pytest
@@ -120,21 +121,30 @@ def test_text_from_the_container_cannot_steer_the_terminal_or_the_logs(tmp_path)
 
 async def test_a_preview_client_that_never_reads_stalls_no_call(box):
     endless = """
-    let sent = 0
+    const sent = {}
     require('http').createServer((request, response) => {
-      if (request.url == '/') return response.end(String(sent))
-      const more = () => { do sent += 65536; while (response.write(Buffer.alloc(65536))) }
+      if (request.url == '/') return response.end(String(sent['/unread']))
+      sent[request.url] = 0
+      const more = () => { do sent[request.url] += 65536; while (response.write(Buffer.alloc(65536))) }
       response.on('drain', more); more()
     }).listen(3000)"""
     await box.files.write("server.js", endless.encode())
     await await_services(box.network, await box.start("node server.js"), 30)
-    with socket.create_connection(("127.0.0.1", urlsplit(await box.network.expose(3000)).port)) as client:
-        client.sendall(b"GET /big HTTP/1.1\r\nHost: localhost\r\n\r\n")
-        sent = [0]
-        while not sent[-1] or sent[-1] != sent[-2]:
-            await asyncio.sleep(0.3)
-            sent.append(int((await box.run("curl -s localhost:3000")).output))
-    assert sent[-1] < 64 << 20
+    port = urlsplit(await box.network.expose(3000)).port
+
+    def download(path, size):
+        client = clients.enter_context(socket.create_connection(("127.0.0.1", port), timeout=60))
+        client.sendall(b"GET %b HTTP/1.1\r\nHost: localhost\r\n\r\n" % path)
+        while size > 0:
+            data = client.recv(min(size, 1 << 20))
+            assert data, "the stream ended"
+            size -= len(data)
+
+    # Without back-pressure, the stream that nobody reads would keep pace with the one that is read.
+    with ExitStack() as clients:
+        await asyncio.to_thread(download, b"/unread", 1)
+        await asyncio.to_thread(download, b"/read", 64 << 20)
+        assert int((await box.run("curl -s localhost:3000")).output) < 32 << 20
 
 
 async def test_the_workspace_holds_only_the_project_and_it_belongs_to_the_user(drive):

@@ -1,5 +1,4 @@
 import json
-import time
 from pathlib import Path
 
 import pytest
@@ -24,18 +23,19 @@ async def test_a_command_in_flight_at_a_kill_is_reported_and_not_run_again(drive
 
 
 def _moments():
-    """The start of each of the demo's calls that write, the time before its first, and its checks."""
-    for kind, count in [("started", 1), *(("call_started", n) for n in (1, 2, 6, 12, 13, 14)), ("replied", 5)]:
-        for delay in (0, 0.4):
-            sampled = (kind, count, delay) == ("call_started", 13, 0.4)
-            yield pytest.param(kind, count, delay, marks=() if sampled else pytest.mark.exhaustive)
+    """Before the demo's first call, at both ends of its calls that write, inside its long commands, and its checks."""
+    calls = [(kind, count) for kind in ("call_started", "call_finished") for count in (1, 2, 6, 12, 13, 14)]
+    for kind, count in [("started", 1), ("sandbox_started", 1), *calls, ("replied", 5)]:
+        yield pytest.param(kind, count, ".", marks=pytest.mark.exhaustive)
+    yield pytest.param("call_started", 1, "react-todo-app", marks=pytest.mark.exhaustive)
+    yield pytest.param("call_started", 13, "react-todo-app/node_modules")
+    yield pytest.param("call_started", 13, "react-todo-app/dist", marks=pytest.mark.exhaustive)
 
 
-@pytest.mark.parametrize(("kind", "count", "delay"), list(_moments()))
-def test_the_demo_passes_after_a_kill_at_any_step(kind, count, delay):
+@pytest.mark.parametrize(("kind", "count", "written"), list(_moments()))
+def test_the_demo_passes_after_a_kill_at_any_step(kind, count, written):
     with spawn("run", "--replay", "demo", "--out", "run") as process:
-        until(lambda: len(journal("run", kind)) >= count)
-        time.sleep(delay)
+        until(lambda: len(journal("run", kind)) >= count and Path("run/workspace", written).exists())
         process.kill()
     assert not journal("run", "finished")
     done = hutch("resume", "run", "--json")

@@ -1,5 +1,6 @@
 """Verdicts, repair rounds, limits and long runs."""
 
+import asyncio
 import itertools
 import json
 
@@ -97,8 +98,22 @@ async def test_cost_is_counted_and_limited_and_never_taken_for_zero(drive):
     assert unknown.usage.cost is None and "HUTCH_PRICE_INPUT" in unknown.reason
 
 
-async def test_the_time_limit_ends_a_command_and_keeps_its_work(drive):
-    run = await drive([[sh("echo x > a; sleep 300")]], max_time=4)
+async def test_the_time_limit_ends_a_command_and_keeps_its_work(drive, monkeypatch):
+    day, limits, real_timeout = 86_400, [], asyncio.timeout
+
+    def timeout(seconds):
+        limit = real_timeout(seconds)
+        if seconds and day / 2 < seconds <= day:
+            limits.append(limit)
+        return limit
+
+    def expire_once_written(event):
+        if getattr(event, "kind", "") == "output" and limits:
+            limits.pop().reschedule(0)
+
+    monkeypatch.setattr(asyncio, "timeout", timeout)
+    replies = [[sh("echo x > a; echo written; sleep 300")]]
+    run = await drive(replies, max_time=day, host={"on_event": expire_once_written})
     assert run.result.status == "limit" and run.events("checkpointed")[-1].paths == ["a"]
 
 
