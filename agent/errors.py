@@ -38,4 +38,4 @@ class NothingToServe(ToolError):
 
 
 class RunInUse(UsageError):
-    """Another process owns the run."""
+    """Another process has locked the run."""

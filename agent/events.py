@@ -162,6 +162,7 @@ class Egress(Timed):
     allowed: bool
     reason: str
     rule: str | None
+    to_registry: bool = False
 
 
 class Graded(Timed):

@@ -6,26 +6,31 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from agent.context.compaction import Window
+from agent.context.notices import Notices
 from agent.errors import ContextOverflow
-from agent.events import CallFinished, CallStarted, Compacted, Emit, Live, Noticed, Prompted, Replied
+from agent.events import CallFinished, CallStarted, Compacted, Emit, Live, Noticed, Replied
 from agent.messages import Call, Model, Reply, Request
 from agent.state import History
 from agent.tools.toolbox import Toolbox, summary
 
-_SIDE_BY_SIDE = 8
+_PARALLEL_READS = 8
 
 
 class Supervisor(Protocol):
-    """The run around a conversation: its budget, its record, and its say on when the work is done."""
+    """The run around a conversation: its limits, its checkpoints, and its decision on when the work is done."""
 
-    def next_step(self) -> int:
-        """The next step's number, or LimitReached."""
+    @property
+    def turn_over(self) -> bool:
+        """Whether the conversation has handed the work to another."""
 
-    async def observe(self, history: History) -> str | None:
-        """Take stock after a step's calls. Returns a warning for the model, if one is due."""
+    def next_step(self) -> int | None:
+        """The next step's number, or None if the turn has no more. Raises LimitReached."""
 
-    async def review(self, history: History) -> str | None:
-        """What the model must still do before its answer stands, if anything."""
+    async def after_step(self, history: History) -> None:
+        """Called when all the calls of a step have their results."""
+
+    async def accepts_answer(self) -> bool:
+        """Whether the model's answer ends the work. If not, a notice that says why is queued."""
 
 
 @dataclass
@@ -38,23 +43,21 @@ class Loop:
     history: History
     window: Window
     supervisor: Supervisor
+    notices: Notices
     emit: Emit
 
-    async def run(self) -> Reply:
-        """Go on from wherever the history stands, until an answer is accepted."""
-        while True:
+    async def run(self) -> None:
+        """Go on from wherever the history stands, until an answer is accepted or the turn is over."""
+        while not self.supervisor.turn_over:
             if self.history.unanswered:
                 await self._act(list(self.history.unanswered.values()))
-                if warning := await self.supervisor.observe(self.history):
-                    self.emit(Prompted(conversation=self.name, text=warning, by="hutch"))
-            elif answer := self.history.answer:
-                complaint = await self.supervisor.review(self.history)
-                if complaint is None:
-                    return answer
-                self.emit(Prompted(conversation=self.name, text=complaint, by="hutch"))
+                await self.supervisor.after_step(self.history)
+            elif self.history.answer and await self.supervisor.accepts_answer():
+                return
             else:
-                step = self.supervisor.next_step()
-                self.emit(Replied(conversation=self.name, step=step, reply=await self._ask()))
+                self.notices.send(self.name)
+                if step := self.supervisor.next_step():
+                    self.emit(Replied(conversation=self.name, step=step, reply=await self._ask()))
 
     async def _ask(self) -> Reply:
         while True:
@@ -73,7 +76,7 @@ class Loop:
     async def _act(self, calls: list[Call]) -> None:
         """Reads that stand next to each other run side by side. A write waits for all before it."""
         for writes, neighbours in itertools.groupby(calls, self.tools.writes):
-            while group := list(itertools.islice(neighbours, 1 if writes else _SIDE_BY_SIDE)):
+            while group := list(itertools.islice(neighbours, 1 if writes else _PARALLEL_READS)):
                 for call in group:
                     self.emit(
                         CallStarted(conversation=self.name, call_id=call.id, name=call.name, summary=summary(call))

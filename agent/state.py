@@ -26,12 +26,14 @@ class History:
     in_flight: set[str] = field(default_factory=set)
     unseen: list[events.Checkpointed] = field(default_factory=list)
     """Changes by hand and undos, of which the model has not been told yet."""
+    refused: list[events.Egress] = field(default_factory=list)
+    """Refused requests, of which the model has not been told yet."""
     new_sandbox: bool = False
     """Whether the sandbox was replaced since the model last heard anything."""
 
     @property
     def answer(self) -> Reply | None:
-        """The reply with which the model stopped, if that is the last word."""
+        """The reply with which the model stopped, if no message has come since."""
         last = self.messages[-1] if self.messages else None
         return last if isinstance(last, Reply) and not last.calls else None
 
@@ -39,7 +41,7 @@ class History:
         self.messages.append(message)
         self.estimated_tokens += estimated_tokens(message)
         if isinstance(message, Prompt):
-            self.unseen, self.new_sandbox = [], False
+            self.unseen, self.refused, self.new_sandbox = [], [], False
         elif isinstance(message, Reply):
             self.new_sandbox = False
             self.unanswered = {call.id: call for call in message.calls}
@@ -85,6 +87,7 @@ class State:
         """The conversation that was last briefed, until it hands over."""
         self.baselines: list[int] = []
         """The checkpoints at the user's last request and at each round of checks since."""
+        self._last_to_reply: History | None = None
         for event in past:
             self.apply(event)
 
@@ -111,7 +114,8 @@ class State:
                     self.handovers = []
                     self.baselines = [checkpoint.id for checkpoint in self.checkpoints[-1:]]
             case events.Replied(reply=reply):
-                self.conversations[event.conversation].add(reply)
+                self._last_to_reply = self.conversations[event.conversation]
+                self._last_to_reply.add(reply)
                 self.step, self.mid_step = event.step, False
                 self.replies += 1
                 self.spent.steps += 1
@@ -143,6 +147,8 @@ class State:
             case events.SandboxStarted():
                 for history in self.conversations.values():
                     history.new_sandbox = bool(self.calls)
+            case events.Egress(allowed=False, to_registry=False) if self._last_to_reply:
+                self._last_to_reply.refused.append(event)
             case events.Proposed():
                 self.proposed.append(event.note)
             case events.HandedOver():

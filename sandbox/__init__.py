@@ -11,7 +11,7 @@ from sandbox.errors import DiskLimitExceeded, EngineError, OperationError, Regis
 from sandbox.files import WORKSPACE
 from sandbox.image import ensure_image, image_tag, provide_image, remove_outdated
 from sandbox.isolation import read_isolation
-from sandbox.mirror import Registry
+from sandbox.mirror import MirrorEvent, Registry
 from sandbox.network import splice
 from sandbox.options import Limits, Options
 from sandbox.process import Process, Result
@@ -29,6 +29,7 @@ __all__ = [
     "EngineError",
     "HostRule",
     "Limits",
+    "MirrorEvent",
     "OperationError",
     "Options",
     "Process",

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from agent.checks.projects import Project
-from agent.checks.scripts import is_delegated, script_for, spelled_out
+from agent.checks.scripts import expanded_script, is_delegated, script_for
 
 # Python's server writes nothing to the folder. With port 0 it takes any that is free.
 STATIC = "python3 -I -m http.server --bind 127.0.0.1 8000"
@@ -53,29 +53,32 @@ def plan_launches(projects: Sequence[Project], served: Sequence[Served] = ()) ->
     launches: list[Launch] = []
     for project in projects:
         if not project.problem and not is_delegated(project, "serve"):
-            inside = [one for one in projects if any(above is project for above in one.ancestors())]
-            own = [one for one in served if _home(projects, one.place) is project]
+            inside = [other for other in projects if any(above is project for above in other.ancestors())]
+            own = [server for server in served if _home(projects, server.place) is project]
             launches += _launches(project, inside, own)
     return sorted(launches, key=lambda launch: (launch.command.startswith(STATIC), launch.has_page))
 
 
 def _home(projects: Sequence[Project], place: str) -> Project | None:
-    around = [one for one in projects if one.folder == "." or f"{place}/".startswith(f"{one.folder}/")]
-    return max(around, key=lambda one: len(one.folder), default=projects[0] if len(projects) == 1 else None)
+    around = [project for project in projects if project.folder == "." or f"{place}/".startswith(f"{project.folder}/")]
+    return max(around, key=lambda project: len(project.folder), default=projects[0] if len(projects) == 1 else None)
 
 
 def _launches(project: Project, inside: Sequence[Project], served: Sequence[Served]) -> list[Launch]:
     folder, page = project.folder, _has_page(project)
     if script := script_for(project, "serve"):
-        text = spelled_out(project, script)
-        covered = [one for one in inside if is_delegated(one, "serve") and _is_server(one)]
+        text = expanded_script(project, script)
+        covered = [member for member in inside if is_delegated(member, "serve") and _is_server(member)]
         ports = max(len(covered), _is_server(project) * (2 if page and _SIDE_BY_SIDE.search(text) else 1))
         if ports or not re.search(r"--watch|\s-w\b|\b(vitest|jest)\b", text):
             page = page or any(map(_has_page, covered))
             main = Launch(project, project.run(script), folder, ports, has_page=page)
             return [*_back_end(project, served), main] if _BARE_FRONT_END.fullmatch(text) else [main]
     if served:
-        return [Launch(project, one.command, one.cwd, path=_served_door(project, one), has_page=page) for one in served]
+        return [
+            Launch(project, server.command, server.cwd, path=_served_entry_path(project, server), has_page=page)
+            for server in served
+        ]
     for entry in [project.manifest.get("main"), *_ENTRIES]:
         if isinstance(entry, str) and _LISTENS.search(project.text(entry)) and not project.manifest.get("exports"):
             ports = int(entry in _ENTRIES[:3] or _is_server(project))
@@ -84,9 +87,9 @@ def _launches(project: Project, inside: Sequence[Project], served: Sequence[Serv
         return [Launch(project, project.exec("vite"), folder, has_page=True)]
     # Where there is a build, a page among the sources is only its template.
     for inner in ("dist", "build", ".") if script_for(project, "build") else (".", "public", "src", "site", "www"):
-        door = _door(project) if inner == "." else "/"
-        if project.has(f"{inner}/index.html") or door != "/":
-            return [Launch(project, _STATIC_ON_ANY_PORT, project.path(inner), path=door, has_page=True)]
+        entry_path = _entry_path(project) if inner == "." else "/"
+        if project.has(f"{inner}/index.html") or entry_path != "/":
+            return [Launch(project, _STATIC_ON_ANY_PORT, project.path(inner), path=entry_path, has_page=True)]
     return []
 
 
@@ -96,20 +99,20 @@ def _back_end(project: Project, served: Sequence[Served]) -> list[Launch]:
     names += ["start"] * bool(re.match(r"(node|tsx) ", project.scripts.get("start", "")))
     if names:
         return [Launch(project, project.run(names[0]), project.folder)]
-    by_hand = [one for one in served if re.search(r"\b(node|tsx|nodemon|json-server) ", one.command)]
-    return [Launch(project, one.command, one.cwd) for one in by_hand if "vite" not in one.command]
+    by_hand = [server for server in served if re.search(r"\b(node|tsx|nodemon|json-server) ", server.command)]
+    return [Launch(project, server.command, server.cwd) for server in by_hand if "vite" not in server.command]
 
 
-def _served_door(project: Project, served: Served) -> str:
+def _served_entry_path(project: Project, served: Served) -> str:
     """A file server that runs above the site would show a mere listing on `/`."""
     inner = posixpath.relpath(project.folder, served.place)
     if not _FILE_SERVER.search(served.command) or inner.startswith(".."):
         return "/"
     names_folder = inner == "." or inner in served.command
-    return ("" if names_folder else f"/{quote(inner)}") + _door(project)
+    return ("" if names_folder else f"/{quote(inner)}") + _entry_path(project)
 
 
-def _door(project: Project) -> str:
+def _entry_path(project: Project) -> str:
     """The path of a static site's first page, where that is not index.html."""
     pages = [name for name in project.files if "/" not in name and name.endswith((".html", ".htm"))]
     if not pages or "index.html" in pages:
@@ -118,7 +121,7 @@ def _door(project: Project) -> str:
 
 
 def _is_server(project: Project) -> bool:
-    if _DEV_SERVER.search(spelled_out(project, script_for(project, "serve"))):
+    if _DEV_SERVER.search(expanded_script(project, script_for(project, "serve"))):
         return True
     if "bin" in project.manifest or not (script_for(project, "serve") or project.table("dependencies")):
         return False

@@ -5,7 +5,7 @@ from agent.checks.servers import Started
 from agent.events import Check
 from agent.runtime.browser import visit
 from agent.runtime.browser.report import FailedRequest, Visit
-from agent.runtime.workbench import Workbench
+from agent.runtime.tool_context import ToolContext
 from agent.store.screenshots import keep_screenshot
 from sandbox import clip
 
@@ -13,18 +13,20 @@ _CODE = ("document", "script", "stylesheet")
 _MOST_PAGES = 3
 
 
-async def check_pages(bench: Workbench, started: Started, *, page_elsewhere: bool) -> list[Check]:
+async def check_pages(context: ToolContext, started: Started, *, page_elsewhere: bool) -> list[Check]:
     """`page_elsewhere` says that another command of the same project serves its page."""
     launch = started.launch
-    http = [(one, one.status) for one in started.services if one.status]
-    doors = [one for one, status in http if 300 <= status < 400 or (one.html and status < 400)]
-    if not doors and launch.has_page and not page_elsewhere:
-        doors = [one for one, status in http if status >= 400][:1]
+    http = [(service, service.status) for service in started.services if service.status]
+    entry_services = [service for service, status in http if 300 <= status < 400 or (service.html and status < 400)]
+    if not entry_services and launch.has_page and not page_elsewhere:
+        entry_services = [service for service, status in http if status >= 400][:1]
     checks = []
-    for door in doors[:_MOST_PAGES]:
-        url = door.url + launch.path
-        seen = await visit(bench.box, url, quiet=1)
-        leads_outside = not door.is_page and any(one.kind == "document" and not one.own for one in seen.requests)
+    for entry_service in entry_services[:_MOST_PAGES]:
+        url = entry_service.url + launch.path
+        seen = await visit(context.box, url, quiet=1)
+        leads_outside = not entry_service.is_page and any(
+            request.kind == "document" and not request.own for request in seen.requests
+        )
         if leads_outside or (seen.status and seen.status < 400 and not seen.html):
             continue  # A redirect to a sign-in service or to data: there is no page of the app's to judge.
         faults = page_faults(seen)
@@ -36,7 +38,7 @@ async def check_pages(bench: Workbench, started: Started, *, page_elsewhere: boo
                 ok=not faults,
                 evidence=clip("\n".join([*finding, *notes]), EVIDENCE),
                 project=launch.project.folder,
-                screenshot=keep_screenshot(bench.run_folder, seen.screenshot),
+                screenshot=keep_screenshot(context.run_folder, seen.screenshot),
             )
         )
     return checks

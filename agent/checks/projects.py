@@ -14,7 +14,7 @@ from sandbox import strip_controls
 
 MOST_PROJECTS = 40
 _MOST_ENTRIES = 500
-_ASIDE = re.compile(
+_NOT_THE_PROJECT = re.compile(
     r"(^|/)(\.[^/]+|node_modules|dist|build|out|coverage|vendor|examples?|templates?|(__)?(fixtures|tests?)(__)?)/"
 )
 _GENERATED = re.compile(r"(^|/)(\.[^/]+|node_modules)/")
@@ -66,7 +66,7 @@ class Project:
         listed = listed.get("packages") if isinstance(listed, dict) else listed
         block = re.search(r"(?m)^packages:(.*(?:\n(?:[ \t#-].*)?)*)", self.text("pnpm-workspace.yaml"))
         patterns = re.findall(r"[\w.*!@][^\s'\",\]]*", re.sub(r"#.*", "", block[1])) if block else listed
-        return [posixpath.normpath(str(one)) for one in patterns] if isinstance(patterns, list) else []
+        return [posixpath.normpath(str(pattern)) for pattern in patterns] if isinstance(patterns, list) else []
 
     @cached_property
     def root(self) -> "Project":
@@ -115,17 +115,21 @@ def find_projects(tree: Tree) -> list[Project]:
     paths = [path for path in tree.source().files() if not _GENERATED.search(path) and strip_controls(path) == path]
     manifests = [path for path in paths if posixpath.basename(path) == "package.json"]
     found: dict[str, Project] = {}
-    for path in sorted([one for one in manifests if not _ASIDE.search(one)] or manifests, key=_depth)[:MOST_PROJECTS]:
+    for path in sorted([path for path in manifests if not _NOT_THE_PROJECT.search(path)] or manifests, key=_depth)[
+        :MOST_PROJECTS
+    ]:
         project = _read(tree, path)
         project.parent = _owner(found, project.folder)
         # A manifest such as {"type": "module"} only sets up a folder of its parent.
         if not project.parent or project.problem or project.manifest.keys() - {"type", "private"}:
             found[project.folder] = project
-    loose = [path for path in paths if not _owner(found, path) and not (found and _ASIDE.search(path))]
-    doors = [path for path in loose if re.search(r"\.html?$|(^|/)server\.[cm]?js$", path)]
-    if doors:
-        door = min(doors, key=lambda path: (not re.search(r"(^|/)(index|server)\.", path), _depth(path), path))
-        folder = posixpath.dirname(door) or "."
+    loose = [path for path in paths if not _owner(found, path) and not (found and _NOT_THE_PROJECT.search(path))]
+    entry_paths = [path for path in loose if re.search(r"\.html?$|(^|/)server\.[cm]?js$", path)]
+    if entry_paths:
+        entry_path = min(
+            entry_paths, key=lambda path: (not re.search(r"(^|/)(index|server)\.", path), _depth(path), path)
+        )
+        folder = posixpath.dirname(entry_path) or "."
         found[folder] = Project(tree, folder)
     for path in paths:
         if owner := _owner(found, path):

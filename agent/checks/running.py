@@ -1,18 +1,18 @@
 """Runs one command as a check."""
 
 from agent.events import Check
-from agent.runtime.workbench import Workbench
+from agent.runtime.tool_context import ToolContext
 from sandbox import OperationError, Result
 
 EVIDENCE = 4000
 
 
-async def run_check(bench: Workbench, name: str, command: str, folder: str = ".", *, ci: bool = False) -> Check:
+async def run_check(context: ToolContext, name: str, command: str, folder: str = ".", *, ci: bool = False) -> Check:
     """`ci` tells test runners not to watch. Installs and builds go without: it makes them stricter."""
-    seconds = bench.command_timeout
+    seconds = context.command_timeout
     try:
         env = {"CI": "true"} if ci else {}
-        result = await bench.box.run(command, cwd=folder, timeout=seconds, env=env, keep=EVIDENCE)
+        result = await context.box.run(command, cwd=folder, timeout=seconds, env=env, keep=EVIDENCE)
     except OperationError as error:
         return Check(name=name, ok=False, evidence=f"It could not start: {error}", project=folder, command=command)
     head = f"Timed out after {seconds:g} s." if result.timed_out else f"Exit code {result.exit_code}."

@@ -10,14 +10,14 @@ Kind = Literal["build", "types", "tests", "serve"]
 
 TYPE_CHECKER = re.compile(r"\b(tsc|tsgo|svelte-check|astro check|nux[it] typecheck|(next|ng|nest) build)\b")
 WATCH_FLAG = re.compile(r" --watch(All)?(=true)?(?!\S)|(?<=tsc) -w(?!\S)|(?<=vitest) (watch|dev|-w)(?!\S)")
-# The usual names, best first, and then what gives away a script under another name.
+# The usual names, best first, and then the commands that identify a script with another name.
 _NAMES: dict[Kind, tuple[str, ...]] = {
     "build": ("build", "compile"),
     "types": ("typecheck", "type-check", "check-types", "check:types", "test:types"),
     "tests": ("test", "test:unit", "tests"),
     "serve": ("dev", "start", "serve", "start:dev", "develop"),
 }
-_TELLS: dict[Kind, re.Pattern[str]] = {
+_SIGNS: dict[Kind, re.Pattern[str]] = {
     "build": re.compile(r"\b(vite|next|astro|nuxt|ng|react-scripts|parcel) build\b"),
     "types": re.compile(r"\b(svelte-check|astro check|tsc\b[^&;]{0,80}--noEmit)\b"),
     "tests": re.compile(r"\b(vitest|jest|mocha|ava)\b|\b(node|tsx)\b[^&;]{0,80} --test\b"),
@@ -28,7 +28,7 @@ _SWALLOWED = re.compile(r"(\|\||;) ?(true|:|exit 0|echo\b[^&;|]*)$")
 _EVERY_MEMBER = re.compile(r"\b(turbo|lerna|nx)\b|pnpm[^&;]{0,80} (-r|--recursive|--parallel)\b| (--workspaces|-ws)\b")
 
 
-def is_hollow(script: str) -> bool:
+def cannot_fail(script: str) -> bool:
     """Whether a script does nothing, as npm's "no test specified" does, or hides its own failure."""
     script = " ".join(script[:2000].split())
     steps = re.split(r"&&|\|\||;", script)
@@ -37,9 +37,9 @@ def is_hollow(script: str) -> bool:
 
 def script_for(project: Project, kind: Kind) -> str | None:
     """The name of the script that really does this job."""
-    real = {name: body for name, body in project.scripts.items() if not is_hollow(body)}
+    real = {name: body for name, body in project.scripts.items() if not cannot_fail(body)}
     named = [name for name in _NAMES[kind] if name in real]
-    told = [name for name, body in real.items() if _TELLS[kind].search(body) and not _is_special(name, kind)]
+    told = [name for name, body in real.items() if _SIGNS[kind].search(body) and not _is_special(name, kind)]
     return next(iter(named + told), None)
 
 
@@ -49,7 +49,7 @@ def _is_special(name: str, kind: Kind) -> bool:
     return bool(re.search(r"^(pre|post)|watch|ui$|e2e|update|debug|deploy|release|publish|analy[sz]e|dev|start", name))
 
 
-def spelled_out(project: Project, script: str | None) -> str:
+def expanded_script(project: Project, script: str | None) -> str:
     """A script's text, with that of the project's other scripts that it names."""
     names = [script] if script in project.scripts else []
     for name in names:
@@ -57,16 +57,18 @@ def spelled_out(project: Project, script: str | None) -> str:
             for called in re.findall(r"[\w:*.-]+", word):
                 prefix = called.removeprefix("npm:").rstrip("*")
                 matches = [
-                    one for one in project.scripts if one == prefix or ("*" in called and one.startswith(prefix))
+                    other
+                    for other in project.scripts
+                    if other == prefix or ("*" in called and other.startswith(prefix))
                 ]
-                names += [one for one in matches if one not in names]
+                names += [other for other in matches if other not in names]
     return "\n".join(project.scripts[name] for name in names)
 
 
 def is_delegated(project: Project, kind: Kind) -> bool:
     """Whether the script of a project above this one does the job for it."""
     for above in project.ancestors():
-        text = spelled_out(above, script_for(above, kind))
+        text = expanded_script(above, script_for(above, kind))
         words = {word.removeprefix("./").rstrip("/") for word in re.findall(r"[\w@./-]+", text)}
         inner = posixpath.relpath(project.folder, above.folder)
         if project.root is above and _EVERY_MEMBER.search(text):

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from agent.checks.launches import STATIC, Launch, Served
 from agent.checks.running import EVIDENCE, evidence
 from agent.events import Check
-from agent.runtime.workbench import Job, Workbench
-from agent.tools.commands import SERVER_PATIENCE
+from agent.runtime.jobs import Job
+from agent.runtime.tool_context import ToolContext
+from agent.tools.commands import SERVER_TIMEOUT
 from sandbox import WORKSPACE, OperationError, Service, await_services, clip, probe
 
-_PROGRAM_PATIENCE = 5.0
-_SIBLING_PATIENCE = 15.0
+_PROGRAM_TIMEOUT = 5.0
+_SIBLING_TIMEOUT = 15.0
 # nodemon and `node --watch` outlive the program that they run.
 _CRASHED = re.compile(r"app crashed - waiting|Failed running '")
 _STACK = re.compile(r"(?m)^\s+at .*:\d+|command not found|: not found")
@@ -33,39 +34,41 @@ class Started:
         return self.job.services if self.job and self.job.process.running else []
 
 
-async def stop_jobs(bench: Workbench) -> list[Served]:
+async def stop_jobs(context: ToolContext) -> list[Served]:
     """Stop all that the model left running, since it may serve older code. Returns how it served."""
     served = []
-    for job in bench.running():
+    for job in context.jobs.running():
         command = job.process.command
         if not command.startswith(STATIC) and (ports := await job.process.ports()):
             ask = f"readlink /proc/$(lsof -t -iTCP:{ports[0]} -sTCP:LISTEN | head -1)/cwd"
-            place = (await bench.box.run(ask, timeout=10)).stdout.strip()
-            if f"{place}/".startswith(f"{WORKSPACE}/"):
-                place = posixpath.relpath(place, WORKSPACE)
-                served.append(Served(command, "." if re.search(r"\bcd ", command) else place, place))
-        await bench.stop(job)
+            folder = (await context.box.run(ask, timeout=10)).stdout.strip()
+            if f"{folder}/".startswith(f"{WORKSPACE}/"):
+                folder = posixpath.relpath(folder, WORKSPACE)
+                served.append(Served(command, "." if re.search(r"\bcd ", command) else folder, folder))
+        await context.jobs.stop(job)
     return served
 
 
-async def start_servers(bench: Workbench, launches: Sequence[Launch]) -> list[Started]:
+async def start_servers(context: ToolContext, launches: Sequence[Launch]) -> list[Started]:
     started: list[Started] = []
     for launch in launches:
         # A loose page beside a server that has pages is that server's to serve.
-        if not (launch.command.startswith(STATIC) and any(one.is_page for it in started for one in it.services)):
+        if not (
+            launch.command.startswith(STATIC) and any(service.is_page for it in started for service in it.services)
+        ):
             try:
-                started.append(await _start(bench, launch))
+                started.append(await _start(context, launch))
             except OperationError as error:
                 started.append(Started(launch, None, f"It could not start: {error}"))
     return started
 
 
-async def _start(bench: Workbench, launch: Launch) -> Started:
-    patience = SERVER_PATIENCE if launch.ports else _PROGRAM_PATIENCE
-    async with bench.launch(launch.command, launch.cwd, stdin=bool(launch.ports), live=False) as job:
+async def _start(context: ToolContext, launch: Launch) -> Started:
+    timeout = SERVER_TIMEOUT if launch.ports else _PROGRAM_TIMEOUT
+    async with context.jobs.launch(launch.command, launch.cwd, stdin=bool(launch.ports), live=False) as job:
         crashed = asyncio.Event()
         job.process.on_output = lambda _, text: crashed.set() if _CRASHED.search(text) else None
-        answer = asyncio.create_task(_services(bench, job, launch.ports, patience))
+        answer = asyncio.create_task(_services(context, job, launch.ports, timeout))
         crash = asyncio.create_task(crashed.wait())
         try:
             await asyncio.wait([answer, crash], return_when=asyncio.FIRST_COMPLETED)
@@ -74,15 +77,15 @@ async def _start(bench: Workbench, launch: Launch) -> Started:
             answer.cancel()
             crash.cancel()
         if services:
-            await bench.publish(job, services)
+            await context.jobs.set_services(job, services)
             return Started(launch, job)
         code = job.process.exit_code
         result = job.process.read()
-        await bench.stop(job)
+        await context.jobs.stop(job)
     if crashed.is_set():
         head = "It crashed."
     elif code is None:
-        head = f"It answered on no port in {patience:g} s." if launch.ports else ""
+        head = f"It answered on no port in {timeout:g} s." if launch.ports else ""
     else:
         # A command-line program may well refuse to run without arguments.
         usage = re.search(r"(?i)usage|required|missing", result.output) and not _STACK.search(result.output)
@@ -91,33 +94,33 @@ async def _start(bench: Workbench, launch: Launch) -> Started:
     return Started(launch, job, head and clip(evidence(head, result), EVIDENCE))
 
 
-async def _services(bench: Workbench, job: Job, wanted: int, patience: float) -> list[Service]:
-    network = bench.box.network
-    services = await await_services(network, job.process, patience)
+async def _services(context: ToolContext, job: Job, wanted: int, timeout: float) -> list[Service]:
+    network = context.box.network
+    services = await await_services(network, job.process, timeout)
     clock = asyncio.get_running_loop().time
-    deadline = clock() + _SIBLING_PATIENCE
+    deadline = clock() + _SIBLING_TIMEOUT
     while services and len(services) < wanted and job.process.running and clock() < deadline:
-        for port in sorted(set(await job.process.ports()) - {one.port for one in services})[:8]:
+        for port in sorted(set(await job.process.ports()) - {service.port for service in services})[:8]:
             if service := await probe(network, port, max(1, deadline - clock())):
                 services.append(service)
         await asyncio.sleep(0.1)
     return sorted(services, key=lambda service: not service.is_page)
 
 
-async def check_server(bench: Workbench, started: Started) -> Check:
+async def check_server(context: ToolContext, started: Started) -> Check:
     """The verdict on one command, given after its pages were loaded."""
     launch, job, problem = started.launch, started.job, started.problem
     name = "server" if launch.ports or (job and job.services) else "start"
     finding = "It ran without an error, and serves no port."
     if job and job.services:
-        door = job.services[0]
+        entry_service = job.services[0]
         # A server that falls over just after its first answer should get the time to do so.
-        await job.process.wait_for_all(0 if door.is_page else 1)
-        again = await probe(bench.box.network, door.port, 30) if job.process.running else None
-        finding = f"{door.url} answers" + (f" GET / with {again.status}." if again and again.status else ".")
+        await job.process.wait_for_all(0 if entry_service.is_page else 1)
+        again = await probe(context.box.network, entry_service.port, 30) if job.process.running else None
+        finding = f"{entry_service.url} answers" + (f" GET / with {again.status}." if again and again.status else ".")
         if not again:
             await job.process.wait(1)
-            problem = f"{door.url} answered once, and then went down."
+            problem = f"{entry_service.url} answered once, and then went down."
         elif (again.status or 0) >= 500:
             problem = finding
         result = job.process.read()

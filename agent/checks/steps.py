@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from agent.checks.cases import live_tests
 from agent.checks.projects import Project
 from agent.checks.running import run_check
-from agent.checks.scripts import TYPE_CHECKER, WATCH_FLAG, Kind, is_delegated, script_for, spelled_out
+from agent.checks.scripts import TYPE_CHECKER, WATCH_FLAG, Kind, expanded_script, is_delegated, script_for
 from agent.events import Check, Noticed
-from agent.runtime.workbench import Workbench
+from agent.runtime.tool_context import ToolContext
 
 _NO_TESTS = re.compile(r"No test(s| files) found", re.IGNORECASE)
 _NO_BROWSER = re.compile(r"Executable doesn't exist at|Cypress executable not found|No version of Cypress is installed")
@@ -18,42 +18,42 @@ _NEEDS_BUNDLER = re.compile(
 )
 
 
-async def check_install(bench: Workbench, project: Project) -> Check | None:
+async def check_install(context: ToolContext, project: Project) -> Check | None:
     if project.problem:
         return Check(name="manifest", ok=False, evidence=project.problem, project=project.folder)
-    return await run_check(bench, "install", project.install, project.folder) if project.install else None
+    return await run_check(context, "install", project.install, project.folder) if project.install else None
 
 
-async def check_build(bench: Workbench, project: Project) -> Check | None:
-    return await _check_script(bench, project, "build")
+async def check_build(context: ToolContext, project: Project) -> Check | None:
+    return await _check_script(context, project, "build")
 
 
-async def check_types(bench: Workbench, project: Project, start: Sequence[Project]) -> Check | None:
+async def check_types(context: ToolContext, project: Project, start: Sequence[Project]) -> Check | None:
     """`start` holds the projects that the user brought. One of them that never checked its types is not made to."""
     if script := script_for(project, "types"):
-        in_build = project.scripts[script] in spelled_out(project, script_for(project, "build"))
-        return None if in_build else await _check_script(bench, project, "types")
+        in_build = project.scripts[script] in expanded_script(project, script_for(project, "build"))
+        return None if in_build else await _check_script(context, project, "types")
     if _build_checks_types(project) or is_delegated(project, "types"):
         return None
     for old in start:
         if old.folder == project.folder and not (_build_checks_types(old) or script_for(old, "types")):
             return None
     checker = _type_checker(project)
-    return await run_check(bench, "types", project.exec(checker), project.folder) if checker else None
+    return await run_check(context, "types", project.exec(checker), project.folder) if checker else None
 
 
-async def check_tests(bench: Workbench, project: Project) -> Check | None:
-    check = await _check_script(bench, project, "tests")
+async def check_tests(context: ToolContext, project: Project) -> Check | None:
+    check = await _check_script(context, project, "tests")
     if check and not check.ok:
         if _NO_TESTS.search(check.evidence) and not live_tests(project):
             return None
         if _NO_BROWSER.search(check.evidence) and not re.search(r"\bFAIL\b|AssertionError", check.evidence):
-            bench.emit(Noticed(text=f"The tests in {project.folder} were not run: they need a browser of their own."))
+            context.emit(Noticed(text=f"The tests in {project.folder} were not run: they need a browser of their own."))
             return None
     return check
 
 
-async def check_entry(bench: Workbench, project: Project) -> Check | None:
+async def check_entry(context: ToolContext, project: Project) -> Check | None:
     """Import a library as its users would."""
     main = project.manifest.get("main")
     exports = project.manifest.get("exports")
@@ -68,21 +68,21 @@ async def check_entry(bench: Workbench, project: Project) -> Check | None:
     else:  # `npm init` names an index.js whether or not there will be one.
         return None
     command = f"node --input-type=module -e {shlex.quote(f'{code}; process.exit()')}"
-    check = await run_check(bench, "entry", command, project.folder)
+    check = await run_check(context, "entry", command, project.folder)
     return None if not check.ok and _NEEDS_BUNDLER.search(check.evidence) else check
 
 
-async def _check_script(bench: Workbench, project: Project, kind: Kind) -> Check | None:
+async def _check_script(context: ToolContext, project: Project, kind: Kind) -> Check | None:
     script = script_for(project, kind)
     if not script or is_delegated(project, kind):
         return None
     once, watches = WATCH_FLAG.subn("", project.scripts[script])
     command = project.exec(once) if watches else project.run(script)
-    return await run_check(bench, kind, command, project.folder, ci=kind == "tests")
+    return await run_check(context, kind, command, project.folder, ci=kind == "tests")
 
 
 def _build_checks_types(project: Project) -> bool:
-    build = spelled_out(project, script_for(project, "build"))
+    build = expanded_script(project, script_for(project, "build"))
     config = "".join(project.text(f"next.config.{suffix}") for suffix in ("js", "mjs", "ts"))
     switched_off = "--noCheck" in build or re.search(r"ignoreBuildErrors:\s*true", config)
     return bool(TYPE_CHECKER.search(build)) and not switched_off

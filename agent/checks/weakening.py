@@ -5,29 +5,31 @@ from collections.abc import Iterator, Sequence
 
 from agent.checks.cases import Cases, module_name, read_cases
 from agent.checks.projects import Project
-from agent.checks.scripts import TYPE_CHECKER, Kind, is_delegated, script_for, spelled_out
+from agent.checks.scripts import TYPE_CHECKER, Kind, expanded_script, is_delegated, script_for
 from agent.events import Check
 
 _KINDS: tuple[Kind, ...] = ("build", "types", "tests")
 
 
 def check_nothing_removed(projects: Sequence[Project], earlier: Sequence[Project]) -> list[Check]:
-    """One failed check for each loss. A project that is gone may have left its checks to any other."""
+    """One failed check for each loss. If a project is gone, any other project may hold its checks now."""
     losses: dict[tuple[str, str], str] = {}
-    tests = {one.path(name): cases for one in projects for name, cases in read_cases(one).items()}
+    tests = {new.path(name): cases for new in projects for name, cases in read_cases(new).items()}
     for old in earlier:
-        heirs = [one for one in projects if one.folder == old.folder or (one.name and one.name == old.name)]
-        heirs = [one for one in projects if not heirs or any(_related(one, heir) for heir in heirs)]
-        if any(heir.problem for heir in heirs):
+        successors = [new for new in projects if new.folder == old.folder or (new.name and new.name == old.name)]
+        successors = [
+            new for new in projects if not successors or any(_related(new, successor) for successor in successors)
+        ]
+        if any(successor.problem for successor in successors):
             continue
         for kind in _KINDS:
             script = script_for(old, kind)
-            if script and not any(_still_does(heir, kind) for heir in heirs):
-                now = next((heir.scripts[script] for heir in heirs if script in heir.scripts), None)
+            if script and not any(_still_does(successor, kind) for successor in successors):
+                now = next((successor.scripts[script] for successor in successors if script in successor.scripts), None)
                 fate = "is gone" if now is None else f"is now `{now[:200]}`, which can't fail"
                 was = f"The script {script[:80]!r} was `{old.scripts[script][:200]}` and {fate}."
                 losses.setdefault((old.folder, kind), was)
-        if lost := next(_lost_tests(old, heirs, tests), None):
+        if lost := next(_lost_tests(old, successors, tests), None):
             losses.setdefault((old.folder, "test files"), lost)
     return [
         Check(name="removed", ok=False, evidence=f"{loss} Put that back, and fix what it finds.", project=folder)
@@ -35,14 +37,14 @@ def check_nothing_removed(projects: Sequence[Project], earlier: Sequence[Project
     ]
 
 
-def _lost_tests(old: Project, heirs: Sequence[Project], now: dict[str, Cases]) -> Iterator[str]:
+def _lost_tests(old: Project, successors: Sequence[Project], now: dict[str, Cases]) -> Iterator[str]:
     before = {old.path(name): cases for name, cases in read_cases(old).items() if cases.is_live}
     live = {path for path, cases in now.items() if cases.is_live}
     running = {title for cases in now.values() for title in cases.running}
     # A new file may be an old one under another name.
     gone = [] if live - old.tree.entries.keys() else [path for path in before if path not in live]
     if gone and live:
-        was, still = _code(before, [old]), _code(before, heirs)
+        was, still = _code(before, [old]), _code(before, successors)
         gone = [path for path in gone if not (before[path].running & running or _outlived(before[path], was, still))]
     if gone:
         yield f"The tests in {', '.join(gone[:5])[:500]} were all deleted, emptied or skipped."
@@ -70,11 +72,11 @@ def _outlived(cases: Cases, was: dict[str, set[str]], still: dict[str, set[str]]
     )
 
 
-def _related(one: Project, heir: Project) -> bool:
-    return one is heir or any(above is heir for above in one.ancestors())
+def _related(project: Project, successor: Project) -> bool:
+    return project is successor or any(above is successor for above in project.ancestors())
 
 
 def _still_does(project: Project, kind: Kind) -> bool:
-    if kind == "types" and TYPE_CHECKER.search(spelled_out(project, script_for(project, "build"))):
+    if kind == "types" and TYPE_CHECKER.search(expanded_script(project, script_for(project, "build"))):
         return True
     return bool(script_for(project, kind)) or is_delegated(project, kind)

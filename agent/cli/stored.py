@@ -40,8 +40,8 @@ async def diff(run: Run) -> None:
 async def undo(
     run: Run, to: Annotated[int | None, Option(metavar="N", help="Go to the files after step N.")] = None
 ) -> None:
-    async with stored.revisit(find_run(run), Settings.load()) as (store, bench):
-        before = await stored.undo(store, bench, to)
+    async with stored.revisit(find_run(run), Settings.load()) as (store, context):
+        before = await stored.undo(store, context, to)
         done = store.state.checkpoints[-1]
     print(f"The files are as they were after step {done.undone_to}: {done.changed} paths changed.")
     print(f"To take this back: hutch undo {shlex.quote(str(run))} --to {before}")
@@ -65,26 +65,26 @@ async def export(run: Run, target: Annotated[Path, Argument(metavar="DIR", help=
 async def serve(run: Run) -> None:
     view = View()
     with suppress(asyncio.CancelledError):  # Ctrl-C is the normal way to end this command.
-        async with stored.revisit(find_run(run), Settings.load(), view) as (store, bench):
-            await serve_project(bench, store.checkpoints.latest)
-            for url in bench.previews():
+        async with stored.revisit(find_run(run), Settings.load(), view) as (store, context):
+            await serve_project(context, store.checkpoints.latest)
+            for url in context.jobs.previews():
                 view.line(f"preview: {url}", "bold")
             view.line("Serving until Ctrl-C.", "dim")
-            while bench.running():
+            while context.jobs.running():
                 await asyncio.sleep(1)
             raise ToolError("The server has stopped.")
 
 
 @async_command
 async def shell(run: Run) -> None:
-    async with stored.revisit(find_run(run), Settings.load()) as (store, bench):
+    async with stored.revisit(find_run(run), Settings.load()) as (store, context):
         flags = ["-i", "-w", "/workspace", *(["-t", "-e", "TERM"] if sys.stdin.isatty() else [])]
         # The app's variables go over the channel: on docker's command line, every user's `ps` would show them.
-        await bench.box.run("export -n TERM NO_COLOR; export -p >/tmp/.variables")
+        await context.box.run("export -n TERM NO_COLOR; export -p >/tmp/.variables")
         bash = ["bash", "-c", ". /tmp/.variables; exec /bin/bash"]
-        docker = await asyncio.create_subprocess_exec("docker", "exec", *flags, bench.box.container_id, *bash)
+        docker = await asyncio.create_subprocess_exec("docker", "exec", *flags, context.box.container_id, *bash)
         code = await docker.wait()
-        await store.catch_up(bench.box)
+        await store.catch_up(context.box)
     raise Exit(code)
 
 

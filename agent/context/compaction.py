@@ -3,13 +3,13 @@
 Old steps become one line each. No model is asked for a summary: the workspace holds what they produced.
 """
 
+from agent.context.notices import COMPACTED
 from agent.messages import Message, Prompt, Reply, ToolResult
 from agent.state import History, estimated_tokens
 from agent.tools.toolbox import summary
 from sandbox import clip
 
 ASSUMED_WINDOW = 128_000
-_HEADING = "[Hutch: older steps were shortened to save space. Read a file again before you edit it. They were:]"
 _TOOL_SCHEMAS = 1500
 
 
@@ -34,7 +34,7 @@ def _shorter(history: History, target: float) -> list[Message] | None:
     starts = [at for at, message in enumerate(messages) if isinstance(message, Reply)]
     if not starts:
         return None
-    # A cut just before a reply parts no call from its result.
+    # A cut just before a reply keeps each call with its result.
     cut, kept = starts[-1], sum(map(estimated_tokens, messages[starts[-1] :]))
     for start in reversed(starts[:-1]):
         kept += sum(map(estimated_tokens, messages[start:cut]))
@@ -46,17 +46,17 @@ def _shorter(history: History, target: float) -> list[Message] | None:
         recent = [_clipped(message, max(200, int(target / len(recent)))) for message in recent]
     pinned: list[Message] = [message for message in old if isinstance(message, Prompt) and message.pinned]
     if lines := _digest(old):
-        pinned.append(Prompt(text=f"{_HEADING}\n{clip(lines, max(300, int(target * 0.6)))}"))
+        pinned.append(Prompt(text=f"{COMPACTED}\n{clip(lines, max(300, int(target * 0.6)))}"))
     shorter = pinned + recent
     return shorter if sum(map(estimated_tokens, shorter)) < 0.95 * history.estimated_tokens else None
 
 
 def _digest(messages: list[Message]) -> str:
-    results = {one.call_id: one.text.partition("\n")[0][:80] for one in messages if isinstance(one, ToolResult)}
+    results = {m.call_id: m.text.partition("\n")[0][:80] for m in messages if isinstance(m, ToolResult)}
     lines = []
     for message in messages:
-        if isinstance(message, Prompt) and message.text.startswith(_HEADING):
-            lines.append(message.text.removeprefix(_HEADING).strip())
+        if isinstance(message, Prompt) and message.text.startswith(COMPACTED):
+            lines.append(message.text.removeprefix(COMPACTED).strip())
         elif isinstance(message, Reply):
             lines += [f"- you said: {' '.join(message.text.split())[:300]}"] if message.text.strip() else []
             for call in message.calls:

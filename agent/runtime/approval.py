@@ -1,4 +1,4 @@
-"""Asks before a risky command. This is a courtesy: the container is the boundary."""
+"""Asks before a risky command. This prevents accidents only: the container is the security boundary."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass

@@ -61,7 +61,7 @@ async def resume(folder: Path | str, request: str | None = None, host: Host | No
         if request is not None:
             Spec.of(prompt=request)
             if fields["replay"] and store.state.replies >= len(load_script(store.folder.script).replies):
-                fields["replay"] = None  # The script is played out, so a model takes over.
+                fields["replay"] = None  # The script has no reply left, so a model takes over.
         return await Session(store, Spec.of(**fields), host, request).work()
 
 

@@ -18,7 +18,7 @@ class User(Protocol):
         """How to ask about a risky command, if the user can answer."""
 
     async def next_request(self, result: RunResult) -> str | None:
-        """Hear the verdict while the app is still served. Return a follow-up request, or None to end."""
+        """Called with the verdict while the app is still served. Return a follow-up request, or None to end."""
 
 
 @dataclass(frozen=True)
@@ -28,4 +28,4 @@ class Host:
     tools: Sequence[Tool] = ()
     user: User | None = None
     rate_limit: SharedRateLimit | None = None
-    """Runs that share one wait out a rate limit together."""
+    """Runs that share this object all wait when one of them meets a rate limit."""

@@ -6,7 +6,8 @@ from contextlib import aclosing, asynccontextmanager, closing
 from agent.errors import RunInUse, UsageError
 from agent.events import Checkpointed, Emit, Finished, Live
 from agent.report import write_reports
-from agent.runtime.workbench import Workbench
+from agent.runtime.supervisor import SandboxSupervisor
+from agent.runtime.tool_context import ToolContext
 from agent.settings import Settings
 from agent.state import State
 from agent.store.checkpoints import Checkpoints, restore
@@ -20,21 +21,19 @@ from sandbox import EngineError
 @asynccontextmanager
 async def revisit(
     folder: RunFolder, settings: Settings, listener: Emit | None = None
-) -> AsyncIterator[tuple[RunStore, Workbench]]:
-    """Own a run and open a sandbox on it. What the user edited by hand is checkpointed first."""
+) -> AsyncIterator[tuple[RunStore, ToolContext]]:
+    """Lock a run and open a sandbox on it. What the user edited by hand is checkpointed first."""
     with RunStore.existing(folder, listener) as store:
         state = store.state
         if not state.finished:  # Its process was killed.
             store.emit(Finished(time=state.events[-1].time, status="interrupted", reason="Its process was killed."))
             write_reports(store)
         options = settings.sandbox(state.started.spec.model_copy(update={"env": store.load_env()}))
-        bench = Workbench(
-            folder.workspace, options, state, store.emit, previews=True, command_timeout=settings.command_timeout
-        )
-        async with aclosing(bench):
-            await bench.start()
-            await store.catch_up(bench.box)
-            yield store, bench
+        sandbox = SandboxSupervisor(folder.workspace, options, state, store.emit, previews=True)
+        async with aclosing(sandbox):
+            await sandbox.start()
+            await store.catch_up(sandbox.box)
+            yield store, ToolContext(sandbox, settings.command_timeout)
 
 
 @asynccontextmanager
@@ -54,28 +53,28 @@ async def first_and_last(
         yield checkpoints.tree(1), checkpoints.latest
 
 
-async def undo(store: RunStore, bench: Workbench, step: int | None) -> int:
+async def undo(store: RunStore, context: ToolContext, step: int | None) -> int:
     """Put the files back as they were after a step. Returns the step that holds what they were until now."""
     state, checkpoints = store.state, store.checkpoints
     before = state.step
     step = step_before_last_change(state.checkpoints) if step is None else step
     if not 0 <= step <= state.step:
         raise UsageError(f"There is no step {step}: this run has steps 0 to {state.step}.")
-    target = [one for one in state.checkpoints if one.step <= step][-1]
+    target = [checkpoint for checkpoint in state.checkpoints if checkpoint.step <= step][-1]
     store.emit(Finished(status="unchecked", reason=f"Undone to step {step}, and not checked since."))
-    await restore(bench.box, checkpoints.latest, checkpoints.tree(target.id))
-    await store.checkpoint(bench.box, "undo", undone_to=step)
+    await restore(context.box, checkpoints.latest, checkpoints.tree(target.id))
+    await store.checkpoint(context.box, "undo", undone_to=step)
     write_reports(store)
     return before
 
 
 def step_before_last_change(checkpoints: Sequence[Checkpointed]) -> int:
-    """Undos are seen through, so that each one goes further back. What the checks built is no step to undo."""
+    """Earlier undos are skipped, so that each undo goes further back. So are the files that the checks built."""
     upto = float("inf")
-    for one in reversed(checkpoints):
-        if one.step <= upto:
-            if one.undone_to is not None:
-                upto = one.undone_to
-            elif one.cause not in ("start", "checks"):
-                return one.step - 1
+    for checkpoint in reversed(checkpoints):
+        if checkpoint.step <= upto:
+            if checkpoint.undone_to is not None:
+                upto = checkpoint.undone_to
+            elif checkpoint.cause not in ("start", "checks"):
+                return checkpoint.step - 1
     raise UsageError("There is no earlier change to undo. `hutch show` lists the steps, and --to N goes to any.")

@@ -9,7 +9,7 @@ from agent.errors import ToolError
 from agent.events import Browsed
 from agent.runtime.browser import Action, visit
 from agent.runtime.browser.report import LOOPBACK, Visit
-from agent.runtime.workbench import Workbench
+from agent.runtime.tool_context import ToolContext
 from agent.store.screenshots import keep_screenshot
 from agent.tools.tool import tool
 from sandbox import clip
@@ -18,26 +18,30 @@ Address = Annotated[str, Field(max_length=2000), "Such as http://localhost:5173/
 
 
 @tool(writes=True)  # A click can make the app's server write to its database.
-async def browse(bench: Workbench, url: Address, actions: Annotated[list[Action], Field(max_length=30)] = []) -> str:  # noqa: B006
+async def browse(
+    context: ToolContext,
+    url: Address,
+    actions: Annotated[list[Action], Field(max_length=30)] = [],  # noqa: B006
+) -> str:
     """Load a page in a browser, do the actions in order, and get its accessibility tree, errors and failed
     requests. `type` replaces a field's text; `wait` waits for an element. Each call loads the page anew, but
     cookies and localStorage are kept."""
-    return await _browse(bench, url, actions)
+    return await _browse(context, url, actions)
 
 
 @tool(writes=False)
-async def view_page(bench: Workbench, url: Address) -> str:
+async def view_page(context: ToolContext, url: Address) -> str:
     """Load a page in a browser, and get its accessibility tree, errors and failed requests."""
-    return await _browse(bench, url, [])
+    return await _browse(context, url, [])
 
 
-async def _browse(bench: Workbench, url: str, actions: list[Action]) -> str:
-    url = _inside(bench, url)
-    seen = await visit(bench.box, url, actions, remember=True)
-    if screenshot := keep_screenshot(bench.run_folder, seen.screenshot):
-        bench.emit(Browsed(url=seen.url, screenshot=screenshot))
+async def _browse(context: ToolContext, url: str, actions: list[Action]) -> str:
+    url = _inside(context, url)
+    seen = await visit(context.box, url, actions, remember=True)
+    if screenshot := keep_screenshot(context.run_folder, seen.screenshot):
+        context.emit(Browsed(url=seen.url, screenshot=screenshot))
     if seen.failure:
-        served = ", ".join(service.url for job in bench.running() for service in job.services)
+        served = ", ".join(service.url for job in context.jobs.running() for service in job.services)
         hint = f"Served now: {served}" if served else "No server is running: start one with start_server."
         raise ToolError("\n".join([f"Could not load {url}: {seen.failure}", *seen.errors[:3], hint]))
     if (failed := seen.failed_action) and failed.index < len(actions):
@@ -47,9 +51,9 @@ async def _browse(bench: Workbench, url: str, actions: list[Action]) -> str:
     return _describe(seen)
 
 
-def _inside(bench: Workbench, url: str) -> str:
+def _inside(context: ToolContext, url: str) -> str:
     """The address as the sandbox knows it. Next's dev server serves an inert page to any name but localhost."""
-    services = [service for job in bench.running() for service in job.services]
+    services = [service for job in context.jobs.running() for service in job.services]
     if url.startswith("/") and services:
         url = min(services, key=lambda service: not service.is_page).url + url
     try:
@@ -62,7 +66,9 @@ def _inside(bench: Workbench, url: str) -> str:
     if parts.hostname not in LOOPBACK:
         return parts.geturl()
     if all(service.port != port for service in services):
-        mapped = {urlsplit(outside).port: inner for job in bench.running() for inner, outside in job.previews.items()}
+        mapped = {
+            urlsplit(outside).port: inner for job in context.jobs.running() for inner, outside in job.previews.items()
+        }
         port = mapped.get(port, port)
     return parts._replace(netloc=f"localhost:{port}" if port else "localhost").geturl()
 

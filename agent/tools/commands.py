@@ -11,11 +11,12 @@ from pydantic import Field
 
 from agent.errors import ToolError
 from agent.events import Flagged
-from agent.runtime.workbench import Job, Workbench
+from agent.runtime.jobs import Job
+from agent.runtime.tool_context import ToolContext
 from agent.tools.tool import tool
 from sandbox import WORKSPACE, OperationError, await_services
 
-SERVER_PATIENCE = 60.0
+SERVER_TIMEOUT = 60.0
 _SERVING_AFTER = 3.0
 _LONGEST = 3600.0
 _LEADING_CD = re.compile(
@@ -30,80 +31,85 @@ Folder = Annotated[str, "Relative to /workspace, which is the default."]
 
 @tool(writes=True)
 async def execute_command(
-    bench: Workbench,
+    context: ToolContext,
     command: str,
     working_directory: Folder = ".",
     timeout: Annotated[float, Field(ge=0), "Seconds until the command is killed."] = 0,
 ) -> str:
     """Run a bash command to its end, with no terminal and no input. Each call is a fresh shell:
     `cd` and variables don't carry over. For a server, use start_server."""
-    cwd, place = await _where(bench, command, working_directory)
-    await bench.approve(command, cwd)
-    seconds = min(timeout, _LONGEST) or bench.command_timeout
-    async with bench.launch(command, cwd, stdin=False) as job:
-        if await _turns_into_server(bench, job, seconds):
-            head = f"This command serves a port, so it has not finished. It goes on as process {job.id}, in {place}."
-            return await _report(bench, job, head)
+    cwd, folder = await _prepare(context, command, working_directory)
+    seconds = min(timeout, _LONGEST) or context.command_timeout
+    async with context.jobs.launch(command, cwd, stdin=False) as job:
+        if await _turns_into_server(context, job, seconds):
+            head = f"This command serves a port, so it has not finished. It goes on as process {job.id}, in {folder}."
+            return await _report(context, job, head)
         if job.process.exit_code is None:
             await job.process.time_out()
-            bench.emit(Flagged(kind="limit", detail=f"A command timed out after {seconds:g} s."))
-            head = f"Timed out after {seconds:g} s in {place}. The command and all that it started were killed."
+            context.emit(Flagged(kind="limit", detail=f"A command timed out after {seconds:g} s."))
+            head = f"Timed out after {seconds:g} s in {folder}. The command and all that it started were killed."
         else:
-            head = f"Exit code {job.process.exit_code}. Ran in {place}."
+            head = f"Exit code {job.process.exit_code}. Ran in {folder}."
         if job.process.running:
             names = ", ".join(job.process.children_left)
             head += f" It left {names} running in the background, as process {job.id}."
-        text = await _report(bench, job, head)
+        text = await _report(context, job, head)
     if job.process.exit_code:
         raise ToolError(text)
     return text
 
 
 @tool(writes=True)
-async def start_server(bench: Workbench, command: str, working_directory: Folder = ".") -> str:
+async def start_server(context: ToolContext, command: str, working_directory: Folder = ".") -> str:
     """Start a command that keeps running, such as `pnpm dev`. Waits until it answers on a port, whichever it
     opens, and returns its address and process id."""
-    cwd, place = await _where(bench, command, working_directory)
-    await bench.approve(command, cwd)
-    async with bench.launch(command, cwd, stdin=True) as job:
-        await bench.publish(job, await await_services(bench.box.network, job.process, SERVER_PATIENCE))
+    cwd, folder = await _prepare(context, command, working_directory)
+    async with context.jobs.launch(command, cwd, stdin=True) as job:
+        await context.jobs.set_services(job, await await_services(context.box.network, job.process, SERVER_TIMEOUT))
         if not job.process.running:
-            head = f"It ended with exit code {job.process.exit_code} before it served anything. Ran in {place}."
-            head += f" {bench.roll_call()}" if bench.running() else ""
-            raise ToolError(await _report(bench, job, head))
-        head = f"Process {job.id} is running in {place}."
+            head = f"It ended with exit code {job.process.exit_code} before it served anything. Ran in {folder}."
+            head += f" {context.jobs.describe()}" if context.jobs.running() else ""
+            raise ToolError(await _report(context, job, head))
+        head = f"Process {job.id} is running in {folder}."
         if not job.services:
-            head += f" It has answered on no port in {SERVER_PATIENCE:g} s."
-        return await _report(bench, job, head)
+            head += f" It has answered on no port in {SERVER_TIMEOUT:g} s."
+        return await _report(context, job, head)
 
 
 @tool(writes=False)
 async def read_process(
-    bench: Workbench,
+    context: ToolContext,
     id: int,
     wait: Annotated[float, Field(ge=0), "Seconds to wait for it to end first."] = 0,
 ) -> str:
     """Get a process's new output, and its exit code if it has ended."""
-    job = bench.job(id)
+    job = context.jobs.get(id)
     process = job.process
-    await process.wait_for_all(min(wait, bench.command_timeout))
+    await process.wait_for_all(min(wait, context.command_timeout))
     if not process.running:
-        return await _report(bench, job, f"Process {id} has ended with exit code {process.exit_code}.")
+        return await _report(context, job, f"Process {id} has ended with exit code {process.exit_code}.")
     if set(await process.served_ports()) - {service.port for service in job.services}:
-        await bench.publish(job, await await_services(bench.box.network, process, 5))
-    return await _report(bench, job, f"Process {id} is running.")
+        await context.jobs.set_services(job, await await_services(context.box.network, process, 5))
+    return await _report(context, job, f"Process {id} is running.")
 
 
 @tool(writes=True)
-async def stop_process(bench: Workbench, id: int) -> str:
+async def stop_process(context: ToolContext, id: int) -> str:
     """Stop a process and all that it started."""
-    job = bench.job(id)
+    job = context.jobs.get(id)
     state = "is stopped" if job.process.running else f"had ended with exit code {job.process.exit_code}"
-    await bench.stop(job)
-    return await _report(bench, job, f"Process {id} {state}.")
+    await context.jobs.stop(job)
+    return await _report(context, job, f"Process {id} {state}.")
 
 
-async def _where(bench: Workbench, command: str, working_directory: str) -> tuple[str, str]:
+async def _prepare(context: ToolContext, command: str, working_directory: str) -> tuple[str, str]:
+    cwd, folder = await _where(context, command, working_directory)
+    if context.approve:
+        await context.approve(command, cwd)
+    return cwd, folder
+
+
+async def _where(context: ToolContext, command: str, working_directory: str) -> tuple[str, str]:
     """Where to start a command, and where it then works. Models often name one folder in both ways at once."""
     cwd = posixpath.normpath(posixpath.join(WORKSPACE, working_directory))
     if cd := _LEADING_CD.match(command):
@@ -111,15 +117,15 @@ async def _where(bench: Workbench, command: str, working_directory: str) -> tupl
         # The same name twice means one folder, even where a Next.js project has an app/app.
         named_twice = posixpath.normpath(posixpath.join(WORKSPACE, target)) == cwd
         for start in (WORKSPACE,) if named_twice else dict.fromkeys((cwd, WORKSPACE)):
-            place = posixpath.normpath(posixpath.join(start, target))
+            folder = posixpath.normpath(posixpath.join(start, target))
             with suppress(OperationError):
-                await bench.box.files.list(place, limit=0)
-                if start == cwd or f"{place}/".startswith(f"{cwd}/"):
-                    return start, place
+                await context.box.files.list(folder, limit=0)
+                if start == cwd or f"{folder}/".startswith(f"{cwd}/"):
+                    return start, folder
     return cwd, cwd
 
 
-async def _turns_into_server(bench: Workbench, job: Job, seconds: float) -> bool:
+async def _turns_into_server(context: ToolContext, job: Job, seconds: float) -> bool:
     """Wait for a command to end or time out, unless one of its ports answers for a few seconds first."""
     clock = asyncio.get_running_loop().time
     deadline = clock() + seconds
@@ -127,16 +133,16 @@ async def _turns_into_server(bench: Workbench, job: Job, seconds: float) -> bool
         ages = await job.process.served_ports()
         overdue = clock() >= deadline
         if ages and (overdue or max(ages.values()) >= _SERVING_AFTER):
-            services = await await_services(bench.box.network, job.process, max(1, min(10, deadline - clock())))
+            services = await await_services(context.box.network, job.process, max(1, min(10, deadline - clock())))
             if services and job.process.exit_code is None:
-                await bench.publish(job, services)
+                await context.jobs.set_services(job, services)
                 return True
         if overdue:
             break
     return False
 
 
-async def _report(bench: Workbench, job: Job, head: str) -> str:
+async def _report(context: ToolContext, job: Job, head: str) -> str:
     result = job.process.read()
     lines = [head]
     for service in job.services if job.process.running else ():
@@ -145,9 +151,9 @@ async def _report(bench: Workbench, job: Job, head: str) -> str:
         if preview := job.previews.get(service.port):
             lines.append(f"preview: {preview}")
     if result.out_of_memory:
-        limit = f"{bench.box.options.limits.memory >> 20} MB"
+        limit = f"{context.box.options.limits.memory >> 20} MB"
         lines.append(f"Out of memory: a process was killed at the sandbox's limit of {limit}.")
-        bench.emit(Flagged(kind="limit", detail=f"A process was killed at the memory limit of {limit}."))
+        context.emit(Flagged(kind="limit", detail=f"A process was killed at the memory limit of {limit}."))
     if result.omitted:
         lines.append(f"The middle of the output is left out. A command can read it in {job.log} (up to 16 MB).")
     return "\n".join([*lines, result.output.strip("\n") or "(no output)"])

@@ -16,7 +16,7 @@ Function = Callable[..., Awaitable[str]]
 class Tool:
     """An async function that the model may call.
 
-    Its first parameter is handed the sandbox (or the workbench, if that is its type). The others are the
+    Its first parameter is handed the sandbox (or the ToolContext, if that is its type). The others are the
     model's, and `Annotated[int, "text"]` describes one. The docstring is what the model reads.
     """
 
@@ -28,8 +28,8 @@ class Tool:
         self.function: Function = function
         self.name: str = name or function.__name__
         self.writes = writes
-        self.handed = hints.get(first.name)
-        fields: dict[str, Any] = {one.name: _field(hints[one.name], one.default) for one in rest}
+        self.first_parameter = hints.get(first.name)
+        fields: dict[str, Any] = {arg.name: _field(hints[arg.name], arg.default) for arg in rest}
         config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
         self._arguments: type[BaseModel] = create_model(self.name, __config__=config, **fields)
         schema = self._arguments.model_json_schema()
@@ -44,7 +44,7 @@ class Tool:
         try:
             return dict(self._arguments(**{name: value for name, value in arguments.items() if value is not None}))
         except ValidationError as error:
-            problems = "; ".join(f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors()[:5])
+            problems = "; ".join(f"{'.'.join(map(str, issue['loc']))}: {issue['msg']}" for issue in error.errors()[:5])
             names = ", ".join(n + "?" * (not f.is_required()) for n, f in self._arguments.model_fields.items())
             raise ToolError(f"Bad arguments: {problems}. The form is {self.name}({names}).") from None
 
@@ -63,13 +63,13 @@ def _flat(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]
     """Reduce a schema to what every provider accepts: no references, no nullable unions, no extras."""
     if "$ref" in schema:
         schema = definitions[schema["$ref"].rpartition("/")[2]] | schema
-    if len(options := [one for one in schema.get("anyOf", ()) if one.get("type") != "null"]) == 1:
+    if len(options := [option for option in schema.get("anyOf", ()) if option.get("type") != "null"]) == 1:
         return _flat(options[0] | {key: value for key, value in schema.items() if key != "anyOf"}, definitions)
     flat: dict[str, Any] = {key: schema[key] for key in ("type", "description", "enum", "required") if key in schema}
     if options:
-        flat["anyOf"] = [_flat(one, definitions) for one in options]
+        flat["anyOf"] = [_flat(option, definitions) for option in options]
     if "items" in schema:
         flat["items"] = _flat(schema["items"], definitions)
     if "properties" in schema:
-        flat["properties"] = {name: _flat(one, definitions) for name, one in schema["properties"].items()}
+        flat["properties"] = {name: _flat(inner, definitions) for name, inner in schema["properties"].items()}
     return flat

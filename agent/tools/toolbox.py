@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from agent.errors import HutchError, ToolError
 from agent.events import Flagged
 from agent.messages import Call, ToolResult
-from agent.runtime.workbench import Workbench
+from agent.runtime.tool_context import ToolContext
 from agent.tools.tool import Tool
 from sandbox import OperationError, SandboxDied, SandboxError, clip
 
@@ -14,9 +14,9 @@ _MOST_CHARACTERS = 40_000
 
 
 class Toolbox:
-    def __init__(self, tools: Iterable[Tool], bench: Workbench) -> None:
+    def __init__(self, tools: Iterable[Tool], context: ToolContext) -> None:
         self._tools = {tool.name: tool for tool in tools}
-        self._bench = bench
+        self._context = context
         self.schemas = [tool.schema for tool in self._tools.values()]
 
     def writes(self, call: Call) -> bool:
@@ -32,20 +32,20 @@ class Toolbox:
             path = call.arguments.get("path")
             text = f"Error: {path}: {error}" if path else f"Error: {error}"
             if error.code == "EXDEV":
-                self._bench.emit(Flagged(kind="outside_workspace", detail=clip(f"{call.name} {path}", 300)))
+                self._context.emit(Flagged(kind="outside_workspace", detail=clip(f"{call.name} {path}", 300)))
                 text += ". File tools work inside it only; a command can reach the rest of the container."
         except SandboxDied as error:
-            await self._bench.revive(error)
+            await self._context.sandbox.restart(error)
             text = "The sandbox died during this call, which may have done part of its work."
         except (HutchError, SandboxError):
             raise
         except Exception as error:  # A tool's own fault, or arguments that it did not foresee.
-            # Only a tool that has the workbench writes to the run's folder, whose failure ends the run.
-            if isinstance(error, OSError | sqlite3.Error) and self._tools[call.name].handed is Workbench:
+            # Only a tool that has the ToolContext writes to the run's folder, whose failure ends the run.
+            if isinstance(error, OSError | sqlite3.Error) and self._tools[call.name].first_parameter is ToolContext:
                 raise
             text = f"The tool failed: {type(error).__name__}: {error}"
         text = clip(text, _MOST_CHARACTERS).encode(errors="replace").decode() or "(no output)"
-        return ToolResult(call_id=call.id, text="\n\n".join([text, *self._bench.take_news()]), ok=ok)
+        return ToolResult(call_id=call.id, text=text, ok=ok)
 
     async def _invoke(self, call: Call) -> str:
         if call.problem:
@@ -54,8 +54,10 @@ class Toolbox:
             raise ToolError(f"There is no tool {call.name[:100]!r}. The tools are: {', '.join(self._tools)}.")
         tool = self._tools[call.name]
         arguments = tool.bind(call.arguments)
-        await self._bench.ready()
-        return await tool.function(self._bench if tool.handed is Workbench else self._bench.box, **arguments)
+        await self._context.sandbox.ready()
+        return await tool.function(
+            self._context if tool.first_parameter is ToolContext else self._context.box, **arguments
+        )
 
 
 def summary(call: Call) -> str:

@@ -12,7 +12,8 @@ import pytest
 
 from agent.messages import Call
 from agent.report.result import RunResult
-from agent.runtime.workbench import Workbench
+from agent.runtime.supervisor import SandboxSupervisor
+from agent.runtime.tool_context import ToolContext
 from agent.session.api import resume, run
 from agent.session.host import Host
 from agent.settings import Settings
@@ -30,17 +31,21 @@ HUTCH = [str(Path(sys.executable).with_name("hutch"))]
 
 
 class Bench:
-    """A workbench whose tools are called as a model would: `await bench.call("read_file", path="a")`."""
+    """A sandbox whose tools are called as a model would: `await bench.call("read_file", path="a")`."""
 
     def __init__(self, workspace, options):
         self.events = []
         self.workspace = workspace
-        self.workbench = Workbench(workspace, options, State(), self.events.append, previews=True, command_timeout=240)
-        self._tools = Toolbox(TOOLS, self.workbench)
+        sandbox = SandboxSupervisor(workspace, options, State(), lambda event: self.emit(event), previews=True)
+        self.context = ToolContext(sandbox, command_timeout=240)
+        self._tools = Toolbox(TOOLS, self.context)
+
+    def emit(self, event):
+        self.events.append(event)
 
     @property
     def box(self):
-        return self.workbench.box
+        return self.context.box
 
     async def call(self, tool, /, **arguments):
         return await self._tools.run(Call(id="call", name=tool, arguments=arguments))
@@ -56,10 +61,10 @@ class Bench:
 async def started(workspace, **options):
     bench = Bench(workspace, Options(**options))
     try:
-        await bench.workbench.start()
+        await bench.context.sandbox.start()
         yield bench
     finally:
-        await bench.workbench.aclose()
+        await bench.context.sandbox.aclose()
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from agent.runtime import workbench
+from agent.runtime import supervisor
 from sandbox.removal import remove_tree
 from tests.agent.driving import ROOT, hutch, journal, sh, until, write
 from tests.containment.private_engine import GROUP, PrivateEngine
@@ -48,13 +48,13 @@ async def test_a_run_outlasts_a_restart_of_the_engine(private):
     private.start()
     watched = await run
     assert watched.status == "unchecked"
-    assert "The sandbox was restarted" in watched.told[0] and watched.told[1].endswith("began")
+    assert "The sandbox died" in watched.told[0] and watched.told[1].endswith("began")
     assert (await watch(["Done."], "-p", "Go on.", resume=True, env=private.env)).status == "unchecked"
     until(lambda: not private.api.containers(all=True) and not private.api.volumes()["Volumes"], 30)
 
 
 async def test_the_model_is_not_blamed_when_the_engine_takes_its_last_sandbox(private, drive, monkeypatch):
-    monkeypatch.setattr(workbench, "RESTARTS", 0)
+    monkeypatch.setattr(supervisor, "RESTARTS", 0)
     for name, value in private.env.items():
         monkeypatch.setenv(name, value)
     run = asyncio.create_task(drive([[sh("touch began; sleep 200")]]))

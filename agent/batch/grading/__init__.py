@@ -10,7 +10,8 @@ from agent.batch.grading.specs import judge_options, load_specs, run_specs
 from agent.batch.task import Task
 from agent.errors import ToolError
 from agent.events import Grade
-from agent.runtime.workbench import Workbench
+from agent.runtime.supervisor import SandboxSupervisor
+from agent.runtime.tool_context import ToolContext
 from agent.state import State
 from agent.store.checkpoints import restore
 from agent.store.tree import Tree
@@ -42,19 +43,18 @@ async def grade(task: Task, tree: Tree, options: Options, scratch: Path) -> Grad
     scratch.mkdir(parents=True)
     try:
         async with AsyncExitStack() as stack:
-            bench = Workbench(
-                scratch / "app", options, State(), lambda _: None, previews=False, command_timeout=task.grading_time
-            )
-            await stack.enter_async_context(aclosing(bench))
-            await bench.start()
+            sandbox = SandboxSupervisor(scratch / "app", options, State(), lambda _: None, previews=False)
+            context = ToolContext(sandbox, task.grading_time)
+            await stack.enter_async_context(aclosing(context.sandbox))
+            await context.sandbox.start()
             judge = None
             if tests.specs:
                 judge = await stack.enter_async_context(Sandbox(scratch / "judge", judge_options(options)))
-            result = await _examine(task, tree, tests, bench, judge)
+            result = await _examine(task, tree, tests, context, judge)
             if not result.passed:
                 # A container that dies is the app's doing only if the engine outlives it.
                 await asyncio.to_thread(require_engine, "finish grading")
-                await bench.require_registry()
+                await context.sandbox.require_registry()
             return result
     finally:
         await asyncio.shield(asyncio.to_thread(remove_tree, scratch))
@@ -71,18 +71,18 @@ async def vet(task: Task, options: Options, scratch: Path) -> None:
             await asyncio.shield(asyncio.to_thread(remove_tree, scratch))
 
 
-async def _examine(task: Task, tree: Tree, tests: HiddenTests, bench: Workbench, judge: Sandbox | None) -> Grade:
+async def _examine(task: Task, tree: Tree, tests: HiddenTests, context: ToolContext, judge: Sandbox | None) -> Grade:
     try:
         async with asyncio.timeout(task.grading_time):
             if judge:
                 await load_specs(judge, task, tests)
-            await restore(bench.box, Tree.of({}), tree)
-            result = await (run_specs(judge, bench, tree, task) if judge else run_script(bench, tree, task, tests))
+            await restore(context.box, Tree.of({}), tree)
+            result = await (run_specs(judge, context, tree, task) if judge else run_script(context, tree, task, tests))
     except TimeoutError:
         return _failure(tests, f"Grading did not end within {task.grading_time:g} s.")
     except (ToolError, OperationError, SandboxDied, DiskLimitExceeded) as error:
         return _failure(tests, str(error))
-    if failure := bench.box.channel.failure:
+    if failure := context.box.channel.failure:
         return _failure(tests, str(failure)).model_copy(update={"cases": result.cases})
     return result
 

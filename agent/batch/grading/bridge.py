@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from agent.runtime.workbench import Job
+from agent.runtime.jobs import Job
 from sandbox import OperationError, Sandbox, Stream, splice
 
 _MOST_PORTS = 16

@@ -9,17 +9,17 @@ from agent.checks import serve_project
 from agent.checks.running import EVIDENCE, evidence
 from agent.errors import NothingToServe
 from agent.events import Case, Grade
-from agent.runtime.workbench import Workbench
+from agent.runtime.tool_context import ToolContext
 from agent.store.tree import Tree
 
 
-async def run_script(bench: Workbench, tree: Tree, task: Task, tests: HiddenTests) -> Grade:
+async def run_script(context: ToolContext, tree: Tree, task: Task, tests: HiddenTests) -> Grade:
     folder = f"/tmp/tests-{secrets.token_hex(8)}"
     env = {"TESTS_DIR": folder}
     with suppress(NothingToServe):  # A library is installed and built by then.
-        env["APP_URL"] = (await serve_project(bench, tree))[0].services[0].url
-    await tests.copy_to(bench.box, folder)
-    result = await bench.box.run(f"bash {folder}/{SCRIPT}", env=env, timeout=task.grading_time, keep=EVIDENCE)
+        env["APP_URL"] = (await serve_project(context, tree))[0].services[0].url
+    await tests.copy_to(context.box, folder)
+    result = await context.box.run(f"bash {folder}/{SCRIPT}", env=env, timeout=task.grading_time, keep=EVIDENCE)
     passed = result.exit_code == 0 and not result.timed_out
     reason = f"{SCRIPT} ended with exit code {result.exit_code}."
     case = Case(name=SCRIPT, ok=passed, evidence=evidence(reason, result))

@@ -12,7 +12,7 @@ from agent.checks import serve_project
 from agent.checks.running import evidence
 from agent.errors import ToolError, UsageError
 from agent.events import Case, Grade
-from agent.runtime.workbench import Workbench
+from agent.runtime.tool_context import ToolContext
 from agent.store.tree import Tree
 from sandbox import WORKSPACE, OperationError, Options, Result, Sandbox, clip, strip_controls
 
@@ -49,8 +49,8 @@ async def load_specs(judge: Sandbox, task: Task, tests: HiddenTests) -> None:
         raise UsageError(f"The task {task.id} has {score.total} tests, and the limit is {MOST_TESTS}. Split it.")
 
 
-async def run_specs(judge: Sandbox, bench: Workbench, tree: Tree, task: Task) -> Grade:
-    url = await bridge(judge, bench.box, await serve_project(bench, tree))
+async def run_specs(judge: Sandbox, context: ToolContext, tree: Tree, task: Task) -> Grade:
+    url = await bridge(judge, context.box, await serve_project(context, tree))
     result = await judge.run(_PLAYWRIGHT, env={"APP_URL": url}, timeout=task.grading_time, keep=_EVIDENCE)
     score = await _read_score(judge, result)
     cases = [

@@ -1,4 +1,4 @@
-"""What the driver saw. It ran beside the task's code, so every field is bounded and made inert."""
+"""What the driver saw. It ran beside the task's code, so every field is bounded and stripped of control characters."""
 
 from typing import Annotated
 from urllib.parse import urlsplit

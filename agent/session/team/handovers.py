@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from pydantic_core import to_jsonable_python
 
 from agent.events import ENGINEER, HandedOver
-from agent.runtime.workbench import Workbench
+from agent.runtime.tool_context import ToolContext
 from agent.session.team.roles import ARCHITECT, MANAGER, REVIEWER, TESTER
 from agent.tools.tool import Function, Tool
 from sandbox import clip
@@ -30,31 +30,35 @@ class ReviewFinding(BaseModel):
     fix: Sentence
 
 
-def _passed_on(bench: Workbench, role: str, **content: Any) -> str:
-    bench.emit(HandedOver(conversation=role, content=to_jsonable_python(content)))
+def _hand_over(context: ToolContext, role: str, **content: Any) -> str:
+    context.emit(HandedOver(conversation=role, content=to_jsonable_python(content)))
     return "Handed over."
 
 
-async def _criteria(bench: Workbench, criteria: Annotated[list[Sentence], Field(min_length=1, max_length=30)]) -> str:
+async def _criteria(
+    context: ToolContext, criteria: Annotated[list[Sentence], Field(min_length=1, max_length=30)]
+) -> str:
     """End your turn with the acceptance criteria."""
-    return _passed_on(bench, MANAGER, criteria=criteria)
+    return _hand_over(context, MANAGER, criteria=criteria)
 
 
-async def _plan(bench: Workbench, approach: Sentence, files: Annotated[list[PlannedFile], Field(max_length=60)]) -> str:
+async def _plan(
+    context: ToolContext, approach: Sentence, files: Annotated[list[PlannedFile], Field(max_length=60)]
+) -> str:
     """End your turn with the design, and the files to create or change."""
-    return _passed_on(bench, ARCHITECT, approach=approach, files=files)
+    return _hand_over(context, ARCHITECT, approach=approach, files=files)
 
 
 async def _tested(
-    bench: Workbench, summary: Sentence, findings: Annotated[list[ReviewFinding], Field(max_length=20)]
+    context: ToolContext, summary: Sentence, findings: Annotated[list[ReviewFinding], Field(max_length=20)]
 ) -> str:
-    """End your turn with what you tested, and the faults that the engineer must mend, if any."""
-    return _passed_on(bench, TESTER, summary=summary, findings=findings)
+    """End your turn with what you tested, and the faults that the engineer must fix, if any."""
+    return _hand_over(context, TESTER, summary=summary, findings=findings)
 
 
-async def _reviewed(bench: Workbench, findings: Annotated[list[ReviewFinding], Field(max_length=20)]) -> str:
-    """End your turn with what the engineer must mend. An empty list approves the work."""
-    return _passed_on(bench, REVIEWER, findings=findings)
+async def _reviewed(context: ToolContext, findings: Annotated[list[ReviewFinding], Field(max_length=20)]) -> str:
+    """End your turn with what the engineer must fix. An empty list approves the work."""
+    return _hand_over(context, REVIEWER, findings=findings)
 
 
 _FUNCTIONS: dict[str, Function] = {MANAGER: _criteria, ARCHITECT: _plan, TESTER: _tested, REVIEWER: _reviewed}
@@ -63,8 +67,8 @@ HAND_OVER = {role: Tool(function, writes=False, name="hand_over") for role, func
 
 def open_findings(done: Sequence[HandedOver]) -> list[dict[str, str]]:
     """The findings since the engineer's last turn."""
-    last = max((at for at, one in enumerate(done) if one.conversation == ENGINEER), default=0)
-    return [finding for one in done[last:] for finding in one.content.get("findings", ())]
+    last = max((at for at, handover in enumerate(done) if handover.conversation == ENGINEER), default=0)
+    return [finding for handover in done[last:] for finding in handover.content.get("findings", ())]
 
 
 def next_role(done: Sequence[HandedOver]) -> str | None:
@@ -79,11 +83,11 @@ def next_role(done: Sequence[HandedOver]) -> str | None:
 
 def brief(role: str, request: str, done: Sequence[HandedOver]) -> str:
     """What a role has not seen yet: the request on its first turn, and the hand-overs since its last."""
-    own = [at for at, one in enumerate(done) if one.conversation == role]
+    own = [at for at, handover in enumerate(done) if handover.conversation == role]
     parts = [] if own else [f"The user's request:\n{request}"]
-    for one in done[own[-1] + 1 if own else 0 :]:
-        text = clip(json.dumps(one.content, ensure_ascii=False), 20_000) if one.content else "nothing"
-        parts.append(f"From the {one.conversation}:\n{text}")
+    for handover in done[own[-1] + 1 if own else 0 :]:
+        text = clip(json.dumps(handover.content, ensure_ascii=False), 20_000) if handover.content else "nothing"
+        parts.append(f"From the {handover.conversation}:\n{text}")
     if own:
-        parts.append("Mend these findings." if role == ENGINEER else "Check that the findings are mended.")
+        parts.append("Fix these findings." if role == ENGINEER else "Check that the findings are fixed.")
     return "\n\n".join(parts)

@@ -1,79 +1,80 @@
 """Passes the work from role to role. Whose turn it is follows from the journal, so a resume goes on part-way."""
 
-from contextlib import suppress
+from collections.abc import Sequence
 
+from agent.context import notices
 from agent.context.prompts import prompt
 from agent.errors import LimitReached
 from agent.events import ENGINEER, HandedOver, Noticed
-from agent.messages import Reply
 from agent.session.conversation import Conversations
 from agent.session.supervisor import RunSupervisor
 from agent.session.team.handovers import HAND_OVER, brief, next_role, open_findings
 from agent.session.team.roles import WRITERS, Role
 from agent.state import History
-from agent.store.run_store import RunStore
 from agent.tools.browse import view_page
+from agent.tools.tool import Tool
 from agent.wording import counted
 
 
-class _TurnOver(Exception):
-    pass
+class _TurnSupervisor:
+    """Supervises one role's turn. The engineer's ends when the checks pass, and any other with its hand-over."""
 
+    def __init__(self, name: str, role: Role, conversations: Conversations, run: RunSupervisor) -> None:
+        self._name, self._role, self._run = name, role, run
+        self._store, self._state, self._notices = conversations.store, conversations.store.state, conversations.notices
 
-class _Turn:
-    """The run's oversight, as one role's turn sees it. Only the engineer's answer is put to the checks."""
+    @property
+    def turn_over(self) -> bool:
+        return self._name != ENGINEER and self._state.turn != self._name
 
-    def __init__(self, name: str, role: Role, store: RunStore, supervisor: RunSupervisor) -> None:
-        self._name, self._role, self._store, self._supervisor = name, role, store, supervisor
-        self._handovers = len(store.state.handovers)
-
-    def next_step(self) -> int:
-        step = self._supervisor.next_step()
-        if self._store.state.spent.turn_steps < self._role.max_steps:
+    def next_step(self) -> int | None:
+        step = self._run.next_step()
+        if self._state.spent.turn_steps < self._role.max_steps:
             return step
-        spent = f"The {self._name} reached its limit of {counted(self._role.max_steps, 'step')}."
+        reason = f"The {self._name} reached its limit of {counted(self._role.max_steps, 'step')}."
         if self._name == ENGINEER:
-            raise LimitReached(spent)
-        self._store.emit(Noticed(text=f"{spent} The work goes on without its hand-over."))
+            raise LimitReached(reason)
+        self._store.emit(Noticed(text=f"{reason} The work goes on without its hand-over."))
         self._store.emit(HandedOver(conversation=self._name, content={}))
-        raise _TurnOver
+        return None
 
-    async def observe(self, history: History) -> str | None:
-        warning = await self._supervisor.observe(history)
-        if len(self._store.state.handovers) > self._handovers:
-            raise _TurnOver
-        if self._name != ENGINEER and self._store.state.spent.turn_steps == self._role.max_steps - 1:
-            return "[Hutch: you have one step left. Call hand_over now.]"
-        return warning
+    async def after_step(self, history: History) -> None:
+        await self._run.after_step(history)
+        is_last = self._state.spent.turn_steps == self._role.max_steps - 1
+        if is_last and self._name != ENGINEER and not self.turn_over:
+            self._notices.queue(notices.ONE_STEP_LEFT)
 
-    async def review(self, history: History) -> str | None:
+    async def accepts_answer(self) -> bool:
         if self._name == ENGINEER:
-            return await self._supervisor.review(history)
-        return "[Hutch: your turn ends only when you call hand_over.]"
+            return await self._run.accepts_answer()
+        self._notices.queue(notices.HAND_OVER_MISSING)
+        return False
 
 
 async def work_as_team(
-    roles: dict[str, Role], talks: Conversations, store: RunStore, supervisor: RunSupervisor
+    roles: dict[str, Role],
+    conversations: Conversations,
+    supervisor: RunSupervisor,
+    builtin_tools: Sequence[Tool],
+    user_tools: Sequence[Tool],
 ) -> None:
-    state = store.state
+    state, emit = conversations.store.state, conversations.store.emit
 
-    async def take_turn(name: str, opening: str | None) -> Reply:
-        role, extra = roles[name], talks.own_tools
-        tools = [tool for tool in (*talks.tools, view_page) if tool.name in role.tools]
-        tools += [tool for tool in extra if name in WRITERS or not tool.writes]
-        if name == ENGINEER:
-            manual = [prompt("machine"), prompt("working"), prompt("answering")]
-        else:
-            manual = [prompt("machine"), *([prompt("working")] if name in WRITERS else ()), prompt("handing-over")]
-            tools.append(HAND_OVER[name])
-        system = [f"{prompt('team')} {role.prompt.strip()}", *manual]
-        return await talks.hold(name, system, tools, _Turn(name, role, store, supervisor), role.model, opening)
+    async def take_turn(name: str, opening: str | None) -> None:
+        role = roles[name]
+        tools = [tool for tool in (*builtin_tools, view_page) if tool.name in role.tools]
+        tools += [tool for tool in user_tools if name in WRITERS or not tool.writes]
+        tools += [] if name == ENGINEER else [HAND_OVER[name]]
+        manual = ["machine", *["working"] * (name in WRITERS), "answering" if name == ENGINEER else "handing-over"]
+        system = [f"{prompt('team')} {role.prompt.strip()}", *map(prompt, manual)]
+        turn = _TurnSupervisor(name, role, conversations, supervisor)
+        await conversations.run_conversation(name, system, tools, turn, role.model, opening)
 
     while name := next_role(() if state.requests else state.handovers):
         begun = state.turn == name or state.requests
-        with suppress(_TurnOver):
-            answer = await take_turn(name, None if begun else brief(name, "\n\n".join(state.asked), state.handovers))
-            store.emit(HandedOver(conversation=name, content={"summary": answer.text}))
+        await take_turn(name, None if begun else brief(name, "\n\n".join(state.asked), state.handovers))
+        if name == ENGINEER:
+            emit(HandedOver(conversation=name, content={"summary": state.conversations[name].messages[-1].text}))
     if left := open_findings(state.handovers):
-        store.emit(Noticed(text=f"The rounds of review are spent, with {counted(len(left), 'finding')} still open."))
-    await take_turn(ENGINEER, None)  # The checks have the last word, now with the tester's tests.
+        emit(Noticed(text=f"The last round of review left {counted(len(left), 'finding')} still open."))
+    await take_turn(ENGINEER, None)  # The checks run again, now with the tester's tests.

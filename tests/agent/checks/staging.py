@@ -34,8 +34,8 @@ def snapshot(bench):
 
 async def stage(bench, files, scaffold=None, shell=None):
     """Replace the workspace, and return its tree. Each scaffolder runs once in a container."""
-    for job in bench.workbench.running():
-        await bench.workbench.stop(job)
+    for job in bench.context.jobs.running():
+        await bench.context.jobs.stop(job)
     await bench.sh("find . -mindepth 1 -delete")
     if scaffold:
         await bench.sh(f"cd /tmp && (test -d {scaffold} || {SCAFFOLDERS[scaffold]}) && cp -a {scaffold}/. /workspace")

@@ -201,7 +201,7 @@ def cases(apps):
 
 
 async def verdict(bench, app):
-    return await check_workspace(bench.workbench, await stage(bench, app.files, app.scaffold, app.shell), [], [])
+    return await check_workspace(bench.context, await stage(bench, app.files, app.scaffold, app.shell), [], [])
 
 
 @pytest.mark.parametrize("app", cases(WORKING))
@@ -211,8 +211,8 @@ async def test_a_working_app_passes(shared_bench, app):
     assert {check.name for check in checks} >= set(app.checks.split())
     for check in checks:
         if check.name == "page":
-            assert (shared_bench.workbench.run_folder / check.screenshot).stat().st_size > 1000
-            assert shared_bench.workbench.previews()
+            assert (shared_bench.context.run_folder / check.screenshot).stat().st_size > 1000
+            assert shared_bench.context.jobs.previews()
 
 
 @pytest.mark.parametrize("app", cases(BROKEN))

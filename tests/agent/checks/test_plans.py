@@ -2,10 +2,11 @@
 
 import pytest
 
-from agent.checks import complaint, how_to_run
+from agent.checks import how_to_run
 from agent.checks.launches import STATIC
 from agent.checks.projects import find_projects
 from agent.checks.weakening import check_nothing_removed
+from agent.context.notices import failed_checks
 from agent.events import Check
 from tests.agent.checks.staging import package, tree_of
 
@@ -124,7 +125,7 @@ def test_a_case_that_was_always_skipped_is_no_loss():
 
 def test_the_complaint_is_brief_and_names_only_failures():
     failures = [Check(name="build", ok=False, evidence="x" * 4000 + "the cause", project="web")] * 20
-    text = complaint([Check(name="install", ok=True, evidence=""), *failures])
+    text = failed_checks([Check(name="install", ok=True, evidence=""), *failures])
     assert "Failed: build in web" in text
     assert "the cause" in text
     assert "install" not in text

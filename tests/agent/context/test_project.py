@@ -10,8 +10,8 @@ from agent.context.project import describe_project
 from agent.errors import UsageError
 from agent.store.tree import Tree
 from tests.agent.driving import hutch, spawn
+from tests.agent.runtime.test_approval import answer_when_asked
 from tests.agent.store.test_source import lay_out
-from tests.agent.test_approval import answer_when_asked
 from tests.endpoint import ScriptedEndpoint
 
 

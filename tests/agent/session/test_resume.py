@@ -67,7 +67,7 @@ async def test_a_dead_sandbox_is_restarted_and_the_model_is_told_until_the_resta
 
     replies = [[write("a", "kept"), sh("sleep 300"), sh("cat a")], [sh("sleep 300")], [sh("sleep 300")], "done"]
     run = await drive(replies, host={"on_event": kill_on_sleep})
-    assert "sandbox was restarted" in run.told[2] and "kept" in run.told[3]
+    assert "sandbox died" in run.told[2] and "kept" in run.told[3] and "new sandbox" in run.told[4]
     assert (run.result.status, len(run.requests)) == ("failed", 3) and "died 3 times" in run.result.reason
 
 

@@ -119,8 +119,13 @@ async def test_the_time_limit_ends_a_command_and_keeps_its_work(drive, monkeypat
 
 async def test_a_refused_host_is_told_to_the_model_and_the_user(drive):
     run = await drive([[sh("curl -sS https://fonts.test/a > a")], "done"])
-    assert "fonts.test:443 was refused" in run.told[1]
+    assert "fonts.test:443 was refused" in run.told[2]
     assert run.result.refused_hosts == ["fonts.test"] and not run.events("egress")[0].allowed
+
+
+async def test_the_model_hears_of_every_refused_host(drive):
+    run = await drive([[sh("for n in $(seq 8); do curl -sS https://host$n.test/; done 2>a")], "done"])
+    assert run.told[2].count("was refused") == 8
 
 
 async def test_the_report_shows_the_runs_text_as_text(drive):

@@ -6,8 +6,8 @@ async def tidy_bench(shared_bench):
     """The module's container, with no process left from another test."""
     shared_bench.events.clear()
     yield shared_bench
-    for job in shared_bench.workbench.running():
-        await shared_bench.workbench.stop(job)
+    for job in shared_bench.context.jobs.running():
+        await shared_bench.context.jobs.stop(job)
 
 
 @pytest.fixture

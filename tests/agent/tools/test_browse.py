@@ -32,7 +32,7 @@ async def call(shared_bench):
         await shared_bench.box.files.write(path, text.encode())
     # A port below 1024 is mapped to another number on the host.
     assert (await shared_bench.call("start_server", command="python3 -m http.server 808")).ok
-    tools = Toolbox([browse, view_page], shared_bench.workbench)
+    tools = Toolbox([browse, view_page], shared_bench.context)
     return lambda name="browse", **arguments: tools.run(Call(id="call", name=name, arguments=arguments))
 
 
@@ -49,8 +49,8 @@ async def test_actions_change_the_page_and_storage_lasts_to_the_next_call(call, 
     assert 'heading "待办"' in outcome.text
     assert "listitem: milk L" in outcome.text
     event = [one for one in shared_bench.events if isinstance(one, Browsed)][-1]
-    assert (shared_bench.workbench.run_folder / event.screenshot).read_bytes().startswith(b"\x89PNG")
-    assert "listitem: milk" in (await call("view_page", url=shared_bench.workbench.previews()[0])).text
+    assert (shared_bench.context.run_folder / event.screenshot).read_bytes().startswith(b"\x89PNG")
+    assert "listitem: milk" in (await call("view_page", url=shared_bench.context.jobs.previews()[0])).text
 
 
 async def test_an_exact_name_wins_and_a_failed_action_still_shows_the_page(call):

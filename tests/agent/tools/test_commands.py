@@ -117,7 +117,7 @@ async def test_the_omitted_middle_can_be_read_afterwards(bench):
     ],
 )
 async def test_a_flood_of_output_keeps_its_ends_and_no_host_memory(bench, monkeypatch, tool, flood):
-    monkeypatch.setattr(bench.workbench, "emit", lambda _: None)
+    monkeypatch.setattr(bench, "emit", lambda _: None)
     command = f"echo FIRST; {flood} | head -c 200000000; echo FINAL_ERROR"
     tracemalloc.start()
     try:

@@ -69,7 +69,7 @@ async def test_stopping_ends_a_server_that_ignores_term_and_closes_its_preview(b
     outcome = await bench.call("start_server", command=command)
     assert "is stopped" in (await bench.call("stop_process", id=process_id(outcome))).text
     assert not await is_running(bench, "sleep 800|createServer")
-    assert bench.workbench.previews() == []
+    assert bench.context.jobs.previews() == []
     with pytest.raises(aiohttp.ClientConnectorError):
         await fetch(preview(outcome))
 

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from agent import grading
+from agent.batch import grading
 from agent.batch.grading import grade, read_tests
 from agent.batch.task import Task
 from agent.errors import UsageError

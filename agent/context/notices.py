@@ -1,0 +1,83 @@
+"""What Hutch itself says to the model. All of it is queued, and goes as one message before the next request."""
+
+from collections.abc import Iterator, Sequence
+
+from agent.events import Check, Emit, Prompted
+from agent.state import History, State
+from sandbox import clip
+
+_MOST_NAMED = 20
+_MOST_FAILURES = 6
+
+ONE_STEP_LEFT = "[Hutch: you have one step left. Call hand_over now.]"
+HAND_OVER_MISSING = "[Hutch: your turn ends only when you call hand_over.]"
+NEW_SANDBOX = "[Hutch: the run goes on in a new sandbox. /workspace is intact; your processes and /tmp are gone.]"
+CALL_INTERRUPTED = "This call was interrupted, and may have done part of its work. Check before you repeat it."
+CALL_NOT_RUN = "This call was not run, because the run was interrupted."
+COMPACTED = "[Hutch: older steps were shortened to save space. Read a file again before you edit it. They were:]"
+
+
+class Notices:
+    def __init__(self, state: State, emit: Emit) -> None:
+        self._state, self._emit = state, emit
+        self._queued: list[str] = []
+
+    def queue(self, text: str) -> None:
+        self._queued.append(text)
+
+    def send(self, conversation: str) -> None:
+        texts, self._queued = [*_unseen(self._state.conversations[conversation]), *self._queued], []
+        if texts:
+            self._emit(Prompted(conversation=conversation, text="\n\n".join(dict.fromkeys(texts)), by="hutch"))
+
+
+def _unseen(history: History) -> Iterator[str]:
+    """What the journal holds and the model has not heard of."""
+    for change in history.unseen:
+        paths = ", ".join(change.paths) + ", ..." * (change.changed > len(change.paths))
+        if paths and change.cause == "undo":
+            yield f"[Hutch: the user put the files back as they were after step {change.undone_to}. Changed: {paths}]"
+        elif paths:
+            yield f"[Hutch: these files changed since your last call, probably by the user. Keep that work: {paths}]"
+    if history.new_sandbox:
+        yield NEW_SANDBOX
+    refused = list(dict.fromkeys(f"{event.host}:{event.port} was refused: {event.reason}" for event in history.refused))
+    yield from (f"[Hutch: a request to {refusal}]" for refusal in refused[:_MOST_NAMED])
+    if len(refused) > _MOST_NAMED:
+        yield f"[Hutch: requests to {len(refused) - _MOST_NAMED} more hosts were refused.]"
+
+
+def running_jobs(description: str) -> str:
+    return f"[Hutch: {description}]"
+
+
+def jobs_replaced(description: str) -> str:
+    return f"[Hutch: the checks stopped your processes and started their own. {description}]"
+
+
+def allowed_hosts(hosts: Sequence[str]) -> str:
+    return f"[Hutch: besides npm, you can reach these hosts: {', '.join(hosts)}]"
+
+
+def passages(quoted: str) -> str:
+    return f"[Hutch: from the user's documents. search_docs finds more.]\n{quoted}"
+
+
+def repeating(what: str, times: int) -> str:
+    return (
+        f"[Hutch: you have done the same {what} {times} times with the same result. Find the cause "
+        "or try another way; if you go on like this, the run will be stopped.]"
+    )
+
+
+def failed_checks(checks: Sequence[Check]) -> str:
+    failed = [check for check in checks if not check.ok]
+    shown = failed[:_MOST_FAILURES]
+    parts = ["Hutch checked your work, and it is not done. Fix the causes; don't remove or weaken a check."]
+    for check in shown:
+        folder = "" if check.project == "." else f" in {check.project}"
+        command = f" (`{clip(check.command, 300)}`)" if check.command else ""
+        parts.append(f"Failed: {check.name}{folder}{command}\n{clip(check.evidence, 5000 // max(2, len(shown)))}")
+    if len(failed) > len(shown):
+        parts.append(f"{len(failed) - len(shown)} more checks failed.")
+    return "\n\n".join(parts)

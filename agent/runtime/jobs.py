@@ -1,0 +1,93 @@
+"""The commands that keep running in a sandbox, and the ports on which they serve."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+from agent.errors import ToolError
+from agent.events import Emit, Live
+from agent.state import State
+from sandbox import Process, Sandbox, Service
+
+_MOST_ENDED = 50
+
+
+@dataclass
+class Job:
+    """A command under the id that the model knows. `previews` maps each of its ports to a URL on the host."""
+
+    id: int
+    process: Process
+    log: str
+    services: list[Service] = field(default_factory=list)
+    previews: dict[int, str] = field(default_factory=dict)
+
+
+class Jobs:
+    def __init__(self, box: Callable[[], Sandbox], state: State, emit: Emit, *, previews: bool) -> None:
+        self._box, self._state, self._emit, self._previews = box, state, emit, previews
+        self._jobs: dict[int, Job] = {}
+        self._last_id = 0
+
+    @asynccontextmanager
+    async def launch(self, command: str, cwd: str, *, stdin: bool, live: bool = True) -> AsyncIterator[Job]:
+        """Start a job and show its output. It is kept if it outlives the block, and killed if the block fails."""
+        # Ids rise with the run's calls, so an id from before a resume never names another process.
+        id = self._last_id = max(self._last_id + 1, self._state.calls)
+        log = f"/tmp/output/{id}.log"
+        job = Job(id, await self._box().start(command, cwd=cwd, stdin=stdin, log=log), log)
+        if live:
+            job.process.on_output = lambda _, text: self._emit(Live("output", text))
+        try:
+            yield job
+        except BaseException:
+            job.process.kill()
+            raise
+        finally:
+            job.process.on_output = None
+        if job.process.running:
+            self._jobs[id] = job
+            for old in [kept.id for kept in self._jobs.values() if not kept.process.running][:-_MOST_ENDED]:
+                del self._jobs[old]
+
+    def get(self, id: int) -> Job:
+        if id not in self._jobs:
+            raise ToolError(f"There is no process {id}. {self.describe()}")
+        return self._jobs[id]
+
+    def running(self) -> list[Job]:
+        return [job for job in self._jobs.values() if job.process.running]
+
+    def describe(self) -> str:
+        names = [
+            " ".join([f"process {job.id} (`{job.process.command[:60]}`)", *(service.url for service in job.services)])
+            for job in self.running()
+        ]
+        return f"Running now: {'; '.join(names) or 'nothing'}."
+
+    async def stop(self, job: Job) -> None:
+        await job.process.stop()
+        self._release_ports()
+
+    def clear(self) -> None:
+        self._jobs.clear()
+
+    async def set_services(self, job: Job, services: list[Service]) -> None:
+        """Record where a job serves, and map those ports to the host."""
+        job.services = services
+        self._release_ports()
+        if self._previews:
+            job.previews |= {service.port: await self._box().network.expose(service.port) for service in services}
+
+    def previews(self) -> list[str]:
+        """The URLs on the host, those of pages first."""
+        served = [(service, job) for job in self.running() for service in job.services if service.port in job.previews]
+        return [job.previews[service.port] for service, job in sorted(served, key=lambda pair: not pair[0].is_page)]
+
+    def _release_ports(self) -> None:
+        in_use = {port for job in self.running() for port in job.previews}
+        for job in self._jobs.values():
+            if not job.process.running:
+                for port in job.previews.keys() - in_use:
+                    self._box().network.unexpose(port)
+                job.previews = {}

@@ -1,0 +1,95 @@
+"""Keeps a sandbox alive on one workspace: it starts one, and replaces it when it dies."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import TypeVar
+
+from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_fixed
+
+from agent.errors import ModelFailed
+from agent.events import Emit, Live, Noticed, SandboxStarted
+from agent.runtime.audit import NetworkAudit
+from agent.runtime.jobs import Jobs
+from agent.state import State
+from sandbox import EngineError, Options, Report, Sandbox, SandboxDied, require_engine, strip_controls
+
+RESTARTS = 2
+ENGINE_TIMEOUT = 30.0
+
+T = TypeVar("T")
+
+
+class SandboxSupervisor:
+    box: Sandbox
+
+    def __init__(self, workspace: Path, options: Options, state: State, emit: Emit, *, previews: bool) -> None:
+        self.workspace, self.emit = workspace, emit
+        self.jobs = Jobs(lambda: self.box, state, emit, previews=previews)
+        self._options, self._state = options, state
+        self._audit = NetworkAudit(emit)
+        self._restarts = 0
+        self._current = AsyncExitStack()
+        self._restarting = asyncio.Lock()
+
+    @property
+    def alive(self) -> bool:
+        return hasattr(self, "box") and self.box.channel.failure is None
+
+    async def start(self) -> None:
+        """Start a sandbox, unless one is alive."""
+        if not self.alive:
+            await self.aclose()
+            box = Sandbox(self.workspace, self._options, report=self._on_report, fresh=not self._state.calls)
+            self.box = await self._current.enter_async_context(box)
+            self.emit(SandboxStarted(image=box.image_id, container=box.container_id))
+
+    async def aclose(self) -> None:
+        self.jobs.clear()
+        await self._current.aclose()
+
+    async def ready(self) -> None:
+        """Replace the sandbox if it has died. Any other failure of it is raised."""
+        if isinstance(failure := self.box.channel.failure, SandboxDied):
+            await self.restart(failure)
+        elif failure:
+            raise failure
+
+    async def retry_on_restart(self, work: Callable[[], Awaitable[T]]) -> T:
+        """Do Hutch's own work in the sandbox, from the start again if the sandbox dies under it."""
+        while True:
+            try:
+                await self.ready()
+                return await work()
+            except SandboxDied as error:
+                await self.restart(error)
+
+    async def restart(self, error: SandboxDied) -> None:
+        async with self._restarting:
+            if self.box.channel.failure is not error:  # A parallel call has restarted it already.
+                return
+            await self.aclose()
+            self._restarts += 1
+            if self._restarts > RESTARTS:
+                await asyncio.to_thread(require_engine)  # The model is not to blame for an engine that is gone.
+                raise ModelFailed(f"The sandbox died {self._restarts} times. {strip_controls(str(error))}")
+            self.emit(Noticed(text=f"{strip_controls(str(error))} Starting a new one."))
+            stop, retry = stop_after_delay(ENGINE_TIMEOUT), retry_if_exception_type(EngineError)
+            async for attempt in AsyncRetrying(stop=stop, wait=wait_fixed(1), retry=retry, reraise=True):
+                with attempt:
+                    # An engine that is stopping would make the volume and lose its label, so no sweep would find it.
+                    await asyncio.to_thread(require_engine)
+                    await self.start()
+
+    async def require_registry(self) -> None:
+        """Raise RegistryError if the registry is down. One failed request proves nothing: the task chose it."""
+        if self._audit.registry_failed and not self._options.registry.offline:
+            self._audit.registry_failed = False
+            await self.box.packages.probe()
+
+    def _on_report(self, report: Report) -> None:
+        if isinstance(report, str):
+            self.emit(Live("setup", report))
+        else:
+            self._audit.record(report, self.box.packages.registry.url or "")

@@ -1,0 +1,41 @@
+"""The models of a run, each connected once."""
+
+import asyncio
+
+from agent import models
+from agent.context.compaction import ASSUMED_WINDOW, Window
+from agent.messages import Model
+from agent.models import replay
+from agent.models.prices import context_window
+from agent.session.host import Host
+
+
+class ModelPool:
+    """With a `script`, that stands in for every model."""
+
+    def __init__(self, host: Host, script: replay.Script | None) -> None:
+        self._host, self._script = host, script
+        self._models: dict[str | None, asyncio.Task[tuple[Model, int]]] = {}
+        if not script:
+            self._connect(None)  # The SDK loads while the container starts.
+
+    async def get(self, conversation: str, name: str | None) -> tuple[Model, Window]:
+        if self._script:
+            return replay.Replay(self._script, conversation), Window(ASSUMED_WINDOW)
+        model, tokens = await asyncio.shield(self._connect(name))
+        return model, Window(tokens)
+
+    async def aclose(self) -> None:
+        for connected in await asyncio.gather(*self._models.values(), return_exceptions=True):
+            if not isinstance(connected, BaseException):
+                await connected[0].aclose()
+
+    def _connect(self, name: str | None) -> "asyncio.Task[tuple[Model, int]]":
+        async def connect() -> tuple[Model, int]:
+            settings = self._host.settings.for_model(name) if name else self._host.settings
+            window = settings.context_window or await asyncio.to_thread(context_window, settings.endpoint())
+            return await models.connect(settings.endpoint(), self._host.rate_limit), window or ASSUMED_WINDOW
+
+        if name not in self._models:
+            self._models[name] = asyncio.create_task(connect())
+        return self._models[name]
