@@ -31,11 +31,11 @@ engine: $(READY)
 
 test: setup $(READY)-dev
 	@docker/provide.sh --for-tests
-	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile --cov $(ARGS)
 
 test-all: setup $(READY)-dev
 	@docker/provide.sh --for-tests
-	$(BIN)/pytest -n 2 --dist loadfile -m "" $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile --cov -m "" $(ARGS)
 
 lint: $(READY)-dev
 	$(BIN)/ruff check .
