@@ -1,4 +1,4 @@
-"""Settings: flags over the environment over `.env`."""
+"""Settings: flags override the environment, which overrides `.env`."""
 
 import difflib
 import io
@@ -32,18 +32,18 @@ from sandbox import Limits, Options, Registry
 
 _DOTENV_LIMIT = 1 << 20
 _UNPREFIXED = ("OPENAI_API_KEY", "OPENAI_BASE_URL", "MODEL_NAME", "NPM_CONFIG_REGISTRY")
-_OF_THE_MODEL = ("price_input", "price_output", "price_cached", "context_window")
+_PER_MODEL = ("price_input", "price_output", "price_cached", "context_window")
 _PUBLIC = (
     *("api", "temperature", "extra_body", "context_window"),
     *("runtime", "memory", "cpus", "processes", "disk", "files", "command_timeout"),
 )
 
 Positive = Annotated[float, Field(gt=0)]
-Price = Annotated[float, Field(ge=0)]
+NonNegative = Annotated[float, Field(ge=0)]
 # As for Docker, 4g and 4GB are 4 GiB.
 Size = Annotated[ByteSize, BeforeValidator(lambda value: re.sub(r"(?i)([kmgt])b?\s*$", r"\1ib", f"{value}"))]
 Location = Annotated[Path, AfterValidator(Path.expanduser)]
-Lowered = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+Lowercase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
 
 class Settings(BaseSettings):
@@ -59,15 +59,15 @@ class Settings(BaseSettings):
     openai_api_key: SecretStr | None = Field(None, validation_alias="openai_api_key")
     openai_base_url: str | None = Field(None, validation_alias="openai_base_url", repr=False)
     model_name: str | None = Field(None, validation_alias="model_name")
-    api: Annotated[Literal["auto", "chat", "responses"], Lowered] = "auto"
-    temperature: Annotated[Annotated[float, Field(ge=0, le=2)] | Literal["provider"], Lowered] = 0
+    api: Annotated[Literal["auto", "chat", "responses"], Lowercase] = "auto"
+    temperature: Annotated[Annotated[float, Field(ge=0, le=2)] | Literal["provider"], Lowercase] = 0
     extra_body: Annotated[Json[dict[str, Any]] | None, NoDecode] = Field(None, repr=False)
     model_timeout: Positive = 600
-    retry_for: Price = 180
+    retry_for: NonNegative = 180
     context_window: Annotated[int, Field(ge=2000)] | None = None
-    price_input: Price | None = None
-    price_output: Price | None = None
-    price_cached: Price | None = None
+    price_input: NonNegative | None = None
+    price_output: NonNegative | None = None
+    price_cached: NonNegative | None = None
 
     embedding_model: str | None = None
     embedding_base_url: str | None = Field(None, repr=False)
@@ -92,7 +92,7 @@ class Settings(BaseSettings):
     cache_size: Annotated[Size, Field(ge=1 << 20)] = ByteSize(Registry.cache_bytes)
 
     @model_validator(mode="after")
-    def _whole(self) -> Self:
+    def _check_combinations(self) -> Self:
         if (self.price_input is None) != (self.price_output is None):
             raise ValueError("set both HUTCH_PRICE_INPUT and HUTCH_PRICE_OUTPUT, or neither")
         if self.npm_token and not self.npm_registry:
@@ -156,17 +156,17 @@ class Settings(BaseSettings):
         )
 
     def for_model(self, name: str) -> Self:
-        """The same for another model. Prices and a window that were set for MODEL_NAME are not that one's."""
-        theirs = dict.fromkeys(_OF_THE_MODEL) if self.model_name not in (None, name) else {}
-        return self.model_copy(update=theirs | {"model_name": name})
+        """These settings for another model, without the prices and context window that were set for MODEL_NAME."""
+        cleared = dict.fromkeys(_PER_MODEL) if self.model_name not in (None, name) else {}
+        return self.model_copy(update=cleared | {"model_name": name})
 
     def public(self) -> dict[str, Any]:
-        """The settings that bear on a result. They are stored with it."""
+        """The settings that affect a result. They are stored with it."""
         return self.model_dump(mode="json", include=set(_PUBLIC))
 
     def shared(self) -> dict[str, Any]:
         """What a cluster's workers take from the batch. Key, endpoint, image and registry are their own."""
-        return {name: getattr(self, name) for name in (*_PUBLIC, *_OF_THE_MODEL, "model_name")}
+        return {name: getattr(self, name) for name in (*_PUBLIC, *_PER_MODEL, "model_name")}
 
 
 def _variable(field: str) -> str:
@@ -184,7 +184,7 @@ def _names_in(dotenv: Path) -> list[str]:
 
 
 def _refuse_unknown(names: list[str], fields: Mapping[str, object]) -> None:
-    """A misspelt limit would otherwise be ignored in silence."""
+    """A misspelt limit would otherwise be silently ignored."""
     known = [_variable(field) for field in fields]
     for name in map(str.upper, names):
         if name.startswith("HUTCH_") and name not in known:

@@ -24,7 +24,7 @@ class Spec(Value):
 
     prompt: Annotated[str, Field(pattern=r"\S", max_length=MAX_TASK_BYTES)]
     start: str | None = None
-    """A project folder to start from a copy of."""
+    """A project folder. The run starts from a copy of it."""
     replay: str | None = None
     """A script or an earlier run that stands in for the model."""
     max_steps: Annotated[int, Field(ge=1)] = 30
@@ -40,7 +40,7 @@ class Spec(Value):
     """A folder of private documents."""
     memory: bool = True
     project: str | None = None
-    """Whose notes the run gets, besides the global ones. By default, those of `start`."""
+    """The project whose notes the run gets, besides the global ones. The default is `start`."""
     team: bool = False
     previews: bool = True
     """Whether servers are mapped to the host's loopback."""

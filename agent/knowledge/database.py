@@ -1,18 +1,18 @@
 """One private SQLite file of passages, shared between processes and used from the event loop."""
 
 import asyncio
-import fcntl
-import os
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from io import FileIO
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
 import apsw
 
-from agent.errors import UsageError
+from agent.errors import RunInUse, UsageError
 from agent.knowledge.words import words
+from agent.store.journal import lock
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -34,40 +34,32 @@ class Database:
         self.path = path
         self._version, self._schema, self._advice = version, schema, advice
         self._db: apsw.Connection | None = None
-        self._turn = threading.Lock()
+        self._mutex = threading.Lock()
 
     async def run(self, job: Callable[Concatenate[apsw.Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         def work() -> T:
-            with self._turn, self._explained():
+            with self._mutex, self._clear_errors():
                 self._db = self._db or self._connect()
                 return job(self._db, *args, **kwargs)
 
         return await asyncio.to_thread(work)
 
-    @asynccontextmanager
-    async def alone(self) -> AsyncIterator[None]:
-        """Keep other indexers out, but not readers. The system frees the lock of a process that dies."""
-        with self._explained():
-            lock = _open_private(self.path.with_name(f"{self.path.name}.lock"))
-        try:
-            while True:
-                try:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                except BlockingIOError:
-                    await asyncio.sleep(0.05)
-            yield
-        finally:
-            os.close(lock)
+    async def indexing_lock(self) -> FileIO:
+        """Wait for a lock that keeps other indexers out, but not readers. Closing the file releases it."""
+        while True:
+            with self._clear_errors(), suppress(RunInUse):
+                self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                return lock(self.path.with_name(f"{self.path.name}.lock"))
+            await asyncio.sleep(0.05)
 
     def close(self) -> None:
-        with self._turn:
+        with self._mutex:
             if self._db:
                 self._db.close()
                 self._db = None
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _clear_errors(self) -> Iterator[None]:
         try:
             yield
         except (apsw.CorruptError, apsw.NotADBError) as error:
@@ -83,11 +75,13 @@ class Database:
         db = apsw.Connection(str(self.path))
         try:
             db.set_busy_timeout(_BUSY_MS)
+            # `with db` then waits for the write lock at once. A transaction that reads first would fail, not wait.
+            db.transaction_mode = "IMMEDIATE"
             # No WAL: it would keep deleted text in a second file for as long as another process reads.
             db.execute("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; PRAGMA cache_size = -32000").fetchall()
             if not db.pragma("user_version"):
                 self.path.chmod(0o600)
-                with writing(db):
+                with db:
                     if not db.pragma("user_version"):
                         db.execute(f"{_SCHEMA}{self._schema}; PRAGMA user_version = {self._version}")
             if (found := db.pragma("user_version")) != self._version:
@@ -96,18 +90,6 @@ class Database:
             db.close()
             raise
         return db
-
-
-@contextmanager
-def writing(db: apsw.Connection) -> Iterator[None]:
-    """A transaction that waits for its lock at the start. One that reads first would fail without waiting."""
-    db.execute("BEGIN IMMEDIATE")
-    try:
-        yield
-        db.execute("COMMIT")
-    finally:
-        if db.in_transaction:
-            db.execute("ROLLBACK")
 
 
 def insert(db: apsw.Connection, source: str, line: int, title: str, text: str, label: str = "") -> int:
@@ -119,8 +101,3 @@ def insert(db: apsw.Connection, source: str, line: int, title: str, text: str, l
         (passage, " ".join(words(f"{label} {title}")), " ".join(words(text))),
     )
     return passage
-
-
-def _open_private(path: Path) -> int:
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return os.open(path, os.O_RDWR | os.O_CREAT, 0o600)

@@ -13,10 +13,10 @@ from apsw import Connection
 
 from agent.errors import UsageError
 from agent.knowledge import documents, ranking, vectors
-from agent.knowledge.database import Database, insert, writing
+from agent.knowledge.chunking import Chunk
+from agent.knowledge.database import Database, insert
 from agent.knowledge.embedding import Embedder
-from agent.knowledge.pieces import Piece
-from agent.models.shapes import whole_characters
+from agent.models.json_values import fix_surrogates
 from agent.store.source import require_folder
 
 FORMAT = 1
@@ -41,13 +41,13 @@ class Docs:
     async def open(
         cls, folder: Path, cache_dir: Path, embedder: Embedder | None, notice: Callable[[str], None]
     ) -> Self:
-        """Bring the folder's index up to date. The embedder stays the caller's to close."""
+        """Bring the folder's index up to date. The caller closes the embedder."""
         await asyncio.to_thread(require_folder, folder, "--docs")
         root = folder.resolve()
         name = f"docs-{FORMAT}-{hashlib.sha256(os.fsencode(root)).hexdigest()[:24]}.sqlite"
         database = Database(cache_dir / name, FORMAT, _SCHEMA, "Delete it, and it will be built again.")
         try:
-            async with database.alone():
+            with await database.indexing_lock():
                 await _update(database, root, notice)
                 size = await database.run(lambda db: db.execute("SELECT count(*) FROM passages").get)
             if not size:
@@ -56,7 +56,7 @@ class Docs:
                     "or OpenAPI specs that git does not ignore."
                 )
             if embedder:
-                await vectors.fill(database, embedder)
+                await vectors.embed_missing(database, embedder)
         except BaseException:
             await asyncio.to_thread(database.close)
             raise
@@ -76,44 +76,44 @@ class Docs:
 
 async def _update(database: Database, root: Path, notice: Callable[[str], None]) -> None:
     skipped: list[str] = []
-    stamps = await asyncio.to_thread(documents.survey, root, skipped.append)
+    stamps = await asyncio.to_thread(documents.list_files, root, skipped.append)
     known: dict[str, str] = await database.run(lambda db: dict(db.execute("SELECT source, stamp FROM files")))
     pending = [name for name in sorted(stamps | known, reverse=True) if stamps.get(name) != known.get(name)]
     while pending:
-        await database.run(_index_some, root, pending, stamps, skipped.append)
+        await database.run(_index_batch, root, pending, stamps, skipped.append)
     for reason in skipped:
-        notice("Not indexed: " + "".join(c if c.isprintable() else "?" for c in whole_characters(reason)))
+        notice("Not indexed: " + "".join(c if c.isprintable() else "?" for c in fix_surrogates(reason)))
 
 
-def _index_some(
+def _index_batch(
     db: Connection, root: Path, pending: list[str], stamps: dict[str, str], skipped: Callable[[str], None]
 ) -> None:
     """One short transaction, so that an interruption loses little and other processes can search meanwhile."""
-    read: dict[str, list[Piece] | None] = {}
+    read: dict[str, list[Chunk] | None] = {}
     size = 0
     while pending and size < _PER_COMMIT:
         name = pending.pop()
         try:
             read[name] = documents.read(root / name) if name in stamps else None
         except UsageError as error:
-            # It gets no stamp, so each open tries it, and names it, again.
+            # Without a stamp, the file is tried and reported again on the next run.
             read[name] = None
             skipped(str(error))
         size += 1 + len(read[name] or ())
-    with writing(db):
-        for name, pieces in read.items():
-            _replace(db, name, pieces or [])
+    with db:
+        for name, chunks in read.items():
+            _replace(db, name, chunks or [])
             db.execute("DELETE FROM files WHERE source = ?", (name,))
-            if pieces is not None:
+            if chunks is not None:
                 db.execute("INSERT INTO files VALUES (?, ?)", (name, stamps[name]))
 
 
-def _replace(db: Connection, name: str, pieces: list[Piece]) -> None:
+def _replace(db: Connection, name: str, chunks: list[Chunk]) -> None:
     """Passages that only moved keep their row, and with it their vector."""
     old: dict[tuple[str, str], list[int]] = defaultdict(list)
     for passage, title, text in db.execute("SELECT id, title, text FROM passages WHERE source = ?", (name,)):
         old[title, text].append(passage)
-    for line, title, text in pieces:
+    for line, title, text in chunks:
         if same := old.get((title, text)):
             db.execute("UPDATE passages SET line = ? WHERE id = ?", (line, same.pop()))
         else:

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from agent.errors import UsageError
-from agent.knowledge import openapi, outline, pieces
-from agent.knowledge.pieces import Piece
-from agent.models.shapes import whole_characters
+from agent.knowledge import chunking, openapi, spec_parser
+from agent.knowledge.chunking import Chunk
+from agent.models.json_values import fix_surrogates
 from agent.store.source import source_files
 from agent.store.textfile import read_text
 
@@ -27,7 +27,7 @@ _SECRET = re.compile(
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,9}-----(?:\s|\\n){1,99}(?:[\w+/]{40}|Proc-Type)")
 
 
-def survey(root: Path, skipped: Callable[[str], None]) -> dict[str, str]:
+def list_files(root: Path, skipped: Callable[[str], None]) -> dict[str, str]:
     """Each file to index, with a stamp that changes when the file does."""
     stamps: dict[str, str] = {}
     secrets: list[str] = []
@@ -37,12 +37,12 @@ def survey(root: Path, skipped: Callable[[str], None]) -> dict[str, str]:
             # Hidden files are tools' settings, which is where tokens are kept.
             if (f"/{name}".count("/.") and not name.endswith(_MARKDOWN)) or _GENERATED.fullmatch(path.name):
                 continue
-            if path.is_symlink():  # A target inside the folder is judged under its own name.
+            if path.is_symlink():  # A target inside the folder is handled under its own name.
                 if not Path(os.path.realpath(path)).is_relative_to(root):
                     skipped(f"{path} is a link that leaves the folder.")
             elif _SECRET.fullmatch(path.name):
                 secrets.append(name)
-            elif whole_characters(name) != name:
+            elif fix_surrogates(name) != name:
                 skipped(f"{path} has a name that is not UTF-8. Rename it.")
             elif path.is_file():
                 stat = path.stat()
@@ -58,7 +58,7 @@ def survey(root: Path, skipped: Callable[[str], None]) -> dict[str, str]:
     return stamps
 
 
-def read(path: Path) -> list[Piece]:
+def read(path: Path) -> list[Chunk]:
     """A file's passages, or a UsageError that names the file and the cause."""
     suffix = path.suffix.lower()
     if suffix in _OFFICE:
@@ -68,15 +68,15 @@ def read(path: Path) -> list[Piece]:
         raise UsageError(f"{path} holds a private key.")
     try:
         if suffix in _DATA and openapi.looks_like_spec(text):
-            spec, lines = outline.from_json(text) if suffix == ".json" else outline.from_yaml(text)
-            if openapi.is_spec(spec):
+            spec, lines = spec_parser.from_json(text) if suffix == ".json" else spec_parser.from_yaml(text)
+            if isinstance(spec, dict) and ("openapi" in spec or "swagger" in spec):
                 found = openapi.operations(spec, lines)
-                return [Piece(line, whole_characters(title), whole_characters(body)) for line, title, body in found]
+                return [Chunk(line, fix_surrogates(title), fix_surrogates(body)) for line, title, body in found]
         if len(text.encode()) > MAX_BYTES:
             raise UsageError(f"{path} is over the limit of {MAX_BYTES:,} bytes.")
         if suffix in (".html", ".htm", ".xhtml"):
-            return list(pieces.html(text))
+            return list(chunking.html(text))
     except ValueError as error:
         kind = "OpenAPI spec" if suffix in _DATA else "page"
-        raise UsageError(f"{path} is not a valid {kind}: {whole_characters(str(error)[:300])}.") from None
-    return list(pieces.markdown(text) if suffix in _MARKDOWN else pieces.plain(text))
+        raise UsageError(f"{path} is not a valid {kind}: {fix_surrogates(str(error)[:300])}.") from None
+    return list(chunking.markdown(text) if suffix in _MARKDOWN else chunking.plain(text))

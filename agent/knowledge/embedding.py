@@ -7,23 +7,22 @@ from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import urlsplit
 
 from agent.errors import AccessError, ProviderError
-from agent.models.draft import Reader
 from agent.models.endpoint import Endpoint
-from agent.models.faults import Fault, Kind
-from agent.models.retries import describe, retrying
-from agent.models.shapes import Json, as_count, as_dicts, whole_characters
+from agent.models.failures import Kind, RequestFailed
+from agent.models.json_values import Json, as_count, as_dicts, fix_surrogates
+from agent.models.reader import Reader
 
 if TYPE_CHECKING:
     from agent.models.transport import Transport
 
 MAX_CHARACTERS = 2000
-_FEWEST_CHARACTERS = 125
+_MIN_CHARACTERS = 125
 _BATCH, _DASHSCOPE_BATCH = 32, 10
 _URL = "HUTCH_EMBEDDING_BASE_URL (or OPENAI_BASE_URL)"
 _ACCESS = {
     Kind.BAD_KEY: f"Check HUTCH_EMBEDDING_API_KEY (or OPENAI_API_KEY), and that it belongs to {_URL}.",
     Kind.NO_MODEL: f"Check HUTCH_EMBEDDING_MODEL, and that {_URL} serves embeddings.",
-    Kind.SPENT: "The quota or credit is spent. Add more, or unset HUTCH_EMBEDDING_MODEL.",
+    Kind.NO_QUOTA: "The quota or credit is spent. Add more, or unset HUTCH_EMBEDDING_MODEL.",
 }
 
 
@@ -44,7 +43,7 @@ class _Reply:
 class Embedder:
     def __init__(self, endpoint: Endpoint) -> None:
         self.identity = f"{endpoint.model} at {endpoint.public_url}"
-        """Vectors can be compared only if this is the same. Local servers give any model any name."""
+        """Vectors can be compared only if this is the same. It has the address, as local model names are arbitrary."""
         self._endpoint = endpoint
         on_dashscope = (urlsplit(endpoint.url).hostname or "").endswith(".aliyuncs.com")
         self.batch = _DASHSCOPE_BATCH if on_dashscope else _BATCH
@@ -61,23 +60,25 @@ class Embedder:
 
     async def embed(self, texts: Sequence[str]) -> list[list[float]]:
         """A vector for each text, in order. Of a text that is too long for the model, the start is used."""
+        from agent.models.retries import retrying  # Imported late, like the SDK: most runs embed nothing.
+
         vectors: list[list[float]] = []
         batch, characters = self.batch, self._characters
         while part := texts[len(vectors) : len(vectors) + batch]:
-            inputs = [whole_characters(text[:characters]) or " " for text in part]
-            retry = retrying(self._endpoint.retry_for, lambda: bool(self._size), unless=_may_be_size)
+            inputs = [fix_surrogates(text[:characters]) or " " for text in part]
+            retry = retrying(self._endpoint.retry_for, lambda: bool(self._size), unless=_may_be_too_large)
             try:
                 vectors += await retry(self._request, inputs)
-            except Fault as fault:
-                # Servers word their limits in many ways, so any refusal is met with fewer texts, then a shorter one.
-                if not _may_be_size(fault) or (len(inputs) == 1 and len(inputs[0]) <= _FEWEST_CHARACTERS):
-                    raise self._error(fault) from None
+            except RequestFailed as failure:
+                # Servers describe their limits in many ways, so after any refusal try fewer texts, then shorter ones.
+                if not _may_be_too_large(failure) or (len(inputs) == 1 and len(inputs[0]) <= _MIN_CHARACTERS):
+                    raise self._error(failure) from None
                 if len(inputs) > 1:
                     batch = _DASHSCOPE_BATCH if len(inputs) > _DASHSCOPE_BATCH else len(inputs) // 2
                 else:
-                    characters = max(len(inputs[0]) // 2, _FEWEST_CHARACTERS)
+                    characters = max(len(inputs[0]) // 2, _MIN_CHARACTERS)
                 continue
-            if characters < self._characters:  # The length was at fault, so the number of texts was not.
+            if characters < self._characters:  # The problem was the length, not the number of texts.
                 self._characters, self.batch = characters, max(self.batch, _DASHSCOPE_BATCH)
                 batch = self.batch
             self.batch = batch
@@ -92,10 +93,10 @@ class Embedder:
         items = sorted(reply.items, key=lambda item: as_count(item.get("index")))
         vectors: list[Any] = [item.get("embedding") for item in items]
         if len(vectors) != len(inputs) or not all(map(_is_vector, vectors)):
-            raise Fault("the reply does not hold one vector of numbers for each text", kind=Kind.BAD_OUTPUT)
+            raise RequestFailed("the reply does not hold one vector of numbers for each text", kind=Kind.BAD_OUTPUT)
         self._size = self._size or len(vectors[0])
         if any(len(vector) != self._size for vector in vectors):
-            raise Fault("the vectors differ in length", kind=Kind.BAD_OUTPUT)
+            raise RequestFailed("the vectors differ in length", kind=Kind.BAD_OUTPUT)
         return vectors
 
     def _connect(self) -> "Transport":
@@ -104,18 +105,18 @@ class Embedder:
 
         return Transport(self._endpoint)
 
-    def _error(self, fault: Fault) -> ProviderError:
-        what = f"Embedding at {describe(fault, self._endpoint)}"
-        if advice := _ACCESS.get(fault.kind):
+    def _error(self, failure: RequestFailed) -> ProviderError:
+        what = f"Embedding at {failure.describe(self._endpoint)}"
+        if advice := _ACCESS.get(failure.kind):
             return AccessError(f"{what} {advice}")
-        if fault.kind in (Kind.TRANSIENT, Kind.RATE_LIMIT):
+        if failure.kind in (Kind.TRANSIENT, Kind.RATE_LIMIT):
             return ProviderError(f"{what} Try again later, or raise HUTCH_RETRY_FOR.")
         return ProviderError(f"{what} Check HUTCH_EMBEDDING_MODEL and {_URL}.")
 
 
-def _may_be_size(fault: Fault) -> bool:
+def _may_be_too_large(failure: RequestFailed) -> bool:
     # llama.cpp refuses a long input with a 500.
-    return fault.kind in (Kind.REFUSED, Kind.OVERFLOW) or "too large to process" in fault.words
+    return failure.kind in (Kind.REFUSED, Kind.OVERFLOW) or "too large to process" in failure.text
 
 
 def _is_vector(value: object) -> bool:

@@ -32,7 +32,7 @@ def rank(db: apsw.Connection, query: str, limit: int, among: Sequence[int] | Non
 
 
 def coverage(db: apsw.Connection, query: str, passages: Sequence[int]) -> list[float]:
-    """The share of the query's terms that each passage holds. No passage holds all of a long query, so some suffice."""
+    """The share of the query's terms that each passage holds. For a long query, _ENOUGH_TERMS count as all."""
     wanted = terms(query)[:MAX_TERMS]
     holds = "SELECT rowid FROM words WHERE words MATCH ? AND rowid IN (SELECT value FROM json_each(?))"
     hits = Counter(row[0] for term in wanted for row in db.execute(holds, (term, json.dumps(passages))))
@@ -40,9 +40,9 @@ def coverage(db: apsw.Connection, query: str, passages: Sequence[int]) -> list[f
 
 
 def _narrow(db: apsw.Connection, wanted: list[str]) -> tuple[list[str], list[int]]:
-    """The terms that say most, and the passages worth scoring: those with a rare term, or with all common ones."""
+    """The most selective terms, and the passages worth scoring: those with a rare term, or with all common ones."""
     count = "SELECT count(*), -max(rowid) FROM (SELECT rowid FROM words WHERE words MATCH ? LIMIT ?)"
-    # Counting stops early. Of two common terms, the rarer one gets further into the index before it does.
+    # Counting stops early. Of two common terms, the rarer one reaches a higher rowid before the count stops.
     counts = {term: db.execute(count, (term, _COMMON)).get for term in wanted}
     present = sorted((term for term in wanted if counts[term][0]), key=counts.__getitem__)
     rare = [term for term in present if counts[term][0] < _COMMON][:_RARE_TERMS]

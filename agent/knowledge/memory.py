@@ -5,21 +5,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+from apsw import Connection
 
 from agent.errors import ProviderError, UsageError
-from agent.models.shapes import whole_characters
-
-# Every run calls `recall`, mostly with no file, so SQLite is imported only where a file is used.
-if TYPE_CHECKING:
-    from apsw import Connection
-
-    from agent.knowledge.database import Database
-    from agent.knowledge.embedding import Embedder
+from agent.knowledge import ranking, vectors
+from agent.knowledge.database import Database, insert
+from agent.knowledge.embedding import Embedder
+from agent.models.json_values import fix_surrogates
 
 FORMAT = 1
 MAX_NOTE = 1000
-HANDFUL = 12
+MAX_RECALLED = 12
 _SCHEMA = "CREATE TABLE notes(id INTEGER PRIMARY KEY REFERENCES passages ON DELETE CASCADE, created TEXT)"
 _NOTES = "SELECT id, text, source, created FROM passages JOIN notes USING (id)"
 
@@ -29,16 +26,17 @@ class Note:
     id: int
     text: str
     project: str | None
-    """None for a note that holds everywhere."""
+    """None for a note that applies to all projects."""
     created: datetime
 
 
 class Memory:
     def __init__(
-        self, path: Path, embedder: "Embedder | None" = None, notice: Callable[[str], None] = lambda _: None
+        self, path: Path, embedder: Embedder | None = None, notice: Callable[[str], None] = lambda _: None
     ) -> None:
         self._path, self._embedder, self._notice = path, embedder, notice
-        self._opened: Database | None = None
+        advice = "Restore it from a backup, or move it away to start with no notes."
+        self._database = Database(path, FORMAT, _SCHEMA, advice)
 
     async def add(self, text: str, project: str | None) -> Note:
         """Keep a note, or return the same one if it is there. It is embedded when `recall` first needs that."""
@@ -46,66 +44,52 @@ class Memory:
             raise UsageError(f"The note has {len(text):,} characters, and the limit is {MAX_NOTE:,}. Shorten it.")
         if not text:
             raise UsageError("The note is empty. Write what should be remembered.")
-        return await self._database.run(_add, whole_characters(text), whole_characters(project or ""))
+        return await self._database.run(_add, fix_surrogates(text), fix_surrogates(project or ""))
 
     async def notes(self, project: str | None = None, everything: bool = False) -> list[Note]:
         """The global notes and the project's, oldest first."""
         if not self._path.exists():
             return []
         query = f"{_NOTES} WHERE ? OR source IN ('', ?) ORDER BY id"
-        return await self._database.run(_read, query, everything, whole_characters(project or ""))
+        return await self._database.run(_read, query, everything, fix_surrogates(project or ""))
 
     async def forget(self, id: int) -> bool:
         return 0 < id < 2**63 and self._path.exists() and await self._database.run(_forget, id)
 
     async def recall(self, task: str, project: str | None) -> list[Note]:
-        """At most a handful of notes for a task, oldest first, so that a later decision has the last word."""
+        """The notes most relevant to a task. They come oldest first, so that a later note overrides an earlier one."""
         notes = await self.notes(project)
-        if len(notes) <= HANDFUL:
+        if len(notes) <= MAX_RECALLED:
             return notes
-        from agent.knowledge import ranking
-
         ids = [note.id for note in notes]
-        relevant = await ranking.search(self._database, await self._ready(), task, HANDFUL, self._notice, ids)
-        chosen = list(dict.fromkeys([*relevant, *reversed(ids)]))[:HANDFUL]
+        embedder = await self._usable_embedder()
+        relevant = await ranking.search(self._database, embedder, task, MAX_RECALLED, self._notice, ids)
+        chosen = list(dict.fromkeys([*relevant, *reversed(ids)]))[:MAX_RECALLED]
         return [note for note in notes if note.id in chosen]
 
     def close(self) -> None:
-        if self._opened:
-            self._opened.close()
+        self._database.close()
 
-    async def _ready(self) -> "Embedder | None":
+    async def _usable_embedder(self) -> Embedder | None:
         """The embedder, if every note has or can be given its vector."""
-        from agent.knowledge import ranking, vectors
-
         try:
             if self._embedder:
-                await asyncio.wait_for(vectors.fill(self._database, self._embedder), ranking.PATIENCE)
+                await asyncio.wait_for(vectors.embed_missing(self._database, self._embedder), ranking.EMBED_TIMEOUT)
         except (ProviderError, TimeoutError) as error:
             self._notice(f"Choosing notes by keywords alone. {str(error) or 'The embedding model is too slow.'}")
             return None
         return self._embedder
 
-    @property
-    def _database(self) -> "Database":
-        from agent.knowledge.database import Database
 
-        advice = "Restore it from a backup, or move it away to start with no notes."
-        self._opened = self._opened or Database(self._path, FORMAT, _SCHEMA, advice)
-        return self._opened
-
-
-def _read(db: "Connection", query: str, *values: str | int) -> list[Note]:
+def _read(db: Connection, query: str, *values: str | int) -> list[Note]:
     return [
         Note(id, text, source or None, datetime.fromisoformat(created))
         for id, text, source, created in db.execute(query, values)
     ]
 
 
-def _add(db: "Connection", text: str, source: str) -> Note:
-    from agent.knowledge.database import insert, writing
-
-    with writing(db):
+def _add(db: Connection, text: str, source: str) -> Note:
+    with db:
         if same := _read(db, f"{_NOTES} WHERE source = ? AND text = ?", source, text):
             return same[0]
         note = Note(insert(db, source, 0, "", text), text, source or None, datetime.now(UTC).replace(microsecond=0))
@@ -113,10 +97,8 @@ def _add(db: "Connection", text: str, source: str) -> Note:
     return note
 
 
-def _forget(db: "Connection", id: int) -> bool:
-    from agent.knowledge.database import writing
-
-    with writing(db):
+def _forget(db: Connection, id: int) -> bool:
+    with db:
         if not db.execute("DELETE FROM passages WHERE id = ? RETURNING id", (id,)).fetchall():
             return False
         # FTS5 only marks a row's words as deleted.

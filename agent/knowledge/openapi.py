@@ -7,9 +7,9 @@ from itertools import islice
 from typing import Any
 from urllib.parse import unquote
 
-from agent.knowledge.outline import Lines
-from agent.knowledge.pieces import Piece, pack
-from agent.models.shapes import as_dict, as_text
+from agent.knowledge.chunking import Chunk, pack
+from agent.knowledge.spec_parser import Lines
+from agent.models.json_values import as_dict, as_text
 
 MAX_OPERATION = 4000
 MAX_OPERATIONS = 10_000
@@ -17,18 +17,14 @@ _OVERVIEW = 100_000
 _METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace", "query")
 _GENERAL = ("info", "servers", "host", "basePath", "schemes", "security", "securityDefinitions", "tags")
 _DEPTHS = (24, 10, 8, 6, 4, 2)
-_MOST_KEYS = 500
+_MAX_KEYS = 500
 
 
 def looks_like_spec(text: str) -> bool:
     return bool(re.search(r"""(?m)(?:^["']?|")(?:openapi|swagger)["']?\s{0,9}:\s{0,9}["']?[23]\.\d""", text))
 
 
-def is_spec(document: object) -> bool:
-    return isinstance(document, dict) and ("openapi" in document or "swagger" in document)
-
-
-def operations(spec: dict[str, Any], lines: Lines) -> Iterator[Piece]:
+def operations(spec: dict[str, Any], lines: Lines) -> Iterator[Chunk]:
     title = as_text(as_dict(spec.get("info")).get("title"))[:100]
     general = {key: spec[key] for key in _GENERAL if key in spec}
     if schemes := as_dict(spec.get("components")).get("securitySchemes"):
@@ -41,9 +37,9 @@ def operations(spec: dict[str, Any], lines: Lines) -> Iterator[Piece]:
             raise ValueError(f"`{section}` is not a mapping")
         for path, item in items.items():
             if reference := as_text(as_dict(item).get("$ref")):
-                item = _target(spec, reference)
+                item = _resolve(spec, reference)
                 if item is None:
-                    yield Piece(lines.get((section, path), 1), title, f"{path[:300]}: see {reference[:300]}")
+                    yield Chunk(lines.get((section, path), 1), title, f"{path[:300]}: see {reference[:300]}")
             for method in _METHODS:
                 if not isinstance(operation := as_dict(item).get(method), dict):
                     continue
@@ -52,14 +48,14 @@ def operations(spec: dict[str, Any], lines: Lines) -> Iterator[Piece]:
                 # The summary goes first, since embedding models read only the start.
                 fields = {key: operation[key] for key in ("summary", "description") if key in operation}
                 fields |= {f"{key} of the path": item[key] for key in ("parameters", "servers") if key in item}
-                fields |= dict(islice(operation.items(), _MOST_KEYS))
+                fields |= dict(islice(operation.items(), _MAX_KEYS))
                 head = f"{method.upper()} {path[:300]}\n"
                 line = lines.get((section, path, method)) or lines.get((section, path), 1)
-                yield Piece(line, title, head + _render(spec, fields, MAX_OPERATION - len(head)))
+                yield Chunk(line, title, head + _render(spec, fields, MAX_OPERATION - len(head)))
 
 
 def _render(spec: dict[str, Any], fields: dict[str, Any], limit: int) -> str:
-    """Show fewer levels until it fits, so that a large request does not crowd out the responses."""
+    """Show fewer levels until the text fits, so that a large request does not crowd out the responses."""
     for depth in _DEPTHS:
         text = ""
         for part in _fields(spec, fields, depth, limit // 3):
@@ -72,16 +68,16 @@ def _render(spec: dict[str, Any], fields: dict[str, Any], limit: int) -> str:
 
 
 def _fields(spec: dict[str, Any], fields: dict[str, Any], depth: int, longest: int) -> Iterator[str]:
-    # Lazy, and each step yields some text, so the limit on length also bounds the work that aliases can cause.
-    def write(value: Any, depth: int, within: tuple[str, ...]) -> Iterator[str]:
+    # Each step yields some text, so the caller's length limit also limits the work that YAML aliases can cause.
+    def write(value: Any, depth: int, open_refs: tuple[str, ...]) -> Iterator[str]:
         if isinstance(value, dict) and (reference := as_text(value.get("$ref"))[:500]):
-            target = _target(spec, reference)
+            target = _resolve(spec, reference)
             name = reference if target is None else reference.rpartition("/")[2]
-            if target is None or reference in within or depth <= 0 or len(within) > _DEPTHS[0]:
+            if target is None or reference in open_refs or depth <= 0 or len(open_refs) > _DEPTHS[0]:
                 yield f"<{name}>"
                 return
             yield f"{name} "
-            yield from write(target, depth, (*within, reference))
+            yield from write(target, depth, (*open_refs, reference))
             if len(value) == 1:
                 return
             yield " "
@@ -94,13 +90,13 @@ def _fields(spec: dict[str, Any], fields: dict[str, Any], depth: int, longest: i
             yield "["
             for index, item in enumerate(value):
                 yield ", " * bool(index)
-                yield from write(item, depth - 1, within)
+                yield from write(item, depth - 1, open_refs)
             yield "]"
         else:
             yield "{"
             for index, key in enumerate(key for key in value if key != "$ref" or not isinstance(value[key], str)):
                 yield f"{', ' * bool(index)}{key[:200]}: "
-                yield from write(value[key], depth - 1, within)
+                yield from write(value[key], depth - 1, open_refs)
             yield "}"
 
     for key, value in fields.items():
@@ -109,7 +105,7 @@ def _fields(spec: dict[str, Any], fields: dict[str, Any], depth: int, longest: i
         yield "\n"
 
 
-def _target(spec: dict[str, Any], reference: str) -> Any:
+def _resolve(spec: dict[str, Any], reference: str) -> Any:
     """What a reference into the same file names, or None. Other files and addresses are never opened."""
     if not reference.startswith("#/"):
         return None

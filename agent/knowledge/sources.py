@@ -1,16 +1,16 @@
-"""Opens the user's documents and memory for a run. Their stores are imported only when they are used."""
+"""Opens the user's documents and memory for a run."""
 
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, closing, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from agent.knowledge.embedding import Embedder
+from agent.knowledge.memory import Memory
 from agent.settings import Settings
 
 if TYPE_CHECKING:
     from agent.knowledge.docs import Docs
-    from agent.knowledge.embedding import Embedder
-    from agent.knowledge.memory import Memory
 
 
 def project_key(project: str | None) -> str | None:
@@ -18,29 +18,25 @@ def project_key(project: str | None) -> str | None:
     return str(Path(project).resolve()) if project and Path(project).is_dir() else project
 
 
-async def _embedder(settings: Settings, stack: AsyncExitStack) -> "Embedder | None":
-    if not (endpoint := settings.embedding_endpoint()):
-        return None
-    from agent.knowledge.embedding import Embedder
-
-    return await stack.enter_async_context(aclosing(Embedder(endpoint)))
+def _embedder(settings: Settings) -> AbstractAsyncContextManager[Embedder | None]:
+    endpoint = settings.embedding_endpoint()
+    return aclosing(Embedder(endpoint)) if endpoint else nullcontext()
 
 
 @asynccontextmanager
 async def open_docs(folder: str, settings: Settings, notice: Callable[[str], None]) -> AsyncIterator["Docs"]:
-    from agent.knowledge.docs import Docs
+    from agent.knowledge.docs import Docs  # Its parsers are slow to import, and most runs have no --docs.
 
-    async with AsyncExitStack() as stack:
-        docs = await Docs.open(Path(folder), settings.cache_dir, await _embedder(settings, stack), notice)
-        yield stack.enter_context(closing(docs))
+    async with _embedder(settings) as embedder:
+        with closing(await Docs.open(Path(folder), settings.cache_dir, embedder, notice)) as docs:
+            yield docs
 
 
 @asynccontextmanager
-async def open_memory(settings: Settings) -> AsyncIterator["Memory"]:
-    from agent.knowledge.memory import Memory
-
-    async with AsyncExitStack() as stack:
-        yield stack.enter_context(closing(Memory(settings.data_dir / "memory.db", await _embedder(settings, stack))))
+async def open_memory(settings: Settings) -> AsyncIterator[Memory]:
+    async with _embedder(settings) as embedder:
+        with closing(Memory(settings.data_dir / "memory.db", embedder)) as memory:
+            yield memory
 
 
 async def require_docs(folder: str, settings: Settings) -> None:

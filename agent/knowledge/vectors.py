@@ -3,19 +3,16 @@
 import json
 from array import array
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import apsw
 
-from agent.knowledge.database import Database, writing
-
-if TYPE_CHECKING:
-    from agent.knowledge.embedding import Embedder
+from agent.knowledge.database import Database
+from agent.knowledge.embedding import Embedder
 
 
-async def fill(database: Database, embedder: "Embedder") -> None:
+async def embed_missing(database: Database, embedder: Embedder) -> None:
     """Embed the passages that have no vector yet. Each request's result is kept at once."""
-    async with database.alone():
+    with await database.indexing_lock():
         after = 0
         while rows := await database.run(_missing, embedder.identity, after, embedder.batch):
             vectors = await embedder.embed([text for _, text in rows])
@@ -24,25 +21,25 @@ async def fill(database: Database, embedder: "Embedder") -> None:
 
 
 async def rank(
-    database: Database, embedder: "Embedder", vector: Sequence[float], limit: int, among: Sequence[int] | None
+    database: Database, embedder: Embedder, vector: Sequence[float], limit: int, among: Sequence[int] | None
 ) -> list[int]:
-    if await database.run(_space) != (embedder.identity, len(vector)):
+    if await database.run(_stored_model) != (embedder.identity, len(vector)):
         # Another process uses another model, or the server has a new one under the old name.
-        async with database.alone():
-            await database.run(_enter, embedder.identity, len(vector))
-        await fill(database, embedder)
+        with await database.indexing_lock():
+            await database.run(_switch_model, embedder.identity, len(vector))
+        await embed_missing(database, embedder)
     return await database.run(_nearest, embedder.identity, vector, limit, among)
 
 
-def _space(db: apsw.Connection) -> tuple[str, int]:
+def _stored_model(db: apsw.Connection) -> tuple[str, int]:
     return db.execute("SELECT model, size FROM space").get or ("", 0)
 
 
-def _enter(db: apsw.Connection, model: str, size: int) -> bool:
+def _switch_model(db: apsw.Connection, model: str, size: int) -> bool:
     """Drop the vectors if they can't be compared with this model's, and say whether that happened."""
-    if _space(db) == (model, size):
+    if _stored_model(db) == (model, size):
         return False
-    with writing(db):
+    with db:
         db.execute("DELETE FROM vectors; DELETE FROM space; INSERT INTO space VALUES (?, ?)", (model, size))
     return True
 
@@ -51,14 +48,14 @@ def _missing(db: apsw.Connection, model: str, after: int, limit: int) -> list[tu
     rows = db.execute(
         "SELECT id, title, text FROM passages WHERE id > ? AND (? OR id NOT IN (SELECT id FROM vectors)) "
         "ORDER BY id LIMIT ?",
-        (after, _space(db)[0] != model, limit),
+        (after, _stored_model(db)[0] != model, limit),
     )
     return [(passage, f"{title}\n{text}".strip()) for passage, title, text in rows]
 
 
 def _save(db: apsw.Connection, model: str, passages: list[int], vectors: list[list[float]]) -> bool:
-    emptied = _enter(db, model, len(vectors[0]))
-    with writing(db):
+    emptied = _switch_model(db, model, len(vectors[0]))
+    with db:
         # The passage may have been deleted while its request was under way.
         db.executemany(
             "INSERT OR REPLACE INTO vectors SELECT id, ? FROM passages WHERE id = ?",

@@ -10,7 +10,7 @@ __all__ = ["Endpoint", "Prices", "SharedRateLimit", "connect"]
 
 
 async def connect(endpoint: Endpoint, rate_limit: SharedRateLimit | None = None) -> Model:
-    """Make a client for the endpoint, without a request. Clients that share a `pace` wait out rate limits together."""
+    """Make a client for the endpoint, without a request. Clients that share a `rate_limit` wait together."""
 
     def build() -> Model:
         # The SDK takes up to a second to import. In a thread, that overlaps with the container's start.

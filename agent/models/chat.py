@@ -1,64 +1,42 @@
 """The Chat Completions format."""
 
-from agent.messages import Message, Prompt, Request, ToolResult
-from agent.models.accumulator import Accumulator
-from agent.models.dialect import Dialect
-from agent.models.endpoint import Endpoint
-from agent.models.shapes import Json
-from agent.models.wire import NO_OUTPUT, function
+from agent.messages import Reply
+from agent.models.chat_reader import ChatReader
+from agent.models.encoder import NO_OUTPUT, Encoder, function_call
+from agent.models.json_values import Json
 
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
-class Chat:
+class ChatEncoder(Encoder):
     path = "/chat/completions"
     history_field = "messages"
+    reader = ChatReader
 
-    def fields(self, request: Request, endpoint: Endpoint, dialect: Dialect) -> Json:
-        body: Json = {"model": endpoint.model, "stream": True, "stream_options": {"include_usage": True}}
-        if endpoint.temperature is not None:
-            body["temperature"] = endpoint.temperature
-        if request.tools:
-            body["tools"] = [
-                {
-                    "type": "function",
-                    "function": {
-                        "name": t.name,
-                        "description": t.description,
-                        "parameters": dialect.schema(t.parameters),
-                    },
-                }
-                for t in request.tools
-            ]
-        body.update(endpoint.extra_body)
-        if dialect.reasoning_off:
+    def fields(self, common: Json, tools: list[Json]) -> Json:
+        body = {**common, "stream_options": {"include_usage": True}}
+        if tools:
+            body["tools"] = [{"type": "function", "function": tool} for tool in tools]
+        body.update(self.endpoint.extra_body)
+        if self.dialect.reasoning_off:
             body["reasoning_effort"] = "none"
         return body
 
-    def system(self, text: str) -> Json:
-        return {"role": "system", "content": text}
+    def tool_result(self, call_id: str, text: str) -> Json:
+        return {"role": "tool", "tool_call_id": call_id, "content": text}
 
-    def items(self, message: Message, payload: Json, dialect: Dialect) -> list[Json]:
-        if isinstance(message, Prompt):
-            return [{"role": "user", "content": message.text}]
-        if isinstance(message, ToolResult):
-            text = message.text if message.text.strip() else NO_OUTPUT
-            return [{"role": "tool", "tool_call_id": message.call_id, "content": text}]
-
-        # Beside calls some servers refuse an empty string, and without calls others refuse null.
-        blank = None if message.calls else NO_OUTPUT
-        item: Json = {"role": "assistant", "content": message.text if message.text.strip() else blank}
-        if dialect.reasoning_fields == "always":
+    def reply_items(self, reply: Reply, payload: Json) -> list[Json]:
+        # Some servers refuse empty text in a reply with calls. Others refuse null in a reply without calls.
+        blank = None if reply.calls else NO_OUTPUT
+        item: Json = {"role": "assistant", "content": reply.text if reply.text.strip() else blank}
+        if self.dialect.reasoning_fields == "always":
             item["reasoning_content"] = ""
-        if dialect.reasoning_fields != "never":
+        if self.dialect.reasoning_fields != "never":
             item.update(payload.get("fields", {}))
         extras = payload.get("extra_content", {})
-        for call in message.calls:
-            entry = {"id": call.id, "type": "function", "function": function(call)}
-            if extra := extras.get(call.id, _UNSIGNED if dialect.signatures and not extras else None):
+        for call in reply.calls:
+            entry = {"id": call.id, "type": "function", "function": function_call(call)}
+            if extra := extras.get(call.id, _UNSIGNED if self.dialect.signatures and not extras else None):
                 entry["extra_content"] = extra
             item.setdefault("tool_calls", []).append(entry)
         return [item]
-
-    def reader(self) -> Accumulator:
-        return Accumulator()

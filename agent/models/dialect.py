@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from agent.models.endpoint import Endpoint
-from agent.models.faults import Fault
-from agent.models.shapes import Json, as_dict
+from agent.models.failures import RequestFailed
+from agent.models.json_values import Json, as_dict
 
 _NEEDS_RESPONSES = re.compile(r"function tools with reasoning_effort|v1/responses|responses api")
 _REASONING = re.compile(r"reasoning_content|reasoning_details|['\"`.]reasoning['\"`]")
@@ -23,39 +23,39 @@ class Dialect:
     plain_schemas: bool = False
 
     def schema(self, parameters: Json) -> Json:
-        return _plain(parameters, as_dict(parameters.get("$defs"))) if self.plain_schemas else parameters
+        return _simplify(parameters, as_dict(parameters.get("$defs"))) if self.plain_schemas else parameters
 
 
-def adapt(dialect: Dialect, fault: Fault, endpoint: Endpoint) -> tuple[Dialect, str] | None:
-    """The dialect to try after a refusal, with a notice. No step is ever undone, so the trying ends."""
-    said = fault.words
+def adapt(dialect: Dialect, failure: RequestFailed, endpoint: Endpoint) -> tuple[Dialect, str] | None:
+    """The dialect to try after a refusal, with a notice. Changes are never undone, so this cannot loop."""
+    text = failure.text
     no_reasoning = replace(dialect, api="chat", reasoning_off=True)
     notice = f"{endpoint.model} takes tools here only with reasoning off, so reasoning is off."
-    if dialect.api == "responses" and endpoint.api == "auto" and fault.status in (404, 405, 501):
+    if dialect.api == "responses" and endpoint.api == "auto" and failure.status in (404, 405, 501):
         return no_reasoning, f"The endpoint has no Responses API. {notice}"
-    if fault.status not in (None, 400, 404, 422):
+    if failure.status not in (None, 400, 404, 422):
         return None
-    if dialect.api == "chat" and not dialect.reasoning_off and needs_responses(fault):
+    if dialect.api == "chat" and not dialect.reasoning_off and needs_responses(failure):
         if endpoint.api == "auto":
             return replace(dialect, api="responses"), f"{endpoint.model} needs the Responses API; switching to it."
         return no_reasoning, notice
     for name in ("temperature", "stream_options", "include"):
-        if name not in dialect.without and re.search(rf"\b{name}\b", said) and _sends(name, dialect, endpoint):
+        if name not in dialect.without and re.search(rf"\b{name}\b", text) and _sends(name, dialect, endpoint):
             return replace(dialect, without=dialect.without | {name}), f"The endpoint refuses {name}; leaving it out."
-    if dialect.reasoning_fields != "never" and _REASONING.search(said):
-        if not re.search(r"passed back|missing|required", said):
+    if dialect.reasoning_fields != "never" and _REASONING.search(text):
+        if not re.search(r"passed back|missing|required", text):
             return replace(dialect, reasoning_fields="never"), "The endpoint refuses earlier reasoning; leaving it out."
         if dialect.reasoning_fields != "always":
             return replace(dialect, reasoning_fields="always"), "The endpoint wants reasoning on every turn; adding it."
-    if not dialect.signatures and re.search(r"thought.?signature", said):
+    if not dialect.signatures and re.search(r"thought.?signature", text):
         return replace(dialect, signatures=True), "The endpoint wants every tool call signed; adding placeholders."
-    if not dialect.plain_schemas and _SCHEMA_KEYWORD.search(said):
+    if not dialect.plain_schemas and _SCHEMA_KEYWORD.search(text):
         return replace(dialect, plain_schemas=True), "The endpoint refuses part of the tool schemas; simplifying them."
     return None
 
 
-def needs_responses(fault: Fault) -> bool:
-    return bool(_NEEDS_RESPONSES.search(fault.words))
+def needs_responses(failure: RequestFailed) -> bool:
+    return bool(_NEEDS_RESPONSES.search(failure.text))
 
 
 def _sends(name: str, dialect: Dialect, endpoint: Endpoint) -> bool:
@@ -64,23 +64,23 @@ def _sends(name: str, dialect: Dialect, endpoint: Endpoint) -> bool:
     return dialect.api == ("chat" if name == "stream_options" else "responses")
 
 
-def _plain(schema: Json, definitions: Json) -> Json:
+def _simplify(schema: Json, definitions: Json) -> Json:
     if "$ref" in schema:
         name = schema["$ref"].rpartition("/")[2]
-        # A definition that refers to itself cannot be written out, so the inner mention becomes any object.
+        # A definition that refers to itself cannot be written out, so the inner reference becomes a plain object.
         rest = {key: value for key, value in definitions.items() if key != name}
-        beside = {key: value for key, value in schema.items() if key != "$ref"}
-        return _plain({**definitions.get(name, {"type": "object"}), **beside}, rest)
+        siblings = {key: value for key, value in schema.items() if key != "$ref"}
+        return _simplify({**definitions.get(name, {"type": "object"}), **siblings}, rest)
     plain: dict[str, Any] = {}
     for key, value in schema.items():
         if key == "const":
             plain["enum"] = [value]
         elif key == "properties":
-            plain[key] = {name: _plain(item, definitions) for name, item in value.items()}
+            plain[key] = {name: _simplify(item, definitions) for name, item in value.items()}
         elif key == "items":
-            plain[key] = _plain(value, definitions)
+            plain[key] = _simplify(value, definitions)
         elif key in ("anyOf", "oneOf", "allOf"):
-            plain[key] = [_plain(item, definitions) for item in value]
+            plain[key] = [_simplify(item, definitions) for item in value]
         elif key not in ("$schema", "$defs", "additionalProperties"):
             plain[key] = value
     return plain

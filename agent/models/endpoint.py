@@ -55,20 +55,20 @@ class Endpoint:
 
     @property
     def public_url(self) -> str:
-        """The address without credentials or query, fit to show and to store."""
+        """The address without credentials or query, safe to show and to store."""
         parts = urlsplit(self.url)
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
 
     def redact(self, text: str) -> str:
-        """Remove the credentials from text, in each spelling in which a server may echo them."""
+        """Remove the credentials from text, in every encoding in which a server may echo them."""
         parts = urlsplit(self.url)
         password = unquote(parts.password or "")
         secrets = {self.key, password, parts.password or ""}
         secrets.update(value for _, value in parse_qsl(parts.query))
         if parts.username or password:
             secrets.add(base64.b64encode(f"{unquote(parts.username or '')}:{password}".encode()).decode())
-        spellings = {s for secret in secrets if secret for s in (secret, quote(secret, ""), json.dumps(secret)[1:-1])}
-        for secret in sorted(spellings, key=len, reverse=True):
+        encodings = {s for secret in secrets if secret for s in (secret, quote(secret, ""), json.dumps(secret)[1:-1])}
+        for secret in sorted(encodings, key=len, reverse=True):
             # Local servers take keys such as "x", which must not be cut out of ordinary words.
             pattern = re.escape(secret) if len(secret) >= 6 else rf"(?<!\w){re.escape(secret)}(?!\w)"
             text = re.sub(pattern, "[hidden]", text)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from agent.messages import Usage
 from agent.models.endpoint import Endpoint
-from agent.models.shapes import Json, as_count, as_dict
+from agent.models.json_values import Json, as_count, as_dict
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
@@ -31,7 +31,7 @@ async def read_usage(reported: Json, endpoint: Endpoint) -> Usage:
         cost = ((tokens_in - cached) * prices.input + cached * cached_price + tokens_out * prices.output) / 1e6
     elif isinstance(billed, int | float) and 0 <= billed < 1e9:
         cost = float(billed)
-    elif counted and _may_be_listed(endpoint):
+    elif counted:
         listed = await asyncio.to_thread(_look_up, endpoint, tokens_in, cached, written, tokens_out)
         # A model that is listed without prices comes out as 0.
         cost = (float(listed.total_price) or None) if listed else None
@@ -40,26 +40,20 @@ async def read_usage(reported: Json, endpoint: Endpoint) -> Usage:
 
 def total(attempts: Sequence[Usage]) -> Usage:
     """The usage of a reply (the last) and of the attempts discarded before it. The reply's cost must be known."""
-    return Usage(
-        input=sum(usage.input for usage in attempts),
-        cached=sum(usage.cached for usage in attempts),
-        output=sum(usage.output for usage in attempts),
-        cost=None if attempts[-1].cost is None else sum(usage.cost or 0 for usage in attempts),
-    )
+    *discarded, last = attempts
+    return sum((usage.model_copy(update={"cost": usage.cost or 0}) for usage in discarded), last)
 
 
 def context_window(endpoint: Endpoint) -> int | None:
     """The model's window in tokens, if it is listed. For a hosted model this loads the list: call it in a thread."""
-    listed = _look_up(endpoint, 0, 0, 0, 0) if _may_be_listed(endpoint) else None
+    listed = _look_up(endpoint, 0, 0, 0, 0)
     return listed.model.context_window if listed else None
 
 
-def _may_be_listed(endpoint: Endpoint) -> bool:
-    """Hosted providers all use TLS, so a local server never pays for loading the list."""
-    return endpoint.public_url.startswith("https:")
-
-
 def _look_up(endpoint: Endpoint, tokens_in: int, cached: int, written: int, out: int) -> "PriceCalculation | None":
+    # Hosted providers all use TLS, so a run with a local server need not load the price list.
+    if not endpoint.public_url.startswith("https:"):
+        return None
     import genai_prices
 
     usage = genai_prices.Usage(

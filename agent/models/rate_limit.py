@@ -1,4 +1,4 @@
-"""What several clients of one endpoint know together."""
+"""State that the clients of one endpoint share."""
 
 import asyncio
 import random
@@ -6,14 +6,14 @@ import time
 
 
 class SharedRateLimit:
-    """A rate limit that one client meets makes all of them wait."""
+    """When one client is rate-limited, all of them wait."""
 
     def __init__(self) -> None:
         self.answered = False
         """Whether the endpoint has ever replied. Until then, a dead address is more likely a typo than an outage."""
         self._until = 0.0
 
-    def hold(self, seconds: float) -> None:
+    def pause(self, seconds: float) -> None:
         self._until = max(self._until, time.monotonic() + seconds)
 
     async def wait(self) -> None:

@@ -47,7 +47,7 @@ def load_script(path: Path) -> Script:
         if not journal.is_file():
             raise UsageError(f"--replay needs a script or a run, and {path} is neither.")
         replied = [event for event in read_events(journal) if isinstance(event, Replied)]
-        return Script(replies=[_line(event) for event in replied])
+        return Script(replies=[_scripted(event) for event in replied])
     try:
         return Script.model_validate_json(read_text(path, _LIMIT))
     except ValidationError as error:
@@ -56,34 +56,34 @@ def load_script(path: Path) -> Script:
         raise UsageError(f"{path} is not a script of replies: {where}{first['msg']}.") from None
 
 
-def _line(event: Replied) -> Line:
+def _scripted(event: Replied) -> Line:
     calls = [ScriptedCall(name=call.name, arguments=call.arguments, problem=call.problem) for call in event.reply.calls]
     return Line(text=event.reply.text, calls=calls, conversation=event.conversation)
 
 
 class Replay:
-    """Its place in the script travels in each reply's payload, so that a resumed run goes on from there."""
+    """Each reply's payload records the position in the script, so that a resumed run continues from there."""
 
     name = NAME
 
     def __init__(self, script: Script, conversation: str = MAIN) -> None:
-        self._lines = [line for line in script.replies if line.conversation == conversation]
+        self._replies = [reply for reply in script.replies if reply.conversation == conversation]
 
     async def ask(self, request: Request, progress: Progress) -> Reply:
         recent = list(itertools.takewhile(lambda message: not isinstance(message, Reply), reversed(request.messages)))
         last = next((message for message in reversed(request.messages) if isinstance(message, Reply)), Reply())
         played, turn = last.payload.get("played", 0), last.payload.get("turn", 0) + 1
-        cut_short = {message.call_id for message in recent if isinstance(message, ToolResult) and message.interrupted}
+        interrupted = {message.call_id for message in recent if isinstance(message, ToolResult) and message.interrupted}
         # A model would try again what was interrupted, and the rest of the script depends on it.
-        text, calls = "", [call.model_dump(exclude={"id"}) for call in last.calls if call.id in cut_short]
+        text, calls = "", [call.model_dump(exclude={"id"}) for call in last.calls if call.id in interrupted]
         if not calls:
-            if played >= len(self._lines):
+            if played >= len(self._replies):
                 raise ModelFailed("The script has no more replies.")
-            text, calls = self._lines[played].text, [call.model_dump() for call in self._lines[played].calls]
+            text, calls = self._replies[played].text, [call.model_dump() for call in self._replies[played].calls]
             played += 1
         progress("text", text)
         numbered = tuple(Call(id=f"call_{turn}_{index}", **call) for index, call in enumerate(calls))
         return Reply(text=text, calls=numbered, payload={"played": played, "turn": turn})
 
     async def aclose(self) -> None:
-        """A script holds nothing open."""
+        """There is nothing to close."""

@@ -4,8 +4,8 @@ import json
 import re
 from collections.abc import Collection
 
-from agent.models.draft import RawCall
-from agent.models.shapes import as_dict, as_text
+from agent.models.json_values import as_dict, as_text
+from agent.models.reader import RawCall
 
 _MARKUP = re.compile(r"<tool_call>|<function=|<[｜|\s]{1,6}(?:DSML|tool.calls?.begin)|\[TOOL_CALLS\]")
 _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)

@@ -1,8 +1,7 @@
-"""One HTTP request and the reading of its reply. Bodies go as bytes: the SDK's typed calls walk every message."""
+"""Sends one request and reads its reply. Bodies go as bytes: the SDK's typed calls are slow on long histories."""
 
 import asyncio
 import json
-import ssl
 import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
@@ -13,34 +12,29 @@ import httpx2
 import openai
 
 from agent.errors import ModelFailed, UsageError
-from agent.models.draft import Reader
 from agent.models.endpoint import OPENAI_URL, Endpoint
-from agent.models.faults import Fault, Kind
-from agent.models.shapes import Json, as_dict, as_dicts
+from agent.models.failures import Kind, RequestFailed
+from agent.models.json_values import Json, as_dict, as_dicts
+from agent.models.reader import Reader
 
 MAX_STREAM_BYTES = 256 * 2**20  # Each token comes in an envelope of some 300 bytes.
 MAX_EVENT_BYTES = 16 * 2**20
 _DRAIN_SECONDS = 0.5
+_tls = cache(httpx2.create_ssl_context)  # Loading the certificates takes 20 ms, so all clients share them.
 _tls_lock = threading.Lock()
 
 
-@cache
-def _tls() -> ssl.SSLContext:
-    """Loading the trusted certificates takes 20 ms, so all clients share them."""
-    return httpx2.create_ssl_context()
-
-
-class _Bounded(httpx2.AsyncByteStream):
+class _LimitedStream(httpx2.AsyncByteStream):
     def __init__(self, stream: httpx2.AsyncByteStream, limit: int) -> None:
         self._stream, self._limit = stream, limit
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         size = 0
-        async for piece in self._stream:
-            size += len(piece)
+        async for data in self._stream:
+            size += len(data)
             if size > self._limit:
                 raise httpx2.ReadError(f"the reply is larger than {self._limit // 2**20} MB")
-            yield piece
+            yield data
 
     async def aclose(self) -> None:
         await self._stream.aclose()
@@ -50,10 +44,10 @@ def _is_stream(response: httpx2.Response) -> bool:
     return response.is_success and "text/event-stream" in response.headers.get("content-type", "").lower()
 
 
-async def _bound(response: httpx2.Response) -> None:
+async def _limit_size(response: httpx2.Response) -> None:
     """A hook, so that it also covers the error bodies that the SDK reads."""
     limit = MAX_STREAM_BYTES if _is_stream(response) else MAX_EVENT_BYTES
-    response.stream = _Bounded(cast(httpx2.AsyncByteStream, response.stream), limit)
+    response.stream = _LimitedStream(cast(httpx2.AsyncByteStream, response.stream), limit)
 
 
 class Transport:
@@ -75,16 +69,16 @@ class Transport:
             default_query=dict(url.params),
             max_retries=0,
             timeout=httpx2.Timeout(None, connect=10),
-            # A compressed reply would slip past the bound on its size.
+            # A compressed reply would get around the size limit.
             default_headers={"Content-Type": "application/json", "Accept-Encoding": "identity"},
-            http_client=httpx2.AsyncClient(verify=tls, auth=auth, event_hooks={"response": [_bound]}),
+            http_client=httpx2.AsyncClient(verify=tls, auth=auth, event_hooks={"response": [_limit_size]}),
         )
 
     async def aclose(self) -> None:
         await self._sdk.close()
 
     async def post(self, path: str, body: bytes, reader: Reader, on_text: Callable[[str], None]) -> None:
-        """Feed the reply to the reader, or raise Fault."""
+        """Feed the reply to the reader, or raise RequestFailed."""
         clock = asyncio.get_running_loop().time
         # The SDK's timeout is per read, and keep-alive comments would hold it open for ever.
         deadline = asyncio.timeout(self._timeout)
@@ -109,7 +103,9 @@ class Transport:
                     f"The model was still writing after {self._timeout:g} s. "
                     "If it is slow and not stuck, raise HUTCH_MODEL_TIMEOUT."
                 ) from None
-            raise Fault(f"no full reply in {self._timeout:g} s (HUTCH_MODEL_TIMEOUT)", kind=Kind.TRANSIENT) from None
+            raise RequestFailed(
+                f"no full reply in {self._timeout:g} s (HUTCH_MODEL_TIMEOUT)", kind=Kind.TRANSIENT
+            ) from None
         except (openai.APIConnectionError, httpx2.RequestError, OSError) as error:
             if reader.done:
                 return
@@ -117,7 +113,7 @@ class Transport:
             kind = (
                 Kind.UNREACHABLE if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout) else Kind.TRANSIENT
             )
-            raise Fault(f"the connection failed ({str(cause) or type(cause).__name__})", kind=kind) from None
+            raise RequestFailed(f"the connection failed ({str(cause) or type(cause).__name__})", kind=kind) from None
 
     async def _send(self, path: str, body: bytes) -> httpx2.Response:
         try:
@@ -125,7 +121,7 @@ class Transport:
                 path, cast_to=object, content=body, stream=True, stream_cls=openai.AsyncStream[Any]
             )
         except openai.APIStatusError as error:
-            raise Fault(error.body, error.status_code, error.response.headers) from None
+            raise RequestFailed(error.body, error.status_code, error.response.headers) from None
         return stream.response
 
 
@@ -138,7 +134,7 @@ async def _events(response: httpx2.Response) -> AsyncIterator[Json | None]:
         return
     await response.aread()
     if response.text.lstrip().startswith("<"):
-        raise Fault("a web page came in place of a reply", kind=Kind.UNREACHABLE)
+        raise RequestFailed("a web page came in place of a reply", kind=Kind.UNREACHABLE)
     yield _parse(response.text, failed=False)
 
 
@@ -146,12 +142,14 @@ def _parse(data: str, failed: bool) -> Json:
     try:
         event = json.loads(data)
     except (ValueError, RecursionError):
-        raise (Fault(data) if failed else Fault("the reply is not valid JSON", kind=Kind.TRANSIENT)) from None
+        raise (
+            RequestFailed(data) if failed else RequestFailed("the reply is not valid JSON", kind=Kind.TRANSIENT)
+        ) from None
     if failed or not isinstance(event, dict) or event.get("error") or event.get("type") == "error":
-        raise Fault(event)
+        raise RequestFailed(event)
     if "message" in event and not event.get("choices"):
-        raise Fault(event)
+        raise RequestFailed(event)
     for part in (as_dict(event.get("response")), *as_dicts(event.get("choices"))):
         if part.get("error"):
-            raise Fault(part)
+            raise RequestFailed(part)
     return event

@@ -25,7 +25,7 @@ CREATE TABLE IF NOT EXISTS changes (
 
 
 class Checkpoints:
-    """Checkpoints count from 1. The journal says which is the last: one that it never named is dropped."""
+    """Checkpoints count from 1. The journal says which is the last, and any later one is dropped."""
 
     def __init__(self, path: Path, last: int) -> None:
         self._db = sqlite3.connect(path, check_same_thread=False)
@@ -58,7 +58,7 @@ class Checkpoints:
                 self._db.execute("DELETE FROM changes WHERE checkpoint > ?", (self.last,))
                 rows = (_row(self.last + 1, path, new) for path, (_, new) in changes.items())
                 self._db.executemany("INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?)", rows)
-                self._require_room(box)
+                self._check_size(box)
         self.last += bool(changes or always)
         for path, (_, new) in changes.items():
             if new:
@@ -92,7 +92,7 @@ class Checkpoints:
                 if count > limits.files // 4 or total > 2 * limits.disk:
                     raise DiskLimitExceeded(
                         f"The project is too large for a checkpoint, which takes {limits.files // 4} files and "
-                        f"{2 * limits.disk >> 20} MB. Delete some, or raise HUTCH_FILES or HUTCH_DISK, and resume."
+                        f"{2 * limits.disk >> 20} MB. Delete some, or raise HUTCH_FILES or HUTCH_DISK, then resume."
                     )
         finish_path()
         return found
@@ -101,10 +101,10 @@ class Checkpoints:
         hash = hashlib.sha256(block).digest()[:_HASH]
         if not self._db.execute("SELECT 1 FROM blocks WHERE hash = ?", (hash,)).fetchone():
             self._db.execute("INSERT INTO blocks VALUES (?, ?)", (hash, zlib.compress(block, 1)))
-            self._require_room(box)
+            self._check_size(box)
         return hash
 
-    def _require_room(self, box: Sandbox) -> None:
+    def _check_size(self, box: Sandbox) -> None:
         size = self._db.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()[0]
         if size > (limit := box.options.limits.disk):
             raise DiskLimitExceeded(
@@ -130,5 +130,5 @@ async def restore(box: Sandbox, current: Tree, target: Tree) -> None:
     writes = [Change(path, entry.kind, entry.mode) for path, entry in sorted(wanted.items()) if now.get(path) != entry]
     await restore_files(
         box.channel,
-        ((one, () if one.kind == "gone" else target.chunks(wanted[one.path])) for one in removals + writes),
+        ((change, () if change.kind == "gone" else target.chunks(wanted[change.path])) for change in removals + writes),
     )

@@ -5,7 +5,6 @@ import re
 import secrets
 import subprocess
 import time
-from dataclasses import dataclass
 from pathlib import Path
 
 from agent.errors import UsageError
@@ -13,52 +12,22 @@ from agent.errors import UsageError
 RUNS = Path("runs")
 
 # JSON escapes the other control characters. Left as they are, these would act on a terminal that shows the file.
-_ACTIVE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_CONTROLS = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
-@dataclass(frozen=True)
 class RunFolder:
-    path: Path
-
-    @property
-    def workspace(self) -> Path:
-        return self.path / "workspace"
-
-    @property
-    def journal(self) -> Path:
-        return self.path / "events.jsonl"
-
-    @property
-    def result(self) -> Path:
-        return self.path / "result.json"
-
-    @property
-    def report(self) -> Path:
-        return self.path / "report.html"
-
-    @property
-    def trajectory(self) -> Path:
-        return self.path / "trajectory.json"
-
-    @property
-    def checkpoints(self) -> Path:
-        return self.path / "checkpoints.db"
-
-    @property
-    def log(self) -> Path:
-        return self.path / "log.jsonl"
-
-    @property
-    def script(self) -> Path:
-        return self.path / "script.json"
-
-    @property
-    def env(self) -> Path:
-        return self.path / "env.json"
-
-    @property
-    def reserve(self) -> Path:
-        return self.path / ".reserve"
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.workspace = path / "workspace"
+        self.journal = path / "events.jsonl"
+        self.result = path / "result.json"
+        self.report = path / "report.html"
+        self.trajectory = path / "trajectory.json"
+        self.checkpoints = path / "checkpoints.db"
+        self.log = path / "log.jsonl"
+        self.script = path / "script.json"
+        self.env = path / "env.json"
+        self.reserve = path / ".reserve"
 
     @property
     def exists(self) -> bool:
@@ -85,7 +54,7 @@ def disk_use(path: Path) -> int:
 
 
 def enclosing_run(path: Path) -> Path | None:
-    """The run in whose workspace a path lies. It is sought from the top, so nothing in a workspace is looked at."""
+    """The run in whose workspace a path lies. The search goes top down, so it never looks inside a workspace."""
     for full in (Path(os.path.abspath(path)), Path(os.path.realpath(path))):
         for folder in (*reversed(full.parents), full):
             if folder.name == "workspace" and os.path.isfile(RunFolder(folder.parent).journal):
@@ -94,16 +63,16 @@ def enclosing_run(path: Path) -> Path | None:
 
 
 def escape_controls(text: str) -> str:
-    return _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def replace_file(path: Path, text: str, mode: int = 0o666) -> None:
-    """Write a file whole or not at all."""
-    draft = path.with_name(f".{path.name}.draft")
+    """Write a file atomically."""
+    temporary = path.with_name(f".{path.name}.draft")
     try:
-        draft.touch(mode)
-        draft.write_text(text, encoding="utf-8", errors="replace", newline="")
-        draft.replace(path)
+        temporary.touch(mode)
+        temporary.write_text(text, encoding="utf-8", errors="replace", newline="")
+        temporary.replace(path)
     except OSError:
-        draft.unlink(missing_ok=True)  # On a full disk, it holds the room that a smaller file could use.
+        temporary.unlink(missing_ok=True)  # On a full disk, this frees space for a smaller file.
         raise

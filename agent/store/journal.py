@@ -21,14 +21,15 @@ def _adapter() -> TypeAdapter[Event]:
 
 
 def read_events(path: Path) -> list[Event]:
-    """The events of a journal. A last line that a crash left unfinished is not one."""
+    """The events of a journal. A last line that a crash left unfinished is skipped."""
     found: list[Event] = []
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             if not line.endswith(b"\n"):
                 break
             if b'"started"' in line[:100]:
-                _refuse_newer(path, line)
+                with suppress(ValueError, LookupError, TypeError):
+                    require_known_format(path, json.loads(line)["format"])
             try:
                 found.append(_adapter().validate_json(line))
             except ValidationError:
@@ -38,18 +39,13 @@ def read_events(path: Path) -> list[Event]:
     return found
 
 
-def _refuse_newer(path: Path, line: bytes) -> None:
-    with suppress(ValueError, LookupError, TypeError):
-        require_known_format(path, json.loads(line)["format"])
-
-
 def require_known_format(path: Path, format: int) -> None:
     if format > FORMAT:
         raise UsageError(f"{path} has format {format}, and this Hutch reads up to {FORMAT}. Upgrade Hutch.")
 
 
 def lock(path: Path) -> FileIO:
-    """Take a run or batch over until the file is closed. The kernel frees it however this process ends."""
+    """Lock a file until it is closed. The kernel also releases the lock if this process dies."""
     file = FileIO(path, "a+", opener=lambda name, flags: os.open(name, flags, 0o600))
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -83,7 +79,7 @@ class Journal:
             while rest:
                 rest = rest[self._file.write(rest) :]
         except OSError:
-            self._file.truncate(self._size)  # On a full disk, half a line would spoil the next one.
+            self._file.truncate(self._size)  # On a full disk, half a line would corrupt the next one.
             raise
         self._size += len(line)
 

@@ -11,14 +11,14 @@ from agent.events import Event
 
 class Log:
     def __init__(self, path: Path, run: str) -> None:
-        self._file = file = path.open("a")
+        self._file = path.open("a")
         processors: list[structlog.typing.Processor] = [
             structlog.processors.add_log_level,
             structlog.processors.TimeStamper("iso"),
             structlog.processors.JSONRenderer(),
         ]
-        self._log = structlog.wrap_logger(structlog.WriteLogger(file), processors, cache_logger_on_first_use=True)
-        self._log = self._log.bind(run=run)
+        logger = structlog.wrap_logger(structlog.WriteLogger(self._file), processors)
+        self._log = logger.bind(run=run)
 
     def close(self) -> None:
         with suppress(OSError):  # Closing tries again to write what a full disk refused.
@@ -27,15 +27,15 @@ class Log:
     def record(self, event: Event) -> None:
         match event:
             case events.Replied():
-                facts = {"step": event.step, "calls": len(event.reply.calls), **event.reply.usage.model_dump()}
+                fields = {"step": event.step, "calls": len(event.reply.calls), **event.reply.usage.model_dump()}
             case events.CallFinished():
-                facts = {"call_id": event.outcome.call_id, "ok": event.outcome.ok, "size": len(event.outcome.text)}
+                fields = {"call_id": event.outcome.call_id, "ok": event.outcome.ok, "size": len(event.outcome.text)}
             case events.Opened() | events.Prompted() | events.Compacted():
-                facts = {"conversation": event.conversation}
+                fields = {"conversation": event.conversation}
             case events.Started():
-                facts = {"model": event.model, **event.settings}
+                fields = {"model": event.model, **event.settings}
             case _:
-                facts = {name: value for name, value in event if isinstance(value, str | int) and name != "type"}
-        short = {name: value[:300] if isinstance(value, str) else value for name, value in facts.items()}
+                fields = {name: value for name, value in event if isinstance(value, str | int) and name != "type"}
+        short = {name: value[:300] if isinstance(value, str) else value for name, value in fields.items()}
         with suppress(OSError):  # The journal reports a full disk.
             self._log.info(event.type, **short)

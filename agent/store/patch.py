@@ -13,16 +13,16 @@ from collections.abc import Iterator
 from agent.store.tree import Entry, Tree
 
 _CONTEXT = 3
-_TEXT_UP_TO = 8 << 20
+_MAX_TEXT_BYTES = 8 << 20
 # difflib can take time in proportion to the product of both lengths. Past this, the lines are replaced as one block.
-_MOST_PAIRS = 25_000_000
+_MAX_PAIRS = 25_000_000
 _LENGTH_MARKS = (string.ascii_uppercase + string.ascii_lowercase).encode()
 
 
 def changed_paths(old: Tree, new: Tree) -> list[str]:
     """The source files that differ. What the new tree ignores is left out, unless the old one tracked it."""
     paths = old.source().entries.keys() | new.source().entries.keys()
-    return sorted(path for path in paths if _state(old, path) != _state(new, path))
+    return sorted(path for path in paths if _mode_and_content(old, path) != _mode_and_content(new, path))
 
 
 def file_patch(old: Tree, new: Tree, path: str) -> Iterator[bytes]:
@@ -38,7 +38,7 @@ def _entry(tree: Tree, path: str) -> Entry | None:
     return entry if entry and entry.kind != "folder" else None
 
 
-def _state(tree: Tree, path: str) -> tuple[bytes, bytes] | None:
+def _mode_and_content(tree: Tree, path: str) -> tuple[bytes, bytes] | None:
     return (_mode(entry), entry.content) if (entry := _entry(tree, path)) else None
 
 
@@ -74,18 +74,18 @@ def _quoted(path: str) -> bytes:
 
 def _text(tree: Tree, entry: Entry | None) -> list[bytes] | None:
     """A file's lines, or None if it has to go as binary."""
-    if entry and entry.size > _TEXT_UP_TO:
+    if entry and entry.size > _MAX_TEXT_BYTES:
         return None
     data = b"".join(tree.chunks(entry)) if entry else b""
     return None if b"\0" in data else io.BytesIO(data).readlines()
 
 
 def _hunks(old: list[bytes], new: list[bytes]) -> Iterator[bytes]:
-    head = _shared(old, new)
-    tail = _shared(old[head:][::-1], new[head:][::-1])
+    head = _common_prefix(old, new)
+    tail = _common_prefix(old[head:][::-1], new[head:][::-1])
     a, b = old[head : len(old) - tail], new[head : len(new) - tail]
     middle = [("replace", 0, len(a), 0, len(b))]
-    if len(a) * len(b) <= _MOST_PAIRS:
+    if len(a) * len(b) <= _MAX_PAIRS:
         middle = list(difflib.SequenceMatcher(None, a, b).get_opcodes())
     groups: list[list[tuple[int, int, int, int]]] = []
     for tag, *bounds in middle:
@@ -105,9 +105,9 @@ def _hunks(old: list[bytes], new: list[bytes]) -> Iterator[bytes]:
             at = i2
 
 
-def _shared(one: list[bytes], other: list[bytes]) -> int:
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((at for at, (a, b) in pairs if a != b), min(len(one), len(other)))
+def _common_prefix(first: list[bytes], second: list[bytes]) -> int:
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((at for at, (a, b) in pairs if a != b), min(len(first), len(second)))
 
 
 def _range(start: int, end: int) -> bytes:

@@ -1,4 +1,4 @@
-"""A run's folder, owned by this process. Each event goes to the journal, then the state, then whoever listens."""
+"""A run's folder, owned by this process. Each event goes to the journal, then the state, then the listener."""
 
 import json
 import os
@@ -24,7 +24,7 @@ class RunStore:
     def __init__(self, folder: RunFolder, listener: Emit | None = None) -> None:
         self.folder = folder
         self.fingerprint = 0
-        """Equal, within this process, whenever the checkpointed workspace is."""
+        """A hash of the checkpointed workspace. It is comparable only within this process."""
         self._listener = listener
         with ExitStack() as files:
             self._journal = Journal(folder.journal)
@@ -62,7 +62,7 @@ class RunStore:
             self._listener(event)
 
     def keep_reserve(self) -> None:
-        """Set room aside, so that a run that fills the disk can still record how it ended."""
+        """Reserve disk space, so that a run that fills the disk can still record how it ended."""
         self.folder.reserve.write_bytes(os.urandom(_RESERVE))  # A file system may compress zeros away.
 
     def release_reserve(self) -> None:
@@ -90,7 +90,7 @@ class RunStore:
             self.emit(event)
 
     async def catch_up(self, box: Sandbox) -> None:
-        """Store what changed while Hutch was not at work."""
+        """Store what changed while Hutch was not running."""
         await self.checkpoint(box, "step" if self.state.mid_step else "outside")
 
     # The app's variables may be secret, so they stay out of the journal and all that is made from it.
@@ -104,5 +104,5 @@ class RunStore:
 
 def require_unused(path: Path) -> None:
     if RunFolder(path).journal.exists():
-        raise UsageError(f"{path} already holds a run. Go on with `hutch resume {path}`, or choose another folder.")
+        raise UsageError(f"{path} already holds a run. Run `hutch resume {path}`, or choose another folder.")
     require_free(path)

@@ -1,6 +1,5 @@
 """Reads a folder of the user's: a project to start from, or documents."""
 
-import os
 import re
 import shutil
 from collections.abc import Iterator
@@ -11,8 +10,8 @@ from agent.store.folder import RunFolder, enclosing_run
 from agent.store.ignore import Ignores, holds_secrets
 from sandbox import Limits
 
-# node_modules may be built for another platform, so it is installed afresh.
-_NEVER = {".git", "node_modules", ".pnpm-store"}
+# node_modules may be built for another platform, so it is installed again.
+_ALWAYS_SKIPPED = {".git", "node_modules", ".pnpm-store"}
 _CREDENTIAL = re.compile(rb"(?im)^[^#;\n]*(_auth|_password|npmAuth)\w*\s*[=:]\s*[\"']?(?!\$\{)[^\s\"']")
 
 
@@ -24,14 +23,17 @@ def require_folder(path: Path, flag: str) -> None:
 
 
 def source_files(root: Path, secrets: list[str] | None = None) -> Iterator[Path]:
-    """A project's files, links and empty folders, less what is ignored, secret or Hutch's own.
+    """A project's files, links and empty folders, except what is ignored, secret or Hutch's own.
 
     No link is followed. The paths left out as secret are added to `secrets`.
     """
     root = root.resolve()
     top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
-    ignores = _inherited_rules(top, root)
-    if ignores.ignores(_relative(root, top), is_folder=True):  # It was named, so it is no part of that repository.
+    ignores = Ignores()
+    _add_rules(ignores, top / ".git/info/exclude", "")
+    for parent in root.relative_to(top).parents:
+        _add_rules(ignores, top / parent / ".gitignore", "/".join(parent.parts))
+    if ignores.ignores(_relative(root, top), is_folder=True):  # The user chose an ignored folder: use only its rules.
         top, ignores = root, Ignores()
     folders = [root]
     while folders:
@@ -42,7 +44,7 @@ def source_files(root: Path, secrets: list[str] | None = None) -> Iterator[Path]
             yield folder
         for path in entries:
             is_folder = path.is_dir() and not path.is_symlink()
-            if path.name in _NEVER or ignores.ignores(_relative(path, top), is_folder):
+            if path.name in _ALWAYS_SKIPPED or ignores.ignores(_relative(path, top), is_folder):
                 continue
             if is_folder:
                 if not (RunFolder(path).exists or ((path / "batch.json").is_file() and (path / "runs").is_dir())):
@@ -72,24 +74,15 @@ def copy(root: Path, paths: list[Path], target: Path) -> None:
     for path in paths:
         source, destination = root / path, target / path
         destination.parent.mkdir(parents=True, exist_ok=True)
-        if destination.is_symlink() or destination.is_file():  # From a layer below.
+        if destination.is_symlink() or destination.is_file():  # Left by an earlier copy into the same target.
             destination.unlink()
         if source.is_symlink():
-            destination.symlink_to(os.readlink(source))
+            destination.symlink_to(source.readlink())
         elif source.is_dir():
             destination.mkdir(exist_ok=True)
         else:
             shutil.copyfile(source, destination)
             destination.chmod(0o755 if source.stat().st_mode & 0o100 else 0o644)
-
-
-def _inherited_rules(top: Path, root: Path) -> Ignores:
-    ignores = Ignores()
-    _add_rules(ignores, top / ".git/info/exclude", "")
-    for folder in reversed(root.parents):
-        if folder.is_relative_to(top):
-            _add_rules(ignores, folder / ".gitignore", _relative(folder, top))
-    return ignores
 
 
 def _add_rules(ignores: Ignores, file: Path, folder: str) -> None:

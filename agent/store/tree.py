@@ -45,17 +45,17 @@ class Tree:
         """The files and links that git would track."""
         ignores = Ignores()
         kept: dict[str, Entry] = {}
-        shut = {"": False}
+        ignored = {"": False}
 
-        def is_shut(folder: str) -> bool:
+        def is_ignored(folder: str) -> bool:
             missing = []
-            while folder not in shut:
+            while folder not in ignored:
                 missing.append(folder)
                 folder = folder.rpartition("/")[0]
             for inner in reversed(missing):
-                shut[inner] = shut[folder] or inner.rpartition("/")[2] == ".git" or ignores.ignores(inner, True)
+                ignored[inner] = ignored[folder] or inner.rpartition("/")[2] == ".git" or ignores.ignores(inner, True)
                 folder = inner
-            return shut[folder]
+            return ignored[folder]
 
         for path in self.entries:
             folder, _, name = path.rpartition("/")
@@ -63,6 +63,6 @@ class Tree:
                 ignores.add(folder, self.read(path) or b"")
         for path, entry in self.entries.items():
             folder, _, name = path.rpartition("/")
-            if entry.kind != "folder" and name != ".git" and not is_shut(folder) and not ignores.ignores(path):
+            if entry.kind != "folder" and name != ".git" and not is_ignored(folder) and not ignores.ignores(path):
                 kept[path] = entry
         return Tree(kept, self.chunks)

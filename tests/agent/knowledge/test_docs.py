@@ -4,8 +4,8 @@ from contextlib import closing
 import pytest
 
 from agent.errors import AccessError, UsageError
+from agent.knowledge.chunking import MAX_CHUNK
 from agent.knowledge.docs import Docs
-from agent.knowledge.pieces import MAX_PIECE
 from tests.agent.knowledge.serving import embedded, embedder_for, embeddings, refusal, serving
 from tests.endpoint import Raw
 
@@ -69,7 +69,7 @@ async def test_a_long_line_is_cut_into_bounded_passages_without_loss(shelf):
     shelf.write({"a.txt": "\n" + "word " * 3000 + "walrus"})
     [passage] = await shelf.search("walrus")
     assert passage.line == 2
-    assert all(len(passage.text) <= MAX_PIECE for passage in await shelf.search("word"))
+    assert all(len(passage.text) <= MAX_CHUNK for passage in await shelf.search("word"))
 
 
 async def test_a_large_index_still_weighs_common_words(shelf):

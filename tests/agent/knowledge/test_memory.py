@@ -7,7 +7,7 @@ import apsw
 import pytest
 
 from agent.errors import UsageError
-from agent.knowledge.memory import HANDFUL, MAX_NOTE, Memory
+from agent.knowledge.memory import MAX_NOTE, MAX_RECALLED, Memory
 from tests.agent.knowledge.serving import embedded, refusal, serving
 
 
@@ -57,7 +57,7 @@ async def test_past_a_handful_the_relevant_notes_are_topped_up_with_the_newest(m
     await memory.add("按钮用红色", "b")
     await crowd(memory)
     texts = [note.text for note in await memory.recall("加一个按钮", "a")]
-    assert texts == ["按钮用蓝色", *(f"filler {number}" for number in range(21 - HANDFUL, 20))]
+    assert texts == ["按钮用蓝色", *(f"filler {number}" for number in range(21 - MAX_RECALLED, 20))]
 
 
 async def test_vectors_recall_a_note_in_other_words(memory, path):
@@ -100,11 +100,11 @@ async def test_a_newer_or_damaged_file_is_refused_and_left_alone(memory, path):
     assert path.read_text() == "not a database" * 99
 
 
-def test_reading_a_missing_memory_creates_and_loads_nothing(path):
+def test_reading_a_missing_memory_creates_nothing_and_loads_no_slow_library(path):
     code = (
         "import asyncio, pathlib, sys; from agent.knowledge.memory import Memory;"
         "m = Memory(pathlib.Path(sys.argv[1])); print(asyncio.run(m.recall('x', None)), asyncio.run(m.forget(1)));"
-        "m.close(); print({'apsw', 'openai', 'yaml', 'sqlite_vec'} & set(sys.modules))"
+        "m.close(); print({'tenacity', 'openai', 'yaml', 'sqlite_vec'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code, path], text=True) == "[] False\nset()\n"
     assert not path.parent.exists()

@@ -7,7 +7,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from agent.errors import ModelFailed
-from agent.models.accumulator import Accumulator
+from agent.models.chat_reader import ChatReader
 from tests.agent.models.talk import error, piece, stream, talking, usage
 from tests.endpoint import Raw, chunk, sse
 
@@ -54,10 +54,10 @@ async def test_calls_are_told_apart_whatever_the_stream_shape_and_finish_reason(
     st.integers(1, 12),
 )
 def test_any_split_of_the_calls_joins_to_the_same_calls(calls, index, ids, repeat_name, step):
-    accumulator = Accumulator()
+    reader = ChatReader()
     for number, text in enumerate(map(json.dumps, calls)):
         for start in range(0, len(text), step):
-            accumulator.feed(
+            reader.feed(
                 piece(
                     text[start : start + step],
                     READ if repeat_name or not start else "",
@@ -65,7 +65,7 @@ def test_any_split_of_the_calls_joins_to_the_same_calls(calls, index, ids, repea
                     id=f"c{number}" if ids == "every" or (ids == "first" and not start) else "",
                 )
             )
-    assert [(c.name, json.loads(c.arguments)) for c in accumulator.draft().calls] == [(READ, c) for c in calls]
+    assert [(c.name, json.loads(c.arguments)) for c in reader.result().calls] == [(READ, c) for c in calls]
 
 
 async def test_text_is_shown_before_the_reply_ends():

@@ -3,17 +3,17 @@
 import json
 from dataclasses import dataclass, field
 
-from agent.models.draft import Draft, RawCall, check_size
-from agent.models.shapes import Json, as_dict, as_dicts, as_text
+from agent.models.json_values import Json, as_dict, as_dicts, as_text
+from agent.models.reader import RawCall, RawReply, Reader, check_size
 
 _DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary"}
 
 
 @dataclass
-class _OpenCall:
+class _PartialCall:
     id: str = ""
     name: str = ""
-    pieces: list[str] = field(default_factory=list)
+    parts: list[str] = field(default_factory=list)
     extra: Json = field(default_factory=dict)
     _scanned: int = 0
     _depth: int = 0
@@ -21,8 +21,8 @@ class _OpenCall:
     _escaped: bool = False
 
     def closed(self) -> bool:
-        """Whether the arguments' braces have closed. It scans each piece once, however often it is asked."""
-        for char in "".join(self.pieces[self._scanned :]):
+        """Whether the arguments' braces have closed. It scans each part once, however often it is asked."""
+        for char in "".join(self.parts[self._scanned :]):
             if self._escaped:
                 self._escaped = False
             elif char == '"':
@@ -31,32 +31,29 @@ class _OpenCall:
                 self._escaped = char == "\\"
             else:
                 self._depth += (char == "{") - (char == "}")
-        self._scanned = len(self.pieces)
-        return bool(self.pieces) and self._depth == 0 and not self._quoted
+        self._scanned = len(self.parts)
+        return bool(self.parts) and self._depth == 0 and not self._quoted
 
 
-class Accumulator:
+class ChatReader(Reader):
     def __init__(self) -> None:
-        self.size = 0
-        self.usage: Json = {}
-        self.done = False
-        self._finish = ""
+        super().__init__()
         self._text: list[str] = []
         self._reasoning: dict[str, list[str]] = {}
         self._details: list[tuple[Json, list[str]]] = []
-        self._calls: list[_OpenCall] = []
-        self._by_index: dict[int, _OpenCall] = {}
-        self._by_id: dict[str, _OpenCall] = {}
+        self._calls: list[_PartialCall] = []
+        self._by_index: dict[int, _PartialCall] = {}
+        self._by_id: dict[str, _PartialCall] = {}
 
     def feed(self, event: Json) -> str:
         self.usage = as_dict(event.get("usage")) or self.usage
         if not (choices := as_dicts(event.get("choices"))):
             return ""
         choice = choices[0]
-        self._finish = as_text(choice.get("finish_reason")) or self._finish
-        whole = "delta" not in choice
-        delta = as_dict(choice.get("message" if whole else "delta"))
-        self.done |= whole and bool(delta)
+        self.finish = as_text(choice.get("finish_reason")) or self.finish
+        unstreamed = "delta" not in choice
+        delta = as_dict(choice.get("message" if unstreamed else "delta"))
+        self.done |= unstreamed and bool(delta)
 
         content = delta.get("content")
         text = as_text(content) or "".join(as_text(part.get("text")) for part in as_dicts(content))
@@ -64,31 +61,31 @@ class Accumulator:
         self._append(self._text, text)
         for name in ("reasoning_content", "reasoning"):
             # An empty one counts: DeepSeek wants the field back even then.
-            if isinstance(piece := delta.get(name), str):
-                self._append(self._reasoning.setdefault(name, []), piece)
+            if isinstance(part := delta.get(name), str):
+                self._append(self._reasoning.setdefault(name, []), part)
         for detail in as_dicts(delta.get("reasoning_details")):
             self._add_detail(detail)
         for fragment in as_dicts(delta.get("tool_calls")):
-            self._add_fragment(fragment, whole)
+            self._add_fragment(fragment, unstreamed)
         if self._calls:
             self._calls[-1].extra.update(as_dict(delta.get("extra_content")))
         check_size(self.size, len(self._calls))
         return text
 
-    def draft(self) -> Draft:
-        echo: Json = {name: "".join(pieces) for name, pieces in self._reasoning.items()}
+    def result(self) -> RawReply:
+        payload: Json = {name: "".join(parts) for name, parts in self._reasoning.items()}
         if self._details:
-            echo["reasoning_details"] = [
-                {**detail, _DETAIL_TEXT[detail["type"]]: "".join(pieces)} if pieces else detail
-                for detail, pieces in self._details
+            payload["reasoning_details"] = [
+                {**detail, _DETAIL_TEXT[detail["type"]]: "".join(parts)} if parts else detail
+                for detail, parts in self._details
             ]
-        calls = [RawCall(c.id, c.name, "".join(c.pieces), c.extra) for c in self._calls if c.name or c.pieces]
-        return Draft("".join(self._text), calls, self._finish, {"fields": echo} if echo else {})
+        calls = [RawCall(c.id, c.name, "".join(c.parts), c.extra) for c in self._calls if c.name or c.parts]
+        return RawReply("".join(self._text), calls, self.finish, {"fields": payload} if payload else {})
 
-    def _append(self, pieces: list[str], piece: str) -> None:
-        if piece:
-            pieces.append(piece)
-            self.size += len(piece)
+    def _append(self, parts: list[str], part: str) -> None:
+        if part:
+            parts.append(part)
+            self.size += len(part)
 
     def _add_detail(self, detail: Json) -> None:
         key = _DETAIL_TEXT.get(as_text(detail.get("type")))
@@ -101,7 +98,7 @@ class Accumulator:
         if key:
             self._append(self._details[-1][1], as_text(detail.get(key)))
 
-    def _add_fragment(self, fragment: Json, whole: bool) -> None:
+    def _add_fragment(self, fragment: Json, unstreamed: bool) -> None:
         function = as_dict(fragment.get("function"))
         call_id, name = as_text(fragment.get("id")), as_text(function.get("name"))
         arguments = function.get("arguments")
@@ -109,9 +106,9 @@ class Accumulator:
             arguments = "" if arguments is None else json.dumps(arguments)
         index = fragment["index"] if isinstance(fragment.get("index"), int) else None
 
-        call = None if whole else self._continued(index, call_id, name, arguments)
+        call = None if unstreamed else self._find_call(index, call_id, name, arguments)
         if call is None:
-            call = _OpenCall()
+            call = _PartialCall()
             self._calls.append(call)
         if index is not None:
             self._by_index[index] = call
@@ -120,9 +117,9 @@ class Accumulator:
             self._by_id[call_id] = call
         call.name = call.name or name
         call.extra.update(as_dict(fragment.get("extra_content")))
-        self._append(call.pieces, arguments)
+        self._append(call.parts, arguments)
 
-    def _continued(self, index: int | None, call_id: str, name: str, arguments: str) -> _OpenCall | None:
+    def _find_call(self, index: int | None, call_id: str, name: str, arguments: str) -> _PartialCall | None:
         """The call that a fragment belongs to, or None if it starts one."""
         last = self._calls[-1] if self._calls else None
         if index is None:

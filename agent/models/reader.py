@@ -1,10 +1,10 @@
-"""One attempt's output as it came off the wire, before it is judged."""
+"""A reply as the server sent it, before it is validated."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from agent.errors import ModelFailed
-from agent.models.shapes import Json
+from agent.models.json_values import Json
 
 MAX_CHARACTERS = 2_000_000
 MAX_CALLS = 256
@@ -19,27 +19,30 @@ class RawCall:
 
 
 @dataclass(frozen=True)
-class Draft:
+class RawReply:
     text: str
     calls: list[RawCall]
     finish: str
-    """The finish reason in the words of Chat Completions; empty if none came."""
-    echo: Json
+    """The finish reason as Chat Completions names it; empty if none came."""
+    payload: Json
     """What the provider wants sent back."""
 
 
-class Reader(Protocol):
-    """Gathers one reply in one wire format."""
+class Reader(ABC):
+    """Collects one reply. Each wire format is a subclass."""
 
-    size: int
-    usage: Json
-    done: bool
-    """Whether the stream's end marker came."""
+    def __init__(self) -> None:
+        self.size = 0
+        self.usage: Json = {}
+        self.finish = ""
+        self.done = False  # Whether the stream's end marker came.
 
+    @abstractmethod
     def feed(self, event: Json) -> str:
         """Take a streamed event or a whole reply, and return the answer text that it adds."""
 
-    def draft(self) -> Draft: ...
+    @abstractmethod
+    def result(self) -> RawReply: ...
 
 
 def check_size(characters: int, calls: int) -> None:

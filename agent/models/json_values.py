@@ -22,21 +22,21 @@ def as_count(value: object) -> int:
     return int(value) if isinstance(value, int | float) and 0 < value < 2**53 else 0
 
 
-def whole_characters(text: str) -> str:
+def fix_surrogates(text: str) -> str:
     """Join surrogate pairs that a stream split, and replace lone halves, which UTF-8 cannot hold."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def storable(value: Any, depth: int = 0) -> Any:
+def clean_json(value: Any, depth: int = 0) -> Any:
     """A copy of parsed JSON that can be written out and read again. Raises ValueError if there is none."""
     if depth > _MAX_DEPTH:
         raise ValueError(f"nested more than {_MAX_DEPTH} levels deep")
     if isinstance(value, str):
-        return whole_characters(value)
+        return fix_surrogates(value)
     if isinstance(value, dict):
-        return {whole_characters(key): storable(item, depth + 1) for key, item in value.items()}
+        return {fix_surrogates(key): clean_json(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list):
-        return [storable(item, depth + 1) for item in value]
+        return [clean_json(item, depth + 1) for item in value]
     if isinstance(value, float) and not abs(value) < float("inf"):
         raise ValueError(f"{value} is not a JSON number")
     return value

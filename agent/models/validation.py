@@ -1,58 +1,59 @@
-"""Turns a draft into a Reply, or says why it cannot be one."""
+"""Validates a raw reply and turns it into a Reply."""
 
 import json
 import re
 import secrets
 from collections.abc import Collection
+from dataclasses import dataclass
 
 from agent.messages import Call, Reply
 from agent.models import text_calls
-from agent.models.draft import Draft, RawCall, check_size
-from agent.models.faults import Fault, Kind
-from agent.models.shapes import Json, storable, whole_characters
+from agent.models.failures import Kind, RequestFailed
+from agent.models.json_values import Json, clean_json, fix_surrogates
+from agent.models.reader import RawCall, RawReply, check_size
 
-_SERVER_GAVE_UP = ("error", "insufficient_system_resource", "aborted", "abort")
+_ABORTED = ("error", "insufficient_system_resource", "aborted", "abort")
 _CUT_OFF = (
     "This call was cut off at the output limit, so it was not run. "
     "Send it again in smaller pieces, for example a short file first and edits after it."
 )
 
 
-class Unusable(Exception):
-    """The model's own output cannot be used. `what` completes "The model ...", and `nudge` is said to the model."""
+@dataclass
+class UnusableReply(Exception):
+    """The model's own output cannot be used. `what` completes "The model ...", and `nudge` is sent to the model."""
 
-    def __init__(self, what: str, nudge: str) -> None:
-        super().__init__(what)
-        self.what, self.nudge = what, nudge
+    what: str
+    nudge: str
 
 
-def malformed() -> Unusable:
-    return Unusable(
+def malformed() -> UnusableReply:
+    return UnusableReply(
         "sent a malformed tool call", "Your last tool call could not be parsed. Send it again as valid JSON."
     )
 
 
-def judge(draft: Draft, ended: bool, tools: Collection[str], used_ids: set[str]) -> Reply:
+def validate_reply(reply: RawReply, ended: bool, tools: Collection[str], used_ids: set[str]) -> Reply:
     """`ended` says whether the stream's end marker came. The ids of the reply's calls are added to `used_ids`."""
-    finish, text, raw = draft.finish.lower(), whole_characters(draft.text), draft.calls
-    if finish in _SERVER_GAVE_UP:
-        raise Fault(f"the server broke off the reply ({finish})", kind=Kind.TRANSIENT)
+    finish, text, raw = reply.finish.lower(), fix_surrogates(reply.text), reply.calls
+    if finish in _ABORTED:
+        raise RequestFailed(f"the server aborted the reply ({finish})", kind=Kind.TRANSIENT)
     cut = finish in ("length", "max_tokens")
     if not raw and (raw := text_calls.recover(text, tools)):
         check_size(0, len(raw))
         text = ""
     # Without a finish reason, a last call with no arguments may be one whose arguments never came.
-    calls = [_call(call, (cut or not (finish or ended)) and call is raw[-1]) for call in raw]
+    calls = [_parse_call(call, (cut or not (finish or ended)) and call is raw[-1]) for call in raw]
     if not finish and (any(call.problem for call in calls) or not (calls or (ended and text.strip()))):
-        raise Fault("the reply ended before it was complete", kind=Kind.TRANSIENT)
+        raise RequestFailed("the reply ended before it was complete", kind=Kind.TRANSIENT)
     if not calls:
         _check_answer(text, finish, cut, tools)
     try:
-        payload: Json = storable(draft.echo)
-        extras = [storable(call.extra) for call in raw]
+        payload: Json = clean_json(reply.payload)
+        extras = [clean_json(call.extra) for call in raw]
     except ValueError as error:
-        raise Fault(f"the reply cannot be stored: {error}", kind=Kind.TRANSIENT) from None
-    calls = [call.model_copy(update={"id": _unique(call.id, used_ids)}) for call in calls]
+        raise RequestFailed(f"the reply cannot be stored: {error}", kind=Kind.TRANSIENT) from None
+    calls = [call.model_copy(update={"id": _unique_id(call.id, used_ids)}) for call in calls]
     if any(extras):
         payload["extra_content"] = {call.id: extra for call, extra in zip(calls, extras, strict=True) if extra}
     return Reply(text=text, calls=tuple(calls), payload=payload)
@@ -62,28 +63,30 @@ def _check_answer(text: str, finish: str, cut: bool, tools: Collection[str]) -> 
     if "malformed" in finish:
         raise malformed()
     if cut:
-        raise Unusable(
+        raise UnusableReply(
             "ran out of output tokens", "Your last reply hit the output limit. Think less, and take a smaller step."
         )
     if finish == "content_filter":
-        raise Unusable("was stopped by a content filter", "A content filter stopped your last reply. Word it anew.")
+        raise UnusableReply("was stopped by a content filter", "A content filter stopped your last reply. Rephrase it.")
     if not text.strip():
-        raise Unusable("replied with nothing", "Your last reply was empty. Take the next step, or give your answer.")
+        raise UnusableReply(
+            "replied with nothing", "Your last reply was empty. Take the next step, or give your answer."
+        )
     if tools and text_calls.attempted(text, tools):
-        raise Unusable(
+        raise UnusableReply(
             "wrote a tool call as text",
             "Your last reply had a tool call written as text, so nothing ran. Make it a real call, through the "
             f"tool-calling interface, to one of: {', '.join(tools)}. If you are done, answer in plain words.",
         )
 
 
-def _call(raw: RawCall, cut: bool) -> Call:
-    name = whole_characters(raw.name.strip()[:200])
+def _parse_call(raw: RawCall, cut: bool) -> Call:
+    name = fix_surrogates(raw.name.strip()[:200])
     if not name:
         return Call(id=raw.id, name="unnamed", problem="This call named no tool, so it was not run. Send it again.")
     try:
         # Some servers send no arguments at all for a tool that needs none.
-        arguments = storable(json.loads(raw.arguments)) if raw.arguments.strip() or cut else {}
+        arguments = clean_json(json.loads(raw.arguments)) if raw.arguments.strip() or cut else {}
         if isinstance(arguments, dict):
             return Call(id=raw.id, name=name, arguments=arguments)
         reason = "they are another kind of value"
@@ -96,7 +99,7 @@ def _call(raw: RawCall, cut: bool) -> Call:
     return Call(id=raw.id, name=name, problem=_CUT_OFF if cut else broken)
 
 
-def _unique(call_id: str, used: set[str]) -> str:
+def _unique_id(call_id: str, used: set[str]) -> str:
     while call_id in used or not re.fullmatch(r"[!-~]{1,256}", call_id):
         call_id = f"call_{secrets.token_hex(8)}"
     used.add(call_id)

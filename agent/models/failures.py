@@ -1,4 +1,4 @@
-"""Sorts an endpoint's failures by what to do about them. Providers agree on few codes, so this reads their words."""
+"""Classifies an endpoint's failures. Providers share few error codes, so this also matches their messages."""
 
 import json
 import re
@@ -9,21 +9,22 @@ from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from functools import cached_property
 
-from agent.models.shapes import as_count, as_dict, as_text
+from agent.models.endpoint import Endpoint
+from agent.models.json_values import as_count, as_dict, as_text
 
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|maximum context length|exceeds the (available )?context"
     r"|context length is only|range of input length|prompt is too long|input token count.{0,40}exceeds"
     r"|request too large for"
 )
-_SPENT = re.compile(
+_NO_QUOTA = re.compile(
     r"insufficient_quota|credit_balance_exhausted|billing_not_active|spend_limit_exceeded|arrearage"
     r"|credit balance is too low|free allocated quota"
 )
 _BAD_KEY = re.compile(r"invalid_api_key|api_key_invalid|api key not valid|authentication_error")
 _NO_MODEL = re.compile(r"model_not_found|model not exist|not a valid model|(invalid|unknown) model")
 _BAD_OUTPUT = re.compile(r"failed to parse tool call|error parsing tool call|tool_use_failed|malformed_function_call")
-# A model can bring these about, so they must not count as the provider's failure, nor stop a batch as a 403 would.
+# The model's own output can cause these, so they are not the provider's failure and must not stop a batch.
 _CONTENT = re.compile(
     r"data_?inspection_?failed|content exists risk|content_filter|content_policy|invalid_prompt|input was flagged"
     r"|(messages|input)\[\d+\]\S*\.name'"
@@ -37,14 +38,14 @@ class Kind(Enum):
     OVERFLOW = auto()
     BAD_KEY = auto()
     NO_MODEL = auto()
-    SPENT = auto()
+    NO_QUOTA = auto()
     BAD_OUTPUT = auto()
     CONTENT = auto()
     REFUSED = auto()
 
 
-class Fault(Exception):
-    """A failed attempt. Its text is the server's and may hold the key, so it never leaves the client as it is."""
+class RequestFailed(Exception):
+    """A failed attempt. Its text is the server's and may hold the key, so show it only through `describe`."""
 
     def __init__(
         self,
@@ -56,9 +57,9 @@ class Fault(Exception):
         super().__init__()
         body = body[0] if isinstance(body, list) and body else body
         error = as_dict(body).get("error") or body
-        whole = error if isinstance(error, str) else json.dumps(error, ensure_ascii=False)
-        self.message = as_text(as_dict(error).get("message")) or (whole if error else "no details")
-        self.words = whole.lower()
+        full = error if isinstance(error, str) else json.dumps(error, ensure_ascii=False)
+        self.message = as_text(as_dict(error).get("message")) or (full if error else "no details")
+        self.text = full.lower()
         # An error inside a 200 carries its status as its code, if at all.
         code = as_count(as_dict(error).get("code"))
         self.status = status or (code if 400 <= code < 600 else None)
@@ -66,7 +67,7 @@ class Fault(Exception):
         self.kind = kind or self._classify()
 
     @cached_property
-    def wait(self) -> float:
+    def retry_after(self) -> float:
         """The seconds that the server asks for, or 0."""
         with suppress(ValueError):
             return max(0.0, float(self._headers.get("retry-after-ms", "")) / 1000)
@@ -75,32 +76,40 @@ class Fault(Exception):
             return max(0.0, float(after))
         with suppress(ValueError, OverflowError):
             return max(0.0, parsedate_to_datetime(after).timestamp() - time.time())
-        found = re.search(r'(?:retrydelay": "|retry in )(\d{1,9}(?:\.\d+)?)s', self.words)
+        found = re.search(r'(?:retrydelay": "|retry in )(\d{1,9}(?:\.\d+)?)s', self.text)
         return float(found[1]) if found else 0.0
 
+    def describe(self, endpoint: Endpoint) -> str:
+        """The address, the status and the server's message, as the end of a sentence."""
+        # Redact before shortening, or the first half of the key could stay.
+        message = " ".join(endpoint.redact(self.message)[:500].split())
+        message = "".join(filter(str.isprintable, message)).rstrip(".")
+        status = f" with HTTP {self.status}" if self.status else ""
+        return f"{endpoint.redact(endpoint.public_url)} failed{status}: {message}."
+
     def _classify(self) -> Kind:
-        said, status = self.words, self.status
-        if _BAD_OUTPUT.search(said):
+        text, status = self.text, self.status
+        if _BAD_OUTPUT.search(text):
             # Hutch sends only valid JSON as arguments, so what the server could not parse came from the model.
             return Kind.BAD_OUTPUT
-        if _CONTENT.search(said):
+        if _CONTENT.search(text):
             return Kind.CONTENT
-        if status == 413 or _OVERFLOW.search(said):
+        if status == 413 or _OVERFLOW.search(text):
             return Kind.OVERFLOW
         if status == 402:
-            return Kind.RATE_LIMIT if "retry-after" in self._headers else Kind.SPENT
+            return Kind.RATE_LIMIT if "retry-after" in self._headers else Kind.NO_QUOTA
         # DashScope gives its per-minute limit the code that OpenAI gives an empty account.
-        if "#token-limit" in said and "free allocated quota" not in said:
+        if "#token-limit" in text and "free allocated quota" not in text:
             return Kind.RATE_LIMIT
-        if _SPENT.search(said) or (status == 429 and "perday" in said):
-            return Kind.SPENT
-        if status in (401, 403) or _BAD_KEY.search(said):
+        if _NO_QUOTA.search(text) or (status == 429 and "perday" in text):
+            return Kind.NO_QUOTA
+        if status in (401, 403) or _BAD_KEY.search(text):
             return Kind.BAD_KEY
-        if status == 404 or _NO_MODEL.search(said):
+        if status == 404 or _NO_MODEL.search(text):
             return Kind.NO_MODEL
-        if status == 429 or (status is None and "rate_limit" in said):
+        if status == 429 or (status is None and "rate_limit" in text):
             return Kind.RATE_LIMIT
         if status is None:
-            return Kind.REFUSED if "invalid_request_error" in said else Kind.TRANSIENT
-        passing = status in (408, 409) or (status >= 500 and status != 501)
-        return Kind.TRANSIENT if passing and self._headers.get("x-should-retry") != "false" else Kind.REFUSED
+            return Kind.REFUSED if "invalid_request_error" in text else Kind.TRANSIENT
+        transient = status in (408, 409) or (status >= 500 and status != 501)
+        return Kind.TRANSIENT if transient and self._headers.get("x-should-retry") != "false" else Kind.REFUSED
