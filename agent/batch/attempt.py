@@ -5,6 +5,7 @@ import hashlib
 import re
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from agent.batch.grading import grade
 from agent.batch.task import Task
@@ -37,7 +38,7 @@ class Attempt(Value):
 
     @property
     def name(self) -> str:
-        """Its run's folder."""
+        """The name of its run's folder."""
         slug = re.sub(r"[^a-z0-9-]+", "-", self.model.lower())[:40]
         if slug != self.model:  # Two models must never share a folder.
             slug += "-" + hashlib.sha256(self.model.encode()).hexdigest()[:4]
@@ -66,34 +67,32 @@ class Row(Value):
 
     @classmethod
     def of(cls, attempt: Attempt, status: Status, reason: str, result: RunResult | None = None) -> "Row":
-        task = attempt.task
-        row = cls(
-            task=task.id,
+        figures: dict[str, Any] = {}
+        if result:
+            figures = result.model_dump(include={"fatal", "scripted", "steps", "seconds", "image", "screenshot"})
+            figures |= {"findings": len(result.audit), "graded": result.grade is not None}
+            figures |= {"tamper_proof": result.grade and result.grade.tamper_proof}
+        return cls(
+            task=attempt.task.id,
             model=attempt.model,
             attempt=attempt.number,
             run=attempt.name,
-            task_hash=task.hash,
+            task_hash=attempt.task.hash,
             status=status,
             reason=clip(reason, 600),
+            usage=result.usage if result and result.steps else Usage(cost=0),
+            **figures,
         )
-        if result is None:
-            return row
-        figures = {
-            name: getattr(result, name) for name in ("fatal", "scripted", "steps", "seconds", "image", "screenshot")
-        }
-        figures |= {"findings": len(result.audit), "graded": result.grade is not None}
-        figures |= {"tamper_proof": result.grade and result.grade.tamper_proof}
-        return row.model_copy(update=figures | ({"usage": result.usage} if result.steps else {}))
 
 
 def stored_result(folder: RunFolder) -> RunResult | None:
-    """What the journal says, if the run has begun."""
+    """The result according to the journal, or None if the run has not started."""
     state = State(read_events(folder.journal) if folder.exists else ())
     return summarize(state, folder) if state.events else None
 
 
-async def carry_out(attempt: Attempt, folder: RunFolder, host: Host) -> Row:
-    """Begin the attempt, or go on from wherever it was left."""
+async def run_attempt(attempt: Attempt, folder: RunFolder, host: Host) -> Row:
+    """Start or resume the attempt, then grade it."""
     result = stored_result(folder)
     if result is None:
         if folder.path.exists():  # It was killed while it was being set up.
@@ -124,7 +123,7 @@ def _spec(attempt: Attempt, scratch: Path) -> Spec:
     start, solution = attempt.task.part("start"), attempt.task.part("solution")
     if attempt.model != SOLUTIONS or not solution:
         return attempt.spec.model_copy(update={"start": start and str(start)})
-    # The reference stands in for a model: its files are laid over start/, and its solve.sh, as in Harbor, is run.
+    # No model is used: solution/ is copied over start/, and its solve.sh is run, as in Harbor.
     project, script, solve = scratch / "project", scratch / "script.json", solution / "solve.sh"
     project.mkdir()
     for layer in filter(None, (start, solution)):

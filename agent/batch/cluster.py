@@ -12,7 +12,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 from distributed import Client, get_worker
 
-from agent.batch.attempt import Attempt, Row, carry_out
+from agent.batch.attempt import Attempt, Row, run_attempt
 from agent.batch.task import Task
 from agent.errors import UsageError
 from agent.events import Emit
@@ -27,8 +27,8 @@ from agent.store.journal import read_events
 from agent.store.source import source_files
 from sandbox import EngineError, remove_tree
 
-_MOST_BYTES = 256 << 20
-_rate_limit = SharedRateLimit()  # On a worker: the attempts that share its key.
+_MAX_BYTES = 256 << 20
+_rate_limit = SharedRateLimit()  # Shared by the attempts on one worker, since they use the same key.
 
 
 class Cluster:
@@ -44,10 +44,10 @@ class Cluster:
             raise EngineError(f"No Dask scheduler with a worker answers at {self._address}: {error}") from error
         return int(sum((await self._client.nthreads()).values()))
 
-    async def vet(self, tasks: Sequence[Task], scratch: Path) -> None:
+    async def validate_tests(self, tasks: Sequence[Task], scratch: Path) -> None:
         """This machine may have no engine, so specs are first loaded when an attempt is graded."""
 
-    async def carry_out(self, attempt: Attempt, folder: RunFolder, settings: Settings, on_event: Emit) -> Row:
+    async def run_attempt(self, attempt: Attempt, folder: RunFolder, settings: Settings, on_event: Emit) -> Row:
         task = await asyncio.to_thread(_pack_task, attempt)
         # Dask runs the attempt again if its worker is lost, and yields one result.
         future = self._client.submit(_on_worker, attempt.model_dump_json(), settings.shared(), task, pure=False)
@@ -55,7 +55,7 @@ class Cluster:
             row, run = await future
         finally:
             future.release()
-        await asyncio.to_thread(_land, run, folder)
+        await asyncio.to_thread(_unpack_run, run, folder)
         return Row.model_validate_json(row)
 
     async def aclose(self) -> None:
@@ -67,8 +67,8 @@ def _pack_task(attempt: Attempt) -> bytes:
     task = attempt.task
     paths = [part for name in ("start", "tests", "solution") if (part := task.part(name))]
     paths += [path for part in paths for path in (part.rglob("*") if part.name == "tests" else source_files(part))]
-    if sum(path.lstat().st_size for path in paths) > _MOST_BYTES:
-        raise UsageError(f"The task {task.id} is over the {_MOST_BYTES >> 20} MB that go to a worker.")
+    if sum(path.lstat().st_size for path in paths) > _MAX_BYTES:
+        raise UsageError(f"The task {task.id} is too large to send to a worker: the limit is {_MAX_BYTES >> 20} MB.")
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w:gz", compresslevel=1) as tar:
         for path in paths:
@@ -76,15 +76,8 @@ def _pack_task(attempt: Attempt) -> bytes:
     return archive.getvalue()
 
 
-def _unpack_task(archive: bytes, target: Path) -> None:
-    """A start/ may hold any link. The sender is trusted, as it can run any code on a worker."""
-    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
-        tar.extraction_filter = lambda member, _: member
-        tar.extractall(target)
-
-
 def _pack_run(folder: RunFolder, paths: Iterable[Path]) -> bytes:
-    """A zip file unpacks with no link and no path outside its target. tarfile has that only from Python 3.11.4."""
+    """Zip, because unpacking it makes no links and stays in the target. tarfile can do that only from 3.11.4."""
     archive = io.BytesIO()
     with ZipFile(archive, "w", ZIP_DEFLATED, compresslevel=1) as files:
         for path in paths:
@@ -92,8 +85,8 @@ def _pack_run(folder: RunFolder, paths: Iterable[Path]) -> bytes:
     return archive.getvalue()
 
 
-def _land(archive: bytes, folder: RunFolder) -> None:
-    """Put a run that came back in its place. Its workspace is made from its last checkpoint."""
+def _unpack_run(archive: bytes, folder: RunFolder) -> None:
+    """Store a run that a worker returned. Its workspace is restored from its last checkpoint."""
     draft = RunFolder(folder.path.with_name(f".{folder.path.name}"))
     if draft.path.exists():
         remove_tree(draft.path)
@@ -101,8 +94,8 @@ def _land(archive: bytes, folder: RunFolder) -> None:
     with ZipFile(io.BytesIO(archive)) as files:
         files.extractall(draft.path)
     draft.workspace.mkdir()
-    if draft.checkpoints.exists() and (taken := State(read_events(draft.journal)).checkpoints):
-        with closing(Checkpoints(draft.checkpoints, taken[-1].id)) as store:
+    if draft.checkpoints.exists() and (checkpoints := State(read_events(draft.journal)).checkpoints):
+        with closing(Checkpoints(draft.checkpoints, checkpoints[-1].id)) as store:
             write_tree(store.latest, draft.workspace)
     if folder.path.exists():  # An earlier try at this attempt, which ended in an error.
         remove_tree(folder.path)
@@ -114,31 +107,34 @@ def _on_worker(attempt_json: str, shared: dict[str, Any], task: bytes) -> tuple[
     settings = Settings.load().model_copy(update=shared)
     (settings.cache_dir / "attempts").mkdir(parents=True, exist_ok=True)
     home = Path(tempfile.mkdtemp(dir=settings.cache_dir / "attempts"))
-    folder, stays = RunFolder(home / attempt.name), False
+    folder, keep_files = RunFolder(home / attempt.name), False
     try:
-        _unpack_task(task, home / "task")
+        with tarfile.open(fileobj=io.BytesIO(task)) as tar:
+            # start/ may contain any link. The sender is trusted, as it can already run any code on a worker.
+            tar.extraction_filter = lambda member, _: member
+            tar.extractall(home / "task")
         attempt = attempt.model_copy(update={"task": attempt.task.model_copy(update={"folder": home / "task"})})
         try:
-            row = asyncio.run(_while_wanted(attempt, folder, Host(settings, rate_limit=_rate_limit)))
-        except UsageError as error:  # This worker has no key, say.
+            row = asyncio.run(_run_until_cancelled(attempt, folder, Host(settings, rate_limit=_rate_limit)))
+        except UsageError as error:  # For example, this worker has no API key.
             row = Row.of(attempt, "error", str(error)).model_copy(update={"fatal": True})
             return row.model_dump_json(), _pack_run(folder, ())
         paths = [path for path in folder.path.iterdir() if path.is_file()] + list(folder.path.glob("screenshots/*"))
-        if stays := folder.checkpoints.stat().st_size > _MOST_BYTES:
+        if keep_files := folder.checkpoints.stat().st_size > _MAX_BYTES:
             paths = [path for path in paths if path not in (folder.checkpoints, folder.journal)]
             where = f"Its files are too large to send, and stay on {get_worker().address} in {folder.path}."
             row = row.model_copy(update={"reason": f"{row.reason} {where}"})
         return row.model_dump_json(), _pack_run(folder, paths)
     finally:
-        if not stays:
+        if not keep_files:
             remove_tree(home)
 
 
-async def _while_wanted(attempt: Attempt, folder: RunFolder, host: Host) -> Row:
+async def _run_until_cancelled(attempt: Attempt, folder: RunFolder, host: Host) -> Row:
     """Dask can't stop a task that has begun. It marks it as cancelled when the batch stops or dies."""
     worker: Any = get_worker()
     state = worker.state.tasks[worker.get_current_task()]
-    work = asyncio.create_task(carry_out(attempt, folder, host))
+    work = asyncio.create_task(run_attempt(attempt, folder, host))
     while not (await asyncio.wait([work], timeout=0.5))[0]:
         if state.state == "cancelled" and not work.cancelling():
             work.cancel()

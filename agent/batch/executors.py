@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from agent.batch.attempt import Attempt, Row, carry_out
-from agent.batch.grading import vet
+from agent.batch.attempt import Attempt, Row, run_attempt
+from agent.batch.grading import validate_tests
 from agent.batch.task import Task
 from agent.events import Emit
 from agent.models import SharedRateLimit
@@ -15,17 +15,17 @@ from agent.settings import Settings
 from agent.store.folder import RunFolder
 from sandbox import connect_engine, provide_image
 
-_VETTED_AT_ONCE = 4
+_VALIDATED_AT_ONCE = 4
 
 
 class Executor(Protocol):
     async def open(self) -> int:
         """Get ready, and return how many attempts fit at once."""
 
-    async def vet(self, tasks: Sequence[Task], scratch: Path) -> None:
+    async def validate_tests(self, tasks: Sequence[Task], scratch: Path) -> None:
         """Raise UsageError if a task's tests can't be used."""
 
-    async def carry_out(self, attempt: Attempt, folder: RunFolder, settings: Settings, on_event: Emit) -> Row: ...
+    async def run_attempt(self, attempt: Attempt, folder: RunFolder, settings: Settings, on_event: Emit) -> Row: ...
 
     async def aclose(self) -> None: ...
 
@@ -41,15 +41,15 @@ class LocalExecutor:
         # An attempt spends much of its time waiting for the model, but each may use all the memory that it is allowed.
         return max(1, min(2 * docker.traits.cpus, docker.traits.memory // options.limits.memory))
 
-    async def vet(self, tasks: Sequence[Task], scratch: Path) -> None:
-        for at in range(0, len(tasks), _VETTED_AT_ONCE):
-            some = [vet(task, self._options, scratch / f".{task.id}") for task in tasks[at : at + _VETTED_AT_ONCE]]
-            for outcome in await asyncio.gather(*some, return_exceptions=True):
-                if outcome:
-                    raise outcome
+    async def validate_tests(self, tasks: Sequence[Task], scratch: Path) -> None:
+        for at in range(0, len(tasks), _VALIDATED_AT_ONCE):
+            group = tasks[at : at + _VALIDATED_AT_ONCE]
+            work = [validate_tests(task, self._options, scratch / f".{task.id}") for task in group]
+            for error in filter(None, await asyncio.gather(*work, return_exceptions=True)):
+                raise error
 
-    async def carry_out(self, attempt: Attempt, folder: RunFolder, settings: Settings, on_event: Emit) -> Row:
-        return await carry_out(attempt, folder, Host(settings, on_event, rate_limit=self._rate_limit))
+    async def run_attempt(self, attempt: Attempt, folder: RunFolder, settings: Settings, on_event: Emit) -> Row:
+        return await run_attempt(attempt, folder, Host(settings, on_event, rate_limit=self._rate_limit))
 
     async def aclose(self) -> None:
         """Each attempt has removed its own containers."""

@@ -1,4 +1,4 @@
-"""`batch.json`: what a batch's results were made from, so that nothing else is ever mixed in."""
+"""`batch.json`: what a batch's results were made from, so that results of different inputs are never mixed."""
 
 from pathlib import Path
 from typing import Any
@@ -34,14 +34,12 @@ class Manifest(Value):
         require_known_format(path, manifest.format)
         return manifest
 
-    def joined(self, old: "Manifest | None", folder: Path, *, models_named: bool) -> "Manifest":
-        """This with what the folder already holds. Tasks, attempts and named models may be added."""
-        if old is None:
-            return self
+    def merged(self, old: "Manifest", folder: Path, *, models_named: bool) -> "Manifest":
+        """Merge with the stored manifest. Tasks, attempts and named models may be added."""
         if changes := self._changes_from(old, models_named):
             raise UsageError(
                 f"{folder} holds a batch that this command does not match: {'; '.join(changes[:10])}. "
-                "Put that back, or name another folder with --out."
+                "Undo that change, or name another folder with --out."
             )
         return self.model_copy(update={"models": old.models | self.models})
 

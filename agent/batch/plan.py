@@ -8,7 +8,6 @@ from typing import Any
 from agent.batch.attempt import SOLUTIONS, Attempt
 from agent.batch.grading import read_tests
 from agent.batch.manifest import Manifest
-from agent.batch.reading import narrow
 from agent.batch.task import Task
 from agent.errors import UsageError
 from agent.settings import Settings
@@ -16,7 +15,7 @@ from agent.spec import Spec
 from agent.store.source import plan_copy
 
 DEFAULT_MAX_TIME = 3600.0
-_MOST_ATTEMPTS = 1_000_000
+_MAX_ATTEMPTS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Plan:
             return settings.model_copy(update={"temperature": "provider"})
         return settings
 
-    def each(self, models: list[str]) -> Iterator[Attempt]:
+    def all_attempts(self, models: list[str]) -> Iterator[Attempt]:
         """All first attempts come first, so that a batch which stops early has covered its tasks evenly."""
         for number in range(1, self.attempts + 1):
             for task in self.tasks:
@@ -52,12 +51,10 @@ class Plan:
     def manifest(self) -> Manifest:
         """Check the plan, and describe it."""
         names = self.model_names()
-        if len(self.tasks) * len(names) * self.attempts > _MOST_ATTEMPTS:
-            raise UsageError(f"A batch takes at most {_MOST_ATTEMPTS:,} attempts.")
-        if SOLUTIONS in names and (bare := [t.id for t in self.tasks if not (t.part("solution") and t.part("tests"))]):
-            raise UsageError(
-                f"--solutions needs solution/ and tests/ in every task, and not so: {', '.join(bare[:20])}."
-            )
+        if len(self.tasks) * len(names) * self.attempts > _MAX_ATTEMPTS:
+            raise UsageError(f"A batch takes at most {_MAX_ATTEMPTS:,} attempts.")
+        if SOLUTIONS in names and (ids := [t.id for t in self.tasks if not (t.part("solution") and t.part("tests"))]):
+            raise UsageError(f"--solutions needs solution/ and tests/ in these tasks too: {', '.join(ids[:20])}.")
         if self.remote and (self.flags.get("docs") or self.flags.get("memory")):
             raise UsageError("--docs and --memory are on this machine, so they can't be used with --scheduler.")
         for task in self.tasks:
@@ -67,20 +64,16 @@ class Plan:
             if start := task.part("start"):
                 plan_copy(start, self.settings.sandbox().limits, [])
         shared = Spec.of(prompt="any", **self.flags)
-        flags = shared.model_dump(mode="json", exclude={"prompt", "env"}, exclude_unset=True)
-        flags = (
-            dict.fromkeys(self.flags)
-            | flags
-            | {"env": hashlib.sha256(repr(sorted(shared.env.items())).encode()).hexdigest()}
-        )
+        flags = dict.fromkeys(self.flags) | shared.model_dump(mode="json", exclude={"prompt"}, exclude_unset=True)
+        flags["env"] = hashlib.sha256(repr(sorted(shared.env.items())).encode()).hexdigest()  # Values may be secret.
         return Manifest(
             tasks={task.id: task.hash for task in self.tasks},
-            models={name: self._identity(name) for name in names},
+            models={name: self._describe_model(name) for name in names},
             flags=flags,
             attempts=self.attempts,
         )
 
-    def _identity(self, model: str) -> dict[str, Any]:
+    def _describe_model(self, model: str) -> dict[str, Any]:
         settings = self.settings_for(model)
         if model == SOLUTIONS:
             return settings.public()
@@ -89,5 +82,5 @@ class Plan:
     def _spec(self, task: Task) -> Spec:
         own = {"max_steps": task.max_steps, "max_cost": task.max_cost, "max_time": task.max_time or DEFAULT_MAX_TIME}
         given = {name: value for name, value in self.flags.items() if value is not None}
-        given["allow_hosts"] = narrow(Spec.of(prompt=task.prompt, **given).allow_hosts, task)
+        given["allow_hosts"] = task.allowed_hosts(Spec.of(prompt=task.prompt, **given).allow_hosts)
         return Spec.of(prompt=task.prompt, task_hash=task.hash, previews=False, keep_packages=False, **own | given)

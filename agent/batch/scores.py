@@ -1,4 +1,4 @@
-"""pass@k and its interval. Attempts that the infrastructure failed are in no denominator."""
+"""pass@k and its interval. Attempts that ended in an infrastructure error are not counted."""
 
 import math
 from collections import Counter, defaultdict
@@ -15,7 +15,7 @@ class PassAtK(Value):
     k: int
     value: float
     tasks: int
-    """How many tasks have k scored attempts, and so count."""
+    """The number of tasks with at least k scored attempts. Only these count."""
 
 
 class Score(Value):
@@ -51,7 +51,7 @@ def score(model: str, rows: Sequence[Row], attempts: int) -> Score:
     pass_at = [
         PassAtK(k=k, value=fmean(values), tasks=len(values))
         for k in sorted({1, attempts} | {k for k in (2, 3, 5, 10, 100) if k < attempts})
-        if (values := [pass_at_k(len(one), sum(one), k) for one in by_task.values() if len(one) >= k])
+        if (values := [pass_at_k(len(passes), sum(passes), k) for passes in by_task.values() if len(passes) >= k])
     ]
     return Score(
         model=model,

@@ -58,7 +58,7 @@ def write_summary(folder: Path, manifest: Manifest, rows: Sequence[Row], stopped
         settings={"models": manifest.models, "flags": manifest.flags},
         results=rows,
     )
-    replace_file(folder / "results.csv", _table(rows))
+    replace_file(folder / "results.csv", _csv(rows))
     replace_file(folder / "report.html", render("batch.html", name=folder.name, summary=summary))
     replace_file(folder / "summary.json", escape_controls(summary.model_dump_json(indent=2)) + "\n")
     return summary
@@ -70,7 +70,7 @@ _COLUMNS = (
 )
 
 
-def _table(rows: Sequence[Row]) -> str:
+def _csv(rows: Sequence[Row]) -> str:
     text = io.StringIO()
     text.write("\ufeff")  # Without this mark, Excel garbles Chinese.
     # Quotes keep a cell whole in spreadsheets that split at semicolons too.
@@ -85,7 +85,7 @@ def _table(rows: Sequence[Row]) -> str:
 
 
 def _cell(value: object) -> object:
-    """Text that no spreadsheet takes for a formula, whichever separator it expects."""
+    """Escape text so that no spreadsheet reads it as a formula, whichever separator it uses."""
     if not isinstance(value, str):
         return value
     parts = " ".join(strip_controls(value).split()).split(";")

@@ -1,21 +1,26 @@
-"""The command that runs many tasks."""
+"""`hutch batch`: runs many tasks, and shows the progress and the scores."""
 
+import time
+from datetime import timedelta
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from typer import Argument, Exit, Option
 
-from agent.batch.attempt import SOLUTIONS
+from agent.batch.attempt import SOLUTIONS, Row
 from agent.batch.driver import Batch
 from agent.batch.executors import Executor, LocalExecutor
 from agent.batch.plan import Plan
 from agent.batch.reading import read_tasks
-from agent.cli.batch_view import BatchView
+from agent.batch.summary import Summary
 from agent.cli.flags import Team, with_spec_flags
 from agent.cli.signals import run_until_signal
+from agent.cli.view import COLOURS, View
 from agent.errors import UsageError
 from agent.settings import Settings
+from agent.wording import counted
 
 
 @with_spec_flags
@@ -50,7 +55,7 @@ def batch(
         from agent.batch.cluster import Cluster  # Dask is optional.
 
         executor = Cluster(scheduler)
-    work = Batch(plan, folder, executor, jobs=jobs, budget=budget)
+    work = Batch(plan, folder, executor, jobs, budget)
     try:
         run_until_signal(work.run(view.progress))
     finally:
@@ -61,3 +66,46 @@ def batch(
     if as_json:
         print((folder / "summary.json").read_text(encoding="utf-8"), end="")
     raise Exit(work.summary.exit_code)
+
+
+class BatchView(View):
+    def __init__(self, *, stderr: bool) -> None:
+        super().__init__(stderr=stderr)
+        columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
+        self._bar = Progress(*columns, console=self.console, transient=True, disable=not self.console.is_terminal)
+        self._task = self._bar.add_task("")
+        self._start_time, self._done_before = 0.0, 0
+
+    def progress(self, row: Row | None, done: int, total: int) -> None:
+        left = ""
+        if row is None:
+            self._start_time, self._done_before = time.monotonic(), done
+            self.line(counted(total, "attempt") + f", of which {done} are finished already" * bool(done), "dim")
+            self._bar.start()
+        else:
+            seconds = (time.monotonic() - self._start_time) / (done - self._done_before) * (total - done)
+            left = f"about {timedelta(seconds=round(seconds))} left"
+            why = "" if row.status == "passed" else f": {' '.join(row.reason.split())[:160]}"
+            self.line(f"[{done}/{total}, {left}] {row.status} {row.run}{why}", COLOURS.get(row.status, "yellow"))
+        self._bar.update(self._task, completed=done, total=total, description=left)
+
+    def close(self) -> None:
+        if self._bar.live.is_started:
+            self._bar.stop()
+
+    def summary(self, summary: Summary, folder: Path) -> None:
+        counts = [f"{count} {status}" for status, count in summary.counts.items() if count]
+        self.line("\n" + ", ".join(counts + [f"{summary.pending} not begun"] * bool(summary.pending)), "bold")
+        for score in summary.scores:
+            rates = [f"pass@{rate.k} {rate.value:.1%}" for rate in score.pass_at]
+            if score.interval:
+                rates[0] += " (95%: {:.1%} to {:.1%})".format(*score.interval)
+            scored = f"{score.passed} passed of {score.scored} scored, {score.counts.get('error', 0)} errors not scored"
+            self.line(
+                f"{score.model}: {'; '.join([*rates, scored, 'scripted' if score.scripted else str(score.usage)])}"
+            )
+        if summary.stopped:
+            self.line(f"Stopped early. {summary.stopped.reason}", "yellow")
+        if summary.stopped or summary.counts["error"]:
+            self.line("Run the same command again to continue.")
+        self.line(f"report: {folder}/report.html")

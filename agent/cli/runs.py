@@ -49,7 +49,7 @@ def run(
         raise UsageError("The task after -p is empty.")
     spec = Spec.of(prompt=prompt, start=start, replay=replay, team=team, project=project, memory=memory, **flags)
     terminal = Terminal(out or new_run_path(), as_json=as_json, serve=serve)
-    raise Exit(terminal.run(api.run(spec, terminal.folder, terminal.host())))
+    raise Exit(terminal.run(api.run(spec, terminal.folder, terminal.host)))
 
 
 @with_spec_flags
@@ -64,4 +64,4 @@ def resume(
     if prompt is not None and not prompt.strip():
         raise UsageError("The request after -p is empty.")
     terminal = Terminal(find_run(run).path, as_json=as_json, serve=serve)
-    raise Exit(terminal.run(api.resume(run, prompt, terminal.host(), **flags)))
+    raise Exit(terminal.run(api.resume(run, prompt, terminal.host, **flags)))

@@ -30,10 +30,8 @@ class Terminal:
         self._exit_code = EXIT_CODES["interrupted"]
         self._result_pending = False
         self._offered: set[str] = set()
-        self._settings = Settings.load()
-
-    def host(self) -> Host:
-        return Host(self._settings, on_event=self._on_event, user=self)
+        self.ask: Ask | None = self._ask if self._interactive else None
+        self.host = Host(Settings.load(), on_event=self._on_event, user=self)
 
     def run(self, work: Coroutine[Any, Any, RunResult]) -> int:
         """Wait for the run to end, and return the exit code."""
@@ -44,10 +42,6 @@ class Terminal:
         if self._result_pending:
             self._show_result(RunResult.model_validate_json(RunFolder(self.folder).result.read_bytes()))
         return self._exit_code
-
-    @property
-    def ask(self) -> Ask | None:
-        return self._ask if self._interactive else None
 
     async def next_request(self, result: RunResult) -> str | None:
         self._show_result(result)
@@ -89,7 +83,7 @@ class Terminal:
             self._view.line(f"The model proposes a note for {result.project or 'all later runs'}:\n  {note}", "yellow")
             termios.tcflush(sys.stdin, termios.TCIFLUSH)
             if (await self._read("Keep it? [y/N] ") or "").lower() in ("y", "yes"):
-                async with open_memory(self._settings) as memory:
+                async with open_memory(self.host.settings) as memory:
                     self._view.line(f"Kept as note {(await memory.add(note, result.project)).id}.")
 
     async def _ask(self, command: str, reasons: list[str]) -> Answer:

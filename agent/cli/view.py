@@ -2,7 +2,6 @@
 
 import shlex
 import time
-from contextlib import suppress
 from pathlib import Path
 
 from rich.console import Console, RenderableType
@@ -20,12 +19,6 @@ from sandbox import clip, strip_controls
 COLOURS = {"passed": "green", "unchecked": "cyan", "failed": "red", "error": "red"}
 _LIVE_LINES = 8
 _PIPED_CHARACTERS = 4000
-
-
-def short_path(path: Path | str) -> str:
-    with suppress(ValueError):
-        return str(Path(path).relative_to(Path.cwd()))
-    return str(path)
 
 
 class View:
@@ -54,14 +47,13 @@ class View:
 
     def pause(self) -> None:
         """Clear the live output and the spinner, before a question or the result."""
-        if self._region.is_started:
-            self._region.stop()
+        self._region.stop()
 
     def result(self, result: RunResult) -> None:
         self.line(f"\n{result.status}: {result.reason}", f"bold {COLOURS.get(result.status, 'yellow')}")
         figures = "a scripted run: no model was called" if result.scripted else result.usage
         self.line(f"{counted(result.steps, 'step')} in {result.seconds:.0f} s, {figures}", "dim")
-        folder = short_path(result.folder)
+        folder = result.folder.removeprefix(f"{Path.cwd()}/")
         self.line(f"workspace: {folder}/workspace\nreport: {folder}/report.html")
         if result.refused_hosts:
             flags = [word for host in result.refused_hosts[:10] for word in ("--allow-host", host)]

@@ -16,8 +16,8 @@ def write_reports(store: RunStore, previews: Sequence[str] = ()) -> RunResult:
     folder = store.folder
     first, last = store.checkpoints.tree(1), store.checkpoints.latest
     hazards = [
-        AuditFinding(kind="runs_on_host", detail=strip_controls(f"{one.path}: {one.why}"))
-        for one in host_hazards(last, first)[:200]
+        AuditFinding(kind="runs_on_host", detail=strip_controls(f"{hazard.path}: {hazard.why}"))
+        for hazard in host_hazards(last, first)[:200]
     ]
     result = summarize(store.state, folder, previews, hazards)
     replace_file(folder.report, run_page(store, result, first, last))

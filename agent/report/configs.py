@@ -1,4 +1,4 @@
-"""Picks out of untrusted settings files those entries that can run a program, each as `name=value`."""
+"""Finds the entries of untrusted settings files that can run a program, each as `name=value`."""
 
 import json
 import re
@@ -29,7 +29,7 @@ _HUTCH = re.compile(r"OPENAI_BASE_URL|MODEL_NAME|NPM_CONFIG_REGISTRY|HUTCH_.*", 
 
 
 def git(text: str) -> list[str]:
-    section, live = "", []
+    section, risky = "", []
     for line in text.split("\n"):
         at = 0
         while header := _GIT_SECTION.match(line, at):
@@ -40,9 +40,9 @@ def git(text: str) -> list[str]:
             # `ext::` addresses run a command, and quotes or a continued line could hide one.
             odd = name.endswith("url") and re.search(r'::|["\\]|^-', value)
             if odd or value.endswith("\\") or not _PLAIN_GIT.fullmatch(name):
-                live.append(f"{name[:100]}={value}")
+                risky.append(f"{name[:100]}={value}")
         section = section[:100]
-    return live
+    return risky
 
 
 def package(text: str) -> list[str]:
@@ -59,9 +59,9 @@ def package(text: str) -> list[str]:
 
 
 def editor(text: str) -> list[str]:
-    """These files are JSON with comments, and editors read on past their mistakes, so go by tokens."""
+    """These files are JSON with comments, and editors tolerate syntax errors, so this reads tokens."""
     tokens = [token for token in _JSON_TOKEN.findall(text) if not token.startswith("/")]
-    live = []
+    risky = []
     end = 0
     for at, token in enumerate(tokens[:-1]):
         if at >= end and tokens[at + 1] == ":" and _EDITOR.search(token):
@@ -69,21 +69,21 @@ def editor(text: str) -> list[str]:
             while end < len(tokens) and (depth or tokens[end] not in (",", "}")):
                 depth += (tokens[end] in ("{", "[")) - (tokens[end] in ("}", "]"))
                 end += 1
-            live.append(token.strip('"') + "=" + "".join(tokens[at + 2 : end]))
-    return live
+            risky.append(token.strip('"') + "=" + "".join(tokens[at + 2 : end]))
+    return risky
 
 
 def packager(text: str) -> list[str]:
-    live: list[list[str]] = []
+    risky: list[list[str]] = []
     inside = False
     for line in text.splitlines():
         key = re.split(r"[=\s]", line.strip(), maxsplit=1)[0].removesuffix(":").strip("\"'[]")
         if not key.startswith(("#", ";")) and _PACKAGER.fullmatch(re.sub("[-_]", "", key.lower())):
-            live.append([f"{key}={line}"])
+            risky.append([f"{key}={line}"])
             inside = True
         elif inside := inside and line.startswith((" ", "-")):
-            live[-1].append(line)
-    return ["\n".join(lines) for lines in live]
+            risky[-1].append(line)
+    return ["\n".join(lines) for lines in risky]
 
 
 def dotenv(text: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Names the files of a project that would run on the host unasked: through git, an editor or an install."""
+"""Finds the files of a project that can run code on the host by themselves: through git, an editor or an install."""
 
 import hashlib
 import re
@@ -12,8 +12,7 @@ from agent.store.tree import Tree
 Reader = Callable[[str], list[str]]
 
 _GIT = r"\.git(/(modules|worktrees)/.{1,255})?"
-_AGENT = "a coding agent runs the hooks or servers that it names"
-# The end of a path, why it matters, and for a file that is often harmless, what picks out its live settings.
+# The end of a path, why it matters, and for a file that is often harmless, a reader of its risky settings.
 _KINDS: list[tuple[str, str, Reader | None]] = [
     (rf"{_GIT}/hooks/[^/]+(?<!\.sample)", "git runs this hook", None),
     (rf"{_GIT}/config(\.worktree)?", "git may run a program through these settings", configs.git),
@@ -33,13 +32,13 @@ _KINDS: list[tuple[str, str, Reader | None]] = [
         r"\.mcp\.json|\.(vscode|cursor|roo|windsurf|kiro/settings)/(mcp|hooks)\.json|opencode\.jsonc?"
         r"|\.(claude|gemini)/settings(\.local)?\.json|\.codex/(config\.toml|hooks\.json)|\.aider\.conf\.yml"
         r"|\.(claude|cursor|github|kiro|clinerules)/hooks/[^/]+|\.opencode/plugins?/[^/]+",
-        _AGENT,
+        "a coding agent runs the hooks or servers that it names",
         None,
     ),
     (r"package\.json", "an install runs these scripts", configs.package),
     (r"binding\.gyp", "an install runs this native build", None),
     (r"\.pnpmfile\.[cm]?js", "pnpm runs it on every install", None),
-    (r"\.npmrc|\.yarnrc(\.yml)?|pnpm-workspace\.yaml", "these settings run code or say where from", configs.packager),
+    (r"\.npmrc|\.yarnrc(\.yml)?|pnpm-workspace\.yaml", "these settings run or download code", configs.packager),
     (
         r"\.envrc|\.?mise(\.[^/]+)?\.toml|\.?mise/config(\.[^/]+)?\.toml",
         "a shell hook runs it on entering the folder",
@@ -49,15 +48,15 @@ _KINDS: list[tuple[str, str, Reader | None]] = [
 ]
 _PATTERNS = [(re.compile(rf"(?:^|/)(?:{end})\Z", re.DOTALL), why, reader) for end, why, reader in _KINDS]
 _ANY = re.compile(rf"(?:^|/)(?:{'|'.join(end for end, _, _ in _KINDS)})\Z", re.DOTALL)
-# A link in place of one of these gives harmless-looking files a meaning.
-_LIVE_FOLDER = re.compile(
+# If one of these folders is a link, tools read files with harmless-looking names as settings or hooks.
+_SETTINGS_FOLDER = re.compile(
     r"(^|/)\.(git|husky|githooks|vscode|zed|idea|devcontainer|claude|cursor|gemini|codex|opencode|kiro|roo|mise)(/|\Z)"
 )
 
 
 @dataclass(frozen=True)
 class Hazard:
-    """`path` is as the tree has it, so make it inert before showing it. `why` is short and printable."""
+    """`path` is as the tree has it, so strip its control characters before showing it. `why` is short and printable."""
 
     path: str
     why: str
@@ -66,7 +65,9 @@ class Hazard:
 def host_hazards(tree: Tree, start: Tree | None = None) -> list[Hazard]:
     """With `start`, only the hazards that are new or have changed since."""
     known = set(_scan(start)) if start else set()
-    return sorted((hazard for hazard, state in _scan(tree) if (hazard, state) not in known), key=lambda h: h.path)
+    return sorted(
+        (hazard for hazard, fingerprint in _scan(tree) if (hazard, fingerprint) not in known), key=lambda h: h.path
+    )
 
 
 def _scan(tree: Tree) -> Iterator[tuple[Hazard, object]]:
@@ -77,26 +78,26 @@ def _scan(tree: Tree) -> Iterator[tuple[Hazard, object]]:
         folder, _, base = name.rpartition("/")
         if tree.entries[path].kind == "link":
             target = b"".join(tree.chunks(tree.entries[path]))
-            if _leaves(path, target):
+            if _may_leave_project(path, target):
                 yield Hazard(path, "this link may lead out of the project"), target
-            elif _ANY.search(name) or _LIVE_FOLDER.search(name):
+            elif _ANY.search(name) or _SETTINGS_FOLDER.search(name):
                 yield Hazard(path, "this link makes a tool take settings or hooks from another file"), target
         elif folder in repositories and base in ("head", "config", "commondir"):
             why = "git may take this folder for a repository, and obey its settings and hooks"
-            yield Hazard(path, why), _state(tree, path)
+            yield Hazard(path, why), _fingerprint(tree, path)
         elif folder.rpartition("/")[2] == "hooks" and folder.rpartition("/")[0] in repositories:
             if not base.endswith(".sample"):
-                yield Hazard(path, "git runs this hook"), _state(tree, path)
+                yield Hazard(path, "git runs this hook"), _fingerprint(tree, path)
         elif _ANY.search(name):
-            yield from _judge(tree, path, name)
+            yield from _inspect_file(tree, path, name)
 
 
-def _judge(tree: Tree, path: str, name: str) -> Iterator[tuple[Hazard, object]]:
+def _inspect_file(tree: Tree, path: str, name: str) -> Iterator[tuple[Hazard, object]]:
     why, reader = next((why, reader) for pattern, why, reader in _PATTERNS if pattern.search(name))
     if reader is None:
-        yield Hazard(path, why), _state(tree, path)
+        yield Hazard(path, why), _fingerprint(tree, path)
     elif (data := tree.read(path)) is None:
-        yield Hazard(path, "it can name programs to run, and is too large to check"), _state(tree, path)
+        yield Hazard(path, "it can name programs to run, and is too large to check"), _fingerprint(tree, path)
     elif settings := reader(data.decode("utf-8-sig", "replace")):
         # Values stay out of the message, since they may be secrets.
         names = list(dict.fromkeys(setting.partition("=")[0][:40] for setting in settings))
@@ -104,7 +105,7 @@ def _judge(tree: Tree, path: str, name: str) -> Iterator[tuple[Hazard, object]]:
         yield Hazard(path, f"{why}: {listed}"), tuple(settings)
 
 
-def _state(tree: Tree, path: str) -> tuple[bytes, bool]:
+def _fingerprint(tree: Tree, path: str) -> tuple[bytes, bool]:
     digest, entry = hashlib.sha256(), tree.entries[path]
     for chunk in tree.chunks(entry):
         digest.update(chunk)
@@ -128,10 +129,10 @@ def _bare_repositories(names: set[str]) -> set[str]:
     }
 
 
-def _leaves(path: str, target: bytes) -> bool:
+def _may_leave_project(path: str, target: bytes) -> bool:
     if re.match(rb"[/\\]|[A-Za-z]:", target):
         return True
     steps = [step for step in re.split(rb"[/\\]", target) if step not in (b"", b".")]
     climbs = next((at for at, step in enumerate(steps) if step != b".."), len(steps))
-    # A climb after a name starts from wherever that name leads, and it may be a link too.
+    # A `..` after a name can lead anywhere, because that name may be a link too.
     return climbs > path.count("/") or b".." in steps[climbs:]

@@ -17,13 +17,13 @@ from agent.store.tree import Tree
 from agent.tools.toolbox import summary
 
 _SPEAKERS = {"user": "Request", "hutch": "Hutch", "team": "Brief"}
-_MOST_FILES = 200
+_MAX_FILES = 200
 _FILE_BYTES = 100_000
 _LOCK_FILES = ("pnpm-lock.yaml", "package-lock.json", "yarn.lock", "bun.lock")
 
 
 @dataclass
-class Action:
+class ShownCall:
     call: Call
     outcome: ToolResult | None = None
 
@@ -33,7 +33,7 @@ class Action:
 
     @property
     def arguments(self) -> str:
-        """Those that the summary leaves out."""
+        """The arguments that the summary leaves out."""
         texts = {
             k: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for k, v in self.call.arguments.items()
         }
@@ -41,13 +41,11 @@ class Action:
 
 
 @dataclass
-class Moment:
-    """An entry of the timeline."""
-
+class TimelineEntry:
     title: str
     text: str = ""
     kind: str = "step"
-    actions: list[Action] = field(default_factory=list)
+    actions: list[ShownCall] = field(default_factory=list)
 
 
 @dataclass
@@ -77,7 +75,7 @@ def run_page(store: RunStore, result: RunResult, first: Tree, last: Tree) -> str
         picture=_data_url(store.folder.path, result.screenshot),
         roles=_roles(store.state),
         timeline=_timeline(store.state),
-        changes=_changes(first, last, paths[:_MOST_FILES]),
+        changes=_changes(first, last, paths[:_MAX_FILES]),
         changed=len(paths),
     )
 
@@ -85,9 +83,8 @@ def run_page(store: RunStore, result: RunResult, first: Tree, last: Tree) -> str
 def _data_url(folder: Path, screenshot: str | None) -> str | None:
     if not (screenshot and (path := folder / screenshot).is_file()):
         return None
-    return (
-        f"data:image/{'png' if path.suffix == '.png' else 'jpeg'};base64,{base64.b64encode(path.read_bytes()).decode()}"
-    )
+    kind = "png" if path.suffix == ".png" else "jpeg"
+    return f"data:image/{kind};base64,{base64.b64encode(path.read_bytes()).decode()}"
 
 
 def _roles(state: State) -> dict[str, Contribution]:
@@ -105,43 +102,45 @@ def _roles(state: State) -> dict[str, Contribution]:
     return roles
 
 
-def _timeline(state: State) -> list[Moment]:
-    moments: list[Moment] = []
-    actions: dict[tuple[str, str], Action] = {}
+def _timeline(state: State) -> list[TimelineEntry]:
+    entries: list[TimelineEntry] = []
+    actions: dict[tuple[str, str], ShownCall] = {}
     for event in state.events:
         match event:
             case events.Prompted():
                 to = "" if event.conversation == events.MAIN else f" to {event.conversation}"
-                moments.append(Moment(f"{_SPEAKERS[event.by]}{to}", event.text, event.by))
+                entries.append(TimelineEntry(f"{_SPEAKERS[event.by]}{to}", event.text, event.by))
             case events.Replied(reply=reply):
                 role = "" if event.conversation == events.MAIN else f" · {event.conversation}"
-                moments.append(Moment(f"Step {event.step}{role}", reply.text, actions=list(map(Action, reply.calls))))
-                actions |= {(event.conversation, action.call.id): action for action in moments[-1].actions}
+                entries.append(
+                    TimelineEntry(f"Step {event.step}{role}", reply.text, actions=list(map(ShownCall, reply.calls)))
+                )
+                actions |= {(event.conversation, action.call.id): action for action in entries[-1].actions}
             case events.CallFinished():
                 actions[event.conversation, event.outcome.call_id].outcome = event.outcome
             case events.Checked(checks=[_, *_]):
                 text = "   ".join(f"{'✓' if check.ok else '✗'} {check.name}" for check in event.checks)
-                moments.append(Moment("Checks", text, "hutch"))
+                entries.append(TimelineEntry("Checks", text, "hutch"))
             case events.Checkpointed(cause="outside" | "undo"):
                 what = "changed by hand" if event.cause == "outside" else f"back to step {event.undone_to}"
-                moments.append(Moment(f"Step {event.step} · {what}", ", ".join(event.paths), "user"))
+                entries.append(TimelineEntry(f"Step {event.step} · {what}", ", ".join(event.paths), "user"))
             case events.Compacted():
-                moments.append(Moment("Hutch", "Older steps were shortened to fit the model's window.", "hutch"))
+                entries.append(TimelineEntry("Hutch", "Older steps were shortened to fit the model's window.", "hutch"))
             case events.Noticed():
-                moments.append(Moment("Notice", event.text, "hutch"))
+                entries.append(TimelineEntry("Notice", event.text, "hutch"))
             case events.Finished():
-                moments.append(Moment(event.status.capitalize(), event.reason, "hutch"))
-    return moments
+                entries.append(TimelineEntry(event.status.capitalize(), event.reason, "hutch"))
+    return entries
 
 
 def _changes(first: Tree, last: Tree, paths: list[str]) -> list[FileChange]:
-    changes, room = [], 10 * _FILE_BYTES
+    changes, bytes_left = [], 10 * _FILE_BYTES
     for path in paths:
         how = "added" if path not in first.entries else "removed" if path not in last.entries else "changed"
         size = max(tree.entries[path].size for tree in (first, last) if path in tree.entries)
         lines: list[str] = []
-        if size < min(room, _FILE_BYTES) and not path.endswith(_LOCK_FILES):
-            room -= size
+        if size < min(bytes_left, _FILE_BYTES) and not path.endswith(_LOCK_FILES):
+            bytes_left -= size
             _, mark, hunks = b"".join(file_patch(first, last, path)).partition(b"\n@@ ")
             lines = (mark + hunks).decode(errors="replace").split("\n")[1:-1]
         changes.append(FileChange(path, how, lines))

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from agent import events
 from agent.events import ENGINEER, FORMAT, MAIN, Check, Grade, Status
@@ -10,6 +10,7 @@ from agent.messages import Usage, Value
 from agent.state import State
 from agent.store.folder import RunFolder
 
+E = TypeVar("E")
 EXIT_CODES: dict[Status, int] = {"passed": 0, "unchecked": 0, "failed": 1, "limit": 1, "error": 3, "interrupted": 130}
 
 
@@ -52,24 +53,24 @@ class RunResult(Value):
 def summarize(
     state: State, folder: RunFolder, previews: Sequence[str] = (), hazards: Sequence[AuditFinding] = ()
 ) -> RunResult:
-    past, spec = state.events, state.started.spec
+    spec = state.started.spec
     finished = state.finished or events.Finished(status="interrupted", reason="The run has not finished.")
-    replies = [
-        event.reply for event in past if isinstance(event, events.Replied) and event.conversation in (MAIN, ENGINEER)
-    ]
-    images = [event.image for event in past if isinstance(event, events.SandboxStarted)]
-    findings = [
-        AuditFinding(kind=event.kind, detail=event.detail) for event in past if isinstance(event, events.Flagged)
-    ]
-    refused = [event for event in past if isinstance(event, events.Egress) and not event.allowed]
-    findings += [AuditFinding(kind="refused_host", detail=f"{one.host}:{one.port}: {one.reason}") for one in refused]
-    pictures = [event.screenshot for event in past if isinstance(event, events.Browsed)]
+
+    def of_type(kind: type[E]) -> list[E]:
+        return [event for event in state.events if isinstance(event, kind)]
+
+    replies = [event.reply for event in of_type(events.Replied) if event.conversation in (MAIN, ENGINEER)]
+    images = [event.image for event in of_type(events.SandboxStarted)]
+    refused = [event for event in of_type(events.Egress) if not event.allowed]
+    findings = [AuditFinding(kind=event.kind, detail=event.detail) for event in of_type(events.Flagged)]
+    findings += [AuditFinding(kind="refused_host", detail=f"{e.host}:{e.port}: {e.reason}") for e in refused]
+    pictures = [event.screenshot for event in of_type(events.Browsed)]
     pictures += [check.screenshot for check in reversed(state.checks) if check.screenshot]
-    answers = [one.content["summary"] for one in state.handovers if one.conversation == ENGINEER]
+    answers = [event.content["summary"] for event in state.handovers if event.conversation == ENGINEER]
     if replies and not replies[-1].calls and replies[-1].text not in answers:
         answers.append(replies[-1].text)
     status, reason = finished.status, finished.reason
-    if state.grade:  # The hidden tests have the last word.
+    if state.grade:  # The hidden tests override the run's own verdict.
         status = "passed" if state.grade.passed else "limit" if status == "limit" else "failed"
         reason = f"{state.grade.reason} Before grading, the run was {finished.status}: {reason}"
     return RunResult(
@@ -81,7 +82,7 @@ def summarize(
         grade=state.grade,
         answer="\n\n".join(answers),
         model=state.started.model,
-        scripted=any(event.spec.replay for event in past if isinstance(event, events.Started)),
+        scripted=any(event.spec.replay for event in of_type(events.Started)),
         settings=state.started.settings
         | spec.model_dump(exclude={"prompt", "start", "replay", "env", "task_hash", "project"}),
         image=images[-1] if images else None,
@@ -91,7 +92,7 @@ def summarize(
         checks=state.checks,
         screenshot=pictures[-1] if pictures else None,
         previews=list(previews),
-        refused_hosts=list(dict.fromkeys(one.rule for one in refused if one.rule)),
+        refused_hosts=list(dict.fromkeys(event.rule for event in refused if event.rule)),
         project=spec.project,
         proposed_notes=list(dict.fromkeys(state.proposed))[:20],
         audit=list(dict.fromkeys([*findings, *hazards])),

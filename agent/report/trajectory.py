@@ -19,7 +19,7 @@ def trajectory(state: State, result: RunResult) -> Json:
     steps = _Steps()
     for event in state.events:
         steps.apply(event)
-    # What never reached the model is no step of a conversation, but the format needs at least one step.
+    # Requests that never reached the model are added here. The format also needs at least one step.
     for request in state.requests:
         steps.add(state.started, "user", request, delivered=False)
     if not steps.all:
@@ -66,7 +66,7 @@ class _Steps:
             case events.CallFinished():
                 self._outcome(event)
             case events.Compacted():
-                kept = [one.model_dump(mode="json", exclude={"payload", "usage"}) for one in event.messages]
+                kept = [message.model_dump(mode="json", exclude={"payload", "usage"}) for message in event.messages]
                 text = "The conversation was shortened to fit the model's window."
                 self.add(event, "system", text, role=event.conversation, kind="compaction", messages=kept)
 

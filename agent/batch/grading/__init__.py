@@ -27,13 +27,13 @@ from sandbox import (
     strip_controls,
 )
 
-__all__ = ["grade", "read_tests", "vet"]
+__all__ = ["grade", "read_tests", "validate_tests"]
 
-_REASON = 2000
+_MAX_REASON = 2000
 
 
 async def grade(task: Task, tree: Tree, options: Options, scratch: Path) -> Grade:
-    """Whatever the app does ends in a grade. `scratch` must not exist yet, and is gone afterwards.
+    """Any failure of the app gives a failed grade. `scratch` must not exist yet, and is gone afterwards.
 
     Raises EngineError or RegistryError if the infrastructure fails, and UsageError if the task's tests are unusable.
     """
@@ -50,9 +50,9 @@ async def grade(task: Task, tree: Tree, options: Options, scratch: Path) -> Grad
             judge = None
             if tests.specs:
                 judge = await stack.enter_async_context(Sandbox(scratch / "judge", judge_options(options)))
-            result = await _examine(task, tree, tests, context, judge)
+            result = await _run_tests(task, tree, tests, context, judge)
             if not result.passed:
-                # A container that dies is the app's doing only if the engine outlives it.
+                # Don't blame the app if the engine or the registry is down.
                 await asyncio.to_thread(require_engine, "finish grading")
                 await context.sandbox.require_registry()
             return result
@@ -60,7 +60,7 @@ async def grade(task: Task, tree: Tree, options: Options, scratch: Path) -> Grad
         await asyncio.shield(asyncio.to_thread(remove_tree, scratch))
 
 
-async def vet(task: Task, options: Options, scratch: Path) -> None:
+async def validate_tests(task: Task, options: Options, scratch: Path) -> None:
     """Raise UsageError if the task's specs don't load, before a model is paid to attempt it."""
     tests = await asyncio.to_thread(read_tests, task)
     if tests.specs:
@@ -71,7 +71,7 @@ async def vet(task: Task, options: Options, scratch: Path) -> None:
             await asyncio.shield(asyncio.to_thread(remove_tree, scratch))
 
 
-async def _examine(task: Task, tree: Tree, tests: HiddenTests, context: ToolContext, judge: Sandbox | None) -> Grade:
+async def _run_tests(task: Task, tree: Tree, tests: HiddenTests, context: ToolContext, judge: Sandbox | None) -> Grade:
     try:
         async with asyncio.timeout(task.grading_time):
             if judge:
@@ -88,4 +88,4 @@ async def _examine(task: Task, tree: Tree, tests: HiddenTests, context: ToolCont
 
 
 def _failure(tests: HiddenTests, reason: str) -> Grade:
-    return Grade(passed=False, tamper_proof=bool(tests.specs), reason=clip(strip_controls(reason), _REASON))
+    return Grade(passed=False, tamper_proof=bool(tests.specs), reason=clip(strip_controls(reason), _MAX_REASON))

@@ -6,12 +6,12 @@ from functools import partial
 from agent.runtime.jobs import Job
 from sandbox import OperationError, Sandbox, Stream, splice
 
-_MOST_PORTS = 16
-_SPARE_PORTS = range(20000, 20000 + _MOST_PORTS + 1)
+_MAX_PORTS = 16
+_SPARE_PORTS = range(20000, 20000 + _MAX_PORTS + 1)
 
 
 async def bridge(judge: Sandbox, app: Sandbox, jobs: Sequence[Job]) -> str:
-    """Returns the address of the app's front door in `judge`.
+    """Returns the URL of the app's entry service in `judge`.
 
     Ports keep their numbers, since pages name them for hot reload and for an API.
     """
@@ -30,10 +30,10 @@ async def bridge(judge: Sandbox, app: Sandbox, jobs: Sequence[Job]) -> str:
     ports = [service.port for job in jobs for service in job.services]
     for job in jobs:
         ports += await job.process.ports()
-    door, *others = list(dict.fromkeys(ports))[:_MOST_PORTS]
+    entry_port, *others = list(dict.fromkeys(ports))[:_MAX_PORTS]
     for port in others:
         await link(port, port)
-    for port in (door, *_SPARE_PORTS):
-        if await link(port, door):
+    for port in (entry_port, *_SPARE_PORTS):
+        if await link(port, entry_port):
             return f"http://localhost:{port}"
-    raise OperationError(f"The app's port {door} could not be passed on to the tests.", "EADDRINUSE")
+    raise OperationError(f"The app's port {entry_port} could not be forwarded to the tests.", "EADDRINUSE")

@@ -11,8 +11,8 @@ from agent.errors import UsageError
 from sandbox import Sandbox
 
 SCRIPT = "test.sh"
-MOST_FILES = 1000
-MOST_BYTES = 50 << 20
+MAX_FILES = 1000
+MAX_BYTES = 50 << 20
 _SPEC = re.compile(r".*\.(spec|test)\.(js|ts|mjs)")
 
 
@@ -21,14 +21,14 @@ class HiddenTests:
     """With no `specs`, the files include `test.sh`."""
 
     files: dict[str, bytes]
-    programs: list[str]
+    executables: list[str]
     specs: list[str]
 
     async def copy_to(self, box: Sandbox, folder: str) -> None:
         for name, data in self.files.items():
             await box.files.write(f"{folder}/{name}", data, anywhere=True)
-        if self.programs:
-            await box.run(shlex.join(["chmod", "+x", *(f"{folder}/{name}" for name in self.programs)]))
+        if self.executables:
+            await box.run(shlex.join(["chmod", "+x", *(f"{folder}/{name}" for name in self.executables)]))
 
 
 def read_tests(task: Task) -> HiddenTests:
@@ -37,25 +37,25 @@ def read_tests(task: Task) -> HiddenTests:
     if not root:
         raise UsageError(f"The task {task.id} has no tests folder. Add one with Playwright specs or a {SCRIPT}.")
     files: dict[str, bytes] = {}
-    programs, size = [], 0
+    executables, size = [], 0
     try:
         for path in _walk(root):
             name, status = path.relative_to(root).as_posix(), path.stat()
             size += status.st_size
-            if size > MOST_BYTES or len(files) == MOST_FILES:
-                raise UsageError(f"{root} holds more than {MOST_FILES} files or {MOST_BYTES >> 20} MB. Remove some.")
+            if size > MAX_BYTES or len(files) == MAX_FILES:
+                raise UsageError(f"{root} holds more than {MAX_FILES} files or {MAX_BYTES >> 20} MB. Remove some.")
             files[name] = path.read_bytes()
             if status.st_mode & 0o100:
-                programs.append(name)
+                executables.append(name)
     except OSError as error:
         raise UsageError(f"The tests of {task.id} can't be read: {error}") from error
     specs = [name for name in files if _SPEC.fullmatch(name)]
-    # A script's own test runner names its files as Playwright does.
+    # test.sh may use another test runner whose files are also named *.spec.js or *.test.js.
     if SCRIPT in files and not any(b"@playwright/test" in data for data in files.values()):
         specs = []
     if not specs and SCRIPT not in files:
         raise UsageError(f"{root} holds no tests. Add a Playwright spec such as app.spec.js, or a {SCRIPT}.")
-    return HiddenTests(files, programs, specs)
+    return HiddenTests(files, executables, specs)
 
 
 def _walk(folder: Path) -> Iterator[Path]:

@@ -1,4 +1,4 @@
-"""Grades by the exit code of `test.sh`, which runs beside the app and so within its reach."""
+"""Grades by the exit code of `test.sh`, which runs in the app's container, so the app can tamper with it."""
 
 import secrets
 from contextlib import suppress
@@ -16,7 +16,7 @@ from agent.store.tree import Tree
 async def run_script(context: ToolContext, tree: Tree, task: Task, tests: HiddenTests) -> Grade:
     folder = f"/tmp/tests-{secrets.token_hex(8)}"
     env = {"TESTS_DIR": folder}
-    with suppress(NothingToServe):  # A library is installed and built by then.
+    with suppress(NothingToServe):  # A library has no server, but it is now installed and built.
         env["APP_URL"] = (await serve_project(context, tree))[0].services[0].url
     await tests.copy_to(context.box, folder)
     result = await context.box.run(f"bash {folder}/{SCRIPT}", env=env, timeout=task.grading_time, keep=EVIDENCE)

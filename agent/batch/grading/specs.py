@@ -16,7 +16,7 @@ from agent.runtime.tool_context import ToolContext
 from agent.store.tree import Tree
 from sandbox import WORKSPACE, OperationError, Options, Result, Sandbox, clip, strip_controls
 
-MOST_TESTS = 500
+MAX_TESTS = 500
 _EVIDENCE = 1500
 _PLAYWRIGHT = "rm -f score.json && exec /opt/hutch/node/bin/node /opt/hutch/node_modules/@playwright/test/cli.js test"
 
@@ -30,12 +30,12 @@ class _Score(BaseModel):
 
 
 def judge_options(options: Options) -> Options:
-    """The app's variables stay out, and its pages get no way to the registry."""
+    """The judge gets none of the app's variables, and the app's pages can't reach the registry through it."""
     return replace(options, env={}, registry=replace(options.registry, offline=True))
 
 
 async def load_specs(judge: Sandbox, task: Task, tests: HiddenTests) -> None:
-    """Done before the app runs, so that it has no way to pass its own failure off as the author's."""
+    """Call this before the app runs, so that the app can't make its own failure look like a broken spec."""
     await tests.copy_to(judge, f"{WORKSPACE}/tests")
     for name in ("playwright.config.mjs", "reporter.mjs"):
         await judge.files.write(name, (files(__package__) / name).read_bytes())
@@ -44,9 +44,9 @@ async def load_specs(judge: Sandbox, task: Task, tests: HiddenTests) -> None:
     score = await _read_score(judge, result)
     if result.exit_code != 0 or not score.total:
         cause = clip(strip_controls("\n".join(score.errors) or result.output), _EVIDENCE)
-        raise UsageError(f"The specs of {task.id} can't be loaded. Mend them in {task.part('tests')}.\n{cause}")
-    if score.total > MOST_TESTS:
-        raise UsageError(f"The task {task.id} has {score.total} tests, and the limit is {MOST_TESTS}. Split it.")
+        raise UsageError(f"The specs of {task.id} can't be loaded. Fix them in {task.part('tests')}.\n{cause}")
+    if score.total > MAX_TESTS:
+        raise UsageError(f"The task {task.id} has {score.total} tests, and the limit is {MAX_TESTS}. Split it.")
 
 
 async def run_specs(judge: Sandbox, context: ToolContext, tree: Tree, task: Task) -> Grade:
@@ -54,16 +54,16 @@ async def run_specs(judge: Sandbox, context: ToolContext, tree: Tree, task: Task
     result = await judge.run(_PLAYWRIGHT, env={"APP_URL": url}, timeout=task.grading_time, keep=_EVIDENCE)
     score = await _read_score(judge, result)
     cases = [
-        Case(name=strip_controls(one.name)[:300], ok=one.ok, evidence=clip(strip_controls(one.evidence), _EVIDENCE))
-        for one in score.cases[:MOST_TESTS]
+        Case(name=strip_controls(case.name)[:300], ok=case.ok, evidence=clip(strip_controls(case.evidence), _EVIDENCE))
+        for case in score.cases[:MAX_TESTS]
     ]
-    good = sum(case.ok for case in cases)
-    reason = f"{good} of {score.total} tests passed."
+    successes = sum(case.ok for case in cases)
+    reason = f"{successes} of {score.total} tests passed."
     if score.errors:
         reason += f" {clip(strip_controls(score.errors[0]), _EVIDENCE)}"
     if result.out_of_memory:
         reason += " The browser ran out of memory."
-    passed = result.exit_code == 0 and 0 < good == score.total and not score.errors
+    passed = result.exit_code == 0 and 0 < successes == score.total and not score.errors
     return Grade(passed=passed, tamper_proof=True, reason=reason, cases=cases)
 
 

@@ -1,19 +1,16 @@
-"""Reads a batch's tasks, and finds all that is wrong with them before anything is spent."""
+"""Reads a batch's tasks, and reports all their problems before anything is spent."""
 
 import os
 from itertools import islice
 from pathlib import Path
 
-from agent.batch.reading.entry import build
+from agent.batch.reading.entry import build_tasks
 from agent.batch.reading.folders import file_entry, folder_entries
-from agent.batch.reading.hosts import narrow
 from agent.batch.reading.problems import Problems
 from agent.batch.reading.tables import csv_entries, jsonl_entries
 from agent.batch.task import Task
 from agent.errors import UsageError
 from agent.store.source import require_folder
-
-__all__ = ["MAX_TASKS", "narrow", "read_tasks"]
 
 MAX_TASKS = 100_000
 
@@ -38,13 +35,13 @@ def read_tasks(path: Path) -> list[Task]:
     elif reader := _READERS.get(path.suffix.lower()):
         found = reader(path, problems)
     else:
-        raise UsageError(f"{path} is no kind of task file. Name a folder, or a {', '.join(_READERS)} file.")
+        raise UsageError(f"{path} is not a supported task file. Name a folder, or a {', '.join(_READERS)} file.")
     with problems.at(path):
         entries = list(islice(found, MAX_TASKS + 1))
         if len(entries) > MAX_TASKS:
             raise UsageError(f"{path} is over the limit of {MAX_TASKS:,} tasks. Split it into several batches.")
         if not entries and not problems:
             raise UsageError(f"{path} holds no tasks. See docs/tasks.md for the formats.")
-        tasks = build(entries, problems)
+        tasks = build_tasks(entries, problems)
     problems.raise_any()
     return tasks

@@ -18,7 +18,7 @@ from sandbox import HostRule
 
 MAX_CONFIG_BYTES = 100_000
 
-# All that Harbor 0.26 reads, and our two limits. What Hutch has no use for is ignored.
+# The keys that Harbor 0.26 reads, plus max_steps and max_cost. Hutch ignores those that it doesn't use.
 KEYS = {
     "": "schema_version version task metadata verifier agent environment solution source steps artifacts "
     "multi_step_reward_strategy",
@@ -84,9 +84,9 @@ def read_config(path: Path, problems: Problems) -> dict[str, Any]:
         try:
             return _fields(_Config.model_validate(data))
         except ValidationError as error:
-            for one in error.errors():
-                table, key = ("", *map(str, one["loc"][:2]))[-2:]
-                cause = "it must be a table" if one["type"] == "model_type" else one["msg"]
+            for detail in error.errors():
+                table, key = ("", *map(str, detail["loc"][:2]))[-2:]
+                cause = "it must be a table" if detail["type"] == "model_type" else detail["msg"]
                 cause = cause.removeprefix("Value error, ").removesuffix(".")
                 problems.add(_where(path, text, table, key), f"bad {key}: {cause}.")
     return {}
@@ -111,14 +111,14 @@ def _unknown(data: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def _advice(table: str, key: str) -> str:
-    if homes := [f"[{name}]" for name, known in KEYS.items() if name and key in known.split()]:
-        return f"It belongs under {' or '.join(homes)}."
+    if tables := [f"[{name}]" for name, known in KEYS.items() if name and key in known.split()]:
+        return f"It belongs under {' or '.join(tables)}."
     nearest = difflib.get_close_matches(key.lower(), KEYS[table].split(), 1)
     return f"Did you mean {nearest[0]}?" if nearest else "Keys of your own belong under [metadata]."
 
 
 def _where(path: Path, text: str, table: str, key: str) -> str:
-    """tomllib keeps no positions, so the key's line is sought from its table's heading on."""
+    """tomllib keeps no positions, so the key's line is searched for after its table's heading."""
     heading = re.search(rf"(?m)^[ \t]*\[[ \t]*{table}[ \t]*\]", text) if table else None
     pattern = re.compile(rf"""(?m)^[^#\n]*?(?<![\w-]){re.escape(key)}["']?[ \t]*[=.\]]""")
     found = pattern.search(text, heading.end() if heading else 0)

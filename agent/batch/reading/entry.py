@@ -30,13 +30,13 @@ class RawTask:
     folder: Path | None = None
 
 
-def build(entries: Iterable[RawTask], problems: Problems) -> list[Task]:
+def build_tasks(entries: Iterable[RawTask], problems: Problems) -> list[Task]:
     tasks = []
     seen: dict[str, RawTask] = {}
     for entry in entries:
         id = unicodedata.normalize("NFC", entry.id.strip())
-        if flaw := _id_flaw(id):
-            problems.add(entry.where, f"the id {id[:60]!r} {flaw}. Ids name folders and fill cells, so choose another.")
+        if problem := _id_problem(id):
+            problems.add(entry.where, f"the id {id[:60]!r} {problem}. Ids are used in folder names and CSV cells.")
         elif (first := seen.setdefault(unicodedata.normalize("NFKC", id).casefold(), entry)) is not entry:
             alike = "" if first.id == entry.id else f" as {first.id!r} (case and Unicode form don't count)"
             problems.add(entry.where, f"duplicate id {id!r}, first used in {first.where}{alike}. Rename one.")
@@ -53,7 +53,7 @@ def build(entries: Iterable[RawTask], problems: Problems) -> list[Task]:
     return tasks
 
 
-def _id_flaw(id: str) -> str | None:
+def _id_problem(id: str) -> str | None:
     if not id:
         return "is empty"
     if not id.replace("\u3000", " ").isprintable():

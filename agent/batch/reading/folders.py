@@ -11,8 +11,9 @@ from agent.store.folder import RunFolder
 INSTRUCTION = "instruction.md"
 
 _TEXT = (".txt", ".md")
-_UNREAD = (".markdown", ".text", ".rst", ".rtf", ".doc", ".docx", ".odt", ".pdf", ".csv", ".tsv", ".jsonl", ".ndjson")
-_ABOUT = ("readme", "license", "licence", "makefile")
+# Formats that may be meant as tasks, but are not read from a folder.
+_OTHERS = (".markdown", ".text", ".rst", ".rtf", ".doc", ".docx", ".odt", ".pdf", ".csv", ".tsv", ".jsonl", ".ndjson")
+_NOT_TASKS = ("readme", "license", "licence", "makefile")
 _SPELLINGS = {name.removesuffix("s"): name for name in (*PARTS, "task.toml")}
 
 
@@ -28,7 +29,7 @@ def file_entry(path: Path, problems: Problems) -> Iterator[RawTask]:
 def folder_entries(root: Path, problems: Problems) -> Iterator[RawTask]:
     if _is_task(root):
         if _is_mixed(root):
-            problems.add(root / INSTRUCTION, "it makes this folder one task, but other tasks lie beside it. Move it.")
+            problems.add(root / INSTRUCTION, "it makes this folder one task, but there are other tasks in it. Move it.")
         yield from _task_folder(root, problems)
         return
     for path in _listing(root):
@@ -36,19 +37,19 @@ def folder_entries(root: Path, problems: Problems) -> Iterator[RawTask]:
             if not path.is_dir():
                 if path.suffix.lower() in _TEXT or not path.exists():
                     yield from file_entry(path, problems)
-                elif path.suffix.lower() in (*_UNREAD, ""):
+                elif path.suffix.lower() in (*_OTHERS, ""):
                     problems.add(path, "a folder's tasks are its .txt and .md files. Save it as one, or move it out.")
             elif _is_task(path):
                 yield from _task_folder(path, problems)
-            elif _hides_tasks(path):
-                problems.add(path, f"it has no {INSTRUCTION}, and tasks are not sought deeper. Add one or move it out.")
+            elif _has_nested_tasks(path):
+                problems.add(path, f"it has no {INSTRUCTION}, and subfolders are not searched. Add one or move it out.")
 
 
 def _listing(folder: Path) -> list[Path]:
     """What may be a task: no hidden file, editor's lock file or README."""
     paths = sorted(folder.iterdir(), key=lambda path: path.name)
     shown = (path for path in paths if not path.name.startswith((".", "~$")))
-    return [path for path in shown if path.name.lower().partition(".")[0] not in _ABOUT or path.is_dir()]
+    return [path for path in shown if path.name.lower().partition(".")[0] not in _NOT_TASKS or path.is_dir()]
 
 
 def _is_task(folder: Path) -> bool:
@@ -64,15 +65,15 @@ def _is_mixed(folder: Path) -> bool:
     return any(path.suffix.lower() in _TEXT or (path / INSTRUCTION).exists() for path in others)
 
 
-def _hides_tasks(folder: Path) -> bool:
+def _has_nested_tasks(folder: Path) -> bool:
     if (folder / "batch.json").is_file() or RunFolder(folder).exists:
         return False
-    return any(path.suffix.lower() in (*_TEXT, *_UNREAD) or (path / INSTRUCTION).exists() for path in _listing(folder))
+    return any(path.suffix.lower() in (*_TEXT, *_OTHERS) or (path / INSTRUCTION).exists() for path in _listing(folder))
 
 
 def _task_folder(folder: Path, problems: Problems) -> Iterator[RawTask]:
     for path in _listing(folder):
-        # A task with `test/` would otherwise run ungraded, in silence.
+        # A task with `test/` would otherwise silently run without grading.
         if (meant := _SPELLINGS.get(path.name.lower().removesuffix("s"))) and path.name != meant:
             problems.add(path, f"Hutch would not read it. Rename it to {meant}, or move it out.")
     instruction = folder / INSTRUCTION

@@ -14,7 +14,7 @@ PARTS = ("start", "tests", "solution")
 
 
 def digest_parts(folder: Path, problems: Problems) -> str:
-    """A hash of the parts' files that is the same wherever the folder lies. It is empty if there are none."""
+    """A hash of the parts' files that is the same wherever the folder is. It is empty if there are none."""
     facts = []
     for name in PARTS:
         part = folder / name
@@ -23,14 +23,14 @@ def digest_parts(folder: Path, problems: Problems) -> str:
                 problems.add(part, "it must be a folder, not a link or a file. Replace it with one.")
             elif part.is_dir():
                 root = part.resolve()
-                paths = sorted(source_files(root) if name == "start" else _checked(root, problems))
-                if name == "tests" and not any(_grades(path.relative_to(root)) for path in paths):
+                paths = sorted(source_files(root) if name == "start" else _safe_files(root, problems))
+                if name == "tests" and not any(_is_test_file(path.relative_to(root)) for path in paths):
                     problems.add(part, "it has no Playwright specs (*.spec.* or *.test.*) and no test.sh. Add either.")
                 facts += [(name, path.relative_to(root).as_posix(), *_content(path, name)) for path in paths]
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest() if facts else ""
 
 
-def _checked(root: Path, problems: Problems) -> Iterator[Path]:
+def _safe_files(root: Path, problems: Problems) -> Iterator[Path]:
     """The files and links of a part. A task from elsewhere must not bring the host's files into a container."""
     folders = [root]
     while folders:
@@ -48,13 +48,13 @@ def _checked(root: Path, problems: Problems) -> Iterator[Path]:
                 problems.add(path, "it is a pipe, socket or device. Remove it.")
 
 
-def _grades(path: Path) -> bool:
+def _is_test_file(path: Path) -> bool:
     is_spec = fnmatchcase(path.name, "*.spec.*") or fnmatchcase(path.name, "*.test.*")
     return path == Path("test.sh") or (is_spec and "node_modules" not in path.parts)
 
 
 def _content(path: Path, part: str) -> tuple[str, bool, str]:
-    """A link's target, whether the file may be run, and a hash of its bytes. Links in `start` lead anywhere."""
+    """A link's target, whether the file may be run, and a hash of its bytes. Links in `start` are not followed."""
     target = os.readlink(path) if path.is_symlink() else ""
     if (target and part == "start") or not path.is_file():
         return target, False, ""

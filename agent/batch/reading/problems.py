@@ -1,4 +1,4 @@
-"""Collects what is wrong with a batch, so that all of it can be mended in one go."""
+"""Collects a batch's problems, so that the user can fix them all at once."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ from agent.errors import UsageError
 SHOWN = 20
 
 
-class _Enough(UsageError):
+class _TooManyProblems(UsageError):
     """Reading on would only find problems that are not shown."""
 
 
@@ -29,7 +29,7 @@ class Problems:
         """Record a failure to read, and go on after the block."""
         try:
             yield
-        except _Enough:
+        except _TooManyProblems:
             raise
         except UsageError as error:
             self._record(str(error))
@@ -44,8 +44,8 @@ class Problems:
 
     def _record(self, problem: str) -> None:
         if len(self._found) == SHOWN:
-            raise _Enough(self._listing(f"more than {SHOWN} problems. The first are"))
-        # File names may hold line breaks, escape codes and bytes that are no text.
+            raise _TooManyProblems(self._listing(f"more than {SHOWN} problems. The first are"))
+        # File names may hold line breaks, escape codes and invalid bytes.
         self._found.append("".join(char if char.isprintable() else ascii(char)[1:-1] for char in problem))
 
     def _listing(self, count: str) -> str:

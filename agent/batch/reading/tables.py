@@ -80,7 +80,7 @@ def csv_entries(path: Path, problems: Problems) -> Iterator[RawTask]:
                 f"the row has no {'prompt' if len(row) <= prompt else 'id'} cell. Separate cells with {delimiter!r}, "
                 "and put a prompt of several lines in double quotes.",
             )
-        elif _spills(row, names):
+        elif _has_extra_cells(row, names):
             problems.add(
                 where,
                 f"the row has more cells than the header names. Put a cell that holds {delimiter!r} in double quotes.",
@@ -89,8 +89,8 @@ def csv_entries(path: Path, problems: Problems) -> Iterator[RawTask]:
             yield RawTask(where, row[id], row[prompt])
 
 
-def _spills(row: list[str], names: list[str]) -> bool:
-    """Whether an unquoted delimiter may have cut a cell in two. Its tail can hide in a later, empty column."""
+def _has_extra_cells(row: list[str], names: list[str]) -> bool:
+    """Whether an unquoted delimiter may have cut a cell in two. The second half may be in a later, empty column."""
     width = max(at for at, name in enumerate(names) if name) + 1
     return any(map(str.strip, row[width:])) or (len(row) > len(names) and names[width - 1] not in _COLUMNS)
 

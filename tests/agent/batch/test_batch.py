@@ -40,10 +40,10 @@ def statuses(summary):
 
 
 def test_the_same_command_keeps_what_is_finished_goes_on_with_the_rest_and_retries_errors():
-    mended = threading.Event()
+    fixed = threading.Event()
 
     def answer(request):
-        if not mended.is_set() and task_of(request) != "easy":
+        if not fixed.is_set() and task_of(request) != "easy":
             return Raw(500) if task_of(request) == "outage" else [sh("sleep 300")]
         return [write("answer.txt", "late")] if "new sandbox" in request["messages"][-1]["content"] else solve(request)
 
@@ -58,7 +58,7 @@ def test_the_same_command_keeps_what_is_finished_goes_on_with_the_rest_and_retri
                 )
             )
             process.kill()
-        mended.set()
+        fixed.set()
         summary = batch(model, *arguments)
         assert Counter(map(task_of, model.requests))["easy"] == 2
     assert statuses(summary) == [("easy", "passed"), ("outage", "passed"), ("slow", "passed")]
@@ -112,7 +112,7 @@ def test_graded_attempts_are_scored_by_tests_that_the_model_never_sees(tmp_path)
         summary = batch(model, "suite", "--attempts", 2, "--jobs", 1, code=1)
         reference = batch(model, "suite", "--solutions")
     assert statuses(summary) == [("one", "passed"), ("one", "failed")] and statuses(reference) == [("one", "passed")]
-    assert [(one["k"], one["value"]) for one in summary["scores"][0]["pass_at"]] == [(1, 0.5), (2, 1)]
+    assert [(rate["k"], rate["value"]) for rate in summary["scores"][0]["pass_at"]] == [(1, 0.5), (2, 1)]
     assert (
         model.requests[-1]["messages"][3]["content"].endswith("\ngiven.txt") and "temperature" not in model.requests[0]
     )
@@ -150,7 +150,7 @@ def test_a_cluster_that_loses_a_worker_returns_every_result_once(tmp_path):
     lay_out(tmp_path / "suite", {f"{name}/instruction.md": name for name in "abc"})
 
     def answer(request):
-        if any("key-0" in one["authorization"] for one in model.headers) and not killed.is_set():
+        if any("key-0" in headers["authorization"] for headers in model.headers) and not killed.is_set():
             asked.set()
             killed.wait(60)
         return solve(request)

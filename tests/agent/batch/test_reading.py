@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from agent.batch.reading import MAX_TASKS, narrow, read_tasks
+from agent.batch.reading import MAX_TASKS, read_tasks
 from agent.batch.reading.tables import MAX_TABLE_BYTES
 from agent.batch.task import Task
 from agent.errors import UsageError
@@ -77,7 +77,7 @@ def test_a_task_is_the_same_however_it_was_saved(tmp_path, name, text):
         ("t.jsonl", '{"id": "a", "prompt": 1}', "prompt is not text"),
         ("t.jsonl", '{"id": "a", "prompt": "x", "prompt": "y"}', "prompt is given twice"),
         ("t.jsonl", '{"id": "a", "prompt": "\\ud83d"}', "lone surrogate"),
-        ("t.xlsx", "x", "no kind of task file"),
+        ("t.xlsx", "x", "not a supported task file"),
     ],
 )
 def test_a_bad_table_is_refused_with_its_line(tmp_path, name, text, said):
@@ -129,8 +129,8 @@ def test_a_folder_holds_task_files_and_task_folders(tmp_path, monkeypatch):
         ({"b.docx": "x"}, "b.docx: a folder's tasks"),
         ({"b/task.toml": ""}, "no instruction.md"),
         ({"b/instructions.md": "x"}, "no instruction.md"),
-        ({"b/c/instruction.md": "x"}, "not sought deeper"),
-        ({"instruction.md": "x"}, "other tasks lie beside it"),
+        ({"b/c/instruction.md": "x"}, "subfolders are not searched"),
+        ({"instruction.md": "x"}, "there are other tasks in it"),
         ({"b/instruction.md": "x", "b/test/test.sh": ""}, "Rename it to tests"),
         ({"b/instruction.md": "x", "b/tests/check.py": ""}, "no Playwright specs"),
     ],
@@ -203,11 +203,11 @@ def test_narrowed_hosts_allow_exactly_what_both_sides_allow():
     rules = [host + port for host in hosts for port in ("", ":443", ":8080")]
     targets = list(product(["a.com", "b.a.com", "c.b.a.com", "x.org", "10.0.0.1", "2606:4700::1"], [80, 443, 8080]))
     for mine, theirs in product(rules, rules):
-        both = narrow([mine], Task(id="a", prompt="x", hash="", hosts=(theirs,)))
+        both = Task(id="a", prompt="x", hash="", hosts=(theirs,)).allowed_hosts([mine])
         for target in targets:
             assert allows(both, target) == (allows([mine], target) and allows([theirs], target)), (mine, theirs)
 
 
 def test_a_task_without_hosts_keeps_the_users_and_an_empty_list_removes_them():
-    assert narrow(["a.com"], Task(id="a", prompt="x", hash="")) == ("a.com",)
-    assert narrow(["a.com"], Task(id="a", prompt="x", hash="", hosts=())) == ()
+    assert Task(id="a", prompt="x", hash="").allowed_hosts(["a.com"]) == ("a.com",)
+    assert Task(id="a", prompt="x", hash="", hosts=()).allowed_hosts(["a.com"]) == ()

@@ -30,17 +30,17 @@ def test_errors_are_in_no_denominator_and_limits_are_failures():
     statuses = {"a": ["passed", "failed"], "b": ["passed", "error"], "c": ["limit", "unchecked"], "d": ["error"] * 2}
     result = score("m", [row(task, status) for task, both in statuses.items() for status in both], 2)
     assert (result.passed, result.scored, result.counts["error"]) == (2, 5, 3)
-    assert [(one.k, one.value, one.tasks) for one in result.pass_at] == [(1, 0.5, 3), (2, 0.5, 2)]
+    assert [(rate.k, rate.value, rate.tasks) for rate in result.pass_at] == [(1, 0.5, 3), (2, 0.5, 2)]
 
 
 def test_the_table_and_the_gallery_keep_text_as_text(tmp_path):
     reasons = ["=1+1", " \t@SUM(A1)", "＝2", "ok;-3", "中文，没问题", "<script>"]
     rows = [row(f"任务#{n}", "failed", reason) for n, reason in enumerate(reasons)]
-    manifest = Manifest(tasks={one.task: "h" for one in rows}, models={"m": {}}, flags={}, attempts=1)
+    manifest = Manifest(tasks={row.task: "h" for row in rows}, models={"m": {}}, flags={}, attempts=1)
     write_summary(tmp_path, manifest, rows, None)
     data = (tmp_path / "results.csv").read_bytes()
     table = list(csv.DictReader(io.StringIO(data.decode("utf-8-sig"))))
     assert data.startswith(b"\xef\xbb\xbf") and table[0]["id"] == "任务#0"
-    assert [one["reason"] for one in table] == ["'=1+1", "'@SUM(A1)", "'＝2", "ok;'-3", "中文，没问题", "<script>"]
+    assert [row["reason"] for row in table] == ["'=1+1", "'@SUM(A1)", "'＝2", "ok;'-3", "中文，没问题", "<script>"]
     page = (tmp_path / "report.html").read_text()
     assert "<script" not in page and "%230/report.html" in page

@@ -42,7 +42,7 @@ def outcome(id, text, role="main"):
 
 
 def observed(step):
-    return [(one["source_call_id"], one["content"]) for one in step["observation"]["results"]]
+    return [(item["source_call_id"], item["content"]) for item in step["observation"]["results"]]
 
 
 def test_steps_carry_calls_observations_and_metrics():
@@ -82,7 +82,7 @@ def test_conversations_that_share_a_call_id_keep_their_own_results():
 def test_compaction_keeps_earlier_steps_and_no_provider_payload_is_written():
     said = reply(payload={"state": "opaque"})
     run = of(start(), *opening(), said, Compacted(conversation="main", messages=[Prompt(text="Digest"), said.reply]))
-    assert [one["text"] for one in run["steps"][3]["extra"]["messages"]] == ["Digest", "On it."]
+    assert [item["text"] for item in run["steps"][3]["extra"]["messages"]] == ["Digest", "On it."]
     assert "opaque" not in json.dumps(run)
 
 
