@@ -141,7 +141,6 @@ def test_a_follow_up_goes_on_from_the_compacted_conversation_with_the_apps_varia
     assert_history_is_kept("runs/solo")
 
 
-@pytest.mark.xfail(strict=True, reason="A turn counts the hand-overs of the earlier request, so it misses its own.")
 def test_a_follow_up_goes_through_the_team_again():
     replies = [
         hand_over(criteria=["app.txt greets twice"]),
