@@ -6,14 +6,15 @@ import secrets
 import socket
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from sandbox import container
-from sandbox.channel import Channel, Stream
-from sandbox.egress import EgressEvent
-from sandbox.egress.gate import Gate
+from sandbox.channel import Channel
+from sandbox.egress import EgressEvent, proxy
+from sandbox.egress.policy import EgressPolicy
 from sandbox.engine import Engine, connect_engine
 from sandbox.environment import MIRROR_PORT, PROXY_PORT
 from sandbox.errors import DiskLimitExceeded, EngineError, OperationError, SandboxDied, SandboxError
@@ -38,9 +39,9 @@ class _Hello(BaseModel):
 class Sandbox:
     """A sealed container around a workspace folder. Use it with `async with`.
 
-    `report` hears of the mirror's refusals, the proxy's decisions, and an image build's progress as plain strings.
+    `report` receives the mirror's refusals, the proxy's decisions, and an image build's progress as plain strings.
     Turn `fresh` off for a workspace that a task has written to: the host then opens nothing in it, and so does
-    not test the mount. Where root runs this, the workspace's files are given to the container's user.
+    not test the mount. When run as root, this makes the container's user own the workspace's files.
     """
 
     files: Files
@@ -60,7 +61,7 @@ class Sandbox:
         self.workspace = Path(workspace).resolve()
         self.options = options or Options()
         self._report = report
-        self._gate = Gate(self.options.allow_hosts, report)
+        self._egress_policy = EgressPolicy(self.options.allow_hosts, report)
         self._fresh = fresh
         self._commands = 0
         self._cleanup = AsyncExitStack()
@@ -144,16 +145,11 @@ class Sandbox:
         self.packages = Packages(options.registry, hello.registry, self._report)
         self._cleanup.push_async_callback(self.packages.aclose)
         self._cleanup.push_async_callback(self.network.aclose)
-        listen = self.network.listen
-        await asyncio.gather(listen(MIRROR_PORT, self.packages.serve), listen(PROXY_PORT, self._proxy))
+        listen, serve_proxy = self.network.listen, partial(proxy.serve, self._egress_policy)
+        await asyncio.gather(listen(MIRROR_PORT, self.packages.serve), listen(PROXY_PORT, serve_proxy))
         self._guard_disk()
         if self._fresh:
             await self._check_mount()
-
-    async def _proxy(self, stream: Stream) -> None:
-        from sandbox.egress.proxy import serve  # Most runs never need the HTTP parser.
-
-        await serve(self._gate, stream)
 
     def _launch(self, docker: Engine) -> tuple[str, socket.socket]:
         owner = container.host_owner(os.geteuid(), os.getegid(), docker.traits)
@@ -161,9 +157,9 @@ class Sandbox:
         self.workspace.mkdir(parents=True, exist_ok=True)
         if owner[0] != os.geteuid():
             if self._fresh:
-                container.hand_over(self.workspace, owner)
+                container.chown_new_workspace(self.workspace, owner)
             else:
-                container.reclaim(docker, config)
+                container.chown_used_workspace(docker, config)
         return container.launch(docker, config)
 
     async def _remove(self, docker: Engine, launch: "asyncio.Future[tuple[str, socket.socket]]") -> None:
@@ -179,7 +175,7 @@ class Sandbox:
             try:
                 reason = strip_controls(str(guard.outcome().get("reason"))[:200])
                 self.channel.fail(DiskLimitExceeded(f"The task went over its disk limit: {reason}."))
-            except SandboxError as error:  # An unguarded sandbox must not go on.
+            except SandboxError as error:  # Without the disk monitor, the sandbox has no disk limit.
                 self.channel.fail(SandboxDied(f"The sandbox's disk use can't be measured: {error}"))
 
         guard.on_end = halt

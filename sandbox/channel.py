@@ -3,7 +3,8 @@
 import asyncio
 import json
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel, ValidationError
@@ -14,8 +15,8 @@ from sandbox.worker import frames
 DEADLINE = 60.0
 MAX_UNSENT = 64 << 20
 
-Shape = TypeVar("Shape", bound=BaseModel)
-News = dict[str, Any]
+Model = TypeVar("Model", bound=BaseModel)
+Message = dict[str, Any]
 
 # The engine wraps the container's output in frames of its own: which stream, and how many bytes.
 _ENGINE_HEADER = struct.Struct("!B3xI")
@@ -27,7 +28,7 @@ class Stream:
 
     def __init__(self, channel: "Channel", id: int) -> None:
         self.id = id
-        self.on_note: Callable[[News], None] | None = None
+        self.on_note: Callable[[Message], None] | None = None
         self.on_data: Callable[[int, bytes], None] | None = None
         self.on_end: Callable[[], None] | None = None
         self._channel = channel
@@ -35,7 +36,7 @@ class Stream:
         self._unacknowledged = self._consumed = 0
         self._incoming = bytearray()
         self._noted = self._at_eof = False
-        self._outcome: News | SandboxError | None = None
+        self._outcome: Message | SandboxError | None = None
         self._changed = asyncio.Event()
 
     def __enter__(self) -> "Stream":
@@ -74,17 +75,17 @@ class Stream:
             self._channel.send(self.id, frames.EOF)
 
     async def started(self) -> None:
-        """Wait for the first note, with which an operation says that it is under way."""
-        async with self._channel.deadline():
+        """Wait for the first NOTE frame, which says that the operation has started."""
+        with self._channel.deadline():
             await self._until(lambda: self._noted)
         if not self._noted:
             self.outcome()
 
-    async def result(self) -> News:
+    async def result(self) -> Message:
         await self._until(lambda: False)
         return self.outcome()
 
-    def outcome(self) -> News:
+    def outcome(self) -> Message:
         """The result of a stream that has ended, or its error."""
         if isinstance(self._outcome, SandboxError):
             raise self._outcome
@@ -96,7 +97,7 @@ class Stream:
             self._channel.send(self.id, frames.CANCEL)
             self.end(OperationError("the request was cancelled", "ECANCELED"))
 
-    def end(self, outcome: News | SandboxError) -> None:
+    def end(self, outcome: Message | SandboxError) -> None:
         self._outcome = outcome
         del self._channel.streams[self.id]
         self._changed.set()
@@ -120,16 +121,16 @@ class Stream:
             self._credit += int.from_bytes(payload)
             if self._credit > frames.WINDOW:
                 raise ValueError("credit for data that was never sent")
-        elif kind in (frames.NOTE, frames.END) and isinstance(news := json.loads(payload), dict):
+        elif kind in (frames.NOTE, frames.END) and isinstance(message := json.loads(payload), dict):
             if kind == frames.NOTE:
                 self._noted = True
                 if self.on_note:
-                    self.on_note(news)
-            elif "error" in news:
-                message = str(news["error"])[:500].encode(errors="replace").decode()
-                self.end(OperationError(message, str(news.get("code"))[:20]))
+                    self.on_note(message)
+            elif "error" in message:
+                text = str(message["error"])[:500].encode(errors="replace").decode()
+                self.end(OperationError(text, str(message.get("code"))[:20]))
             else:
-                self.end(news)
+                self.end(message)
         else:
             raise ValueError(f"a frame of kind {kind} that no worker sends")
         self._changed.set()
@@ -145,18 +146,6 @@ class Stream:
         while not (self.ended or condition()):
             self._changed.clear()
             await self._changed.wait()
-
-
-class _Deadline:
-    def __init__(self, channel: "Channel", seconds: float) -> None:
-        self._channel, self._seconds = channel, seconds
-
-    async def __aenter__(self) -> None:
-        silence = SandboxDied(f"The sandbox did not answer within {self._seconds:g} s.")
-        self._timer = asyncio.get_running_loop().call_later(self._seconds, self._channel.fail, silence)
-
-    async def __aexit__(self, *_: object) -> None:
-        self._timer.cancel()
 
 
 class Channel(asyncio.Protocol):
@@ -184,26 +173,31 @@ class Channel(asyncio.Protocol):
         self.send(stream.id, frames.OPEN, request)
         return stream
 
-    async def call(self, op: str, **arguments: object) -> News:
-        async with self.deadline():
-            with self.open(op, **arguments) as stream:
-                return await stream.result()
+    async def call(self, op: str, **arguments: object) -> Message:
+        with self.deadline(), self.open(op, **arguments) as stream:
+            return await stream.result()
 
-    def deadline(self, seconds: float | None = None) -> _Deadline:
-        """A block that must end in time, or the sandbox counts as dead and every wait on it fails."""
-        return _Deadline(self, seconds or DEADLINE)
-
-    def parse(self, shape: type[Shape], news: News) -> Shape:
+    @contextmanager
+    def deadline(self) -> Iterator[None]:
+        """If the block takes too long, treat the sandbox as dead, which fails every wait on it."""
+        error = SandboxDied(f"The sandbox did not answer within {DEADLINE:g} s.")
+        timer = asyncio.get_running_loop().call_later(DEADLINE, self.fail, error)
         try:
-            return shape.model_validate(news)
-        except ValidationError:
-            raise self.broken(f"an answer that is no {shape.__name__.strip('_')}") from None
+            yield
+        finally:
+            timer.cancel()
 
-    def broken(self, what: str) -> SandboxError:
+    def parse(self, model: type[Model], message: Message) -> Model:
+        try:
+            return model.model_validate(message)
+        except ValidationError:
+            raise self.protocol_error(f"an answer that is not a valid {model.__name__.strip('_')}") from None
+
+    def protocol_error(self, what: str) -> SandboxError:
         return self.fail(SandboxDied(f"The sandbox broke the protocol: it sent {what}."))
 
     def fail(self, error: SandboxError) -> SandboxError:
-        """End every stream and close the channel, upon which the worker exits. Returns the first such error."""
+        """End every stream and close the channel, which makes the worker exit. Returns the channel's first error."""
         if self.failure is None:
             self.failure = error
             for stream in list(self.streams.values()):
@@ -216,7 +210,7 @@ class Channel(asyncio.Protocol):
     def send(self, stream: int, kind: int, payload: bytes = b"") -> None:
         if not self._transport.is_closing():
             self._transport.write(frames.pack(stream, kind, payload))
-            # Only data waits for room. A worker that asks and never reads would pile up our answers.
+            # Only DATA frames have back-pressure, so a worker that never reads could fill our memory with the others.
             if self._transport.get_write_buffer_size() > MAX_UNSENT:
                 asyncio.get_running_loop().call_soon(self.fail, SandboxDied("The sandbox stopped reading."))
 
@@ -224,8 +218,8 @@ class Channel(asyncio.Protocol):
         self._transport = cast(asyncio.Transport, transport)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        last_words = self._stderr.decode(errors="replace").strip()
-        self.fail(SandboxDied("The sandbox's container stopped." + (last_words and f" It said: {last_words}")))
+        stderr = self._stderr.decode(errors="replace").strip()
+        self.fail(SandboxDied("The sandbox's container stopped." + (stderr and f" Its last output: {stderr}")))
 
     def pause_writing(self) -> None:
         self.writable.clear()
@@ -241,7 +235,7 @@ class Channel(asyncio.Protocol):
                 elif not 0 < id <= self._last_id:
                     raise ValueError("a frame for a stream that was never opened")
         except (ValueError, RecursionError) as error:
-            self.broken(str(error)[:200])
+            self.protocol_error(str(error)[:200])
         except SandboxError as error:
             self.fail(error)
 

@@ -4,7 +4,7 @@ import os
 import socket
 import ssl
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,7 @@ def host_owner(uid: int, gid: int, traits: Traits) -> tuple[int, int]:
 
 
 def configuration(image: str, workspace: Path, options: Options, traits: Traits, owner: tuple[int, int]) -> Any:
-    """The request that creates a sandbox's container. It is written out, as docker-py would add the user's proxies."""
+    """The request that creates a sandbox's container. Built by hand, as docker-py would add the user's proxies."""
     if traits.unenforced:
         raise EngineError(
             f"This engine can't limit a container's {' or '.join(traits.unenforced)}. "
@@ -77,7 +77,7 @@ def configuration(image: str, workspace: Path, options: Options, traits: Traits,
         "Labels": dict(labels),
         "StopSignal": "SIGKILL",  # The worker ignores SIGTERM, and a stopping engine would wait ten seconds for it.
         "Healthcheck": {"Test": ["NONE"]},
-        # The worker's stdin closes when this process goes, however it goes.
+        # The worker's stdin closes when this process ends, even by SIGKILL.
         "OpenStdin": True,
         "StdinOnce": True,
         "AttachStdin": True,
@@ -88,30 +88,29 @@ def configuration(image: str, workspace: Path, options: Options, traits: Traits,
 
 
 def _has_ipv6() -> bool:
-    """Whether the engine's kernel has IPv6. Off Linux the engine is in a virtual machine, which has."""
+    """Whether the engine's kernel has IPv6. On macOS and Windows the engine's virtual machine always does."""
     return not Path("/proc/sys/net").exists() or Path("/proc/sys/net/ipv6").exists()
 
 
-def hand_over(workspace: Path, owner: tuple[int, int]) -> None:
-    """Where root runs Hutch, give a new workspace to the container's user. No link is followed."""
+def chown_new_workspace(workspace: Path, owner: tuple[int, int]) -> None:
+    """When Hutch runs as root, make the container's user own a new workspace. No link is followed."""
     for _, folders, files, fd in os.fwalk(workspace):
         for name in folders + files:
             os.chown(name, *owner, dir_fd=fd, follow_symlinks=False)
     os.chown(workspace, *owner)
 
 
-def reclaim(engine: Engine, config: Any) -> None:
-    """The same for a workspace that a task has used, where root may have edited or copied files since.
+def chown_used_workspace(engine: Engine, config: Any) -> None:
+    """Make the container's user own a used workspace, in which root may have edited or copied files.
 
     The host opens nothing there, so this runs in a container of its own.
     """
     user = config["User"]
     fix = ["find", WORKSPACE, "!", "-uid", user.partition(":")[0], "-exec", "chown", "-h", user, "{}", "+"]
     host = config["HostConfig"] | {"CapAdd": ["CHOWN", "DAC_OVERRIDE"], "AutoRemove": False}
-    with translated("hand the workspace to the sandbox's user"):
-        id = engine.api.create_container_from_config(config | {"Entrypoint": fix, "User": "0", "HostConfig": host})[
-            "Id"
-        ]
+    config = config | {"Entrypoint": fix, "User": "0", "HostConfig": host}
+    with translated("change the owner of the workspace"):
+        id = engine.api.create_container_from_config(config)["Id"]
         try:
             engine.api.start(id)
             engine.api.wait(id, timeout=600)
@@ -121,25 +120,17 @@ def reclaim(engine: Engine, config: Any) -> None:
 
 def launch(engine: Engine, config: Any) -> tuple[str, socket.socket]:
     """Start a container, and return its id and the socket of its stdin and output."""
-    with translated("start the sandbox"):
+    with translated("start the sandbox"), ExitStack() as on_failure:
         id = engine.api.create_container_from_config(config)["Id"]
-        try:
-            attached: Any = engine.api.attach_socket(id, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
-            with attached._response:
-                raw = getattr(attached, "_sock", attached)
-                if not isinstance(raw, socket.socket) or isinstance(raw, ssl.SSLSocket):
-                    raise EngineError(
-                        "Hutch mounts a local folder, so it needs a local engine, not one over TLS or SSH."
-                    )
-                channel = socket.socket(fileno=os.dup(raw.fileno()))
-            try:
-                engine.api.start(id)
-            except BaseException:
-                channel.close()
-                raise
-        except BaseException:
-            remove(engine, id)
-            raise
+        on_failure.callback(remove, engine, id)
+        attached: Any = engine.api.attach_socket(id, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
+        with attached._response:
+            raw = getattr(attached, "_sock", attached)
+            if not isinstance(raw, socket.socket) or isinstance(raw, ssl.SSLSocket):
+                raise EngineError("Hutch mounts a local folder, so it needs a local engine, not one over TLS or SSH.")
+            channel = on_failure.enter_context(socket.socket(fileno=os.dup(raw.fileno())))
+        engine.api.start(id)
+        on_failure.pop_all()
     return id, channel
 
 
@@ -157,10 +148,10 @@ def sweep(engine: Engine) -> list[str]:
     """Remove the containers of Hutch processes that died before they could start or remove them."""
     with translated("list containers"):
         found = engine.api.containers(all=True, filters={"label": OWNER_LABEL, "status": ["created", "exited"]})
-    orphans = [one["Id"] for one in found if _orphaned(one["Labels"][OWNER_LABEL], time.time() - one["Created"])]
+    orphans = [item["Id"] for item in found if _orphaned(item["Labels"][OWNER_LABEL], time.time() - item["Created"])]
     for id in orphans:
         remove(engine, id)
-    with translated("list volumes"):  # An engine that stops may remove a container and not get to its volume.
+    with translated("list volumes"):  # An engine that stops may remove a container but leave its volume.
         volumes = engine.api.volumes({"label": OWNER_LABEL, "dangling": True})["Volumes"]
     for volume in volumes or ():
         with suppress(OSError):

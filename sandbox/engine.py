@@ -57,7 +57,7 @@ class Engine:
 
 @contextmanager
 def translated(doing: str) -> Iterator[None]:
-    """The one boundary at which docker-py's errors, and those of its HTTP library, become ours."""
+    """Turn the errors of docker-py and its HTTP library into EngineError."""
     try:
         yield
     except APIError as error:

@@ -24,11 +24,11 @@ from sandbox.errors import EngineError
 from sandbox.mirror import Registry
 from sandbox.options import Options
 
-STAND_IN = "hutch-base"
+FALLBACK_BASE = "hutch-base"
 
 _PACKAGE = Path(__file__).parent
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
-_one_build = threading.Lock()
+_build_lock = threading.Lock()
 
 
 @functools.cache
@@ -44,16 +44,16 @@ def image_tag() -> str:
 
 
 async def provide_image(api: docker.APIClient, options: Options, progress: Callable[[str], None]) -> str:
-    """`ensure_image` in a thread that nothing waits for, so that Ctrl-C need not sit out a build."""
+    """`ensure_image` in a daemon thread, so that Ctrl-C does not have to wait for a build."""
     loop, outcome = asyncio.get_running_loop(), Future[str]()
 
-    def tell(line: str) -> None:
+    def report(line: str) -> None:
         loop.call_soon_threadsafe(progress, line)
 
     def work() -> None:
         if outcome.set_running_or_notify_cancel():
             try:
-                outcome.set_result(ensure_image(api, options.image, options.registry, tell))
+                outcome.set_result(ensure_image(api, options.image, options.registry, report))
             except Exception as error:
                 outcome.set_exception(error)
 
@@ -70,7 +70,7 @@ def ensure_image(
             return found
         if own:
             raise EngineError(f"The image {own} (HUTCH_IMAGE) is not on this engine. Build or pull it first.")
-        with _one_build:
+        with _build_lock:
             return _find(api, image_tag()) or _build(api, registry, progress or (lambda _: None))
 
 
@@ -96,10 +96,10 @@ def _find(api: docker.APIClient, name: str) -> str | None:
 def _build(api: docker.APIClient, registry: Registry, progress: Callable[[str], None]) -> str:
     progress(f"Building the image {image_tag()}. The first build takes a few minutes.")
     arguments = {name: os.environ[name] for name in _PROXY_VARIABLES if name in os.environ}
-    if _find(api, STAND_IN):
-        arguments["BASE_IMAGE"] = STAND_IN
+    if _find(api, FALLBACK_BASE):
+        arguments["BASE_IMAGE"] = FALLBACK_BASE
     recent: deque[str] = deque(maxlen=12)
-    for news in api.build(
+    for message in api.build(
         fileobj=_context(registry),
         custom_context=True,
         tag=image_tag(),
@@ -110,12 +110,12 @@ def _build(api: docker.APIClient, registry: Registry, progress: Callable[[str], 
         decode=True,
         timeout=1800,
     ):
-        if "error" in news:
+        if "error" in message:
             raise EngineError(
-                f"The image could not be built: {news['error']}\n{''.join(recent)}"
+                f"The image could not be built: {message['error']}\n{''.join(recent)}"
                 "If the base image can't be pulled, run `make setup` in Hutch's checkout."
             )
-        recent.append(line := news.get("stream", ""))
+        recent.append(line := message.get("stream", ""))
         if line.startswith("Step "):
             progress(line.strip()[:100])
     api.tag(image_tag(), "hutch", "latest", force=True)  # A stable name for users' own images to start from.
@@ -135,7 +135,7 @@ def _context(registry: Registry) -> io.BytesIO:
 
 
 def _certificates() -> bytes:
-    """What the host trusts, for builds behind a proxy that ends TLS."""
+    """The host's CA certificates, for builds behind a proxy that intercepts TLS."""
     paths = (ssl.get_default_verify_paths().cafile, os.environ.get("NODE_EXTRA_CA_CERTS"))
     return b"\n".join(Path(path).read_bytes() for path in dict.fromkeys(paths) if path)
 

@@ -7,12 +7,12 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any, Protocol
 
-from sandbox.channel import DEADLINE, Channel, News, Stream
+from sandbox.channel import DEADLINE, Channel, Message, Stream
 from sandbox.errors import OperationError, SandboxError
 from sandbox.worker import frames
 
 MAX_PREVIEWS = 32
-MAX_VISITORS = 256
+MAX_PREVIEW_CONNECTIONS = 256
 
 
 class Connection(Protocol):
@@ -22,7 +22,7 @@ class Connection(Protocol):
 
 
 class HostConnection:
-    """A socket of the host, in the shape of a stream."""
+    """A host socket with the interface of a `Stream`."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader, self._writer = reader, writer
@@ -44,23 +44,23 @@ class HostConnection:
         self._writer.write_eof()
 
 
-async def splice(one: Connection, other: Connection) -> None:
-    """Carry bytes both ways until both ways have ended, or either side fails."""
+async def splice(left: Connection, right: Connection) -> None:
+    """Copy bytes in both directions until both have ended, or either side fails."""
 
-    async def carry(source: Connection, target: Connection) -> None:
+    async def copy(source: Connection, target: Connection) -> None:
         while data := await source.read():
             await target.write(data)
         target.write_eof()
 
     try:
         async with asyncio.TaskGroup() as group:
-            group.create_task(carry(one, other))
-            group.create_task(carry(other, one))
-        for side in (one, other):
+            group.create_task(copy(left, right))
+            group.create_task(copy(right, left))
+        for side in (left, right):
             if isinstance(side, Stream):  # Closing it now would drop what the worker has yet to pass on.
                 await asyncio.wait_for(side.result(), DEADLINE)
     except* (OSError, SandboxError):
-        pass  # A broken connection is its client's business.
+        pass  # The client sees the connection close and reports the error itself.
 
 
 class Network:
@@ -68,7 +68,7 @@ class Network:
         self._channel = channel
         self._tasks: set[asyncio.Task[None]] = set()
         self._previews: dict[int, tuple[int, list[asyncio.Server]]] = {}
-        self._visitors = 0
+        self._preview_slots = asyncio.Semaphore(MAX_PREVIEW_CONNECTIONS)
 
     async def connect(self, port: int) -> Stream:
         """Connect to a port on the container's loopback, IPv4 or IPv6."""
@@ -82,19 +82,19 @@ class Network:
 
     async def listen(self, port: int, handler: Callable[[Stream], Awaitable[None]]) -> Stream:
         """Listen on the container's 127.0.0.1, and hand each connection to `handler`. Close the result to stop."""
-        places = asyncio.Semaphore(frames.MAX_CONNECTIONS)
+        slots = asyncio.Semaphore(frames.MAX_CONNECTIONS)
         announced = 0
 
         async def handle(number: object) -> None:
             nonlocal announced
-            async with places:
+            async with slots:
                 announced -= 1
                 with suppress(SandboxError), self._channel.open("accept", number=number) as stream:
                     await handler(stream)
 
-        def announce(news: News) -> None:
+        def announce(message: Message) -> None:
             nonlocal announced
-            if isinstance(number := news.get("connection"), int):
+            if isinstance(number := message.get("connection"), int):
                 announced += 1
                 if announced > frames.MAX_CONNECTIONS:
                     raise ValueError("more connections than a listener may have")
@@ -118,7 +118,7 @@ class Network:
 
             for bound in sockets:
                 servers.append(await asyncio.start_server(accept, sock=bound))
-        # Next's dev server serves an inert page to any other name than localhost.
+        # Under any other host name, Next's dev server serves a page whose scripts don't run.
         return f"http://localhost:{self._previews[port][0]}"
 
     def unexpose(self, port: int) -> None:
@@ -133,14 +133,12 @@ class Network:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def _forward(self, client: HostConnection, port: int) -> None:
-        self._visitors += 1
-        try:
-            with client, suppress(SandboxError):
-                if self._visitors <= MAX_VISITORS:  # Each holds buffers, and a descriptor that the run may need.
+        with client, suppress(SandboxError):
+            # Each connection holds buffers, and a descriptor that the run may need.
+            if not self._preview_slots.locked():
+                async with self._preview_slots:
                     with await self.connect(port) as server:
                         await splice(client, server)
-        finally:
-            self._visitors -= 1
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)

@@ -10,14 +10,14 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from sandbox.channel import Channel, News, Stream
+from sandbox.channel import Channel, Message, Stream
 from sandbox.errors import SandboxError
 from sandbox.text import Clip, strip_controls
 from sandbox.worker import frames
 
 KEEP = 12_000
-_KERNELS_FROM = 32768
-_PRIVATE_FOR = 5.0
+_FIRST_EPHEMERAL = 32768
+_EPHEMERAL_WAIT = 5.0
 
 Source = Literal["stdout", "stderr"]
 OutputListener = Callable[[Source, str], None]
@@ -35,7 +35,7 @@ class _Ports(BaseModel):
 
 @dataclass(frozen=True)
 class Result:
-    """What a command has done. Each text is cut to its head and tail; `output` is both, in order and inert."""
+    """What a command has done. Each text is cut to its head and tail; `output` has both, without control codes."""
 
     exit_code: int | None
     output: str
@@ -68,7 +68,7 @@ class Process:
         return not self._stream.ended
 
     async def wait(self, seconds: float) -> bool:
-        """Wait that long at most for the shell to exit, and say whether it has."""
+        """Wait up to `seconds` for the shell to exit, and return whether it has."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._exited.wait()
@@ -77,7 +77,7 @@ class Process:
         return self._exited.is_set()
 
     async def wait_for_all(self, seconds: float) -> None:
-        """Wait that long at most for the shell and all of its children to end."""
+        """Wait up to `seconds` for the shell and all of its children to end."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._stream.result()
@@ -108,21 +108,21 @@ class Process:
     async def served_ports(self) -> dict[int, float]:
         """The ports that look meant for clients, each with the seconds since it was first seen.
 
-        A port that the kernel chose is often a tool's private line to its own workers, and Turbopack hangs if a
-        stranger gets there first. So it counts only if the process names it, or has long had no other.
+        Tools often use an ephemeral port for their own workers, and Turbopack hangs if another client connects first.
+        So such a port counts only if the command or its output names it, or after 5 s with no other port.
         """
         now = time.monotonic()
         self._opened = {port: self._opened.get(port, now) for port in await self.ports()}
         ages = {port: now - since for port, since in self._opened.items()}
-        said = strip_controls(f"{self.command} {self._both}") if any(port >= _KERNELS_FROM for port in ages) else ""
-        meant = {port: age for port, age in ages.items() if port < _KERNELS_FROM or str(port) in said}
-        return meant or {port: age for port, age in ages.items() if age >= _PRIVATE_FOR}
+        text = strip_controls(f"{self.command} {self._both}") if any(port >= _FIRST_EPHEMERAL for port in ages) else ""
+        meant = {port: age for port, age in ages.items() if port < _FIRST_EPHEMERAL or str(port) in text}
+        return meant or {port: age for port, age in ages.items() if age >= _EPHEMERAL_WAIT}
 
     async def stop(self, grace: float = 2.0) -> None:
         """End the whole tree: SIGTERM, and SIGKILL after `grace` seconds."""
         if self.running:
             await self._channel.call("stop", id=self._stream.id, grace=grace)
-            async with self._channel.deadline():
+            with self._channel.deadline():
                 await self._stream.result()
 
     async def time_out(self) -> None:
@@ -144,8 +144,8 @@ class Process:
             if self.on_output:
                 self.on_output(_SOURCES[kind], text)
 
-    def _note_exit(self, news: News) -> None:
-        exit = self._channel.parse(_Exit, news)
+    def _note_exit(self, message: Message) -> None:
+        exit = self._channel.parse(_Exit, message)
         self.exit_code, self._out_of_memory = exit.code, exit.oom
         self.children_left = [strip_controls(name) for name in exit.left]
         self._exited.set()

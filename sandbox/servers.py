@@ -10,7 +10,7 @@ from sandbox.network import Network
 from sandbox.process import Process
 
 _POLL = 0.1
-_MOST_PORTS = 8
+_MAX_PORTS = 8
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ async def await_services(network: Network, process: Process, seconds: float) -> 
     found: dict[int, Service] = {}
     try:
         while process.running and clock() < deadline:
-            for port in list(await process.served_ports())[:_MOST_PORTS]:
+            for port in list(await process.served_ports())[:_MAX_PORTS]:
                 if port not in probes:
                     probes[port] = asyncio.create_task(probe(network, port, seconds))
             if probes.keys() - found.keys():
@@ -68,7 +68,7 @@ async def await_services(network: Network, process: Process, seconds: float) -> 
                 if task.done() and port not in found:
                     if service := task.result():
                         found[port] = service
-                        # An API is often up before the page that one command starts beside it.
+                        # When one command starts an API and a page, the API is often up first.
                         deadline = min(deadline, clock() + (0 if service.is_page else 2))
                     else:
                         del probes[port]

@@ -27,12 +27,12 @@ def is_plain_path(path: object) -> bool:
 
 
 async def scan_files(channel: Channel, *, full: bool) -> AsyncGenerator[Change | bytes]:
-    """Each path that changed since the last whole scan, followed by its bytes in blocks of 64 KB."""
+    """Each path that changed since the last complete scan, followed by its bytes in blocks of 64 KB."""
     parser = frames.Parser()
     expected = ""
     with channel.open("scan", full=full) as stream:
         while True:
-            async with channel.deadline():
+            with channel.deadline():
                 data = await stream.read()
                 if not data:
                     await stream.result()
@@ -40,14 +40,14 @@ async def scan_files(channel: Channel, *, full: bool) -> AsyncGenerator[Change |
             try:
                 items = [payload if kind == frames.DATA else _change(payload) for _, kind, payload in parser.feed(data)]
             except (ValueError, RecursionError):
-                raise channel.broken("a snapshot that can't be read") from None
+                raise channel.protocol_error("a snapshot that can't be read") from None
             for item in items:
                 if isinstance(item, Change):
                     expected = item.kind
                 elif expected == "link" and len(item) <= _LONGEST_PATH and b"\0" not in item:
                     expected = ""
                 elif expected != "file" or len(item) > frames.BLOCK:
-                    raise channel.broken("a snapshot with bytes that fit no file")
+                    raise channel.protocol_error("a snapshot with bytes that belong to no file")
                 yield item
 
 
@@ -61,12 +61,15 @@ def _change(payload: bytes) -> Change:
 async def restore_files(channel: Channel, changes: Iterable[tuple[Change, Iterable[bytes]]]) -> None:
     """Apply changes, each with its bytes: removals first, then parents before their children."""
     with channel.open("restore") as stream:
+
+        async def send(kind: int, payload: bytes) -> None:
+            with channel.deadline():
+                await stream.write(frames.pack(0, kind, payload))
+
         for change, blocks in changes:
-            async with channel.deadline():
-                await stream.write(frames.pack(0, frames.NOTE, json.dumps(change).encode()))
+            await send(frames.NOTE, json.dumps(change).encode())
             for block in blocks:
-                async with channel.deadline():
-                    await stream.write(frames.pack(0, frames.DATA, block))
+                await send(frames.DATA, block)
         stream.write_eof()
-        async with channel.deadline():
+        with channel.deadline():
             await stream.result()

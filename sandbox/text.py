@@ -1,4 +1,4 @@
-"""Text from a container: made inert, and kept within bounds."""
+"""Makes a container's text safe to print, and limits its length."""
 
 import re
 from collections import deque

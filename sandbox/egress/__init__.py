@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-__all__ = ["EgressEvent"]
-
 
 @dataclass(frozen=True)
 class EgressEvent:

@@ -8,7 +8,7 @@ from http import HTTPStatus
 import h11
 
 from sandbox.channel import Stream
-from sandbox.egress.gate import Declined, Gate
+from sandbox.egress.policy import EgressPolicy, ProxyError
 from sandbox.egress.rules import HostRule
 from sandbox.errors import SandboxError
 from sandbox.network import Connection, splice
@@ -18,11 +18,11 @@ HEAD_SECONDS = 30.0
 IDLE_SECONDS = 300.0
 
 _URL = re.compile(r"http://([^/?#]*)([^#]*)", re.IGNORECASE)
-_ONE_HOP = {b"host", b"connection", b"keep-alive", b"te", b"upgrade", b"proxy-connection", b"proxy-authorization"}
+_HOP_BY_HOP = {b"host", b"connection", b"keep-alive", b"te", b"upgrade", b"proxy-connection", b"proxy-authorization"}
 
 
 class _Peer:
-    """One end of an exchange. Bytes from either end put off the deadline that the two share."""
+    """One end of an exchange. Bytes from either end reset the idle timeout that the two share."""
 
     def __init__(self, connection: Connection, role: type[h11.CLIENT] | type[h11.SERVER], idle: asyncio.Timeout):
         self.http = h11.Connection(role, MAX_HEAD)
@@ -50,17 +50,17 @@ class _Peer:
         await self.write(b"".join(self.http.send(event) or b"" for event in events))
 
 
-async def serve(gate: Gate, stream: Stream) -> None:
-    with suppress(OSError, SandboxError, h11.ProtocolError):  # A broken connection is its client's business.
+async def serve(policy: EgressPolicy, stream: Stream) -> None:
+    with suppress(OSError, SandboxError, h11.ProtocolError):  # The client reports a broken connection itself.
         async with asyncio.timeout(IDLE_SECONDS) as idle:
             client = _Peer(stream, h11.SERVER, idle)
             method = b""
             try:
                 request = await _head(client)
                 method = request.method
-                await (_tunnel if method == b"CONNECT" else _forward)(gate, client, request)
-            except Declined as declined:
-                await _decline(client, declined, with_body=method != b"HEAD")
+                await (_tunnel if method == b"CONNECT" else _forward)(policy, client, request)
+            except ProxyError as error:
+                await _send_error(client, error, with_body=method != b"HEAD")
         # Closing the stream at once would drop what the worker has yet to pass on.
         async with asyncio.timeout(HEAD_SECONDS):
             stream.write_eof()
@@ -74,30 +74,32 @@ async def _head(client: _Peer) -> h11.Request:
         async with asyncio.timeout(HEAD_SECONDS):
             request = await client.receive()
     except TimeoutError:
-        raise Declined(408, f"The request's head did not arrive within {HEAD_SECONDS:g} s.") from None
+        raise ProxyError(408, f"The request's head did not arrive within {HEAD_SECONDS:g} s.") from None
     except h11.RemoteProtocolError as error:
-        raise Declined(error.error_status_hint, "The request is not valid HTTP/1.1, or its head is too long.") from None
+        raise ProxyError(
+            error.error_status_hint, "The request is not valid HTTP/1.1, or its head is too long."
+        ) from None
     if not isinstance(request, h11.Request):
         raise ConnectionResetError
     if len(request.target) + sum(len(name) + len(value) for name, value in request.headers) > MAX_HEAD:
-        raise Declined(431, f"The request's head is over the limit of {MAX_HEAD} bytes.")
+        raise ProxyError(431, f"The request's head is over the limit of {MAX_HEAD} bytes.")
     return request
 
 
-async def _tunnel(gate: Gate, client: _Peer, request: h11.Request) -> None:
-    with await gate.connect(*gate.admit(request.target.decode(), None)) as connection:
+async def _tunnel(policy: EgressPolicy, client: _Peer, request: h11.Request) -> None:
+    with await policy.connect(*policy.check(request.target.decode(), None)) as connection:
         await client.send(h11.Response(status_code=200, headers=[], reason=b"Connection established"))
         await connection.write(client.http.trailing_data[0])
         await splice(client, _Peer(connection, h11.CLIENT, client.idle))
 
 
-async def _forward(gate: Gate, client: _Peer, request: h11.Request) -> None:
+async def _forward(policy: EgressPolicy, client: _Peer, request: h11.Request) -> None:
     if not (url := _URL.fullmatch(request.target.decode())):
-        raise Declined(400, "This is Hutch's proxy. It takes a whole http:// URL, or CONNECT for anything else.")
-    host, port = gate.admit(url[1], 80)
+        raise ProxyError(400, "This is Hutch's proxy. It takes a whole http:// URL, or CONNECT for anything else.")
+    host, port = policy.check(url[1], 80)
     # The client's own Host header could pick another site at the same address.
-    headers = [(b"Host", str(HostRule(host, None if port == 80 else port)).encode()), *_passed_on(request)]
-    with await gate.connect(host, port) as connection:
+    headers = [(b"Host", str(HostRule(host, None if port == 80 else port)).encode()), *_forwarded_headers(request)]
+    with await policy.connect(host, port) as connection:
         server = _Peer(connection, h11.CLIENT, client.idle)
         await server.send(h11.Request(method=request.method, target="/" + url[2].removeprefix("/"), headers=headers))
         upload = asyncio.create_task(_upload(client, server))
@@ -106,7 +108,7 @@ async def _forward(gate: Gate, client: _Peer, request: h11.Request) -> None:
         except (OSError, h11.ProtocolError):
             if client.http.our_state is not h11.SEND_RESPONSE:
                 raise
-            raise Declined(502, f"{host} sent no valid answer.") from None
+            raise ProxyError(502, f"{host} sent no valid answer.") from None
         finally:
             upload.cancel()
             await asyncio.gather(upload, return_exceptions=True)
@@ -124,7 +126,7 @@ async def _download(server: _Peer, client: _Peer) -> None:
         await client.send(h11.InformationalResponse(status_code=head.status_code, headers=[]))
     if not isinstance(head, h11.Response):
         raise ConnectionResetError
-    await client.send(h11.Response(status_code=head.status_code, reason=head.reason, headers=_passed_on(head)))
+    await client.send(h11.Response(status_code=head.status_code, reason=head.reason, headers=_forwarded_headers(head)))
     await _body(server, client)
 
 
@@ -134,15 +136,15 @@ async def _body(source: _Peer, target: _Peer) -> None:
     await target.send(h11.EndOfMessage())
 
 
-def _passed_on(head: h11.Request | h11.Response) -> list[tuple[bytes, bytes]]:
+def _forwarded_headers(head: h11.Request | h11.Response) -> list[tuple[bytes, bytes]]:
     # With two lengths, the receiver might see a second message where the proxy saw a body.
     chunked = any(name == b"transfer-encoding" for name, _ in head.headers)
-    dropped = _ONE_HOP | {b"content-length"} if chunked else _ONE_HOP
+    dropped = _HOP_BY_HOP | {b"content-length"} if chunked else _HOP_BY_HOP
     return [*(pair for pair in head.headers.raw_items() if pair[0].lower() not in dropped), (b"Connection", b"close")]
 
 
-async def _decline(client: _Peer, declined: Declined, with_body: bool) -> None:
-    body = f"{declined}\n".encode()
+async def _send_error(client: _Peer, error: ProxyError, with_body: bool) -> None:
+    body = f"{error}\n".encode()
     headers = [("Content-Type", "text/plain"), ("Content-Length", str(len(body))), ("Connection", "close")]
-    head = h11.Response(status_code=declined.status, reason=HTTPStatus(declined.status).phrase, headers=headers)
+    head = h11.Response(status_code=error.status, reason=HTTPStatus(error.status).phrase, headers=headers)
     await client.send(head, h11.Data(body if with_body else b""), h11.EndOfMessage())

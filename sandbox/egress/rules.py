@@ -50,7 +50,7 @@ class HostRule:
         return WEB_PORTS if self.port is None else (self.port,)
 
     def matches(self, host: str, port: int) -> bool:
-        """`host` must be in normal form. No wildcard stands for an address that is not public."""
+        """`host` must be in normal form. A wildcard never matches a non-public address."""
         if port not in self.ports:
             return False
         if self.host == "*":
@@ -78,7 +78,7 @@ def literal(host: str) -> Address | None:
 
 
 def is_public(address: Address) -> bool:
-    """An IPv6 address that carries an IPv4 one is judged by the latter."""
+    """If an IPv6 address embeds an IPv4 address, the IPv4 address decides."""
     if isinstance(address, IPv6Address):
         inner = IPv4Address(address.packed[12:]) if address in _NAT64 else address.ipv4_mapped or address.sixtofour
         if inner is not None:
@@ -123,10 +123,10 @@ def _name(text: str) -> str:
     if not name.isascii():
         try:
             encoded = name.encode("idna")
-            faithful = encoded.decode("idna") == name
+            round_trips = encoded.decode("idna") == name
         except UnicodeError:
-            faithful = False
-        if not faithful:  # The codec turns ß into ss, which is somebody else's domain.
+            round_trips = False
+        if not round_trips:  # The codec turns ß into ss, which is somebody else's domain.
             raise ValueError("its letters have no single encoding, so give its xn-- form")
         name = encoded.decode()
     labels = name.split(".")

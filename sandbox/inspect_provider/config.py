@@ -31,7 +31,7 @@ class HutchConfig(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
 
 def options_from(config: BaseModel | str | None) -> Options:
-    """Inspect hands over nothing, the task's own object, or the path of a file."""
+    """`config` is None, the task's own object, or the path of a YAML file."""
     if config is None:
         return Options()
     if isinstance(config, str):
@@ -46,7 +46,7 @@ def _read(path: str) -> HutchConfig:
         with Path(path).open("rb") as file:
             return HutchConfig.model_validate(yaml.safe_load(file) or {})
     except ValidationError as error:
-        cause = "; ".join(f"{'.'.join(map(str, one['loc'])) or 'the file'}: {one['msg']}" for one in error.errors())
+        cause = "; ".join(f"{'.'.join(map(str, e['loc'])) or 'the file'}: {e['msg']}" for e in error.errors())
     except (OSError, yaml.YAMLError) as error:
         cause = str(error)
     raise ValueError(f"The hutch sandbox can't use {path} ({cause}). Give it YAML with `limits` and `allow_hosts`.")

@@ -27,7 +27,7 @@ from sandbox.inspect_provider.lease import Lease
 # Inspect has no type for a read-only file system, and would end the sample on a plain OSError.
 _ERRNO = {name: number for number, name in errno.errorcode.items()} | {"EROFS": errno.EACCES}
 
-# Inspect calls class methods alone, so what an interrupted sample leaves for `task_cleanup` is kept here.
+# `task_cleanup` is a class method, so it finds the sandboxes of interrupted samples here.
 _leases: set[Lease] = set()
 
 

@@ -40,7 +40,7 @@ async def execute(
 ) -> ExecResult[str]:
     if not cmd:
         raise ValueError("The command is empty. Name a program to run.")
-    # The shell outlives `exec` only if the program did not start. The mark tells that from a program's own 126.
+    # The second line runs only if `exec` failed. The mark distinguishes that from a program that exits with 126.
     mark = secrets.token_hex(8)
     script = (
         f"shopt -s execfail; exec -- {shlex.join(cmd)}\n"

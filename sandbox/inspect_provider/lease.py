@@ -1,4 +1,4 @@
-"""A sandbox on a temporary workspace, both of which go however the sample ends."""
+"""A sandbox on a temporary workspace. Both are removed, however the sample ends."""
 
 import asyncio
 import tempfile

@@ -7,8 +7,6 @@ from typing import Literal
 
 from platformdirs import user_cache_path
 
-__all__ = ["MirrorEvent", "Registry"]
-
 
 @dataclass(frozen=True, repr=False)
 class Registry:

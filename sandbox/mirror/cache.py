@@ -1,8 +1,8 @@
 """A bounded store of files that many processes share. Everything here blocks, so call it from a thread.
 
-An entry is one file, replaced atomically: the body, a JSON note, and the note's length. Its access time is when it
-was last used and its modification time when the registry last vouched for it. An entry is handed out as an open
-file, so eviction never pulls it from under a reader.
+An entry is one file, replaced atomically: the body, its `info` as JSON, and that JSON's length. Its access time is
+its last use, and its modification time is its last validation by the registry. Readers get an open file, so they
+can finish reading an entry that is evicted meanwhile.
 """
 
 import fcntl
@@ -17,12 +17,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Self
 
+from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
+
 CHUNK = 256 * 1024
 _BLOCK = 4096
 _LENGTH_BYTES = 4
-_LOCK_SECONDS = 30
 _ABANDONED_SECONDS = 3600
-# Evicting well below the limit makes the next walk of the cache a long way off.
+# Eviction lists the whole cache, so free enough space that it runs rarely.
 _EVICT_TO = 0.8
 
 
@@ -30,7 +31,7 @@ _EVICT_TO = 0.8
 class CacheEntry:
     file: IO[bytes]
     size: int
-    note: dict[str, str]
+    info: dict[str, str]
     age: float
 
     def chunks(self) -> Iterator[bytes]:
@@ -68,17 +69,17 @@ class Cache:
         try:
             end = file.seek(-_LENGTH_BYTES, os.SEEK_END)
             size = file.seek(end - int.from_bytes(file.read()))
-            note = json.loads(file.read(end - size))
+            info = json.loads(file.read(end - size))
         except (OSError, ValueError):  # Cut short by a power failure: fetching it again replaces it.
             file.close()
             return None
         with suppress(OSError):
             os.utime(file.fileno(), ns=(time.time_ns(), status.st_mtime_ns))
-        return CacheEntry(file, size, note, time.time() - status.st_mtime)
+        return CacheEntry(file, size, info, time.time() - status.st_mtime)
 
     @contextmanager
     def draft(self) -> Iterator[IO[bytes]]:
-        """A private file, which vanishes unless it is committed."""
+        """A private file, which is deleted unless it is committed."""
         for folder in (self._root, self._entries, self._drafts):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not self._prepared:
@@ -90,44 +91,38 @@ class Cache:
             finally:
                 Path(file.name).unlink(missing_ok=True)
 
-    def commit(self, key: str, draft: IO[bytes], note: dict[str, str]) -> CacheEntry:
+    def commit(self, key: str, draft: IO[bytes], info: dict[str, str]) -> CacheEntry:
         size = draft.seek(0, os.SEEK_END)
-        encoded = json.dumps(note).encode()
+        encoded = json.dumps(info).encode()
         draft.write(encoded + len(encoded).to_bytes(_LENGTH_BYTES))
         draft.flush()
         os.utime(draft.fileno(), ns=(time.time_ns(),) * 2)
         path = self._path(key)
-        with self._ledger() as ledger:
-            recorded = os.pread(ledger, 20, 0)
+        with self._locked_counter() as counter:
+            recorded = os.pread(counter, 20, 0)
             added = _on_disk(draft.tell())
             # A replaced entry is counted twice until the next walk, which errs on the safe side.
             used = int(recorded) if recorded.isdigit() else None
             if used is None or used + added > self._limit:
                 used = self._evict(int(self._limit * _EVICT_TO) - added)
-            os.pwrite(ledger, b"%020d" % (used + added), 0)
+            os.pwrite(counter, b"%020d" % (used + added), 0)
             os.replace(draft.name, path)
-            return CacheEntry(path.open("rb"), size, note, 0)
+            return CacheEntry(path.open("rb"), size, info, 0)
 
     def _path(self, key: str) -> Path:
         return self._entries / hashlib.sha256(f"{self._scope}\0{key}".encode()).hexdigest()
 
     @contextmanager
-    def _ledger(self) -> Iterator[int]:
+    def _locked_counter(self) -> Iterator[int]:
         """The locked file that holds the running total of bytes."""
-        ledger = os.open(self._root / "used-v1", os.O_RDWR | os.O_CREAT, 0o600)
+        counter = os.open(self._root / "used-v1", os.O_RDWR | os.O_CREAT, 0o600)
         try:
-            deadline = time.monotonic() + _LOCK_SECONDS
-            while True:
-                try:
-                    fcntl.flock(ledger, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                except BlockingIOError as error:
-                    if time.monotonic() > deadline:
-                        raise OSError(error.errno, "another Hutch process keeps it locked") from None
-                    time.sleep(0.002)
-            yield ledger
+            _lock(counter)
+            yield counter
+        except BlockingIOError as error:
+            raise OSError(error.errno, "another Hutch process keeps it locked") from None
         finally:
-            os.close(ledger)
+            os.close(counter)
 
     def _evict(self, target: int) -> int:
         """Remove the least recently used entries until `target` bytes remain, and return how many do."""
@@ -145,6 +140,11 @@ class Cache:
         for path, status in _listing(self._drafts):
             if time.time() - status.st_mtime > _ABANDONED_SECONDS:
                 path.unlink(missing_ok=True)
+
+
+@retry(retry=retry_if_exception_type(BlockingIOError), stop=stop_after_delay(30), wait=wait_fixed(0.002), reraise=True)
+def _lock(fd: int) -> None:
+    fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def _listing(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:

@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 from sandbox.mirror import Registry
 from sandbox.mirror.cache import Cache, CacheEntry
-from sandbox.mirror.failures import CacheFailed, Declined, Unserved, UpstreamFailed
+from sandbox.mirror.errors import CacheFailed, MirrorError, UpstreamFailed, UpstreamRefused
 from sandbox.mirror.paths import Metadata, Tarball
 from sandbox.mirror.rewrite import Template, render
 from sandbox.mirror.upstream import ABBREVIATED, ATTEMPTS, MAX_FETCHES, Upstream
@@ -21,7 +21,7 @@ OUTAGE_SECONDS = 30
 
 
 class Packages:
-    """Hands out open cache entries, which the caller closes."""
+    """Returns open cache entries, which the caller closes."""
 
     def __init__(self, registry: Registry, upstream: Upstream, address: str) -> None:
         self._offline = registry.offline
@@ -36,13 +36,13 @@ class Packages:
 
     async def metadata(self, target: Metadata, *, abbreviated: bool) -> CacheEntry:
         """The gzipped document, with this mirror's address in it."""
-        with _disk(), await self._template(target, abbreviated and not target.version) as template:
-            key = f"rendered {template.note['digest']} {self._address}"
+        with _cache_errors(), await self._template(target, abbreviated and not target.version) as template:
+            key = f"rendered {template.info['digest']} {self._address}"
             async with self._lock(key):
                 return await self._open(key) or await asyncio.to_thread(self._render, key, template)
 
     async def tarball(self, target: Tarball) -> CacheEntry:
-        with _disk():
+        with _cache_errors():
             async with self._lock(target.path):
                 if entry := await self._open(target.path):
                     return entry
@@ -51,7 +51,7 @@ class Packages:
                 usual = self._upstream.url(target.path)
                 try:
                     return await self._fetch_tarball(target, usual)
-                except Unserved as error:
+                except MirrorError as error:
                     if isinstance(error, UpstreamFailed) and error.transient:
                         raise
                     location = await self._locate(target)
@@ -77,11 +77,11 @@ class Packages:
         # The second round is for a list of locations that was evicted before its template.
         for refetch in (False, True):
             with await self._template(Metadata(target.name), True, refetch=refetch) as template:
-                entry = await self._open(f"locations {template.note['digest']}")
+                entry = await self._open(f"locations {template.info['digest']}")
             if entry:
                 with entry:
                     location = json.loads(b"".join(entry.chunks())).get(target.version)
-                return self._upstream.reveal(location) if location else None
+                return self._upstream.unredact(location) if location else None
         return None
 
     async def _template(self, target: Metadata, abbreviated: bool, *, refetch: bool = False) -> CacheEntry:
@@ -97,9 +97,9 @@ class Packages:
                     if self._offline:
                         raise _offline_miss(target.name)
                     entry = await self._fetch_template(target, abbreviated, cached)
-                except Declined:
+                except UpstreamRefused:
                     raise
-                except (Unserved, OSError) as error:
+                except (MirrorError, OSError) as error:
                     if isinstance(error, UpstreamFailed) and error.transient:
                         self._down_until = time.monotonic() + OUTAGE_SECONDS
                     # The full document has all that the abbreviated one has.
@@ -114,21 +114,21 @@ class Packages:
     async def _fetch_template(self, target: Metadata, abbreviated: bool, cached: CacheEntry | None) -> CacheEntry:
         async with self._fetches:
             with self._cache.draft() as source:
-                fetched = await self._upstream.download(
+                etag = await self._upstream.download(
                     self._upstream.url(target.path),
                     source,
                     accept=f"{ABBREVIATED}, application/json; q=0.8" if abbreviated else "application/json",
-                    etag=cached.note["etag"] if cached else "",
+                    etag=cached.info["etag"] if cached else "",
                     attempts=1 if cached else ATTEMPTS,
                 )
-                if cached and not fetched.changed:
+                if cached and etag is None:
                     cached.renew()
                     return cached
                 async with self._parsers:
-                    return await asyncio.to_thread(self._store, target, abbreviated, source, fetched.etag)
+                    return await asyncio.to_thread(self._store, target, abbreviated, source, etag or "")
 
     def _store(self, target: Metadata, abbreviated: bool, source: IO[bytes], etag: str) -> CacheEntry:
-        template = Template(target, self._upstream.conceal, abbreviated)
+        template = Template(target, self._upstream.redact, abbreviated)
         source.seek(0)
         with self._cache.draft() as draft:
             try:
@@ -139,26 +139,26 @@ class Packages:
                 ) from None
             if abbreviated:
                 with self._cache.draft() as locations:
-                    locations.write(self._upstream.conceal(json.dumps(template.locations)).encode())
+                    locations.write(self._upstream.redact(json.dumps(template.locations)).encode())
                     self._cache.commit(f"locations {digest}", locations, {}).file.close()
             return self._cache.commit(_key(target, abbreviated), draft, {"digest": digest, "etag": etag})
 
     def _render(self, key: str, template: CacheEntry) -> CacheEntry:
         with self._cache.draft() as draft:
             render(template.chunks(), self._address, draft)
-            return self._cache.commit(key, draft, {"digest": template.note["digest"]})
+            return self._cache.commit(key, draft, {"digest": template.info["digest"]})
 
 
 def _key(target: Metadata, abbreviated: bool) -> str:
     return f"{'abbreviated' if abbreviated else 'full'} {target.path}"
 
 
-def _offline_miss(what: str) -> Unserved:
-    return Unserved(f"Hutch is offline and {what} is not in its cache. Run once without --offline to fetch it.", 404)
+def _offline_miss(what: str) -> MirrorError:
+    return MirrorError(f"Hutch is offline and {what} is not in its cache. Run once without --offline to fetch it.", 404)
 
 
 @contextmanager
-def _disk() -> Iterator[None]:
+def _cache_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:

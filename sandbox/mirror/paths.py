@@ -57,7 +57,7 @@ def parse(raw_path: str) -> Metadata | Tarball | None:
 
 
 def is_routine(method: str, raw_path: str) -> bool:
-    """Whether package managers send this in their ordinary work, so that refusing it is not news."""
+    """Whether package managers send this in their ordinary work, so that a refusal need not be reported."""
     if method == "POST":
         return raw_path.startswith("/-/npm/v1/security/")
     return method in ("GET", "HEAD") and _ROUTINE_READ.fullmatch(raw_path) is not None

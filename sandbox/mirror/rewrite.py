@@ -90,10 +90,10 @@ class _Reader:
 class Template:
     """Turns the registry's document into one that fits any mirror address, and notes where the tarballs really are."""
 
-    def __init__(self, target: Metadata, conceal: Callable[[str], str], abbreviated: bool = False) -> None:
+    def __init__(self, target: Metadata, redact: Callable[[str], str], abbreviated: bool = False) -> None:
         self._abbreviated = abbreviated
         self._target = target
-        self._conceal = conceal
+        self._redact = redact
         self.locations: dict[str, str] = {}
 
     def write(self, source: IO[bytes], out: IO[bytes]) -> str:
@@ -102,7 +102,7 @@ class Template:
         if reader.peek() != "{":
             raise ValueError("not a JSON object")
         pieces = [self._manifest(reader.value(), None)] if self._target.version else self._package(reader)
-        digest = _compress((self._conceal(piece).encode() for piece in pieces), out, level=1)
+        digest = _compress((self._redact(piece).encode() for piece in pieces), out, level=1)
         if reader.peek():
             raise ValueError("text after the JSON object")
         return digest

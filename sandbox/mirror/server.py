@@ -11,7 +11,7 @@ from aiohttp import web
 from sandbox.errors import RegistryError
 from sandbox.mirror import MirrorEvent, Registry, paths
 from sandbox.mirror.cache import CacheEntry
-from sandbox.mirror.failures import CacheFailed, Declined, Unserved, UpstreamFailed
+from sandbox.mirror.errors import CacheFailed, MirrorError, UpstreamFailed, UpstreamRefused
 from sandbox.mirror.packages import Packages
 from sandbox.mirror.rewrite import gunzip
 from sandbox.mirror.upstream import ABBREVIATED, Upstream
@@ -62,7 +62,7 @@ class Mirror:
 
     async def serve(self, sock: socket.socket) -> None:
         """Answer requests on a connected socket until either side closes it. The socket is closed on return."""
-        # A download ends with its client, so that a container can't pile up work by asking and leaving.
+        # Cancel a download when its client disconnects, so that a container can't queue unlimited work.
         server = web.Server(self._handle, handler_cancellation=True)
         loop = asyncio.get_running_loop()
         transport, connection = await loop.connect_accepted_socket(lambda: _Connection(server), sock)
@@ -99,7 +99,7 @@ class Mirror:
             return self._refuse(request.method, path)
         try:
             entry = await self._find(target, ABBREVIATED in request.headers.get("Accept", ""))
-        except Unserved as error:
+        except MirrorError as error:
             if isinstance(error, UpstreamFailed | CacheFailed):
                 where = self._registry.cache if isinstance(error, CacheFailed) else self._upstream.origin
                 self._report(MirrorEvent("failed", request.method, path, f"{where}: {error}"))
@@ -138,7 +138,7 @@ async def _send(request: web.BaseRequest, entry: CacheEntry, *, metadata: bool) 
     response.content_type = "application/json" if metadata else "application/octet-stream"
     chunks = entry.chunks()
     if metadata:
-        response.headers["ETag"] = etag = f'W/"{entry.note["digest"]}"'
+        response.headers["ETag"] = etag = f'W/"{entry.info["digest"]}"'
         response.headers["Vary"] = "Accept, Accept-Encoding"
         if request.headers.get("If-None-Match") == etag:
             return web.Response(status=304, headers=response.headers)
@@ -173,8 +173,8 @@ async def probe(registry: Registry) -> None:
         raise RegistryError(
             f"{upstream.origin}: No answer in {PROBE_SECONDS:g} s. Check HUTCH_NPM_REGISTRY and the network."
         ) from None
-    except Unserved as error:
-        if not (isinstance(error, Declined) and error.status == 404):
+    except MirrorError as error:
+        if not (isinstance(error, UpstreamRefused) and error.status == 404):
             raise RegistryError(f"{upstream.origin}: {error}") from None
     finally:
         await upstream.aclose()

@@ -6,7 +6,6 @@ import os
 import ssl
 import urllib.request
 import zlib
-from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import IO
 
@@ -17,7 +16,7 @@ from yarl import URL
 from sandbox.errors import RegistryError
 from sandbox.mirror import Registry
 from sandbox.mirror.cache import CHUNK
-from sandbox.mirror.failures import Declined, Unserved, UpstreamFailed
+from sandbox.mirror.errors import MirrorError, UpstreamFailed, UpstreamRefused
 from sandbox.mirror.rewrite import gunzip
 
 ABBREVIATED = "application/vnd.npm.install-v1+json"
@@ -28,16 +27,10 @@ RETRY_SECONDS = 0.25
 CONNECT_SECONDS = 10.0
 SILENCE_SECONDS = 30.0
 _MAX_REDIRECTS = 5
-_CONCEALED = "HUTCH-CREDENTIAL-{}-"
+_REDACTED = "HUTCH-CREDENTIAL-{}-"
 # A short password can be an ordinary word, which has to stay as it is in a package's metadata.
 _DISTINCTIVE_LENGTH = 12
-_CHECK = "Check HUTCH_NPM_REGISTRY, the network and HTTPS_PROXY, or use --offline."
-
-
-@dataclass(frozen=True)
-class Fetched:
-    changed: bool
-    etag: str
+_ADVICE = "Check HUTCH_NPM_REGISTRY, the network and HTTPS_PROXY, or use --offline."
 
 
 class Upstream:
@@ -50,7 +43,7 @@ class Upstream:
             )
         token = (registry.token or "").strip()
         if not (token.isascii() and token.isprintable()):
-            raise RegistryError("The registry's token has characters that no token has. Check HUTCH_NPM_TOKEN.")
+            raise RegistryError("The registry's token has non-ASCII or control characters. Check HUTCH_NPM_TOKEN.")
         login = f"{url.user or ''}:{url.password or ''}"
         basic = base64.b64encode(login.encode()).decode() if login != ":" else ""
         self._authorization = f"Bearer {token}" if token else f"Basic {basic}" if basic else ""
@@ -65,21 +58,21 @@ class Upstream:
     def url(self, path: str) -> str:
         return self._base + path
 
-    def conceal(self, text: str) -> str:
+    def redact(self, text: str) -> str:
         """Some registries repeat the credentials in their metadata."""
         for index, secret in enumerate(self._secrets):
-            text = text.replace(secret, _CONCEALED.format(index))
+            text = text.replace(secret, _REDACTED.format(index))
         return text
 
-    def reveal(self, location: str) -> str:
+    def unredact(self, location: str) -> str:
         for index, secret in enumerate(self._secrets):
-            location = location.replace(_CONCEALED.format(index), secret)
+            location = location.replace(_REDACTED.format(index), secret)
         return location
 
     async def download(
         self, url: str, out: IO[bytes], *, accept: str | None = None, etag: str = "", attempts: int = ATTEMPTS
-    ) -> Fetched:
-        """Write the whole body to `out`. With `accept` it is metadata, and without it a tarball."""
+    ) -> str | None:
+        """Write metadata (with `accept`) or a tarball to `out`. Returns its ETag, or None if `etag` is current."""
         headers = {"Accept": accept or "*/*", "Accept-Encoding": "gzip" if accept else "identity"}
         if etag:
             headers["If-None-Match"] = etag
@@ -89,14 +82,13 @@ class Upstream:
             wait=wait_exponential(RETRY_SECONDS, exp_base=4),
             reraise=True,
         )
-        fetched: Fetched = await retrying(self._attempt, url, headers, out)
-        return fetched
+        return await retrying(self._attempt, url, headers, out)
 
     async def aclose(self) -> None:
         if self._session:
             await self._session.close()
 
-    async def _attempt(self, location: str, headers: dict[str, str], out: IO[bytes]) -> Fetched:
+    async def _attempt(self, location: str, headers: dict[str, str], out: IO[bytes]) -> str | None:
         url = self._url
         try:
             for _ in range(_MAX_REDIRECTS + 1):
@@ -106,17 +98,17 @@ class Upstream:
                         location = response.headers["Location"]
                         continue
                     if response.status == 304 and "If-None-Match" in headers:
-                        return Fetched(False, headers["If-None-Match"])
-                    _check(response.status)
+                        return None
+                    _raise_for_status(response.status)
                     await self._save(response, out, tarball=headers["Accept"] == "*/*")
                     etag = response.headers.get("ETag", "")
-                    return Fetched(True, self.conceal(etag) if etag.isascii() else "")
+                    return self.redact(etag) if etag.isascii() else ""
         except (aiohttp.ClientError, TimeoutError) as error:
             raise _explain(error) from None
-        raise UpstreamFailed(f"The registry redirected more than {_MAX_REDIRECTS} times. {_CHECK}")
+        raise UpstreamFailed(f"The registry redirected more than {_MAX_REDIRECTS} times. {_ADVICE}")
 
     async def _get(self, url: URL, headers: dict[str, str]) -> aiohttp.ClientResponse:
-        proxy, context = await asyncio.to_thread(_route, url)
+        proxy, context = await asyncio.to_thread(_proxy_and_tls, url)
         if self._session is None:
             self._session = aiohttp.ClientSession(
                 cookie_jar=aiohttp.DummyCookieJar(),
@@ -130,7 +122,7 @@ class Upstream:
         return await self._session.get(url, headers=headers, proxy=proxy, ssl=context, allow_redirects=False)
 
     async def _save(self, response: aiohttp.ClientResponse, out: IO[bytes], *, tarball: bool) -> None:
-        too_large = Unserved(
+        too_large = MirrorError(
             f"The download is over the mirror's limit of {self._limit:,} bytes "
             f"(HUTCH_CACHE_SIZE, and at most {MAX_OBJECT_BYTES // 1024**2} MiB).",
             413,
@@ -143,10 +135,10 @@ class Upstream:
             if out.tell() + len(chunk) > self._limit:
                 raise too_large
             await asyncio.to_thread(out.write, chunk)
-        # A tarball is kept for good, and HTTP can't tell a complete one from a cut one without a length.
+        # A cached tarball is never fetched again, and without a Content-Length, HTTP can't detect a truncated one.
         if tarball and not await asyncio.to_thread(_is_archive, out, whole=response.content_length is None):
             if response.content_type == "text/html":
-                raise Declined("The registry sent a web page in place of the tarball.", 404)
+                raise UpstreamRefused("The registry sent a web page in place of the tarball.", 404)
             raise UpstreamFailed("The registry sent a damaged tarball. Try again later.", transient=True)
 
 
@@ -181,7 +173,7 @@ def _follow(base: URL, location: str) -> URL:
     return url
 
 
-def _route(url: URL) -> tuple[str | None, ssl.SSLContext | bool]:
+def _proxy_and_tls(url: URL) -> tuple[str | None, ssl.SSLContext | bool]:
     """The host's proxy and CAs for `url`. aiohttp's `trust_env` would also send ~/.netrc's logins to other hosts."""
     bypass = urllib.request.proxy_bypass(f"{url.host}:{url.port}")
     proxy = None if bypass else urllib.request.getproxies().get(url.scheme)
@@ -189,11 +181,11 @@ def _route(url: URL) -> tuple[str | None, ssl.SSLContext | bool]:
         proxy = f"http://{proxy}"
     if url.scheme == "http":
         return proxy, True
-    return proxy, _trust(os.environ.get("SSL_CERT_FILE"), os.environ.get("NODE_EXTRA_CA_CERTS"))
+    return proxy, _ssl_context(os.environ.get("SSL_CERT_FILE"), os.environ.get("NODE_EXTRA_CA_CERTS"))
 
 
 @lru_cache(maxsize=4)
-def _trust(*files: str | None) -> ssl.SSLContext:
+def _ssl_context(*files: str | None) -> ssl.SSLContext:
     context = ssl.create_default_context()
     for file in set(filter(None, files)):
         try:
@@ -205,17 +197,17 @@ def _trust(*files: str | None) -> ssl.SSLContext:
     return context
 
 
-def _check(status: int) -> None:
+def _raise_for_status(status: int) -> None:
     if status == 200:
         return
     if status in (404, 410):
-        raise Declined("The registry has no such package or version.", 404)
+        raise UpstreamRefused("The registry has no such package or version.", 404)
     if status == 401:
         raise UpstreamFailed("The registry wants valid credentials (HTTP 401). Check HUTCH_NPM_TOKEN.")
     if status == 407:
         raise UpstreamFailed("The host's proxy wants valid credentials (HTTP 407). Check HTTP_PROXY.")
     if 400 <= status < 500 and status not in (408, 429):
-        raise Declined(f"The registry refused (HTTP {status}). Check its policy and HUTCH_NPM_TOKEN.", 403)
+        raise UpstreamRefused(f"The registry refused (HTTP {status}). Check its policy and HUTCH_NPM_TOKEN.", 403)
     raise UpstreamFailed(f"The registry answered HTTP {status}. Try again later, or use --offline.", transient=True)
 
 
@@ -238,4 +230,4 @@ def _explain(error: Exception) -> UpstreamFailed:
             cause = "The registry can't be reached"
         case _:
             cause = f"The exchange with the registry broke off ({type(error).__name__})"
-    return UpstreamFailed(f"{cause}. {_CHECK}", transient=True)
+    return UpstreamFailed(f"{cause}. {_ADVICE}", transient=True)

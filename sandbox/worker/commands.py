@@ -9,9 +9,9 @@ import termios
 from contextlib import ExitStack, suppress
 
 from . import frames
-from .family import Family, oom_kills, tag_next_children
+from .processes import ProcessTree, oom_kills, tag_next_children
 from .streams import Result, Stream, read_some
-from .tasks import Bell, Task, sleep
+from .tasks import Condition, Task, sleep
 
 # The script comes by descriptor, so that its own `pkill -f vite` does not match the shell that runs it.
 # The OOM score makes the kernel choose a command before the worker.
@@ -21,9 +21,9 @@ _LOG_UP_TO = 16 << 20
 _NAMES_SHOWN = 8
 
 environment = dict(os.environ)
-_families: dict[int, Family] = {}
+_trees: dict[int, ProcessTree] = {}
 _exit_codes: dict[int, int | None] = {}
-_reaped = Bell()
+_reaped = Condition()
 
 
 async def reap() -> None:
@@ -36,7 +36,7 @@ async def reap() -> None:
                 if child[0] in _exit_codes:
                     code = os.waitstatus_to_exitcode(child[1])
                     _exit_codes[child[0]] = code if code >= 0 else 128 - code
-        _reaped.ring()
+        _reaped.notify_all()
 
 
 class _Log:
@@ -68,7 +68,7 @@ class _Pump:
         os.set_blocking(fd, False)
         self._fd = fd
         self._read = self._sent = 0
-        self._moved = Bell()
+        self._moved = Condition()
         self.task = Task(self._carry(stream, kind, log))
 
     async def _carry(self, stream: Stream, kind: int, log: _Log) -> None:
@@ -77,8 +77,8 @@ class _Pump:
             log.add(data)
             await stream.send(data, kind)
             self._sent = self._read
-            self._moved.ring()
-        self._moved.ring()
+            self._moved.notify_all()
+        self._moved.notify_all()
 
     async def catch_up(self) -> None:
         """Send all that was written so far. Waiting for the pipe's end would hang on a background child."""
@@ -112,7 +112,7 @@ def _spawn(number: int, script: str, cwd: str, env: dict[str, str], stdio: list[
         finally:
             os.chdir("/")
     with suppress(OSError):
-        os.setpriority(os.PRIO_PROCESS, pid, 19)  # The worker gets its turn beside hundreds of busy processes.
+        os.setpriority(os.PRIO_PROCESS, pid, 19)  # Keeps the worker responsive under load.
     return pid
 
 
@@ -120,7 +120,7 @@ async def _feed(stream: Stream, fd: int) -> None:
     os.set_blocking(fd, False)
     with suppress(BrokenPipeError):
         await stream.copy_to(fd)
-    # The command sees its input end, while the number stays taken until its owner closes it.
+    # This closes the pipe but keeps the descriptor's number in use, as `command` will close that later.
     with open(os.devnull, "wb") as nothing:
         os.dup2(nothing.fileno(), fd, inheritable=False)
 
@@ -144,9 +144,9 @@ async def command(stream: Stream, script: str, cwd: str, env: dict[str, str], st
                 their_in = theirs.enter_context(open(os.devnull, "rb", buffering=0)).fileno()
             kills_before = oom_kills()
             pid = _spawn(stream.id, script, cwd, env, [their_in, their_out, their_err])
-        family = _families[stream.id] = Family(stream.id, pid)
+        tree = _trees[stream.id] = ProcessTree(stream.id, pid)
         _exit_codes[pid] = None
-        ours.callback(_families.pop, stream.id)
+        ours.callback(_trees.pop, stream.id)
         ours.callback(_exit_codes.pop, pid, None)
         kept = _Log(log)
         pumps = [_Pump(out, stream, frames.DATA, kept), _Pump(err, stream, frames.STDERR, kept)]
@@ -161,33 +161,33 @@ async def command(stream: Stream, script: str, cwd: str, env: dict[str, str], st
         try:
             while (code := _exit_codes[pid]) is None:
                 await _reaped.wait()
-            if left := await _outlast(family, 0.1):  # A child such as `>(tee log)` needs a moment to finish.
+            if left := await _wait_for_exit(tree, 0.1):  # A child such as `>(tee log)` needs a moment to finish.
                 stream.note(await report(left))
-                while family.members():
+                while tree.members():
                     await _reaped.wait()
             return await report({})
         except BaseException:
-            family.kill()
+            tree.kill()
             raise
 
 
-async def _outlast(family: Family, seconds: float) -> dict[int, str]:
-    """Wait for a family to end, and return those who have not."""
+async def _wait_for_exit(tree: ProcessTree, seconds: float) -> dict[int, str]:
+    """Wait for a tree's processes to exit, and return those that are still running."""
     for _ in range(round(seconds / 0.02)):
-        if not family.members():
+        if not tree.members():
             return {}
         await sleep(0.02)
-    return family.members()
+    return tree.members()
 
 
 async def stop(stream: Stream, id: int, grace: float) -> Result:
-    if family := _families.get(id):
+    if tree := _trees.get(id):
         if grace:
-            family.send(signal.SIGTERM)
-            await _outlast(family, grace)
-        family.kill()
+            tree.send(signal.SIGTERM)
+            await _wait_for_exit(tree, grace)
+        tree.kill()
     return {}
 
 
 async def ports(stream: Stream, id: int) -> Result:
-    return {"ports": _families[id].ports()[:64] if id in _families else []}
+    return {"ports": _trees[id].ports()[:64] if id in _trees else []}

@@ -1,4 +1,4 @@
-"""The limit on disk use. Most file systems offer Docker no quota, so use is watched and a little overshoots."""
+"""The limit on disk use. Most file systems offer Docker no quota, so use is polled and can overshoot."""
 
 import os
 import resource
@@ -8,10 +8,10 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 
-from .family import everyone, open_files
 from .files import WORKSPACE
+from .processes import all_pids, open_files
 from .streams import Result, Stream
-from .tasks import share, sleep
+from .tasks import sleep, yield_if_due
 
 _ROOTS = (WORKSPACE, "/scratch")
 _POLL = 0.1
@@ -20,7 +20,7 @@ _MARGIN = (16 << 20, 2000)  # bytes and files
 
 
 async def walk(root: str, enter: Callable[[str], bool]) -> AsyncIterator[tuple[str, os.stat_result]]:
-    """Every path below `root`, parents first, following no link. A folder that shuts out its owner is reopened."""
+    """Every path below `root`, parents first, following no link. Unreadable folders are made readable."""
     folders = [root]
     while folders:
         folder = folders.pop()
@@ -39,16 +39,16 @@ async def walk(root: str, enter: Callable[[str], bool]) -> AsyncIterator[tuple[s
                         folders.append(entry.path)
                     yield entry.path, status
                     if not count % 64:
-                        await share()
+                        await yield_if_due()
         except (FileNotFoundError, NotADirectoryError, PermissionError):
             continue
 
 
-async def _measure(most_files: float) -> tuple[int, int]:
+async def _measure(max_files: float) -> tuple[int, int]:
     size = files = 0
     linked: set[tuple[int, int]] = set()
 
-    def weigh(status: os.stat_result) -> int:
+    def disk_size(status: os.stat_result) -> int:
         if status.st_nlink != 1 and not stat.S_ISDIR(status.st_mode):
             if (status.st_dev, status.st_ino) in linked:
                 return 0
@@ -57,17 +57,17 @@ async def _measure(most_files: float) -> tuple[int, int]:
 
     for root in _ROOTS:
         async for _, status in walk(root, lambda _: True):
-            size += weigh(status)
+            size += disk_size(status)
             files += 1
-            if files > most_files:
+            if files > max_files:
                 return size, files
     devices = {os.stat(root).st_dev for root in _ROOTS}
-    for pid in everyone():
+    for pid in all_pids():
         for path, target in open_files(pid).items():
             with suppress(OSError):
                 if target.endswith(" (deleted)") and (status := os.stat(path)).st_dev in devices:
-                    size += weigh(status)
-        await share()
+                    size += disk_size(status)
+        await yield_if_due()
     return size, files
 
 
@@ -75,9 +75,9 @@ def _free() -> list[tuple[int, int]]:
     return [(status.f_bfree * status.f_frsize, status.f_ffree) for status in map(os.statvfs, _ROOTS)]
 
 
-async def _until_spent(size: float, files: float, patience: float) -> None:
-    """Return when the disks may have taken that much. Only losses count: a neighbour's deletions hide nothing."""
-    before, deadline = _free(), time.monotonic() + patience
+async def _until_disk_used(size: float, files: float, timeout: float) -> None:
+    """Wait until free space has dropped that much. Gains are ignored, so others' deletions can't hide growth."""
+    before, deadline = _free(), time.monotonic() + timeout
     while size > 0 and files > 0 and time.monotonic() < deadline:
         await sleep(_POLL)
         now = _free()
@@ -98,7 +98,7 @@ async def guard(stream: Stream, size: int, files: int) -> Result:
             failures = 0
         except OSError as error:
             used = (0, 0)
-            if limits:  # A walk can trip over a rename, but what stays unmeasurable may hide any amount.
+            if limits:  # A rename can fail one walk, but repeated failures could hide any amount of data.
                 failures += 1
                 if failures == _TRIES:
                     return _halt(f"its files can't be measured ({error.strerror})")
@@ -113,7 +113,7 @@ async def guard(stream: Stream, size: int, files: int) -> Result:
             return _halt(f"more than {files} files")
         meanwhile = [max(0, *(old[i] - new[i] for old, new in zip(free, _free(), strict=True))) for i in (0, 1)]
         room = [max(1, limit - u - m) for limit, u, m in zip(limits, used, meanwhile, strict=True)]
-        await _until_spent(room[0], room[1], patience=max(10.0, 50 * (time.monotonic() - began)))
+        await _until_disk_used(room[0], room[1], timeout=max(10.0, 50 * (time.monotonic() - began)))
 
 
 def _halt(reason: str) -> Result:

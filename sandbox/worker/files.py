@@ -9,7 +9,7 @@ from io import BufferedReader
 
 from . import frames
 from .streams import Result, Stream
-from .tasks import share
+from .tasks import yield_if_due
 
 WORKSPACE = "/workspace"
 
@@ -59,7 +59,7 @@ async def page(stream: Stream, path: str, skip: int, size: int) -> Result:
                 file.seek(-len(block.split(b"\n", skip)[-1]), os.SEEK_CUR)
                 break
             skip -= lines
-            await share()
+            await yield_if_due()
         start = file.tell()
         await stream.send(file.read(size))
         return {"start": start, "total": os.fstat(file.fileno()).st_size}

@@ -13,7 +13,7 @@ DATA = 2
 STDERR = 3  # worker: a command's second output
 EOF = 4  # no more DATA from this side
 CREDIT = 5
-NOTE = 6  # worker: JSON news of a request that goes on
+NOTE = 6  # worker: a JSON message about a request that is still running
 END = 7  # worker: the JSON result, or an error
 CANCEL = 8  # host
 

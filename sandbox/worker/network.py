@@ -6,11 +6,11 @@ from contextlib import suppress
 
 from . import frames
 from .streams import Result, Stream, read_some
-from .tasks import Bell, Task, readable, sleep, writable
+from .tasks import Condition, Task, readable, sleep, writable
 
 # Accepted connections that the host has not taken yet, by descriptor, each with its listener's set of open ones.
 _accepted: dict[int, tuple[socket.socket, set[int]]] = {}
-_closed = Bell()
+_closed = Condition()
 
 
 async def connect(stream: Stream, port: int) -> Result:
@@ -23,8 +23,8 @@ async def connect(stream: Stream, port: int) -> Result:
         return await _carry(stream, connection)
 
 
-async def _dial(family: int, host: str, port: int) -> socket.socket:
-    connection = socket.socket(family, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+async def _dial(tree: int, host: str, port: int) -> socket.socket:
+    connection = socket.socket(tree, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
     try:
         connection.connect_ex((host, port))
         await writable(connection.fileno())
@@ -64,19 +64,19 @@ async def accept(stream: Stream, number: int) -> Result:
             return await _carry(stream, connection)
     finally:
         live.discard(number)
-        _closed.ring()
+        _closed.notify_all()
 
 
 async def _carry(stream: Stream, connection: socket.socket) -> Result:
     connection.setblocking(False)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    finished = Bell()
+    finished = Condition()
 
     async def inward() -> None:
         with suppress(OSError):
             await stream.copy_to(connection.fileno())
             connection.shutdown(socket.SHUT_WR)
-        finished.ring()
+        finished.notify_all()
 
     task = Task(inward())
     try:

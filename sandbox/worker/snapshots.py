@@ -13,7 +13,7 @@ from . import frames
 from .disk import walk
 from .files import WORKSPACE, open_regular
 from .streams import Result, Stream
-from .tasks import share
+from .tasks import yield_if_due
 
 # An install or a build makes these again.
 LEFT_OUT = frozenset(
@@ -63,7 +63,7 @@ async def _send(stream: Stream, path: str, kind: str, mode: int) -> None:
                 os.chmod(path, mode | stat.S_IRUSR)
                 stack.callback(os.chmod, path, mode)
             file = stack.enter_context(open_regular(path))
-            left = os.fstat(file.fileno()).st_size  # A log that keeps growing must not keep us here.
+            left = os.fstat(file.fileno()).st_size  # Stop at this size, even if the file keeps growing.
             while left > 0 and (block := file.read(frames.BLOCK)):
                 await stream.send(header + frames.pack(0, frames.DATA, block))
                 header, left = b"", left - len(block)
@@ -82,7 +82,7 @@ async def restore(stream: Stream) -> Result:
                     current.close()
                     name, kind, mode = json.loads(payload)
                     path = f"{WORKSPACE}/{name}"
-                    _open_up(os.path.dirname(path), folders)
+                    _make_writable(os.path.dirname(path), folders)
                     if kind == "folder":
                         os.makedirs(path, exist_ok=True)
                         folders[path] = mode
@@ -101,7 +101,7 @@ async def restore(stream: Stream) -> Result:
     return {}
 
 
-def _open_up(folder: str, modes: dict[str, int]) -> None:
+def _make_writable(folder: str, modes: dict[str, int]) -> None:
     if not os.access(folder, os.W_OK):
         modes.setdefault(folder, stat.S_IMODE(os.stat(folder).st_mode))
         os.chmod(folder, 0o700)
@@ -113,7 +113,7 @@ async def _remove(path: str) -> None:
             os.unlink(path)
         return
     inside = [(path, True)] + [(p, stat.S_ISDIR(status.st_mode)) async for p, status in walk(path, lambda _: True)]
-    for one, is_folder in reversed(inside):
-        _open_up(os.path.dirname(one), {})
-        (os.rmdir if is_folder else os.unlink)(one)
-        await share()
+    for entry, is_folder in reversed(inside):
+        _make_writable(os.path.dirname(entry), {})
+        (os.rmdir if is_folder else os.unlink)(entry)
+        await yield_if_due()

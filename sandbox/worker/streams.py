@@ -7,14 +7,14 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
 
 from . import frames
-from .tasks import Bell, Task, readable, writable
+from .tasks import Condition, Task, readable, writable
 
 Result = Mapping[str, object]
 Operation = Callable[..., Awaitable[Result]]
 
 _streams: dict[int, "Stream"] = {}
 _outgoing = bytearray()
-_has_outgoing = Bell()
+_has_outgoing = Condition()
 
 
 class Stream:
@@ -23,7 +23,7 @@ class Stream:
         self._credit = frames.WINDOW
         self._consumed = 0
         self._incoming: deque[bytes] = deque()
-        self._changed = Bell()
+        self._changed = Condition()
         self._task = Task(self._answer(operation, arguments))
 
     async def send(self, data: bytes, kind: int = frames.DATA) -> None:
@@ -37,8 +37,8 @@ class Stream:
     def send_eof(self) -> None:
         _emit(self.id, frames.EOF)
 
-    def note(self, news: Result) -> None:
-        _emit(self.id, frames.NOTE, json.dumps(news).encode())
+    def note(self, message: Result) -> None:
+        _emit(self.id, frames.NOTE, json.dumps(message).encode())
 
     async def receive(self) -> bytes:
         """The next bytes from the host; empty at their end."""
@@ -68,7 +68,7 @@ class Stream:
             self._credit += frames.AMOUNT.unpack(payload)[0]
         else:
             self._incoming.append(payload)
-        self._changed.ring()
+        self._changed.notify_all()
 
     async def _answer(self, operation: Operation, arguments: Result) -> None:
         try:
@@ -93,7 +93,7 @@ async def read_some(fd: int) -> bytes:
 
 def _emit(stream: int, kind: int, payload: bytes = b"") -> None:
     _outgoing.extend(frames.pack(stream, kind, payload))
-    _has_outgoing.ring()
+    _has_outgoing.notify_all()
 
 
 async def _flush() -> None:

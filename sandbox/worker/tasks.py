@@ -11,7 +11,7 @@ _SLICE = 0.005
 _poll = select.poll()
 _ready: deque["Task"] = deque()
 _waiting: dict[int, dict[int, "Task"]] = {select.POLLIN: {}, select.POLLOUT: {}}
-_alarms: dict["Task", float] = {}
+_timers: dict["Task", float] = {}
 
 
 class Task:
@@ -44,37 +44,37 @@ class Task:
             self.done = True
 
 
-class Bell:
-    """Wakes those who wait for a change. They check their condition again, as a wake-up proves nothing."""
+class Condition:
+    """Wakes the tasks that wait for a change. A wake-up can be spurious, so wait in a loop."""
 
     def __init__(self) -> None:
         self._waiters: set[Task] = set()
 
     async def wait(self) -> None:
         self._waiters.add(Task.current)
-        await _park()
+        await _suspend()
 
-    def ring(self) -> None:
+    def notify_all(self) -> None:
         while self._waiters:
             self._waiters.pop().wake()
 
 
 @types.coroutine
-def _park() -> Generator[None, None, None]:
+def _suspend() -> Generator[None, None, None]:
     yield
 
 
 async def sleep(seconds: float) -> None:
     task = Task.current
-    _alarms[task] = time.monotonic() + seconds
+    _timers[task] = time.monotonic() + seconds
     try:
-        await _park()
+        await _suspend()
     finally:
-        del _alarms[task]
+        del _timers[task]
 
 
-async def share() -> None:
-    """Let others run if this task has had its turn. Every long loop calls this."""
+async def yield_if_due() -> None:
+    """Let others run if this task has used its time slice. Every long loop calls this."""
     if time.monotonic() - Task.resumed_at > _SLICE:
         await sleep(0)
 
@@ -91,7 +91,7 @@ async def _until(fd: int, event: int) -> None:
     _waiting[event][fd] = Task.current
     _watch(fd)
     try:
-        await _park()
+        await _suspend()
     finally:
         del _waiting[event][fd]
         _watch(fd)
@@ -108,12 +108,12 @@ def run_forever() -> None:
     while True:
         for _ in range(len(_ready)):
             _ready.popleft().step()
-        wait = 0.0 if _ready else min(_alarms.values(), default=float("inf")) - time.monotonic()
+        wait = 0.0 if _ready else min(_timers.values(), default=float("inf")) - time.monotonic()
         for fd, happened in _poll.poll(max(0.0, min(wait, 60.0)) * 1000):
             for event, tasks in _waiting.items():
                 if fd in tasks and happened & (event | select.POLLERR | select.POLLHUP):
                     tasks[fd].wake()
         now = time.monotonic()
-        for task, due in _alarms.items():
+        for task, due in _timers.items():
             if due <= now:
                 task.wake()

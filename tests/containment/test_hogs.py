@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from sandbox import Limits
-from sandbox.network import MAX_VISITORS
+from sandbox.network import MAX_PREVIEW_CONNECTIONS
 from sandbox.servers import await_services
 from tests.agent.driving import journal, sh, write
 from tests.registry import MockRegistry
@@ -106,8 +106,8 @@ async def test_visitors_past_a_previews_limit_are_turned_away_until_others_leave
         writers.append(writer)
         return await reader.read(2)
 
-    greetings = [await visit() for _ in range(MAX_VISITORS + 50)]
-    assert greetings == [b"hi"] * MAX_VISITORS + [b""] * 50
+    greetings = [await visit() for _ in range(MAX_PREVIEW_CONNECTIONS + 50)]
+    assert greetings == [b"hi"] * MAX_PREVIEW_CONNECTIONS + [b""] * 50
     assert (await box.run("echo here")).output == "here\n"
     for writer in writers:
         writer.close()

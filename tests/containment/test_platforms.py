@@ -146,7 +146,7 @@ async def test_the_images_packages_install_behind_a_proxy_with_a_private_ca(tmp_
                 await splice(near, far)
 
     api, name = connect_engine().api, f"hutch-packages:{os.urandom(4).hex()}"
-    monkeypatch.setattr(image, "tag", lambda: name)
+    monkeypatch.setattr(image, "image_tag", lambda: name)
     monkeypatch.setattr(api, "build", functools.partial(api.build, target="packages"))
     monkeypatch.setattr(api, "tag", lambda *_, **__: None)  # hutch:latest stays what it is.
     monkeypatch.setenv("NODE_EXTRA_CA_CERTS", str(tmp_path / "ca"))

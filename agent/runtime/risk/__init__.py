@@ -1,1 +1,1 @@
-"""What the user should hear of first: risky commands, and files that would run on the host."""
+"""Finds risky commands, so that the user can be asked before they run."""

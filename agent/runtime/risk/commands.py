@@ -1,4 +1,4 @@
-"""Tells which parts of a command deserve a question. A courtesy: the container is the boundary."""
+"""Finds the parts of a command that need approval. This catches accidents; security comes from the container."""
 
 import ipaddress
 import re
@@ -8,13 +8,21 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from agent.runtime.risk.shell import Call, Unreadable, calls
-from agent.runtime.risk.words import PACKAGER_OPTIONS, PACKAGERS, UNKNOWN, flags, found, locate, unwrap
+from agent.runtime.risk.shell import Call, TooComplex, calls
+from agent.runtime.risk.words import (
+    PACKAGE_MANAGER_OPTIONS,
+    PACKAGE_MANAGERS,
+    UNKNOWN,
+    find_results,
+    flags,
+    resolve_path,
+    unwrap,
+)
+from sandbox import WORKSPACE
 
-WORKSPACE = "/workspace"
 MAX_RISKS = 20
 
-# Tools make these again. All that is inside the first kind is theirs; the second kind are also names for source.
+# Generated files are safe to delete. A name in _OUTPUTS counts as source when it is inside one of _SOURCES.
 _CACHES = re.compile(
     r"node_modules|__pycache__|.*\.tsbuildinfo|\.(next|nuxt|output|svelte-kit|astro|angular|vite|turbo|cache"
     r"|parcel-cache|pnpm-store|nyc_output|eslintcache|pytest_cache|docusaurus|react-router)"
@@ -58,13 +66,13 @@ def assess(command: str, cwd: str) -> list[Risk]:
     """The risks of a bash script that starts in `cwd`, which is absolute or relative to the workspace."""
     risks: dict[Risk, None] = {}
     try:
-        for call in calls(command, locate(WORKSPACE, cwd)):
+        for call in calls(command, resolve_path(WORKSPACE, cwd)):
             for risk in _risks(call):
-                # A long list must not crowd out the risk that decides an unattended run.
+                # Keep one place for a risk that can't be undone, as it makes an unattended run refuse the command.
                 if len(risks) < MAX_RISKS + (not risk.undoable):
                     risks[risk] = None
-    except Unreadable:
-        risks[Risk("upload", "may do anything: it is too long or tangled to check, so split it up", False)] = None
+    except TooComplex:
+        risks[Risk("upload", "may do anything: it is too long or complex to check, so split it up", False)] = None
     return list(risks)
 
 
@@ -72,10 +80,10 @@ def _risks(call: Call) -> Iterator[Risk]:
     name, arguments = call.words[0], call.words[1:]
     if name == "git":
         yield from _git(arguments, call.cwd)
-    elif doomed := [path for path in _deleted(call) if _is_project(locate(call.cwd, path))]:
-        yield Risk("delete", _shown(f"deletes {', '.join(doomed)} recursively"), True)
+    elif deleted := [path for path in _deleted(call) if _is_project(resolve_path(call.cwd, path))]:
+        yield Risk("delete", _printable(f"deletes {', '.join(deleted)} recursively"), True)
     elif destinations := _destinations(name, arguments):
-        yield Risk("upload", _shown(f"sends data to {', '.join(destinations)} with {name}"), False)
+        yield Risk("upload", _printable(f"sends data to {', '.join(destinations)} with {name}"), False)
 
 
 def _deleted(call: Call) -> Iterator[str]:
@@ -83,13 +91,13 @@ def _deleted(call: Call) -> Iterator[str]:
     if name in ("rimraf", "del-cli") or (name == "rm" and flags(arguments).has("-r -R --recursive")):
         for operand in flags(arguments).operands:
             braces = re.fullmatch(r"([^{}]{0,200})\{([^{}]*)\}([^{}]{0,200})", operand)
-            yield from [braces[1] + one + braces[3] for one in braces[2].split(",")] if braces else [operand]
+            yield from [braces[1] + part + braces[3] for part in braces[2].split(",")] if braces else [operand]
     elif name == "find":
         start = next((at for at, word in enumerate(arguments, 1) if word in ("-exec", "-execdir")), len(arguments))
         inner = unwrap(arguments[start:], call.cwd, [])[0]
         scripted = inner[:1] in (["sh"], ["bash"]) and any(re.search(r"\brm\s", word) for word in inner)
         if "-delete" in arguments or inner[:1] in (["rm"], ["rimraf"], ["unlink"]) or scripted:
-            yield from found(call.words)
+            yield from find_results(call.words)
     elif name == "rsync" and any(word.startswith("--delete") for word in arguments):
         yield from (path for path in flags(arguments).operands[-1:] if not _is_remote(path))
 
@@ -112,7 +120,7 @@ def _git(arguments: list[str], cwd: str) -> Iterator[Risk]:
     if not outer.operands:
         return
     action, given = outer.operands[0], flags(outer.operands[1:], "-b -m -e -o -s --source")
-    shown = _shown(" ".join(["git", *outer.operands]))
+    shown = _printable(" ".join(["git", *outer.operands]))
     if action in ("push", "clean", "rm") and given.has("-n --dry-run"):
         return
     if action in ("push", "send-email"):
@@ -127,15 +135,15 @@ def _git(arguments: list[str], cwd: str) -> Iterator[Risk]:
         or (action in ("stash", "reflog") and given.operands[:1] in (["drop"], ["clear"], ["expire"], ["delete"]))
         or action in ("filter-branch", "filter-repo")
     ):
-        for place in outer.values("-C"):
-            cwd = locate(cwd, place)
+        for folder in outer.values("-C"):
+            cwd = resolve_path(cwd, folder)
         if _is_project(cwd) or outer.has("--git-dir --work-tree"):
             yield Risk("git", f"discards work or history: {shown}", True)
 
 
 def _destinations(name: str, arguments: list[str]) -> list[str]:
-    if name in PACKAGERS:
-        given = flags(arguments, PACKAGER_OPTIONS)
+    if name in PACKAGE_MANAGERS:
+        given = flags(arguments, PACKAGE_MANAGER_OPTIONS)
         publishes = given.operands[:1] in (["publish"], ["unpublish"]) or given.operands[:2] == ["npm", "publish"]
         return ["a package registry"] if publishes and given.values("--dry-run") not in ([""], ["true"]) else []
     if name in ("scp", "rsync"):
@@ -162,6 +170,6 @@ def _is_local(url: str) -> bool:
     return host == "localhost" or host.endswith(".localhost")
 
 
-def _shown(text: str) -> str:
+def _printable(text: str) -> str:
     text = "".join(letter if letter.isprintable() else " " for letter in text[:201].replace(UNKNOWN, "$…"))
     return text if len(text) <= 200 else text[:199] + "…"

@@ -4,36 +4,35 @@ import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
 from itertools import dropwhile
-from typing import TYPE_CHECKING
 
-from agent.runtime.risk.words import UNKNOWN, flags, locate, unwrap
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+from agent.runtime.risk.words import UNKNOWN, flags, resolve_path, unwrap
 from sandbox import HOME
-
-if TYPE_CHECKING:
-    from tree_sitter import Language, Node
 
 MAX_BYTES = 256 << 10
 MAX_NESTING = 16
 MAX_PIPES = 2000
 PARSE_SECONDS = 1.0
 
+_BASH = Language(tree_sitter_bash.language())
 _SHELLS = {"bash", "sh", "dash", "zsh"}
 _SUBSHELLS = {"subshell", "command_substitution", "process_substitution"}
 
 
-class Unreadable(Exception):
+class TooComplex(Exception):
     """The script is past a limit."""
 
 
 @dataclass(frozen=True)
 class Call:
-    """`feeder` is the command whose output is piped into this one."""
+    """`piped_from` is the command whose output is piped into this one."""
 
     words: list[str]
     cwd: str
-    feeder: list[str]
+    piped_from: list[str]
 
 
 @dataclass
@@ -41,14 +40,6 @@ class _Scope:
     cwd: str
     previous: str = UNKNOWN
     pushed: list[str] = field(default_factory=list)
-
-
-@cache
-def _bash() -> "Language":
-    import tree_sitter_bash
-    from tree_sitter import Language
-
-    return Language(tree_sitter_bash.language())
 
 
 def calls(script: str, cwd: str) -> Iterator[Call]:
@@ -65,7 +56,7 @@ class _Reader:
         source = script[: MAX_BYTES + 1].encode(errors="replace")
         self._budget -= len(source)
         if self._budget < 0 or nesting > MAX_NESTING:
-            raise Unreadable
+            raise TooComplex
         # A stack, as scripts nest deeper than Python may. Each node comes with its redirects, and whether it is piped.
         stack: list[tuple[Node, _Scope, list[Node], bool]] = [(self._parse(source), scope, [], False)]
         last: list[str] = []
@@ -74,8 +65,8 @@ class _Reader:
             kind, children = node.type, node.named_children
             if kind == "command":
                 words = self._words(node, redirects)
-                feeder = last if piped else []
-                yield from self._run(Call(words, scope.cwd, feeder), scope, [*children, *redirects], nesting)
+                piped_from = last if piped else []
+                yield from self._run(Call(words, scope.cwd, piped_from), scope, [*children, *redirects], nesting)
                 last, redirects = words, []
                 children = [child for child in children if child.type != "variable_assignment"] + [
                     part for child in children if child.type == "variable_assignment" for part in child.named_children
@@ -94,32 +85,31 @@ class _Reader:
                 fed = piped if at == 0 else kind == "pipeline"
                 stack.append((children[at], scope, redirects if at == len(children) - 1 else [], fed))
 
-    def _parse(self, source: bytes) -> "Node":
+    def _parse(self, source: bytes) -> Node:
         """Recovery from syntax errors takes quadratic time, and in a long pipeline quadratic memory too."""
-        from tree_sitter import Parser
 
         def feed(at: int, _: object) -> bytes:
             return source[at : at + 256] if time.thread_time() < self._deadline else b""
 
-        parser = Parser(_bash())
+        parser = Parser(_BASH)
         if source.replace(b"||", b"").count(b"|") > MAX_PIPES:
-            raise Unreadable
+            raise TooComplex
         if len(source) > 2048:
-            parser.parse(feed)  # Only a trial: its nodes would go back to `feed` for their text.
+            parser.parse(feed)  # Only to time it: the nodes of this tree would call `feed` for their text.
         if time.thread_time() >= self._deadline:
-            raise Unreadable
+            raise TooComplex
         return parser.parse(source).root_node
 
-    def _run(self, call: Call, scope: _Scope, parts: "list[Node]", nesting: int) -> Iterator[Call]:
-        words, cwd = unwrap(call.words, call.cwd, call.feeder)
+    def _run(self, call: Call, scope: _Scope, parts: list[Node], nesting: int) -> Iterator[Call]:
+        words, cwd = unwrap(call.words, call.cwd, call.piped_from)
         if not words:
             return
         name, arguments = words[0], words[1:]
         if name in ("cd", "pushd"):
-            place = next(iter(flags(arguments).operands), HOME)
+            folder = next(iter(flags(arguments).operands), HOME)
             if name == "pushd":
                 scope.pushed.append(cwd)
-            scope.cwd, scope.previous = scope.previous if place == "-" else locate(cwd, place), cwd
+            scope.cwd, scope.previous = scope.previous if folder == "-" else resolve_path(cwd, folder), cwd
         elif name == "popd":
             scope.cwd = scope.pushed.pop() if scope.pushed else UNKNOWN
         elif name == "eval":
@@ -129,28 +119,28 @@ class _Reader:
             scripts = given.operands[:1] if given.has("-c") else []
             if not given.operands:
                 scripts = [*self._input(parts)]
-                if call.feeder[:1] in (["echo"], ["printf"]):
-                    scripts.append(" ".join(dropwhile(lambda word: word.startswith("-"), call.feeder[1:])))
+                if call.piped_from[:1] in (["echo"], ["printf"]):
+                    scripts.append(" ".join(dropwhile(lambda word: word.startswith("-"), call.piped_from[1:])))
             for script in scripts:
                 yield from self.read(script.replace(UNKNOWN, "${_}"), _Scope(cwd), nesting + 1)
         else:
-            yield Call(words, cwd, call.feeder)
+            yield Call(words, cwd, call.piped_from)
 
-    def _input(self, parts: "list[Node]") -> Iterator[str]:
+    def _input(self, parts: list[Node]) -> Iterator[str]:
         for part in parts:
             if part.type == "herestring_redirect":
                 yield from map(self._value, part.named_children)
             elif part.type == "heredoc_redirect":
                 yield from (_text(child) for child in part.named_children if child.type == "heredoc_body")
 
-    def _words(self, command: "Node", redirects: "list[Node]") -> list[str]:
+    def _words(self, command: Node, redirects: list[Node]) -> list[str]:
         nodes = command.children_by_field_name("name") + command.children_by_field_name("argument")
         for redirect in redirects:  # The grammar hands a redirect the arguments that follow it.
             nodes += redirect.children_by_field_name("destination")[1:] + redirect.children_by_field_name("argument")
         return [self._value(node) for node in nodes]
 
-    def _value(self, node: "Node") -> str:
-        """A word without its quotes, with UNKNOWN for each part that only running it would tell."""
+    def _value(self, node: Node) -> str:
+        """A word without its quotes, with UNKNOWN for each part that is known only at run time."""
         match node.type:
             case "command_name" | "concatenation":
                 return "".join(map(self._value, node.children))
@@ -169,7 +159,7 @@ class _Reader:
                 return "/tmp/made" if made else UNKNOWN
         return UNKNOWN
 
-    def _quoted(self, string: "Node") -> str:
+    def _quoted(self, string: Node) -> str:
         pieces, row = [], string.start_point[0]
         for part in string.children[1:-1]:
             pieces.append("\n" * (part.start_point[0] - row))  # Line breaks belong to no node.
@@ -178,7 +168,7 @@ class _Reader:
         return "".join(pieces)
 
 
-def _text(node: "Node") -> str:
+def _text(node: Node) -> str:
     return (node.text or b"").decode(errors="replace")
 
 

@@ -4,7 +4,7 @@ import posixpath
 import re
 from dataclasses import dataclass
 
-# No real word can hold a NUL, so it stands for what only running the script would tell.
+# No real word can hold a NUL, so it marks text that is known only at run time.
 UNKNOWN = "\0"
 MAX_WRAPPERS = 16
 
@@ -20,8 +20,8 @@ _WRAPPERS = {
     "timeout": "-s --signal -k --kill-after",
     "xargs": "-I -n -P -L -d -a -s -E",
 }
-PACKAGERS = ("npm", "pnpm", "yarn", "bun")
-PACKAGER_OPTIONS = "-C --dir --prefix --cwd -F --filter --workspace --package --registry --loglevel --tag"
+PACKAGE_MANAGERS = ("npm", "pnpm", "yarn", "bun")
+PACKAGE_MANAGER_OPTIONS = "-C --dir --prefix --cwd -F --filter --workspace --package --registry --loglevel --tag"
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def flags(words: list[str], valued: str = "", *, leading: bool = False) -> Flags
     return Flags(options, operands)
 
 
-def locate(cwd: str, path: str) -> str:
+def resolve_path(cwd: str, path: str) -> str:
     """An absolute path, or one that starts with UNKNOWN."""
     joined = path if path.startswith(UNKNOWN) else posixpath.join(cwd, path)
     if len(joined) > 1024 or (UNKNOWN in joined and ".." in joined.split("/")):
@@ -70,21 +70,21 @@ def locate(cwd: str, path: str) -> str:
     return posixpath.normpath(re.sub("^/+", "/", joined))
 
 
-def unwrap(words: list[str], cwd: str, feeder: list[str]) -> tuple[list[str], str]:
+def unwrap(words: list[str], cwd: str, piped_from: list[str]) -> tuple[list[str], str]:
     """The innermost command, under its bare name, and its folder."""
     for _ in range(MAX_WRAPPERS):
         if not words:
             break
         name = words[0].rpartition("/")[2].partition("@")[0]
-        if name in PACKAGERS:
-            given = flags(words[1:], PACKAGER_OPTIONS, leading=True)
+        if name in PACKAGE_MANAGERS:
+            given = flags(words[1:], PACKAGE_MANAGER_OPTIONS, leading=True)
             if given.operands[:1] in (["exec"], ["dlx"], ["x"]):
                 words = ["npx", *given.operands[1:]]
             elif given.operands[:1] == ["rimraf"]:
                 words = given.operands
             else:
                 return [name, *words[1:]], cwd
-            places = given.values("-C --dir --cwd")
+            folders = given.values("-C --dir --cwd")
         elif name in _WRAPPERS:
             given = flags(words[1:], _WRAPPERS[name], leading=True)
             if name == "command" and given.has("-v -V"):
@@ -95,15 +95,19 @@ def unwrap(words: list[str], cwd: str, feeder: list[str]) -> tuple[list[str], st
                 words = ["sh", "-c", *words]
             elif name == "xargs" and words:
                 marks = [mark for mark in given.values("-I") if mark]
-                words = [word.replace(marks[0], UNKNOWN) for word in words] if marks else [*words, *found(feeder)]
-            places = given.values("-C -D --chdir")
+                words = (
+                    [word.replace(marks[0], UNKNOWN) for word in words]
+                    if marks
+                    else [*words, *find_results(piped_from)]
+                )
+            folders = given.values("-C -D --chdir")
         else:
             return [name, *words[1:]], cwd
-        cwd = locate(cwd, places[-1]) if places else cwd
+        cwd = resolve_path(cwd, folders[-1]) if folders else cwd
     return words, cwd
 
 
-def found(words: list[str]) -> list[str]:
+def find_results(words: list[str]) -> list[str]:
     """Paths that stand for what a `find` would print. Any other command's output is unknown."""
     if words[:1] != ["find"]:
         return [UNKNOWN]

@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from sandbox import Options, Sandbox
-from sandbox.egress import EgressEvent, gate, proxy
+from sandbox.egress import EgressEvent, policy, proxy
 from sandbox.environment import MIRROR, PROXY_PORT
 
 BIG = bytes(range(256)) * 20_000
@@ -28,7 +28,7 @@ async def site(monkeypatch):
         seen.requests.append((request.host, request.path))
         return web.Response(body=await request.read() or (BIG if request.path == "/big" else b"hello\n"))
 
-    monkeypatch.setattr(gate, "resolve", resolve)
+    monkeypatch.setattr(policy, "resolve", resolve)
     app = web.Application(client_max_size=2 * len(BIG))
     app.router.add_route("*", "/{path:.*}", answer)
     runner = web.AppRunner(app)

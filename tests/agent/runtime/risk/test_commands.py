@@ -113,7 +113,7 @@ def test_deep_nesting_is_read_to_the_bottom():
 )
 def test_a_command_past_the_limits_is_not_taken_for_harmless(command):
     (risk,) = assess(command, ".")
-    assert not risk.undoable and "too long or tangled" in risk.detail
+    assert not risk.undoable and "too long or complex" in risk.detail
 
 
 def test_many_deletes_do_not_hide_an_upload():

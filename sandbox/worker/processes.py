@@ -7,7 +7,7 @@ import signal
 from contextlib import suppress
 
 # A soft limit that Linux no longer enforces serves as a tag: it is inherited through setsid and `env -i` alike.
-# gVisor refuses it, and there a family is the command's session.
+# gVisor refuses it, and there a tree is the command's session.
 _RLIMIT_LOCKS = 10
 _FIRST_TAG = 1 << 30
 _LISTEN = "0A"
@@ -18,7 +18,7 @@ def tag_next_children(number: int) -> None:
         resource.setrlimit(_RLIMIT_LOCKS, (_FIRST_TAG + number, resource.RLIM_INFINITY))
 
 
-def everyone() -> list[int]:
+def all_pids() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit() and name != "1"]
 
 
@@ -46,7 +46,7 @@ def oom_kills() -> int:
     return int(words[words.index(b"oom_kill") + 1]) if b"oom_kill" in words else 0
 
 
-class Family:
+class ProcessTree:
     def __init__(self, number: int, leader: int) -> None:
         self._tag = _FIRST_TAG + number
         self._leader = leader
@@ -54,7 +54,7 @@ class Family:
     def members(self) -> dict[int, str]:
         """The names of the living members, by pid."""
         found = {}
-        for pid in everyone():
+        for pid in all_pids():
             with suppress(OSError):
                 if self._has(pid):
                     with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
@@ -78,7 +78,7 @@ class Family:
         return members
 
     def kill(self) -> None:
-        """Stop all members before killing any: the place that a dead one frees would let another fork."""
+        """Stop all members before killing any: otherwise a survivor could fork into the freed process slot."""
         stopped: set[int] = set()
         for _ in range(100):
             members = self.send(signal.SIGSTOP)

@@ -15,8 +15,8 @@ CONNECT_SECONDS = 10.0
 MAX_ADDRESSES = 4
 
 
-class Declined(Exception):
-    """A request that the proxy answers itself."""
+class ProxyError(Exception):
+    """The proxy answers with this status and message, and does not forward the request."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -28,12 +28,12 @@ async def resolve(name: str) -> list[Address]:
     return list(dict.fromkeys(ip_address(entry[4][0]) for entry in found))
 
 
-class Gate:
+class EgressPolicy:
     def __init__(self, allow_hosts: Iterable[str], report: Callable[[EgressEvent], None]) -> None:
         self._rules = [HostRule.parse(text) for text in allow_hosts]
         self._report = report
 
-    def admit(self, authority: str, default_port: int | None) -> tuple[str, int]:
+    def check(self, authority: str, default_port: int | None) -> tuple[str, int]:
         """The host and port of a request that the list allows. No name is looked up."""
         try:
             host, port = target(authority, default_port)
@@ -44,26 +44,26 @@ class Gate:
         return host, port
 
     async def connect(self, host: str, port: int) -> HostConnection:
-        """Connect to a target that was admitted."""
+        """Connect to a target that `check` allowed."""
         try:
             async with asyncio.timeout(RESOLVE_SECONDS):
                 found = [address] if (address := literal(host)) else await resolve(host)
         except OSError:
             self._report(EgressEvent(host, port, True, "its name could not be resolved", None))
-            raise Declined(502, f"{host} is allowed, but its name could not be resolved.") from None
+            raise ProxyError(502, f"{host} is allowed, but its name could not be resolved.") from None
         usable = [address for address in found if may_connect(self._rules, address, port)]
         if not usable:
             reason = f"it leads to {found[0]}, which is not a public address"
             raise self._refuse(host, port, reason, HostRule.allowing(str(found[0]), port))
         self._report(EgressEvent(host, port, True, "it is an allowed host", None))
-        # The last address is of the other family, if there are two and the first is not routed.
+        # Always try the last address: it is IPv4 if the first ones are IPv6 with no route, or the reverse.
         for address in usable[: MAX_ADDRESSES - 1] + usable[MAX_ADDRESSES - 1 :][-1:]:
             with suppress(OSError):
                 async with asyncio.timeout(CONNECT_SECONDS):
                     return HostConnection(*await asyncio.open_connection(str(address), port))
-        raise Declined(502, f"{HostRule(host, port)} is allowed, but it accepted no connection.")
+        raise ProxyError(502, f"{HostRule(host, port)} is allowed, but it accepted no connection.")
 
-    def _refuse(self, host: str, port: int, reason: str, rule: HostRule | None) -> Declined:
+    def _refuse(self, host: str, port: int, reason: str, rule: HostRule | None) -> ProxyError:
         self._report(EgressEvent(host, port, False, reason, str(rule) if rule else None))
         advice = f" Do without it, or ask the user for --allow-host {rule}" if rule else ""
-        return Declined(403, f"Hutch's sandbox refused {HostRule(host, port) if port else host}: {reason}.{advice}")
+        return ProxyError(403, f"Hutch's sandbox refused {HostRule(host, port) if port else host}: {reason}.{advice}")

@@ -1,20 +1,20 @@
 """Why a request can't be served. The messages are Hutch's own words, so the container may read them."""
 
 
-class Unserved(Exception):
-    """The root: `status` is what the package manager is told."""
+class MirrorError(Exception):
+    """The base class. `status` is the HTTP status that the package manager gets."""
 
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
 
 
-class Declined(Unserved):
-    """The registry works and said no: it has no such package, or does not hand it out."""
+class UpstreamRefused(MirrorError):
+    """The registry works, but has no such package or denies access to it."""
 
 
-class UpstreamFailed(Unserved):
-    """The registry did not do its job. `transient` says whether asking again may help."""
+class UpstreamFailed(MirrorError):
+    """The registry failed. `transient` says whether asking again may help."""
 
     def __init__(self, message: str, *, transient: bool = False) -> None:
         # Package managers retry a 5xx for over a minute. The mirror has already retried, so it says 424.
@@ -22,7 +22,7 @@ class UpstreamFailed(Unserved):
         self.transient = transient
 
 
-class CacheFailed(Unserved):
+class CacheFailed(MirrorError):
     """The cache's disk is full, or can't be read or written."""
 
     def __init__(self, cause: OSError) -> None:
