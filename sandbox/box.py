@@ -96,9 +96,7 @@ class Sandbox:
         """
         self._commands += 1
         stream = self.channel.open("command", script=command, cwd=cwd, env=dict(env or {}), stdin=stdin, log=log)
-        process = Process(self.channel, stream, self._commands, command, keep)
-        process.on_output = on_output
-        return process
+        return Process(self.channel, stream, self._commands, command, keep, on_output)
 
     async def run(
         self,

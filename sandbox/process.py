@@ -49,10 +49,12 @@ class Result:
 class Process:
     """A shell and all that it starts. It is `running` until the last of them has ended."""
 
-    def __init__(self, channel: Channel, stream: Stream, id: int, command: str, keep: int) -> None:
+    def __init__(
+        self, channel: Channel, stream: Stream, id: int, command: str, keep: int, on_output: OutputListener | None
+    ):
         self.id = id
         self.command = command
-        self.on_output: OutputListener | None = None
+        self.on_output = on_output
         self.exit_code: int | None = None
         self.children_left: list[str] = []
         self._channel, self._stream, self._keep = channel, stream, keep

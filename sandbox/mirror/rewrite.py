@@ -5,12 +5,14 @@ interpreter lock, and with it the event loop, until it was done.
 """
 
 import codecs
+import gzip
 import hashlib
+import io
 import json
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from sandbox.mirror.cache import CHUNK
 from sandbox.mirror.paths import Metadata, Tarball
@@ -102,10 +104,11 @@ class Template:
         if reader.peek() != "{":
             raise ValueError("not a JSON object")
         pieces = [self._manifest(reader.value(), None)] if self._target.version else self._package(reader)
-        digest = _compress((self._redact(piece).encode() for piece in pieces), out, level=1)
+        _compress((self._redact(piece).encode() for piece in pieces), out, level=1)
         if reader.peek():
             raise ValueError("text after the JSON object")
-        return digest
+        out.seek(0)
+        return hashlib.file_digest(cast(io.BufferedReader, out), "sha256").hexdigest()
 
     def _package(self, reader: _Reader) -> Iterator[str]:
         yield "{"
@@ -162,15 +165,7 @@ def gunzip(chunks: Iterable[bytes]) -> Iterator[bytes]:
         raise zlib.error("the gzip stream stops early")
 
 
-def _compress(pieces: Iterable[bytes], out: IO[bytes], level: int) -> str:
-    deflater, digest, batch = zlib.compressobj(level, wbits=_GZIP), hashlib.sha256(), bytearray()
-    for piece in pieces:
-        batch += piece
-        # Each call into zlib gives up the interpreter lock, and getting it back is slow when threads compete.
-        if len(batch) >= CHUNK:
-            digest.update(batch)
-            out.write(deflater.compress(batch))
-            batch.clear()
-    digest.update(batch)
-    out.write(deflater.compress(batch) + deflater.flush())
-    return digest.hexdigest()
+def _compress(pieces: Iterable[bytes], out: IO[bytes], level: int) -> None:
+    # Buffered, as each call into zlib gives up the interpreter lock, and getting it back is slow when threads compete.
+    with io.BufferedWriter(gzip.GzipFile("", "wb", level, out, mtime=0), CHUNK) as file:
+        file.writelines(pieces)

@@ -89,10 +89,11 @@ class Upstream:
             await self._session.close()
 
     async def _attempt(self, location: str, headers: dict[str, str], out: IO[bytes]) -> str | None:
-        url = self._url
+        url: URL | None = self._url
         try:
             for _ in range(_MAX_REDIRECTS + 1):
-                url = _follow(url, location)
+                if (url := _parse(location, url)) is None:
+                    raise UpstreamFailed("The registry pointed to an address that is not an http(s) URL.")
                 async with await self._get(url, headers) as response:
                     if response.status in (301, 302, 303, 307, 308) and "Location" in response.headers:
                         location = response.headers["Location"]
@@ -164,13 +165,6 @@ def _parse(text: str, base: URL | None = None) -> URL | None:
         return url if url.scheme in ("http", "https") and url.host and url.port else None
     except ValueError:
         return None
-
-
-def _follow(base: URL, location: str) -> URL:
-    url = _parse(location, base)
-    if url is None:
-        raise UpstreamFailed("The registry pointed to an address that is not an http(s) URL.")
-    return url
 
 
 def _proxy_and_tls(url: URL) -> tuple[str | None, ssl.SSLContext | bool]:

@@ -101,7 +101,7 @@ class PrivateEngine:
         layers = image["GraphDriver"]["Data"]
         lower = f"{layers['UpperDir']}:{layers['LowerDir']}".split(":")
         store = os.path.commonpath(lower)  # Relative names, as a mount's options must fit in one page.
-        options = "ro,lowerdir=" + ":".join(os.path.relpath(one, store) for one in lower)
+        options = "ro,lowerdir=" + ":".join(os.path.relpath(path, store) for path in lower)
         (root := self._folder / "image").mkdir()  # Outside the data root, where a stopping engine unmounts all.
         mount = ["env", "-C", store, "LIBMOUNT_FORCE_MOUNT2=always", "mount", "-t", "overlay", "-o", options]
         subprocess.run([*self._inside, *mount, "image", root], check=True)

@@ -100,7 +100,7 @@ def test_an_unknown_runtime_is_named_before_the_model_is_asked(private):
 
 def become(uid, home):
     """A command's prefix. In a mount namespace of its own, Python and the checkout are shown past closed folders."""
-    needed = [Path(one).resolve() for one in (sys.base_prefix, sys.prefix, ROOT)]
+    needed = [Path(path).resolve() for path in (sys.base_prefix, sys.prefix, ROOT)]
     closed = {path: up for path in needed for up in path.parents if not up.stat().st_mode & stat.S_IXOTH}
     script = [f"exec {3 + n}< {shlex.quote(str(path))}" for n, path in enumerate(closed)]
     script += [shlex.join(["mount", "-t", "tmpfs", "-o", "mode=755", "open", str(up)]) for up in {*closed.values()}]
@@ -130,7 +130,7 @@ async def test_a_users_files_are_theirs_to_change_and_delete(private, home, uid)
         run = await watch(replies, "--max-steps", 1, npm_registry=registry.url, **options)
     assert run.told[2].startswith("Exit code 0.") and run.told[2].endswith(f"\n{uid}")
     workspace = home / "run/workspace"
-    assert {(one.lstat().st_uid, one.lstat().st_gid) for one in workspace.rglob("*")} == {(uid, uid)}
+    assert {(path.lstat().st_uid, path.lstat().st_gid) for path in workspace.rglob("*")} == {(uid, uid)}
     modes = [stat.S_IMODE((workspace / name).stat().st_mode) for name in ("run.sh", "src", "src/a.txt")]
     assert modes == [0o755, 0o755, 0o644]
     subprocess.run([*become(uid, home), "rm", "-rf", "run"], check=True)
@@ -146,6 +146,6 @@ async def test_the_demo_passes_for_a_user_who_is_not_root_and_under_gvisor(priva
     options = {"out": home / "run", "env": private.env, "prefix": become(uid, home), **ROOMY}
     run = asyncio.create_task(watch([], "--replay", "demo", runtime=runtime, **options))
     await asyncio.to_thread(until, lambda: run.done() or journal(home / "run", "sandbox_started"))
-    runtimes = [private.api.inspect_container(one)["HostConfig"]["Runtime"] for one in private.api.containers()]
+    runtimes = [private.api.inspect_container(item)["HostConfig"]["Runtime"] for item in private.api.containers()]
     assert (await run).status == "passed" and runtimes == [runtime]
-    assert {one.lstat().st_uid for one in (home / "run").rglob("*")} == {uid}
+    assert {path.lstat().st_uid for path in (home / "run").rglob("*")} == {uid}

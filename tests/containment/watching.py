@@ -48,14 +48,14 @@ async def watch(replies, *flags, out="run", resume=False, env=None, prefix=(), *
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
         )
-        stdout, stderr = (one.decode() for one in await process.communicate())
+        stdout, stderr = (item.decode() for item in await process.communicate())
     assert stdout and "Traceback" not in stderr, stderr[-4000:]
     result, peak = json.loads(stdout), int(stderr.split()[-1])
     print(f"peak memory {peak >> 20} MB; {result['status']}: {result['reason']}")
     assert peak < MOST_MEMORY
     assert process.returncode == EXIT_CODES[result["status"]]
     assert json.loads(Path(out, "result.json").read_text()) == result
-    return Watched(result["status"], result["reason"], [one.outcome.text for one in journal(out, "call_finished")])
+    return Watched(result["status"], result["reason"], [item.outcome.text for item in journal(out, "call_finished")])
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import posixpath
 import re
 from dataclasses import dataclass
 
-# No real word can hold a NUL, so it marks text that is known only at run time.
+# No real word can hold a NUL, so it markers text that is known only at run time.
 UNKNOWN = "\0"
 MAX_WRAPPERS = 16
 
@@ -94,12 +94,11 @@ def unwrap(words: list[str], cwd: str, piped_from: list[str]) -> tuple[list[str]
             if name == "npx" and given.has("-c"):
                 words = ["sh", "-c", *words]
             elif name == "xargs" and words:
-                marks = [mark for mark in given.values("-I") if mark]
-                words = (
-                    [word.replace(marks[0], UNKNOWN) for word in words]
-                    if marks
-                    else [*words, *find_results(piped_from)]
-                )
+                markers = [marker for marker in given.values("-I") if marker]
+                if markers:
+                    words = [word.replace(markers[0], UNKNOWN) for word in words]
+                else:
+                    words = [*words, *find_results(piped_from)]
             folders = given.values("-C -D --chdir")
         else:
             return [name, *words[1:]], cwd

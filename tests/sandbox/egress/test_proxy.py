@@ -52,7 +52,7 @@ async def raw(box, request):
 
 
 def decisions(site):
-    return [(one.host, one.allowed, one.rule) for one in site.events if isinstance(one, EgressEvent)]
+    return [(e.host, e.allowed, e.rule) for e in site.events if isinstance(e, EgressEvent)]
 
 
 async def test_by_default_all_is_refused_without_a_look_up(open_box, site):

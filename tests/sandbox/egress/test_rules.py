@@ -47,7 +47,7 @@ def test_an_unclear_rule_is_refused_in_printable_words(text):
     ],
 )
 def test_a_rule_matches_its_own_hosts_and_ports(rule, allowed, refused):
-    matched = [one for one in f"{allowed} {refused}".split() if HostRule.parse(rule).matches(*target(one))]
+    matched = [item for item in f"{allowed} {refused}".split() if HostRule.parse(rule).matches(*target(item))]
     assert matched == allowed.split()
 
 
@@ -68,7 +68,7 @@ def test_an_address_that_is_not_public_needs_its_own_rule(text):
 @given(st.ip_addresses(v=4))
 def test_a_wrapped_address_is_judged_as_the_one_inside(inner):
     wrapped = [f"::ffff:{inner}", f"64:ff9b::{inner}", 0x2002 << 112 | int(inner) << 80]
-    assert {is_public(IPv6Address(one)) for one in wrapped} == {is_public(inner)}
+    assert {is_public(IPv6Address(item)) for item in wrapped} == {is_public(inner)}
 
 
 @given(st.text("aB1.-*:[]üß。x0 ", max_size=8))
