@@ -43,7 +43,7 @@ async def test_a_worker_that_keeps_breaking_the_protocol_fails_the_run(endure, i
 @pytest.mark.parametrize(
     ("lie", "named"),
     [
-        ("send(END, {'code': 10 ** 99, 'oom': False, 'left': []})", "no Exit"),
+        ("send(END, {'code': 10 ** 99, 'oom': False, 'left': []})", "not a valid Exit"),
         ("send(NOTE, b'[' * 100000)", "decoding a JSON array"),
         pytest.param(GARBAGE, "unknown kind", marks=slow),
         pytest.param(OVERSIZED, "4294967295 bytes", marks=slow),
