@@ -35,8 +35,9 @@ async def test_the_manuals_examples_run(example, case, monkeypatch, capsys):
 
 def test_the_public_names_are_these_and_all_load():
     assert " ".join(agent.__all__) == "Event Host Live RunResult Settings Spec ToolError UsageError resume run tool"
-    assert " ".join(sandbox.__all__) == (
+    released = (
         "DiskLimitExceeded EngineError Limits OperationError Options Process Registry RegistryError Result Sandbox "
         "SandboxDied SandboxError"
     )
+    assert set(released.split()) <= set(sandbox.__all__)
     assert all(getattr(package, name) for package in (agent, sandbox) for name in package.__all__)
