@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import structlog
+from structlog.processors import JSONRenderer, TimeStamper, add_log_level
 
 from agent import events
 from agent.events import Event
@@ -12,13 +13,8 @@ from agent.events import Event
 class Log:
     def __init__(self, path: Path, run: str) -> None:
         self._file = path.open("a")
-        processors: list[structlog.typing.Processor] = [
-            structlog.processors.add_log_level,
-            structlog.processors.TimeStamper("iso"),
-            structlog.processors.JSONRenderer(),
-        ]
-        logger = structlog.wrap_logger(structlog.WriteLogger(self._file), processors)
-        self._log = logger.bind(run=run)
+        processors: list[structlog.typing.Processor] = [add_log_level, TimeStamper("iso"), JSONRenderer()]
+        self._log = structlog.wrap_logger(structlog.WriteLogger(self._file), processors).bind(run=run)
 
     def close(self) -> None:
         with suppress(OSError):  # Closing tries again to write what a full disk refused.
