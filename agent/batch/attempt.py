@@ -12,7 +12,7 @@ from agent.batch.task import Task
 from agent.errors import UsageError
 from agent.events import FORMAT, Graded, Status
 from agent.messages import Usage, Value
-from agent.models.replay import Line, Script, ScriptedCall
+from agent.models.replay import Script, ScriptedCall, ScriptedReply
 from agent.report import write_reports
 from agent.report.result import RunResult, summarize
 from agent.session import api
@@ -129,10 +129,10 @@ def _spec(attempt: Attempt, scratch: Path) -> Spec:
     for layer in filter(None, (start, solution)):
         paths = [path for path in source.source_files(layer) if path != solve.resolve()]
         source.copy(layer, [path.relative_to(layer.resolve()) for path in paths], project)
-    lines = [Line(text="This is the task's reference solution.")]
+    lines = [ScriptedReply(text="This is the task's reference solution.")]
     if solve.is_file():
         call = ScriptedCall(name="execute_command", arguments={"command": read_text(solve, 1 << 20)})
-        lines.insert(0, Line(calls=[call]))
+        lines.insert(0, ScriptedReply(calls=[call]))
     script.write_text(Script(replies=lines).model_dump_json(), encoding="utf-8")
     return attempt.spec.model_copy(
         update={"start": str(project), "replay": str(script), "check_start": True, "team": False}

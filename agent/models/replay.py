@@ -26,7 +26,7 @@ class ScriptedCall(Value):
     problem: str | None = None
 
 
-class Line(Value):
+class ScriptedReply(Value):
     model_config = ConfigDict(extra="forbid")
 
     text: str = ""
@@ -37,7 +37,7 @@ class Line(Value):
 class Script(Value):
     format: Literal[1] = 1
     note: str = ""
-    replies: list[Line]
+    replies: list[ScriptedReply]
 
 
 def load_script(path: Path) -> Script:
@@ -56,9 +56,9 @@ def load_script(path: Path) -> Script:
         raise UsageError(f"{path} is not a script of replies: {where}{first['msg']}.") from None
 
 
-def _scripted(event: Replied) -> Line:
+def _scripted(event: Replied) -> ScriptedReply:
     calls = [ScriptedCall(name=call.name, arguments=call.arguments, problem=call.problem) for call in event.reply.calls]
-    return Line(text=event.reply.text, calls=calls, conversation=event.conversation)
+    return ScriptedReply(text=event.reply.text, calls=calls, conversation=event.conversation)
 
 
 class Replay:

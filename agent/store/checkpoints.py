@@ -9,7 +9,7 @@ from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
 
-from agent.store.tree import Entry, Tree
+from agent.store.tree import Tree, TreeEntry
 from sandbox import Change, DiskLimitExceeded, Sandbox, restore_files, scan_files
 
 _HASH = 20
@@ -44,9 +44,9 @@ class Checkpoints:
     def tree(self, checkpoint: int) -> Tree:
         query = "SELECT path, kind, mode, size, content, max(checkpoint) FROM changes WHERE checkpoint <= ? GROUP BY 1"
         rows = self._db.execute(query, (checkpoint,))
-        return Tree({os.fsdecode(row[0]): Entry(*row[1:5]) for row in rows if row[1] != "gone"}, self._blocks)
+        return Tree({os.fsdecode(row[0]): TreeEntry(*row[1:5]) for row in rows if row[1] != "gone"}, self._blocks)
 
-    async def take(self, box: Sandbox, *, always: bool = False) -> dict[str, tuple[Entry | None, Entry | None]]:
+    async def take(self, box: Sandbox, *, always: bool = False) -> dict[str, tuple[TreeEntry | None, TreeEntry | None]]:
         """Store the workspace if it changed. Returns the old and the new entry of each path that did."""
         full, self._scanned = self._scanned is not box, None
         with self._db:
@@ -68,9 +68,9 @@ class Checkpoints:
         self._scanned = box
         return changes
 
-    async def _receive(self, box: Sandbox, full: bool) -> dict[str, Entry | None]:
+    async def _receive(self, box: Sandbox, full: bool) -> dict[str, TreeEntry | None]:
         limits = box.options.limits
-        found: dict[str, Entry | None] = {}
+        found: dict[str, TreeEntry | None] = {}
         path, hashes, size, total, count = "", bytearray(), 0, 0, 0 if full else len(self._entries)
 
         def finish_path() -> None:
@@ -82,7 +82,7 @@ class Checkpoints:
                 if isinstance(item, Change):
                     finish_path()
                     path, hashes, size = item.path, bytearray(), 0
-                    found[path] = None if item.kind == "gone" else Entry(item.kind, item.mode)
+                    found[path] = None if item.kind == "gone" else TreeEntry(item.kind, item.mode)
                     count += (full or path not in self._entries) * (1 + len(path) // 256)  # Long paths cost memory.
                     total += 256
                 else:
@@ -111,13 +111,13 @@ class Checkpoints:
                 f"The run's checkpoints have reached {limit >> 20} MB. Raise HUTCH_DISK and resume."
             )
 
-    def _blocks(self, entry: Entry) -> Iterator[bytes]:
+    def _blocks(self, entry: TreeEntry) -> Iterator[bytes]:
         for at in range(0, len(entry.content), _HASH):
             row = self._db.execute("SELECT data FROM blocks WHERE hash = ?", (entry.content[at : at + _HASH],))
             yield zlib.decompress(row.fetchone()[0])
 
 
-def _row(checkpoint: int, path: str, entry: Entry | None) -> tuple[object, ...]:
+def _row(checkpoint: int, path: str, entry: TreeEntry | None) -> tuple[object, ...]:
     fields = (entry.kind, entry.mode, entry.size, entry.content) if entry else ("gone", 0, 0, b"")
     return (checkpoint, os.fsencode(path), *fields)
 

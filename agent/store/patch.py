@@ -10,7 +10,7 @@ import string
 import zlib
 from collections.abc import Iterator
 
-from agent.store.tree import Entry, Tree
+from agent.store.tree import Tree, TreeEntry
 
 _CONTEXT = 3
 _MAX_TEXT_BYTES = 8 << 20
@@ -33,7 +33,7 @@ def file_patch(old: Tree, new: Tree, path: str) -> Iterator[bytes]:
     yield from _patch(path, old, before, new, after)
 
 
-def _entry(tree: Tree, path: str) -> Entry | None:
+def _entry(tree: Tree, path: str) -> TreeEntry | None:
     entry = tree.entries.get(path)
     return entry if entry and entry.kind != "folder" else None
 
@@ -42,11 +42,11 @@ def _mode_and_content(tree: Tree, path: str) -> tuple[bytes, bytes] | None:
     return (_mode(entry), entry.content) if (entry := _entry(tree, path)) else None
 
 
-def _mode(entry: Entry) -> bytes:
+def _mode(entry: TreeEntry) -> bytes:
     return b"120000" if entry.kind == "link" else b"100755" if entry.mode & 0o100 else b"100644"
 
 
-def _patch(path: str, old: Tree, before: Entry | None, new: Tree, after: Entry | None) -> Iterator[bytes]:
+def _patch(path: str, old: Tree, before: TreeEntry | None, new: Tree, after: TreeEntry | None) -> Iterator[bytes]:
     a, b = _quoted(f"a/{path}"), _quoted(f"b/{path}")
     yield b"diff --git %b %b\n" % (a, b)
     if before and after:
@@ -72,7 +72,7 @@ def _quoted(path: str) -> bytes:
     return b'"%b"' % re.sub(rb'[^ -~]|["\\]', lambda found: b"\\%03o" % found[0][0], name)
 
 
-def _text(tree: Tree, entry: Entry | None) -> list[bytes] | None:
+def _text(tree: Tree, entry: TreeEntry | None) -> list[bytes] | None:
     """A file's lines, or None if it has to go as binary."""
     if entry and entry.size > _MAX_TEXT_BYTES:
         return None
@@ -114,7 +114,7 @@ def _range(start: int, end: int) -> bytes:
     return b"%d,%d" % (start + (end > start), end - start)
 
 
-def _blob_id(tree: Tree, entry: Entry | None) -> bytes:
+def _blob_id(tree: Tree, entry: TreeEntry | None) -> bytes:
     if not entry:
         return b"0" * 40
     digest = hashlib.sha1(b"blob %d\0" % entry.size)
@@ -123,7 +123,7 @@ def _blob_id(tree: Tree, entry: Entry | None) -> bytes:
     return digest.hexdigest().encode()
 
 
-def _literal(tree: Tree, entry: Entry | None) -> Iterator[bytes]:
+def _literal(tree: Tree, entry: TreeEntry | None) -> Iterator[bytes]:
     yield b"literal %d\n" % (entry.size if entry else 0)
     packer, rest = zlib.compressobj(), b""
     for block in tree.chunks(entry) if entry else ():

@@ -8,7 +8,7 @@ from agent.store.ignore import Ignores
 
 
 @dataclass(frozen=True)
-class Entry:
+class TreeEntry:
     """`content` names the chunks of a file, or of a link's target. Equal entries have equal bytes."""
 
     kind: Literal["file", "link", "folder"]
@@ -21,13 +21,13 @@ class Entry:
 class Tree:
     """Paths are relative to the workspace and use `/`. `node_modules` and build caches are never in it."""
 
-    entries: Mapping[str, Entry]
-    chunks: Callable[[Entry], Iterator[bytes]]
+    entries: Mapping[str, TreeEntry]
+    chunks: Callable[[TreeEntry], Iterator[bytes]]
 
     @classmethod
     def of(cls, files: Mapping[str, bytes]) -> "Tree":
         """A tree of regular files, held in memory."""
-        entries = {path: Entry("file", 0o644, len(data), data) for path, data in files.items()}
+        entries = {path: TreeEntry("file", 0o644, len(data), data) for path, data in files.items()}
         return cls(entries, lambda entry: iter([entry.content]))
 
     def files(self) -> list[str]:
@@ -44,7 +44,7 @@ class Tree:
     def source(self) -> "Tree":
         """The files and links that git would track."""
         ignores = Ignores()
-        kept: dict[str, Entry] = {}
+        kept: dict[str, TreeEntry] = {}
         ignored = {"": False}
 
         def is_ignored(folder: str) -> bool:

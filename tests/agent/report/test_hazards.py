@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from agent.report.hazards import host_hazards
-from agent.store.tree import Entry, Tree
+from agent.store.tree import Tree, TreeEntry
 
 
 def paths(files, start=None):
@@ -77,7 +77,7 @@ def test_a_bare_repository_is_named():
 
 def test_links_count_if_they_leave_or_stand_for_settings():
     links = {"abs": b"/etc", "a/up": b"../../x", "a/in": b"../x", "via": b"a/in/..", ".git/hooks": b"../scripts"}
-    tree = Tree({path: Entry("link", 0o777, len(to), to) for path, to in links.items()}, Tree.of({}).chunks)
+    tree = Tree({path: TreeEntry("link", 0o777, len(to), to) for path, to in links.items()}, Tree.of({}).chunks)
     assert [hazard.path for hazard in host_hazards(tree)] == [".git/hooks", "a/up", "abs", "via"]
 
 
