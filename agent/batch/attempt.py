@@ -95,8 +95,7 @@ async def run_attempt(attempt: Attempt, folder: RunFolder, host: Host) -> Row:
     """Start or resume the attempt, then grade it."""
     result = stored_result(folder)
     if result is None:
-        if folder.path.exists():  # It was killed while it was being set up.
-            await asyncio.to_thread(remove_tree, folder.path)
+        await asyncio.to_thread(remove_tree, folder.path)  # It may have been killed while it was being set up.
         with tempfile.TemporaryDirectory() as scratch:
             result = await api.run(await asyncio.to_thread(_spec, attempt, Path(scratch)), folder.path, host)
     elif result.status in UNFINISHED:
@@ -112,8 +111,7 @@ async def run_attempt(attempt: Attempt, folder: RunFolder, host: Host) -> Row:
 async def _grade(attempt: Attempt, folder: RunFolder, host: Host) -> RunResult:
     scratch = folder.path / "grading"
     with RunStore(folder) as store:
-        if scratch.exists():
-            await asyncio.to_thread(remove_tree, scratch)
+        await asyncio.to_thread(remove_tree, scratch)
         verdict = await grade(attempt.task, store.checkpoints.latest, host.settings.sandbox(attempt.spec), scratch)
         store.emit(Graded(grade=verdict))
         return write_reports(store)

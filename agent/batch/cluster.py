@@ -88,8 +88,7 @@ def _pack_run(folder: RunFolder, paths: Iterable[Path]) -> bytes:
 def _unpack_run(archive: bytes, folder: RunFolder) -> None:
     """Store a run that a worker returned. Its workspace is restored from its last checkpoint."""
     draft = RunFolder(folder.path.with_name(f".{folder.path.name}"))
-    if draft.path.exists():
-        remove_tree(draft.path)
+    remove_tree(draft.path)
     draft.path.mkdir(mode=0o700)
     with ZipFile(io.BytesIO(archive)) as files:
         files.extractall(draft.path)
@@ -97,8 +96,7 @@ def _unpack_run(archive: bytes, folder: RunFolder) -> None:
     if draft.checkpoints.exists() and (checkpoints := State(read_events(draft.journal)).checkpoints):
         with closing(Checkpoints(draft.checkpoints, checkpoints[-1].id)) as store:
             write_tree(store.latest, draft.workspace)
-    if folder.path.exists():  # An earlier try at this attempt, which ended in an error.
-        remove_tree(folder.path)
+    remove_tree(folder.path)  # An earlier try at this attempt may have ended in an error.
     draft.path.rename(folder.path)
 
 

@@ -45,7 +45,7 @@ class Batch:
         self._stopped: Stop | None = None
         self._consumers: list[asyncio.Task[None]] = []
 
-    async def run(self, progress: Progress) -> Summary:
+    async def run(self, progress: Progress) -> None:
         manifest, lock_file = self.plan.manifest(), self.folder / "batch.lock"
         if not (lock_file.exists() or (self.folder / NAME).exists()):
             require_free(self.folder)
@@ -73,7 +73,6 @@ class Batch:
                     raise
                 finally:
                     self.summary = write_summary(self.folder, manifest, list(self._rows.values()), self._stopped)
-        return self.summary
 
     def _load_rows(self, models: list[str]) -> list[Attempt]:
         """Load the rows that are stored, and return the attempts that are left."""

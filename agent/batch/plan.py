@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agent.batch.attempt import SOLUTIONS, Attempt
-from agent.batch.grading import read_tests
+from agent.batch.grading.hidden import read_tests
 from agent.batch.manifest import Manifest
 from agent.batch.task import Task
 from agent.errors import UsageError

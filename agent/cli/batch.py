@@ -90,8 +90,7 @@ class BatchView(View):
         self._bar.update(self._task, completed=done, total=total, description=left)
 
     def close(self) -> None:
-        if self._bar.live.is_started:
-            self._bar.stop()
+        self._bar.live.stop()
 
     def summary(self, summary: Summary, folder: Path) -> None:
         counts = [f"{count} {status}" for status, count in summary.counts.items() if count]

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from functools import wraps
 from typing import Any
 
@@ -13,24 +14,19 @@ from typer import Exit
 def run_until_signal(work: Coroutine[Any, Any, object]) -> bool:
     """Returns False if a signal cancelled the work."""
 
-    async def guarded() -> bool:
-        task = asyncio.ensure_future(work)
+    def stop() -> None:
+        if task.cancelling():  # A second signal exits at once. A container stops when its channel closes.
+            os._exit(130)
+        task.cancel()
 
-        def stop() -> None:
-            if task.cancelling():  # A second signal exits at once. A container stops when its channel closes.
-                os._exit(130)
-            task.cancel()
-
+    with asyncio.Runner() as runner, suppress(asyncio.CancelledError):
+        loop = runner.get_loop()
+        task = loop.create_task(work)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # Respect nohup.
-                asyncio.get_running_loop().add_signal_handler(number, stop)
-        try:
-            await task
-        except asyncio.CancelledError:
-            return False
-        return True
-
-    return asyncio.run(guarded())
+                loop.add_signal_handler(number, stop)
+        loop.run_until_complete(task)
+    return not task.cancelled()
 
 
 def async_command(command: Callable[..., Coroutine[Any, Any, None]]) -> Callable[..., None]:

@@ -65,9 +65,8 @@ class Hazard:
 def host_hazards(tree: Tree, start: Tree | None = None) -> list[Hazard]:
     """With `start`, only the hazards that are new or have changed since."""
     known = set(_scan(start)) if start else set()
-    return sorted(
-        (hazard for hazard, fingerprint in _scan(tree) if (hazard, fingerprint) not in known), key=lambda h: h.path
-    )
+    new = [hazard for hazard, fingerprint in _scan(tree) if (hazard, fingerprint) not in known]
+    return sorted(new, key=lambda hazard: hazard.path)
 
 
 def _scan(tree: Tree) -> Iterator[tuple[Hazard, object]]:

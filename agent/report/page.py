@@ -112,10 +112,9 @@ def _timeline(state: State) -> list[TimelineEntry]:
                 entries.append(TimelineEntry(f"{_SPEAKERS[event.by]}{to}", event.text, event.by))
             case events.Replied(reply=reply):
                 role = "" if event.conversation == events.MAIN else f" · {event.conversation}"
-                entries.append(
-                    TimelineEntry(f"Step {event.step}{role}", reply.text, actions=list(map(ShownCall, reply.calls)))
-                )
-                actions |= {(event.conversation, action.call.id): action for action in entries[-1].actions}
+                calls = [ShownCall(call) for call in reply.calls]
+                entries.append(TimelineEntry(f"Step {event.step}{role}", reply.text, actions=calls))
+                actions |= {(event.conversation, action.call.id): action for action in calls}
             case events.CallFinished():
                 actions[event.conversation, event.outcome.call_id].outcome = event.outcome
             case events.Checked(checks=[_, *_]):

@@ -27,8 +27,6 @@ from sandbox import (
     strip_controls,
 )
 
-__all__ = ["grade", "read_tests", "validate_tests"]
-
 _MAX_REASON = 2000
 
 

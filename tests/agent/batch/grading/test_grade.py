@@ -6,7 +6,8 @@ import json
 import pytest
 
 from agent.batch import grading
-from agent.batch.grading import grade, read_tests
+from agent.batch.grading import grade
+from agent.batch.grading.hidden import read_tests
 from agent.batch.task import Task
 from agent.errors import UsageError
 from sandbox import EngineError, Limits, Options, Registry, RegistryError
