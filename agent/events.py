@@ -8,9 +8,10 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from agent.messages import Message, Reply, ToolResult, Value
+from agent.proofs import Flow, ProofResult, Requirement
 from agent.spec import Spec
 
-FORMAT = 1
+FORMAT = 2
 MAIN = "main"
 ENGINEER = "engineer"
 
@@ -27,6 +28,18 @@ class Check(Value):
     project: str = "."
     command: str | None = None
     screenshot: str | None = None
+    skipped: bool = False
+    """It could not be run, for the reason in `evidence`. That is no failure, but the run can't pass."""
+    notes: list[str] = []
+    """What the user should know, although it fails nothing."""
+
+
+class Server(Value):
+    """A command that the model served with. It was started in `cwd`, and the server worked in `folder`."""
+
+    command: str
+    cwd: str
+    folder: str
 
 
 class Case(Value):
@@ -121,7 +134,37 @@ class Flagged(Timed):
 class Browsed(Timed):
     type: Literal["browsed"] = "browsed"
     url: str
-    screenshot: str
+    screenshot: str | None
+    faulty: Flow | None = None
+    """The steps since the page was loaded, if they led to an uncaught error. The checks try them again."""
+
+
+class Serving(Timed):
+    """The model started a server. These are all that it has running."""
+
+    type: Literal["serving"] = "serving"
+    servers: list[Server]
+
+
+class Required(Timed):
+    """One request, cut into requirements."""
+
+    type: Literal["required"] = "required"
+    requirements: list[Requirement]
+
+
+class Proved(Timed):
+    """The model offered a proof. It takes the place of those whose ids are in `replaces`."""
+
+    type: Literal["proved"] = "proved"
+    proof: ProofResult
+    replaces: list[int] = []
+
+
+class ProofsRequested(Timed):
+    """The model stopped with requirements unproven, and is asked for them. That happens once for a request."""
+
+    type: Literal["proofs_requested"] = "proofs_requested"
 
 
 class Compacted(Timed):
@@ -151,6 +194,14 @@ class Checked(Timed):
     type: Literal["checked"] = "checked"
     checkpoint: int
     checks: list[Check]
+    proofs: list[ProofResult] = []
+
+    @property
+    def failures(self) -> list[str]:
+        """The names of the checks and requirements that failed."""
+        names = [check.name for check in self.checks if not check.ok]
+        names += [f"requirement {proof.requirement}" for proof in self.proofs if proof.state == "failed"]
+        return list(dict.fromkeys(names))
 
 
 class Egress(Timed):
@@ -189,6 +240,8 @@ class Finished(Timed):
     type: Literal["finished"] = "finished"
     status: Status
     reason: str
+    best_step: int | None = None
+    """The step whose files did best in the checks, if later repairs made things worse."""
     fatal: bool = False
     """Whether any other run with these settings would fail too, as with a wrong key."""
 
@@ -204,6 +257,10 @@ Event = Annotated[
     | Noticed
     | Flagged
     | Browsed
+    | Serving
+    | Required
+    | Proved
+    | ProofsRequested
     | Compacted
     | Checkpointed
     | Checked

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from agent import events
 from agent.events import Check, Event
 from agent.messages import Call, Message, Prompt, Reply, ToolResult, Usage
+from agent.proofs import Flow, ProofResult, Requirement
 
 
 def estimated_tokens(message: Message) -> int:
@@ -77,6 +78,17 @@ class State:
         self.grade: events.Grade | None = None
         self.mid_step = False
         """Whether a call may have changed files since the last checkpoint."""
+        self.servers: list[events.Server] = []
+        self.faulty_flows: list[Flow] = []
+        """What led to an uncaught error in the model's own browser, during the work on this request."""
+        self.proofs: dict[int, ProofResult] = {}
+        self.rounds: list[events.Checked] = []
+        """The rounds of checks on the last request."""
+        self.proofs_requested = False
+        self.numbered: list[list[Requirement]] = []
+        """The requirements of each request in `asked`."""
+        self.asked_at: list[int] = []
+        """The checkpoint at each request in `asked`."""
         self.requests: list[str] = []
         """What the user asked for, and the model has not been given yet."""
         self.asked: list[str] = []
@@ -86,10 +98,18 @@ class State:
         self.turn: str | None = None
         """The conversation that was last briefed, until it hands over."""
         self.baselines: list[int] = []
-        """The checkpoints at the user's last request and at each round of checks since."""
+        """The checkpoints whose checks the project must still have: those of the request and of each round."""
         self._last_to_reply: History | None = None
         for event in past:
             self.apply(event)
+
+    @property
+    def requirements(self) -> list[Requirement]:
+        """Every requirement, with its proofs and the state that they give it."""
+        by_number: dict[int, list[ProofResult]] = {}
+        for proof in self.proofs.values():
+            by_number.setdefault(proof.requirement, []).append(proof)
+        return [part.with_proofs(by_number.get(part.number, [])) for parts in self.numbered for part in parts]
 
     def apply(self, event: Event) -> None:
         if self.events and not self.finished and not isinstance(event, events.Started | events.SandboxStarted):
@@ -112,7 +132,12 @@ class State:
                 if event.by == "user" and self.requests:
                     self.asked.append(self.requests.pop(0))
                     self.handovers = []
-                    self.baselines = [checkpoint.id for checkpoint in self.checkpoints[-1:]]
+                    self.asked_at.append(self.checkpoints[-1].id if self.checkpoints else 0)
+                    # A new request does not excuse a check that was removed for an earlier one.
+                    if self.rounds and all(check.ok for check in self.rounds[-1].checks if check.name == "removed"):
+                        self.baselines = []
+                    self.baselines.append(self.asked_at[-1])
+                    self.rounds, self.faulty_flows, self.proofs_requested = [], [], False
             case events.Replied(reply=reply):
                 self._last_to_reply = self.conversations[event.conversation]
                 self._last_to_reply.add(reply)
@@ -143,7 +168,21 @@ class State:
             case events.Checked():
                 self.checks = event.checks
                 self.baselines.append(event.checkpoint)
-                self.spent.repairs = 0 if all(check.ok for check in event.checks) else self.spent.repairs + 1
+                self.rounds.append(event)
+                self.proofs |= {proof.id: proof for proof in event.proofs}
+                self.spent.repairs = self.spent.repairs + 1 if event.failures else 0
+            case events.Required():
+                self.numbered.append(event.requirements)
+            case events.Proved():
+                fate = "retired" if event.proof.skip else "replaced"
+                self.proofs |= {id: self.proofs[id].model_copy(update={"state": fate}) for id in event.replaces}
+                self.proofs[event.proof.id] = event.proof
+            case events.ProofsRequested():
+                self.proofs_requested = True
+            case events.Serving():
+                self.servers = event.servers
+            case events.Browsed(faulty=Flow() as flow) if flow not in self.faulty_flows:
+                self.faulty_flows.append(flow)
             case events.SandboxStarted():
                 for history in self.conversations.values():
                     history.new_sandbox = bool(self.calls)

@@ -3,7 +3,8 @@
 import shlex
 from collections.abc import Sequence
 
-from agent.checks.launches import STATIC, Served, plan_launches
+from agent.checks.context import CheckContext
+from agent.checks.launches import STATIC, plan_launches
 from agent.checks.page import check_pages
 from agent.checks.projects import Project, find_projects
 from agent.checks.running import run_check
@@ -12,16 +13,15 @@ from agent.checks.servers import check_server, start_servers, stop_jobs
 from agent.checks.steps import check_build, check_entry, check_install, check_tests, check_types
 from agent.checks.weakening import check_nothing_removed
 from agent.errors import NothingToServe, ToolError
-from agent.events import Check
+from agent.events import Check, Server
 from agent.runtime.jobs import Job
-from agent.runtime.tool_context import ToolContext
 from agent.store.tree import Tree
 
 __all__ = ["check_commands", "check_workspace", "how_to_run", "serve_project"]
 
 
 async def check_workspace(
-    context: ToolContext, tree: Tree, earlier: Sequence[Tree], commands: Sequence[str]
+    context: CheckContext, tree: Tree, earlier: Sequence[Tree], commands: Sequence[str]
 ) -> list[Check]:
     """Check the workspace, which `tree` holds, and leave its app served. No checks means nothing to check.
 
@@ -39,11 +39,11 @@ async def check_workspace(
     return checks + await check_commands(context, commands)
 
 
-async def check_commands(context: ToolContext, commands: Sequence[str]) -> list[Check]:
+async def check_commands(context: CheckContext, commands: Sequence[str]) -> list[Check]:
     return [await run_check(context, "check", command) for command in commands]
 
 
-async def serve_project(context: ToolContext, tree: Tree) -> list[Job]:
+async def serve_project(context: CheckContext, tree: Tree) -> list[Job]:
     """Install and serve the workspace. The first job's first service is the app's entry point."""
     projects = find_projects(tree)
     launches = plan_launches(projects, await stop_jobs(context))
@@ -83,7 +83,7 @@ def how_to_run(tree: Tree) -> list[str]:
 
 
 async def _check_installed(
-    context: ToolContext, projects: list[Project], start: list[Project], served: list[Served]
+    context: CheckContext, projects: list[Project], start: list[Project], served: list[Server]
 ) -> list[Check]:
     found = [await check_build(context, project) for project in projects]
     found += [await check_types(context, project, start) for project in projects]

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from agent.checks.projects import Project
 from agent.checks.scripts import expanded_script, is_delegated, script_for
+from agent.events import Server
 
 # Python's server writes nothing to the folder. With port 0 it takes any that is free.
 STATIC = "python3 -I -m http.server --bind 127.0.0.1 8000"
@@ -28,15 +29,6 @@ _ENTRIES = [f"{stem}.{suffix}" for stem in ("server", "app", "index", "src/serve
 
 
 @dataclass(frozen=True)
-class Served:
-    """A command that the model had running as a server. `place` is the folder in which the server worked."""
-
-    command: str
-    cwd: str
-    place: str
-
-
-@dataclass(frozen=True)
 class Launch:
     """`ports` is how many servers the command should bring up: none if it may be a command-line program."""
 
@@ -48,13 +40,13 @@ class Launch:
     has_page: bool = False
 
 
-def plan_launches(projects: Sequence[Project], served: Sequence[Served] = ()) -> list[Launch]:
+def plan_launches(projects: Sequence[Project], served: Sequence[Server] = ()) -> list[Launch]:
     """Back ends come first, so that they get the ports that front ends expect of them."""
     launches: list[Launch] = []
     for project in projects:
         if not project.problem and not is_delegated(project, "serve"):
             inside = [other for other in projects if any(above is project for above in other.ancestors())]
-            own = [server for server in served if _home(projects, server.place) is project]
+            own = [server for server in served if _home(projects, server.folder) is project]
             launches += _launches(project, inside, own)
     return sorted(launches, key=lambda launch: (launch.command.startswith(STATIC), launch.has_page))
 
@@ -64,7 +56,7 @@ def _home(projects: Sequence[Project], place: str) -> Project | None:
     return max(around, key=lambda project: len(project.folder), default=projects[0] if len(projects) == 1 else None)
 
 
-def _launches(project: Project, inside: Sequence[Project], served: Sequence[Served]) -> list[Launch]:
+def _launches(project: Project, inside: Sequence[Project], served: Sequence[Server]) -> list[Launch]:
     folder, page = project.folder, _has_page(project)
     if script := script_for(project, "serve"):
         text = expanded_script(project, script)
@@ -93,7 +85,7 @@ def _launches(project: Project, inside: Sequence[Project], served: Sequence[Serv
     return []
 
 
-def _back_end(project: Project, served: Sequence[Served]) -> list[Launch]:
+def _back_end(project: Project, served: Sequence[Server]) -> list[Launch]:
     """The API that lives in the same package as a front end, and that `dev` does not start."""
     names = [name for name in project.scripts if _BACK_END_SCRIPT.fullmatch(name)]
     names += ["start"] * bool(re.match(r"(node|tsx) ", project.scripts.get("start", "")))
@@ -103,9 +95,9 @@ def _back_end(project: Project, served: Sequence[Served]) -> list[Launch]:
     return [Launch(project, server.command, server.cwd) for server in by_hand if "vite" not in server.command]
 
 
-def _served_entry_path(project: Project, served: Served) -> str:
+def _served_entry_path(project: Project, served: Server) -> str:
     """A file server that runs above the site would show a mere listing on `/`."""
-    inner = posixpath.relpath(project.folder, served.place)
+    inner = posixpath.relpath(project.folder, served.folder)
     if not _FILE_SERVER.search(served.command) or inner.startswith(".."):
         return "/"
     names_folder = inner == "." or inner in served.command

@@ -1,11 +1,11 @@
 """Loads an app's page in the browser, and judges what was seen."""
 
+from agent.checks.context import CheckContext
 from agent.checks.running import EVIDENCE
 from agent.checks.servers import Started
 from agent.events import Check
 from agent.runtime.browser import visit
 from agent.runtime.browser.report import FailedRequest, Visit
-from agent.runtime.tool_context import ToolContext
 from agent.store.screenshots import keep_screenshot
 from sandbox import clip
 
@@ -13,7 +13,7 @@ _CODE = ("document", "script", "stylesheet")
 _MOST_PAGES = 3
 
 
-async def check_pages(context: ToolContext, started: Started, *, page_elsewhere: bool) -> list[Check]:
+async def check_pages(context: CheckContext, started: Started, *, page_elsewhere: bool) -> list[Check]:
     """`page_elsewhere` says that another command of the same project serves its page."""
     launch = started.launch
     http = [(service, service.status) for service in started.services if service.status]

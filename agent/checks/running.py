@@ -1,13 +1,13 @@
 """Runs one command as a check."""
 
+from agent.checks.context import CheckContext
 from agent.events import Check
-from agent.runtime.tool_context import ToolContext
 from sandbox import OperationError, Result
 
 EVIDENCE = 4000
 
 
-async def run_check(context: ToolContext, name: str, command: str, folder: str = ".", *, ci: bool = False) -> Check:
+async def run_check(context: CheckContext, name: str, command: str, folder: str = ".", *, ci: bool = False) -> Check:
     """`ci` tells test runners not to watch. Installs and builds go without: it makes them stricter."""
     seconds = context.command_timeout
     try:

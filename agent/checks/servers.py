@@ -6,11 +6,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from agent.checks.launches import STATIC, Launch, Served
+from agent.checks.context import CheckContext
+from agent.checks.launches import STATIC, Launch
 from agent.checks.running import EVIDENCE, evidence
-from agent.events import Check
+from agent.events import Check, Server
 from agent.runtime.jobs import Job
-from agent.runtime.tool_context import ToolContext
 from agent.tools.commands import SERVER_TIMEOUT
 from sandbox import WORKSPACE, OperationError, Service, await_services, clip, probe
 
@@ -34,7 +34,7 @@ class Started:
         return self.job.services if self.job and self.job.process.running else []
 
 
-async def stop_jobs(context: ToolContext) -> list[Served]:
+async def stop_jobs(context: CheckContext) -> list[Server]:
     """Stop all that the model left running, since it may serve older code. Returns how it served."""
     served = []
     for job in context.jobs.running():
@@ -44,12 +44,14 @@ async def stop_jobs(context: ToolContext) -> list[Served]:
             folder = (await context.box.run(ask, timeout=10)).stdout.strip()
             if f"{folder}/".startswith(f"{WORKSPACE}/"):
                 folder = posixpath.relpath(folder, WORKSPACE)
-                served.append(Served(command, "." if re.search(r"\bcd ", command) else folder, folder))
+                served.append(
+                    Server(command=command, cwd="." if re.search(r"\bcd ", command) else folder, folder=folder)
+                )
         await context.jobs.stop(job)
     return served
 
 
-async def start_servers(context: ToolContext, launches: Sequence[Launch]) -> list[Started]:
+async def start_servers(context: CheckContext, launches: Sequence[Launch]) -> list[Started]:
     started: list[Started] = []
     for launch in launches:
         # A loose page beside a server that has pages is that server's to serve.
@@ -63,7 +65,7 @@ async def start_servers(context: ToolContext, launches: Sequence[Launch]) -> lis
     return started
 
 
-async def _start(context: ToolContext, launch: Launch) -> Started:
+async def _start(context: CheckContext, launch: Launch) -> Started:
     timeout = SERVER_TIMEOUT if launch.ports else _PROGRAM_TIMEOUT
     async with context.jobs.launch(launch.command, launch.cwd, stdin=bool(launch.ports), live=False) as job:
         crashed = asyncio.Event()
@@ -94,7 +96,7 @@ async def _start(context: ToolContext, launch: Launch) -> Started:
     return Started(launch, job, head and clip(evidence(head, result), EVIDENCE))
 
 
-async def _services(context: ToolContext, job: Job, wanted: int, timeout: float) -> list[Service]:
+async def _services(context: CheckContext, job: Job, wanted: int, timeout: float) -> list[Service]:
     network = context.box.network
     services = await await_services(network, job.process, timeout)
     clock = asyncio.get_running_loop().time
@@ -107,7 +109,7 @@ async def _services(context: ToolContext, job: Job, wanted: int, timeout: float)
     return sorted(services, key=lambda service: not service.is_page)
 
 
-async def check_server(context: ToolContext, started: Started) -> Check:
+async def check_server(context: CheckContext, started: Started) -> Check:
     """The verdict on one command, given after its pages were loaded."""
     launch, job, problem = started.launch, started.job, started.problem
     name = "server" if launch.ports or (job and job.services) else "start"

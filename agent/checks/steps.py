@@ -5,11 +5,11 @@ import shlex
 from collections.abc import Sequence
 
 from agent.checks.cases import live_tests
+from agent.checks.context import CheckContext
 from agent.checks.projects import Project
 from agent.checks.running import run_check
 from agent.checks.scripts import TYPE_CHECKER, WATCH_FLAG, Kind, expanded_script, is_delegated, script_for
-from agent.events import Check, Noticed
-from agent.runtime.tool_context import ToolContext
+from agent.events import Check
 
 _NO_TESTS = re.compile(r"No test(s| files) found", re.IGNORECASE)
 _NO_BROWSER = re.compile(r"Executable doesn't exist at|Cypress executable not found|No version of Cypress is installed")
@@ -18,17 +18,17 @@ _NEEDS_BUNDLER = re.compile(
 )
 
 
-async def check_install(context: ToolContext, project: Project) -> Check | None:
+async def check_install(context: CheckContext, project: Project) -> Check | None:
     if project.problem:
         return Check(name="manifest", ok=False, evidence=project.problem, project=project.folder)
     return await run_check(context, "install", project.install, project.folder) if project.install else None
 
 
-async def check_build(context: ToolContext, project: Project) -> Check | None:
+async def check_build(context: CheckContext, project: Project) -> Check | None:
     return await _check_script(context, project, "build")
 
 
-async def check_types(context: ToolContext, project: Project, start: Sequence[Project]) -> Check | None:
+async def check_types(context: CheckContext, project: Project, start: Sequence[Project]) -> Check | None:
     """`start` holds the projects that the user brought. One of them that never checked its types is not made to."""
     if script := script_for(project, "types"):
         in_build = project.scripts[script] in expanded_script(project, script_for(project, "build"))
@@ -42,18 +42,18 @@ async def check_types(context: ToolContext, project: Project, start: Sequence[Pr
     return await run_check(context, "types", project.exec(checker), project.folder) if checker else None
 
 
-async def check_tests(context: ToolContext, project: Project) -> Check | None:
+async def check_tests(context: CheckContext, project: Project) -> Check | None:
     check = await _check_script(context, project, "tests")
     if check and not check.ok:
         if _NO_TESTS.search(check.evidence) and not live_tests(project):
             return None
         if _NO_BROWSER.search(check.evidence) and not re.search(r"\bFAIL\b|AssertionError", check.evidence):
-            context.emit(Noticed(text=f"The tests in {project.folder} were not run: they need a browser of their own."))
-            return None
+            evidence = "The tests were not run: they need a browser of their own."
+            return check.model_copy(update={"ok": True, "skipped": True, "evidence": evidence})
     return check
 
 
-async def check_entry(context: ToolContext, project: Project) -> Check | None:
+async def check_entry(context: CheckContext, project: Project) -> Check | None:
     """Import a library as its users would."""
     main = project.manifest.get("main")
     exports = project.manifest.get("exports")
@@ -72,7 +72,7 @@ async def check_entry(context: ToolContext, project: Project) -> Check | None:
     return None if not check.ok and _NEEDS_BUNDLER.search(check.evidence) else check
 
 
-async def _check_script(context: ToolContext, project: Project, kind: Kind) -> Check | None:
+async def _check_script(context: CheckContext, project: Project, kind: Kind) -> Check | None:
     script = script_for(project, kind)
     if not script or is_delegated(project, kind):
         return None

@@ -7,7 +7,8 @@ from pydantic import Field
 
 from agent.errors import ToolError
 from agent.events import Browsed
-from agent.runtime.browser import Action, visit
+from agent.proofs import Action
+from agent.runtime.browser import visit
 from agent.runtime.browser.report import LOOPBACK, Visit
 from agent.runtime.tool_context import ToolContext
 from agent.store.screenshots import keep_screenshot

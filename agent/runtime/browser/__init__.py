@@ -3,10 +3,10 @@
 import json
 from collections.abc import Sequence
 from importlib.resources import files
-from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import ValidationError
 
+from agent.proofs import Action
 from agent.runtime.browser.report import Visit
 from agent.store.screenshots import MAX_BYTES
 from sandbox import Sandbox, clip, strip_controls
@@ -15,23 +15,6 @@ from sandbox import Sandbox, clip, strip_controls
 _NODE = "cd /opt/hutch && exec /usr/bin/env -u NODE_OPTIONS /opt/hutch/node/bin/node --input-type=module"
 _STORAGE = "/tmp/browser-storage.json"
 _SECONDS = 90
-
-
-class Action(BaseModel):
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
-
-    action: Literal["click", "type", "press", "select", "wait"]
-    role: str | None = Field(None, description="The element's ARIA role, as the tree shows it.")
-    name: str | None = Field(None, description="Its name; with no role, its text, label or placeholder.")
-    value: str | None = Field(None, description="The text to type, the key to press or the option to select.")
-
-    @model_validator(mode="after")
-    def _is_complete(self) -> Self:
-        if self.action in ("click", "select", "wait") and not (self.role or self.name):
-            raise ValueError(f"{self.action} needs a role or a name")
-        if self.action in ("type", "press", "select") and self.value is None:
-            raise ValueError(f"{self.action} needs a value")
-        return self
 
 
 async def visit(
