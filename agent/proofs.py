@@ -1,5 +1,6 @@
 """Requirements, the browser's actions, and the proofs that join them. All are stored in the journal."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
@@ -12,6 +13,11 @@ _STATES = {"failed": "failed", "held": "proven", "skipped": "skipped"}
 _EXPECTATIONS = ("expect", "expect_gone", "expect_style", "download")
 _NEED_TARGET = ("click", "double_click", "select", "check", "uncheck", "hover", "drag", "download", "wait")
 _NEED_VALUE = ("type", "press", "select", "drag", "upload", "goto", "viewport", "expect_style")
+
+
+def _is_viewport(text: str) -> bool:
+    size = re.fullmatch(r"([0-9]+) ?[x×] ?([0-9]+)", text)
+    return size is not None and all(200 <= int(side) <= 4000 for side in size.groups())
 
 
 class Action(Value):
@@ -40,7 +46,7 @@ class Action(Value):
     role: Text | None = Field(None, description="The element's ARIA role, as the tree shows it.")
     name: Text | None = Field(None, description="Its name; with no role, its text, label or placeholder.")
     within: Text | None = Field(None, description="Text of the row, card or section that holds it.")
-    value: Text | None = Field(None, description="The text to type, the key to press or the option to select.")
+    value: Text | None = Field(None, description="What to type, press, select or expect.")
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -48,6 +54,10 @@ class Action(Value):
             raise ValueError(f"{self.action} needs a role or a name")
         if self.action in _NEED_VALUE and self.value is None:
             raise ValueError(f"{self.action} needs a value")
+        if self.action == "viewport" and not _is_viewport(self.value or ""):
+            raise ValueError("viewport needs a width and a height from 200 to 4000, such as 390x844")
+        if self.action == "expect_style" and not re.fullmatch(r"\s*[\w-]+\s*:\s*[^\s;].*", self.value or "", re.S):
+            raise ValueError('expect_style needs a property and a value, such as "color: red"')
         return self
 
     @property

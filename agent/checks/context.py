@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Protocol
 
+from agent.runtime.browser import Browser
 from agent.runtime.jobs import Jobs
 from sandbox import Sandbox
 
@@ -12,6 +13,9 @@ class CheckContext(Protocol):
 
     @property
     def box(self) -> Sandbox: ...
+
+    @property
+    def browser(self) -> Browser: ...
 
     @property
     def jobs(self) -> Jobs: ...

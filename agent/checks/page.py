@@ -4,7 +4,7 @@ from agent.checks.context import CheckContext
 from agent.checks.running import EVIDENCE
 from agent.checks.servers import Started
 from agent.events import Check
-from agent.runtime.browser import visit
+from agent.proofs import Flow
 from agent.runtime.browser.report import FailedRequest, Visit
 from agent.store.screenshots import keep_screenshot
 from sandbox import clip
@@ -23,7 +23,7 @@ async def check_pages(context: CheckContext, started: Started, *, page_elsewhere
     checks = []
     for entry_service in entry_services[:_MOST_PAGES]:
         url = entry_service.url + launch.path
-        seen = await visit(context.box, url, quiet=1)
+        seen = await context.browser.play(Flow(url=url), quiet=1)
         leads_outside = not entry_service.is_page and any(
             request.kind == "document" and not request.own for request in seen.requests
         )

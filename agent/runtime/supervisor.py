@@ -11,6 +11,7 @@ from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, w
 from agent.errors import ModelFailed
 from agent.events import Emit, Live, Noticed, SandboxStarted
 from agent.runtime.audit import NetworkAudit
+from agent.runtime.browser import Browser
 from agent.runtime.jobs import Jobs
 from agent.state import State
 from sandbox import EngineError, Options, Report, Sandbox, SandboxDied, require_engine, strip_controls
@@ -23,6 +24,7 @@ T = TypeVar("T")
 
 class SandboxSupervisor:
     box: Sandbox
+    browser: Browser
 
     def __init__(self, workspace: Path, options: Options, state: State, emit: Emit, *, previews: bool) -> None:
         self.workspace, self.emit = workspace, emit
@@ -43,6 +45,8 @@ class SandboxSupervisor:
             await self.aclose()
             box = Sandbox(self.workspace, self._options, report=self._on_report, fresh=not self._state.calls)
             self.box = await self._current.enter_async_context(box)
+            self.browser = Browser(box)
+            self._current.push_async_callback(self.browser.aclose)
             self.emit(SandboxStarted(image=box.image_id, container=box.container_id))
 
     async def aclose(self) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agent.events import Event, Live
+from agent.runtime.browser import Browser
 from agent.runtime.jobs import Jobs
 from agent.runtime.supervisor import SandboxSupervisor
 from sandbox import Sandbox
@@ -20,6 +21,10 @@ class ToolContext:
     @property
     def box(self) -> Sandbox:
         return self.sandbox.box
+
+    @property
+    def browser(self) -> Browser:
+        return self.sandbox.browser
 
     @property
     def jobs(self) -> Jobs:

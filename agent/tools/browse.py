@@ -7,8 +7,7 @@ from pydantic import Field
 
 from agent.errors import ToolError
 from agent.events import Browsed
-from agent.proofs import Action
-from agent.runtime.browser import visit
+from agent.proofs import Action, Flow
 from agent.runtime.browser.report import LOOPBACK, Visit
 from agent.runtime.tool_context import ToolContext
 from agent.store.screenshots import keep_screenshot
@@ -21,26 +20,37 @@ Address = Annotated[str, Field(max_length=2000), "Such as http://localhost:5173/
 @tool(writes=True)  # A click can make the app's server write to its database.
 async def browse(
     context: ToolContext,
-    url: Address,
+    url: Annotated[str | None, Field(max_length=2000), "Such as http://localhost:5173/. Omit it to stay."] = None,
     actions: Annotated[list[Action], Field(max_length=30)] = [],  # noqa: B006
 ) -> str:
     """Load a page in a browser, do the actions in order, and get its accessibility tree, errors and failed
-    requests. `type` replaces a field's text; `wait` waits for an element. Each call loads the page anew, but
-    cookies and localStorage are kept."""
-    return await _browse(context, url, actions)
+    requests. With no url, go on where the last call stopped. Cookies and storage are kept.
+    On a target: click (value answers a prompt()), double_click, hover, check, uncheck, wait, type (replaces its
+    text), press (a key), select (an option), drag (value: the drop target's text), upload (value: a project
+    file, or a name such as a.png, a.txt or a.csv for a sample), download (clicks; value: text in the file or its name).
+    On the page: goto (value: a path), reload, viewport (value: 390x844).
+    expect: the target is visible; with a value, it has that text or field value, or is checked or unchecked.
+    expect_gone: the opposite. expect_style: value is like "color: red", on the target or else the page."""
+    url = _inside(context, url) if url else None
+    seen = await context.browser.browse(url, actions)
+    if seen.no_page:
+        raise ToolError("No page is open in the browser. Give a url.")
+    faulty = context.browser.trail if seen.errors or seen.overlay else None
+    return _answer(context, url or seen.url, actions, seen, faulty)
 
 
 @tool(writes=False)
 async def view_page(context: ToolContext, url: Address) -> str:
     """Load a page in a browser, and get its accessibility tree, errors and failed requests."""
-    return await _browse(context, url, [])
-
-
-async def _browse(context: ToolContext, url: str, actions: list[Action]) -> str:
     url = _inside(context, url)
-    seen = await visit(context.box, url, actions, remember=True)
-    if screenshot := keep_screenshot(context.run_folder, seen.screenshot):
-        context.emit(Browsed(url=seen.url, screenshot=screenshot))
+    seen = await context.browser.view(url)
+    return _answer(context, url, [], seen, Flow(url=url) if seen.errors or seen.overlay else None)
+
+
+def _answer(context: ToolContext, url: str, actions: list[Action], seen: Visit, faulty: Flow | None) -> str:
+    screenshot = keep_screenshot(context.run_folder, seen.screenshot)
+    if screenshot or faulty:
+        context.emit(Browsed(url=seen.url, screenshot=screenshot, faulty=faulty))
     if seen.failure:
         served = ", ".join(service.url for job in context.jobs.running() for service in job.services)
         hint = f"Served now: {served}" if served else "No server is running: start one with start_server."

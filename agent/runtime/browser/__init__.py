@@ -1,41 +1,122 @@
-"""Headless Chromium inside the sandbox."""
+"""Headless Chromium inside the sandbox, kept running between uses."""
 
-import json
+import asyncio
 from collections.abc import Sequence
-from importlib.resources import files
+from contextlib import suppress
+from typing import TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, JsonValue, ValidationError
 
-from agent.proofs import Action
+from agent.messages import Value
+from agent.proofs import Action, Flow
+from agent.runtime.browser.connection import BrowserFailed, Connection
 from agent.runtime.browser.report import Visit
 from agent.store.screenshots import MAX_BYTES
-from sandbox import Sandbox, clip, strip_controls
+from sandbox import Sandbox
 
-# The image's own node, with the script on stdin: nothing that a task can write decides what runs.
-_NODE = "cd /opt/hutch && exec /usr/bin/env -u NODE_OPTIONS /opt/hutch/node/bin/node --input-type=module"
-_STORAGE = "/tmp/browser-storage.json"
-_SECONDS = 90
+__all__ = ["Browser", "BrowserFailed", "Visit"]
+
+SECONDS = 90
+_GRACE = 30
+_LONGEST_TRAIL = 60
+
+Reply = TypeVar("Reply", bound=BaseModel)
 
 
-async def visit(
-    box: Sandbox, url: str, actions: Sequence[Action] = (), *, remember: bool = False, quiet: float = 0.4
-) -> Visit:
-    """Load a page until its network has been quiet for `quiet` seconds, and act on it.
+class Browser:
+    """One driver and one Chromium. They start on first use, and again if they have died. Calls may overlap.
 
-    Visits that `remember` share cookies, localStorage and IndexedDB for as long as the sandbox lives.
+    `wrote` is set when any page sends something that may change a local server's data. The caller clears it.
+    `trail` is how the page that `browse` keeps came to be as it is, or None if that takes too many steps.
     """
-    request = {
-        "url": url,
-        "actions": [action.model_dump() for action in actions],
-        "storage": _STORAGE if remember else None,
-        "quiet": quiet * 1000,
-        "seconds": _SECONDS,
-        "picture_limit": MAX_BYTES,
-    }
-    script = f"const request = {json.dumps(request)};\n".encode() + (files(__name__) / "driver.mjs").read_bytes()
-    result = await box.run(_NODE, stdin=script, timeout=_SECONDS + 30, keep=2 * MAX_BYTES)
-    try:
-        return Visit.model_validate_json(result.stdout)
-    except ValidationError:
-        cause = "It ran out of memory." if result.out_of_memory else clip(strip_controls(result.stderr), 1000)
-        return Visit(url=url[:1000], failure=f"The browser gave no usable report. {cause}".strip())
+
+    def __init__(self, box: Sandbox) -> None:
+        self.box = box
+        self.wrote = False
+        self.trail: Flow | None = None
+        self._connection: Connection | None = None
+        self._opening = asyncio.Lock()
+        self._browsing = asyncio.Lock()
+
+    async def start(self) -> None:
+        """Get ready ahead of the first use. If that fails, the first use tries again and says why."""
+        with suppress(BrowserFailed):
+            await self.call("start", Value, seconds=SECONDS)
+
+    async def aclose(self) -> None:
+        async with self._opening:
+            if self._connection:
+                self._connection.close("It was closed.")
+
+    async def play(self, flow: Flow, *, quiet: float = 0, screenshot: bool = True, seconds: float = SECONDS) -> Visit:
+        """Play a flow with an absolute `url`, from an empty browser.
+
+        The first step waits until the page is ready, and until its network has been silent for `quiet` seconds.
+        """
+        return await self._visit("play", flow.url, flow.actions, quiet=quiet, screenshot=screenshot, seconds=seconds)
+
+    async def browse(self, url: str | None, actions: Sequence[Action] = ()) -> Visit:
+        """Act on the page that is kept between calls, after loading `url` if one is given.
+
+        Its cookies, localStorage and IndexedDB last as long as the sandbox.
+        """
+        async with self._browsing:
+            seen = await self._visit("browse", url, actions)
+            trail = Flow(url=url) if url else self.trail
+            steps = (*trail.actions, *(step for step in seen.steps if step.acts)) if trail else ()
+            self.trail = Flow(url=trail.url, actions=steps) if trail and len(steps) <= _LONGEST_TRAIL else None
+            return seen
+
+    async def view(self, url: str) -> Visit:
+        """Load a page with a copy of `browse`'s cookies and storage, and leave its page alone."""
+        return await self._visit("view", url, ())
+
+    async def call(self, op: str, reply: type[Reply], *, seconds: float, **arguments: JsonValue) -> Reply:
+        """Run one of the operations in driver.mjs, or raise BrowserFailed.
+
+        The operation keeps to `seconds` by itself. A driver that is well past that is ended.
+        """
+        request: dict[str, JsonValue] = {**arguments, "op": op, "seconds": seconds}
+        try:
+            result = await self._send(request, seconds + _GRACE)
+        except BrowserFailed as error:
+            if error.begun:
+                raise
+            result = await self._send(request, seconds + _GRACE)
+        try:
+            return reply.model_validate(result)
+        except ValidationError:
+            raise BrowserFailed("Its answer was malformed.") from None
+
+    async def _send(self, request: dict[str, JsonValue], seconds: float) -> JsonValue:
+        async with self._opening:
+            if self._connection is None or self._connection.failure is not None:
+                self._connection = await Connection.open(self.box, self._note_write)
+        try:
+            return await self._connection.call(request, seconds)
+        except BrowserFailed:
+            if failure := self.box.channel.failure:  # The sandbox is gone, and the page is not to blame.
+                raise failure from None
+            raise
+
+    def _note_write(self) -> None:
+        self.wrote = True
+
+    async def _visit(
+        self,
+        op: str,
+        url: str | None,
+        actions: Sequence[Action],
+        *,
+        quiet: float = 0,
+        screenshot: bool = True,
+        seconds: float = SECONDS,
+    ) -> Visit:
+        steps: list[JsonValue] = [action.model_dump() for action in actions]
+        limit = MAX_BYTES if screenshot else 0
+        try:
+            return await self.call(
+                op, Visit, seconds=seconds, url=url, actions=steps, quiet=quiet * 1000, picture_limit=limit
+            )
+        except BrowserFailed as error:
+            return Visit(url=(url or "")[:1000], failure=str(error))

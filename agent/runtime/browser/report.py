@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Base64Bytes, Field
 
 from agent.messages import Value
+from agent.proofs import Action
 from sandbox import strip_controls
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
@@ -41,7 +42,12 @@ class FailedAction(Value):
 
 
 class Visit(Value):
-    """`failure` says why the page could not be loaded or read. `errors` are the uncaught ones."""
+    """`failure` says why the page could not be loaded or read. `errors` are the uncaught ones.
+
+    `steps` are the actions that were done, with each target's role and name where those identify it.
+    `discriminates` says that the app made an expectation come true: a dead page would not have passed.
+    `no_page` says that there was no kept page to go on with.
+    """
 
     url: Text
     failure: Text = ""
@@ -56,4 +62,7 @@ class Visit(Value):
     dialogs: Lines = []
     requests: Annotated[list[FailedRequest], Field(max_length=400)] = []
     failed_action: FailedAction | None = None
+    steps: Annotated[tuple[Action, ...], Field(max_length=1000)] = ()
+    discriminates: bool = False
+    no_page: bool = False
     screenshot: Base64Bytes = b""

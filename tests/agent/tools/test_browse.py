@@ -4,7 +4,8 @@ import pytest
 
 from agent.events import Browsed
 from agent.messages import Call
-from agent.runtime.browser import visit
+from agent.proofs import Flow
+from agent.runtime.browser import Browser
 from agent.tools.browse import browse, view_page
 from agent.tools.toolbox import Toolbox
 
@@ -111,6 +112,6 @@ async def test_only_outside_requests_go_to_the_proxy(open_box):
     await box.files.write("index.html", b"<h1>Hi</h1><script src=https://cdn.example.com/a.js></script>")
     await box.start("python3 -m http.server 8000")
     await box.run("curl --noproxy '*' --retry 9 --retry-connrefused localhost:8000")
-    seen = await visit(box, "http://localhost:8000")
+    seen = await Browser(box).play(Flow(url="http://localhost:8000"))
     assert not seen.blank
     assert set(asked) == {b"CONNECT cdn.example.com:443 HTTP/1.1"}

@@ -1,0 +1,69 @@
+// Runs in the page before its own scripts: keeps count of the work that the page has yet to finish.
+export function trackActivity(hutch) {
+  // With only a loopback interface Chromium says that it is offline, and apps then hold their requests back.
+  Object.defineProperty(Navigator.prototype, 'onLine', { get: () => true })
+
+  const idle = requestIdleCallback.bind(window)
+  const wrap = (owner, name, apply) => (owner[name] = new Proxy(owner[name], { apply }))
+  const timers = new Map()
+  let [depth, storing, opened, changed] = [0, 0, 0, false]
+
+  wrap(window, 'setTimeout', (set, _, [work, delay, ...rest]) => {
+    if (typeof work !== 'function') return set(work, delay, ...rest)
+    const level = depth + 1
+    const id = set(() => {
+      timers.delete(id)
+      depth = level
+      try {
+        work.apply(window, rest)
+      } finally {
+        depth = 0
+      }
+    }, delay)
+    // A timer that keeps setting itself is a clock, and never ends.
+    if (level < 3) timers.set(id, Number(delay) || 0)
+    return id
+  })
+  for (const name of ['clearTimeout', 'clearInterval']) {
+    wrap(window, name, (clear, _, [id]) => {
+      timers.delete(id)
+      clear(id)
+    })
+  }
+
+  const countUntil = (ends) => (begin, owner, values) => {
+    const work = begin.apply(owner, values)
+    storing++
+    new Promise((resolve) => ends.forEach((end) => work.addEventListener(end, resolve))).then(() => storing--)
+    return work
+  }
+  wrap(IDBFactory.prototype, 'open', countUntil(['success', 'error', 'blocked']))
+  wrap(IDBDatabase.prototype, 'transaction', countUntil(['complete', 'abort']))
+
+  // Playwright hears of a new tab only some time after the click that opened it.
+  wrap(window, 'open', (open, _, values) => {
+    const other = open(...values)
+    if (other !== window) opened++
+    return other
+  })
+  addEventListener('click', (event) => {
+    if (!event.defaultPrevented && event.composedPath().some((node) => node.matches?.('a[href][target=_blank]:not([download])'))) opened++
+  })
+
+  new MutationObserver(() => (changed = true)).observe(document, { subtree: true, childList: true, characterData: true })
+
+  // Resolves when the main thread has nothing left to do. `changed` and `opened` count from the last call.
+  hutch.activity = async () => {
+    await new Promise((resolve) => idle(resolve, { timeout: 200 }))
+    const state = {
+      ...hutch.inspect(),
+      working: document.readyState !== 'complete' || storing > 0,
+      shortestTimer: Math.min(1e9, ...timers.values()),
+      changed,
+      opened,
+    }
+    ;[changed, opened] = [false, 0]
+    hutch.rendered ||= !state.blank
+    return { ...state, rendered: hutch.rendered }
+  }
+}

@@ -1,0 +1,107 @@
+// Runs in the page: decides which elements a step means. Playwright finds roles; the rest is done here.
+export function findTargets(hutch) {
+  const { lineage, holds, textPattern } = hutch
+  const CONTROL = 'a[href], button, input, select, textarea, summary, label, [onclick], [role=button], [role=link], [role=tab], [role=menuitem], [role=option]'
+  const ROW = 'li, tr, article, section, fieldset, dialog, [role=row], [role=listitem], [role=dialog], [role=region]'
+  const BOX = 'input:is([type=checkbox], [type=radio]), [aria-checked]'
+  const FIELDS = {
+    type: 'input:not([type=checkbox], [type=radio], [type=button], [type=submit], [type=file]), textarea, [contenteditable]',
+    select: 'select, [role=combobox], [role=listbox], [aria-haspopup]',
+    check: BOX,
+    uncheck: BOX,
+  }
+  const everything = () => hutch.descendants(document.documentElement)
+  const labelled = (pattern) => everything().filter((element) => hutch.labelsOf(element).some((label) => pattern.test(label)))
+  const looks = (step) => step.action.startsWith('expect')
+
+  function isThere(element, step) {
+    if (looks(step)) return hutch.isShown(element)
+    return hutch.hasBox(element) || hutch.isShown(element) || (step.action === 'upload' && element.type === 'file')
+  }
+
+  // Whether `row` is one of several that are built alike, such as the cards of a list made of <div>s.
+  function repeats(row, anchor) {
+    const alike = (one, other) => one.localName === other.localName && one.classList[0] === other.classList[0]
+    const path = lineage(anchor).slice(0, lineage(anchor).indexOf(row)).reverse()
+    const follows = (element, [next, ...rest]) => !next || hutch.childrenOf(element).some((child) => alike(child, next) && follows(child, rest))
+    if (row.matches('td, th') || hutch.childrenOf(row).length < (row === anchor ? 1 : 2)) return false
+    return [...(row.parentNode?.children ?? [])].some((other) => other !== row && alike(other, row) && other.children.length && follows(other, path))
+  }
+
+  hutch.anchors = (text) => {
+    for (const fit of ['exact', 'word']) {
+      const pattern = textPattern(text, fit)
+      const groups = labelled(pattern).filter((element) => !element.matches(CONTROL) && hutch.isShown(element))
+      const found = [...hutch.withText(pattern), ...groups]
+      if (found.length) return found
+    }
+    // The rows of an editable table hold their text in fields.
+    return everything().filter((field) => field.matches(`:is(${ROW}) input`) && textPattern(text, 'exact').test(field.value))
+  }
+
+  // The elements that share a row with the text, nearest first. The search never goes on into the next row.
+  function near(elements, text, reach = Infinity) {
+    const found = []
+    for (const anchor of hutch.anchors(text)) {
+      for (const [distance, holder] of lineage(anchor).entries()) {
+        let inside = elements.filter((element) => holds(holder, element))
+        // A heading is about what comes after it.
+        const after = inside.filter((element) => !(anchor.compareDocumentPosition(element) & Node.DOCUMENT_POSITION_PRECEDING))
+        if (anchor.closest('h1, h2, h3, h4, h5, h6') && after.length) inside = after
+        found.push(...inside.map((element) => ({ element, distance })))
+        if (inside.length || distance >= reach || holder.matches(ROW) || repeats(holder, anchor)) break
+      }
+    }
+    return [...new Set(found.sort((one, other) => one.distance - other.distance).map(({ element }) => element))]
+  }
+
+  // When a dialog covers some of the matches, the ones on top of it are meant.
+  function uncoveredFirst(elements) {
+    const reachable = elements.slice(0, 200).map((element) => {
+      const box = element.getBoundingClientRect()
+      const top = element.getRootNode().elementFromPoint(box.x + box.width / 2, box.y + box.height / 2)
+      return top ? holds(element, top) || [...(element.labels ?? [])].some((label) => holds(label, top)) : null
+    })
+    return reachable.includes(false) && reachable.includes(true) ? elements.filter((_, index) => reachable[index]) : elements
+  }
+
+  // Narrows down the elements that have the step's role or name.
+  hutch.choose = (elements, step) => {
+    let found = elements.filter((element) => isThere(element, step))
+    if (step.within) found = near(found, step.within)
+    return looks(step) || found.length < 2 ? found : uncoveredFirst(found)
+  }
+
+  hutch.saying = (elements, name, fit) => elements.filter((element) => textPattern(name, fit).test(hutch.textOf(element)))
+
+  // The elements that a name with no role means.
+  hutch.named = (step, fit) => {
+    const pattern = textPattern(step.name, fit)
+    const [labels, texts] = [labelled(pattern), hutch.withText(pattern, !looks(step))]
+    const kind = FIELDS[step.action]
+    if (kind && fit === 'beside') {
+      return hutch.choose(near(everything().filter((field) => field.matches(kind) && isThere(field, step)), step.name, 2), step)
+    }
+    const inControl = (element) => lineage(element).some((one) => one.matches(CONTROL))
+    let groups = [texts.filter(inControl), labels.filter(inControl), texts, labels]
+    if (kind) groups = [[...labels, ...texts].filter((field) => field.matches(kind) || (step.action === 'type' && field.isContentEditable))]
+    else if (['press', 'upload'].includes(step.action)) groups = [labels, texts]
+    else if (step.action === 'drag') groups = [texts.filter((element) => !inControl(element)), labels, texts]
+    else if (looks(step)) groups = [[...new Set([...labels, ...texts])]]
+    return groups.map((group) => hutch.choose(group, step)).find((group) => group.length) ?? []
+  }
+
+  // Where to let go. A column is named by its heading, but it is often only the list below that takes a drop.
+  hutch.dropPoint = (element) => {
+    const HEADING = 'h1, h2, h3, h4, h5, h6, header'
+    let zone = element
+    const heading = lineage(element).slice(0, 3).findLast((one) => one.matches(HEADING))
+    let height = 0
+    for (let next = heading?.nextElementSibling; next && !next.matches(HEADING); next = next.nextElementSibling) {
+      if (next.offsetHeight > height) [zone, height] = [next, next.offsetHeight]
+    }
+    zone.scrollIntoView({ block: 'nearest', inline: 'nearest', behavior: 'instant' })
+    const box = zone.getBoundingClientRect()
+    return { x: box.x + box.width / 2, y: box.y + box.height / 2, width: box.width, height: box.height }
+  }
+}

@@ -1,0 +1,47 @@
+// Opens tabs, each in a browser context of its own, and gives up on those that hang.
+import { Tab, VIEWPORT } from './tab.mjs'
+import { cut } from './watching.mjs'
+
+export class Tabs {
+  #spare = null
+
+  constructor(browser, onWrite) {
+    Object.assign(this, { browser, onWrite })
+  }
+
+  // A new context costs a new renderer process, so an empty one is made ahead of its use.
+  async warmUp() {
+    await (this.#spare ??= this.#make())
+  }
+
+  // `storageState` is Playwright's: cookies and storage to start from. The caller closes the tab.
+  async open(storageState) {
+    if (storageState) return this.#make(storageState)
+    const spare = this.#spare
+    this.#spare = null
+    const tab = await spare?.catch(() => null)
+    return tab && !tab.closed ? tab : this.#make()
+  }
+
+  async #make(storageState) {
+    const context = await this.browser.newContext({ viewport: VIEWPORT, storageState })
+    return Tab.on(await context.newPage(), { onWrite: this.onWrite, files: '/workspace' })
+  }
+}
+
+// Does `work` on a tab. If it throws or takes too long, the tab is closed and its report has a `failure`.
+export async function withDeadline(tab, seconds, work) {
+  let timer
+  const overdue = new Promise((_, reject) => {
+    const problem = `The page did not respond within ${seconds} s. A script may be in an endless loop.`
+    timer = setTimeout(() => reject(new Error(problem)), seconds * 1000)
+  })
+  try {
+    return await Promise.race([work(), overdue])
+  } catch (error) {
+    tab.report.failure = cut(error.message.split('\n')[0])
+    await tab.close()
+  } finally {
+    clearTimeout(timer)
+  }
+}

@@ -1,0 +1,114 @@
+// Finds the element that a step names. A step is {action, role, name, within, value}.
+import { textPattern } from './page_text.mjs'
+import { pause } from './tab.mjs'
+
+// Lets a locator search by name in the page, so that it finds its element again after a re-render.
+export function registerEngine(selectors) {
+  return selectors.register('named', () => ({
+    queryAll: (_, query) => window.__hutch?.named(...JSON.parse(decodeURIComponent(query))) ?? [],
+    query(root, query) {
+      return this.queryAll(root, query)[0]
+    },
+  }))
+}
+
+// The ways to read a step's target, the most exact first. Each has a locator, and what to ask of its elements.
+function ways(frame, step) {
+  const { action, role, name } = step
+  const loose = action.startsWith('expect') ? 'word' : 'part'
+  if (!role) {
+    const fits = ['exact', loose, ...(['type', 'select', 'check', 'uncheck'].includes(action) ? ['beside'] : [])]
+    const query = (fit) => encodeURIComponent(JSON.stringify([step, fit])).replaceAll("'", '%27')
+    return fits.map((fit) => ({ locator: frame.locator(`named=${query(fit)}`), chosen: true }))
+  }
+  if (!name) return [{ locator: frame.getByRole(role) }]
+  const byName = (fit) => ({ locator: frame.getByRole(role, { name: textPattern(name, fit) }) })
+  // A list item or a paragraph has text but no name.
+  const byText = (text) => ({ locator: frame.getByRole(role), text })
+  return [byName('exact'), byText('exact'), byName(loose), byText(loose)]
+}
+
+// Runs in the page.
+function narrow(all, { step, chosen, text }) {
+  const hutch = window.__hutch
+  const found = chosen ? all : hutch.choose(text ? hutch.saying(all, step.name, text) : all, step)
+  return { count: found.length, index: all.indexOf(found[0]), states: step.action.startsWith('expect') ? hutch.examine(found, step) : [] }
+}
+
+// One look, with no waiting. Gives {target, count, exact, states} for the best way that matches, or null.
+export async function match(tab, step) {
+  for (const frame of tab.page.frames()) {
+    if (frame.parentFrame() && !(await isInView(frame))) continue
+    for (const [rank, { locator, ...how }] of ways(frame, step).entries()) {
+      const { count, index, states } = await locator.evaluateAll(narrow, { step, ...how })
+      if (count) return { target: locator.nth(index), count, exact: rank === 0, states }
+    }
+  }
+  return null
+}
+
+const isInView = (frame) => frame.url() && frame.frameElement().then((element) => element.isVisible(), () => false)
+
+// Asks again until `look` gives something, and gives null when the time is up. A busy machine gets a last look.
+export async function until(tab, look, timeout = tab.timeout) {
+  const end = Date.now() + timeout
+  for (let delay = 10; ; delay = Math.min(2 * delay, 100)) {
+    const late = Date.now() > end
+    tab.requireOpen()
+    const found = await look().catch((error) => {
+      // A navigation can take the page away in the middle of a look.
+      if (late) throw error
+    })
+    if (found || late) return found || null
+    await pause(delay)
+  }
+}
+
+// Waits for the step's target, and gives what `match` gives. Throws if there is none.
+export async function find(tab, step, timeout) {
+  let hovered = false
+  const found = await until(tab, async () => {
+    const seen = await match(tab, step)
+    if (seen?.exact || !step.within || hovered) return seen
+    // A row may show its buttons only under the pointer.
+    const row = await match(tab, { action: 'hover', name: step.within })
+    if (!row) return seen
+    await row.target.hover({ timeout: 1000 }).catch(() => {})
+    hovered = true
+    return match(tab, step)
+  }, timeout)
+  if (!found) throw new Error(await describeMissing(tab, step))
+  return found
+}
+
+export const quoted = (texts) => [...new Set(texts)].slice(0, 5).map((text) => JSON.stringify(text)).join(', ')
+
+export async function describeMissing(tab, step) {
+  const lines = await tab.page.evaluate((step) => window.__hutch.linesLike(step), step).catch(() => [])
+  if (!lines) return `nothing visible has the text ${quoted([step.within])}`
+  if (step.role && !step.within) {
+    const others = (await tab.page.getByRole(step.role).all()).slice(0, 5)
+    const names = await Promise.all(others.map((other) => firstLine(other).catch(() => '')))
+    if (names.length) return `nothing visible matches. With that role: ${names.join('; ')}`
+  }
+  const place = step.within ? 'That part of the page' : 'The page'
+  return `nothing visible matches. ${place} ${lines.length ? `shows ${quoted(lines)}` : 'shows no text'}`
+}
+
+const firstLine = async (target) => (await target.ariaSnapshot({ timeout: 1000 })).split('\n')[0].replace(/^- |:$/g, '').slice(0, 300)
+
+// The step with the role and name of the element that it found, if those lead to that element and no other.
+export async function identify(tab, step, found) {
+  if (step.role && step.name && found.exact) return step
+  try {
+    const [, role, name] = (await firstLine(found.target)).match(/^'?(\w+) ("(?:[^"\\]|\\.)*")/)
+    const named = { ...step, role, name: JSON.parse(name) }
+    // A count, a time or an id in the name may be another one next time.
+    const numbers = (text) => String(text?.match(/\d+/g) ?? '')
+    if (numbers(named.name) !== numbers(step.name)) return step
+    const again = await match(tab, named)
+    return again?.exact && again.count === 1 && (await again.target.and(found.target).count()) ? named : step
+  } catch {
+    return step // It has no role or no name.
+  }
+}

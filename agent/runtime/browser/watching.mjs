@@ -1,0 +1,130 @@
+// Listens to a browser context: its errors, its dialogs, and the requests that are under way.
+const MOST = 20
+const LOOPBACK = /^(localhost|.*\.localhost|127\.[\d.]+|\[::1\]|0\.0\.0\.0)$/
+
+export const cut = (text, size = 1000) => String(text).slice(0, size).toWellFormed()
+export const isOwn = (url) => LOOPBACK.test(URL.parse(url)?.hostname ?? '')
+const add = (list, item) => list.length < MOST && !list.includes(item) && list.push(item)
+
+function frameOf(sent) {
+  try {
+    return sent.frame()
+  } catch {
+    return null // A service worker's request has none, and neither has a popup's first.
+  }
+}
+
+export class Watcher {
+  report = { url: '', console: [], errors: [], requests: [], dialogs: [] }
+  pending = new Map() // Each request under way, with the time at which it was sent.
+  lastActivity = 0
+  lastLateScript = 0 // When a script last arrived after the page's load event.
+  lastMessage = 0 // When the app last sent on a WebSocket.
+  loads = 0
+  loading = false // True while the first page loads.
+  staleDependencies = false
+  answer = null // What to type into a prompt().
+  said = [] // The dialogs' messages since the last action.
+  #loaded = false
+
+  constructor(context, currentPage, onWrite) {
+    Object.assign(this, { currentPage, onWrite })
+    context.on('console', (line) => {
+      if (line.type() === 'error' && !line.text().startsWith('Failed to load resource')) add(this.report.console, cut(line.text()))
+    })
+    context.on('weberror', (event) => {
+      const error = event.error()
+      const frames = (error.stack ?? '').split('\n').filter((line) => /^\s+at /.test(line))
+      add(this.report.errors, cut([`${error.name || 'Uncaught'}: ${error.message}`, ...frames.slice(0, 2)].join('\n')))
+    })
+    context.on('dialog', (dialog) => {
+      add(this.report.dialogs, cut(`${dialog.type()}: ${dialog.message()}`))
+      add(this.said, cut(dialog.message()))
+      dialog.accept(this.answer ?? dialog.defaultValue()).catch(() => {})
+    })
+    context.on('request', (sent) => this.#onRequest(sent))
+    context.on('response', (response) => this.#onResponse(response))
+    context.on('requestfinished', (sent) => this.#onEnd(sent))
+    context.on('requestfailed', (sent) => {
+      this.#onEnd(sent)
+      const problem = sent.failure()?.errorText ?? 'failed'
+      if (problem !== 'net::ERR_ABORTED') this.#noteFailure(sent, null, problem)
+    })
+  }
+
+  watchPage(page) {
+    page.on('load', () => (this.#loaded = true))
+    page.on('close', () => this.#dropRequestsOf(page))
+    page.on('websocket', (socket) => {
+      if (!isOwn(socket.url()) || /\/_next\/|hmr|livereload|sockjs-node/.test(new URL(socket.url()).pathname)) return
+      // Vite's socket has no path of its own, so it is known by its greeting and by the form of its messages.
+      let vite = false
+      socket.once('framereceived', ({ payload }) => (vite = payload === '{"type":"connected"}'))
+      socket.on('framesent', ({ payload }) => {
+        const greeted = vite || new URL(socket.url()).searchParams.has('token')
+        if (greeted && /^\{"type":"(ping"\}|custom","event":)/.test(payload)) return
+        this.lastActivity = this.lastMessage = Date.now()
+        this.onWrite()
+      })
+    })
+  }
+
+  // Starts a new report on the same page.
+  forget() {
+    const { url, status, html } = this.report
+    this.report = { url, status, html, console: [], errors: [], requests: [], dialogs: [] }
+  }
+
+  #isPage(sent) {
+    return sent.isNavigationRequest() && frameOf(sent) === this.currentPage().mainFrame()
+  }
+
+  #dropRequestsOf(page) {
+    for (const sent of this.pending.keys()) if (frameOf(sent)?.page() === page) this.pending.delete(sent)
+  }
+
+  #onRequest(sent) {
+    if (!['GET', 'HEAD', 'OPTIONS'].includes(sent.method()) && isOwn(sent.url())) this.onWrite()
+    if (this.#isPage(sent)) {
+      this.#dropRequestsOf(this.currentPage())
+      this.#loaded = false
+      this.loads++
+      // Vite reloads the page once it has bundled new dependencies. What went wrong before that is void.
+      if (this.loading && sent.url() === this.currentPage().url()) this.forgetFaults()
+    }
+    if (!['eventsource', 'media'].includes(sent.resourceType())) this.pending.set(sent, Date.now())
+    this.lastActivity = Date.now()
+  }
+
+  forgetFaults() {
+    for (const list of ['console', 'errors', 'requests']) this.report[list].length = 0
+  }
+
+  #onEnd(sent) {
+    if (!this.pending.delete(sent)) return
+    this.lastActivity = Date.now()
+    if (this.#loaded && sent.resourceType() === 'script') this.lastLateScript = Date.now()
+  }
+
+  #onResponse(response) {
+    const [sent, status] = [response.request(), response.status()]
+    const type = response.headers()['content-type'] ?? ''
+    const html = type.includes('text/html')
+    const attached = response.headers()['content-disposition']?.startsWith('attachment')
+    if (this.#isPage(sent) && (this.loading || !attached)) Object.assign(this.report, { status, html })
+    if (type.includes('text/event-stream')) this.#onEnd(sent)
+    if (status === 504 && sent.url().includes('/.vite/')) this.staleDependencies = true
+    if (status >= 400) this.#noteFailure(sent, status, `HTTP ${status}`)
+    else if (status === 200 && html && ['script', 'stylesheet'].includes(sent.resourceType())) {
+      this.#noteFailure(sent, null, 'answered with an HTML page, so the file is probably missing')
+    }
+  }
+
+  #noteFailure(sent, status, problem) {
+    const failed = { url: cut(sent.url(), 300), kind: sent.resourceType(), status, problem: cut(problem, 200) }
+    // Missing pictures must not crowd out a missing script.
+    const alike = this.report.requests.filter((one) => one.kind === failed.kind)
+    const known = alike.some((one) => one.url === failed.url && one.status === status)
+    if (alike.length < MOST && !known) this.report.requests.push(failed)
+  }
+}
