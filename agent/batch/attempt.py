@@ -13,6 +13,7 @@ from agent.errors import UsageError
 from agent.events import FORMAT, Graded, Status
 from agent.messages import Usage, Value
 from agent.models.replay import Script, ScriptedCall, ScriptedReply
+from agent.proofs import Requirement
 from agent.report import write_reports
 from agent.report.result import RunResult, summarize
 from agent.session import api
@@ -64,6 +65,9 @@ class Row(Value):
     image: str | None = None
     findings: int = 0
     screenshot: str | None = None
+    verdict: Status | None = None
+    """Hutch's own verdict, before any hidden tests. Rows of format 1 have none."""
+    requirements: list[Requirement] = []
 
     @classmethod
     def of(cls, attempt: Attempt, status: Status, reason: str, result: RunResult | None = None) -> "Row":
@@ -72,6 +76,7 @@ class Row(Value):
             figures = result.model_dump(include={"fatal", "scripted", "steps", "seconds", "image", "screenshot"})
             figures |= {"findings": len(result.audit), "graded": result.grade is not None}
             figures |= {"tamper_proof": result.grade and result.grade.tamper_proof}
+            figures |= {"verdict": result.verdict, "requirements": list(map(_shortened, result.requirements))}
         return cls(
             task=attempt.task.id,
             model=attempt.model,
@@ -83,6 +88,12 @@ class Row(Value):
             usage=result.usage if result and result.steps else Usage(cost=0),
             **figures,
         )
+
+
+def _shortened(part: Requirement) -> Requirement:
+    """A summary holds every row, so long texts stay in the run's own result."""
+    proofs = tuple(proof.model_copy(update={"evidence": clip(proof.evidence, 300)}) for proof in part.proofs)
+    return part.model_copy(update={"text": clip(part.text, 600), "proofs": proofs})
 
 
 def stored_result(folder: RunFolder) -> RunResult | None:

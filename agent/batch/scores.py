@@ -18,6 +18,24 @@ class PassAtK(Value):
     """The number of tasks with at least k scored attempts. Only these count."""
 
 
+class Agreement(Value):
+    """Hutch's own verdicts on graded attempts, beside the hidden tests. Each attempt is counted once."""
+
+    agreed: int
+    false_passes: int
+    false_failures: int
+    unchecked: int
+    limit: int
+
+    def __str__(self) -> str:
+        judged = self.agreed + self.false_passes + self.false_failures
+        return (
+            f"Hutch's own verdict agreed with the hidden tests in {self.agreed} of {judged} "
+            f"(false passes: {self.false_passes}, false failures: {self.false_failures}). "
+            f"Not counted: {self.unchecked} unchecked, {self.limit} at a limit."
+        )
+
+
 class Score(Value):
     model: str
     scripted: bool
@@ -29,6 +47,7 @@ class Score(Value):
     interval: tuple[float, float] | None
     """95% for pass@1."""
     usage: Usage
+    agreement: Agreement | None = None
 
 
 def pass_at_k(attempts: int, passes: int, k: int) -> float:
@@ -41,6 +60,19 @@ def wilson(rate: float, size: int) -> tuple[float, float]:
     spread = _Z * math.sqrt(rate * (1 - rate) / size + _Z**2 / (4 * size**2))
     scale = 1 + _Z**2 / size
     return max(0, (centre - spread) / scale), min(1, (centre + spread) / scale)
+
+
+def agreement(rows: Sequence[Row]) -> Agreement | None:
+    pairs = Counter((row.verdict, row.status == "passed") for row in rows if row.graded and row.verdict)
+    if not pairs:
+        return None
+    return Agreement(
+        agreed=pairs["passed", True] + pairs["failed", False],
+        false_passes=pairs["passed", False],
+        false_failures=pairs["failed", True],
+        unchecked=pairs["unchecked", True] + pairs["unchecked", False],
+        limit=pairs["limit", True] + pairs["limit", False],
+    )
 
 
 def score(model: str, rows: Sequence[Row], attempts: int) -> Score:
@@ -63,4 +95,5 @@ def score(model: str, rows: Sequence[Row], attempts: int) -> Score:
         # Attempts at one task are not independent, so the sample's size is the number of tasks.
         interval=wilson(pass_at[0].value, len(by_task)) if pass_at else None,
         usage=sum((row.usage for row in rows), Usage(cost=0)),
+        agreement=agreement(rows),
     )

@@ -7,13 +7,16 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from agent.batch.attempt import Row
 from agent.batch.manifest import Manifest
 from agent.batch.scores import Score, score
 from agent.events import FORMAT, Status
 from agent.messages import Value
+from agent.proofs import Requirement
 from agent.report.html import render
+from agent.report.labels import one_line, proof_steps
 from agent.report.result import EXIT_CODES
 from agent.store.folder import escape_controls, replace_file
 from sandbox import strip_controls
@@ -59,14 +62,21 @@ def write_summary(folder: Path, manifest: Manifest, rows: Sequence[Row], stopped
         results=rows,
     )
     replace_file(folder / "results.csv", _csv(rows))
-    replace_file(folder / "report.html", render("batch.html", name=folder.name, summary=summary))
+    replace_file(folder / "report.html", render("batch.html", name=folder.name, summary=summary, pictures=_pictures))
     replace_file(folder / "summary.json", escape_controls(summary.model_dump_json(indent=2)) + "\n")
     return summary
 
 
+def _pictures(row: Row) -> dict[str, str]:
+    names = [proof.screenshot for part in row.requirements for proof in part.proofs]
+    return {name: quote(f"runs/{row.run}/{name}") for name in names if name}
+
+
+_CELL_CHARACTERS = 16_000  # Excel's limit is 32,767 UTF-16 units.
 _COLUMNS = (
     *("id", "model", "attempt", "status", "reason", "graded", "tamper_proof", "scripted", "steps", "seconds"),
     *("input_tokens", "output_tokens", "cost", "findings", "run", "image", "task_hash"),
+    *("verdict", "proven", "requirements"),
 )
 
 
@@ -80,8 +90,18 @@ def _csv(rows: Sequence[Row]) -> str:
         cost = "unknown" if row.usage.cost is None else round(row.usage.cost, 6)
         more = {"id": row.task, "input_tokens": row.usage.input, "output_tokens": row.usage.output, "cost": cost}
         values = dict(row) | more | {"run": f"runs/{row.run}"}
+        values["proven"] = sum(part.state == "proven" for part in row.requirements)
+        values["requirements"] = one_line(" | ".join(_requirement(part) for part in row.requirements), _CELL_CHARACTERS)
         table.writerow(_cell(values[name]) for name in _COLUMNS)
     return text.getvalue()
+
+
+def _requirement(part: Requirement) -> str:
+    words = [f"{part.number} {part.state}: {part.text}"]
+    for proof in part.proofs:
+        picture = f", see {proof.screenshot}" if proof.screenshot and proof.state in ("held", "failed") else ""
+        words.append(f"[{proof.state}: {proof.skip or ' → '.join(proof_steps(proof))}{picture}]")
+    return " ".join(words)
 
 
 def _cell(value: object) -> object:

@@ -19,6 +19,7 @@ from agent.cli.flags import Team, with_spec_flags
 from agent.cli.signals import run_until_signal
 from agent.cli.view import COLOURS, View
 from agent.errors import UsageError
+from agent.report.labels import tally
 from agent.settings import Settings
 from agent.wording import counted
 
@@ -86,7 +87,9 @@ class BatchView(View):
             seconds = (time.monotonic() - self._start_time) / (done - self._done_before) * (total - done)
             left = f"about {timedelta(seconds=round(seconds))} left"
             why = "" if row.status == "passed" else f": {' '.join(row.reason.split())[:160]}"
-            self.line(f"[{done}/{total}, {left}] {row.status} {row.run}{why}", COLOURS.get(row.status, "yellow"))
+            parts = f" ({tally(row.requirements)})" if row.requirements else ""
+            text = f"[{done}/{total}, {left}] {row.status} {row.run}{parts}{why}"
+            self.line(text, COLOURS.get(row.status, "yellow"))
         self._bar.update(self._task, completed=done, total=total, description=left)
 
     def close(self) -> None:
@@ -103,6 +106,8 @@ class BatchView(View):
             self.line(
                 f"{score.model}: {'; '.join([*rates, scored, 'scripted' if score.scripted else str(score.usage)])}"
             )
+            if score.agreement:
+                self.line(f"  {score.agreement}")
         if summary.stopped:
             self.line(f"Stopped early. {summary.stopped.reason}", "yellow")
         if summary.stopped or summary.counts["error"]:

@@ -11,12 +11,16 @@ from rich.table import Table
 from rich.text import Text
 
 from agent import events
-from agent.events import Event, Live
+from agent.events import Checked, Event, Live
+from agent.proofs import ProofResult
+from agent.report.labels import check_state, one_line, proof_steps, tally
 from agent.report.result import RunResult
 from agent.wording import counted
 from sandbox import clip, strip_controls
 
 COLOURS = {"passed": "green", "unchecked": "cyan", "failed": "red", "error": "red"}
+_STATE_COLOURS = COLOURS | {"proven": "green", "held": "green"}
+_CHECK_MARKS = {"passed": "ok  ", "failed": "FAIL", "skipped": "skip"}
 _LIVE_LINES = 8
 _PIPED_CHARACTERS = 4000
 
@@ -50,11 +54,14 @@ class View:
         self._region.stop()
 
     def result(self, result: RunResult) -> None:
+        self._requirements(result)
         self.line(f"\n{result.status}: {result.reason}", f"bold {COLOURS.get(result.status, 'yellow')}")
         figures = "a scripted run: no model was called" if result.scripted else result.usage
         self.line(f"{counted(result.steps, 'step')} in {result.seconds:.0f} s, {figures}", "dim")
         folder = result.folder.removeprefix(f"{Path.cwd()}/")
         self.line(f"workspace: {folder}/workspace\nreport: {folder}/report.html")
+        if any(proof.screenshot for part in result.requirements for proof in part.proofs):
+            self.line(f"pictures: {folder}/screenshots")
         if result.refused_hosts:
             flags = [word for host in result.refused_hosts[:10] for word in ("--allow-host", host)]
             self.line(f"Some requests were refused. To allow them: {shlex.join(['hutch', 'resume', folder, *flags])}")
@@ -85,9 +92,14 @@ class View:
                     more = f" (+{counted(len(rest), 'line')})" if rest else ""
                     self.line(f"  {first[:160]}{more}", "dim")
             case events.Checked():
-                for check in event.checks:
-                    where = "" if check.project == "." else f" ({check.project})"
-                    self.line(f"{'ok  ' if check.ok else 'FAIL'} {check.name}{where}", "green" if check.ok else "red")
+                self._checked(event)
+            case events.Required():
+                for part in event.requirements:
+                    self.line(f"requirement {part.number}: {one_line(part.text)}", "dim")
+            case events.Proved(proof=proof):
+                instead = f" (in place of {', '.join(map(str, event.replaces))})" if event.replaces else ""
+                text = f"  proof {proof.id}, for requirement {proof.requirement}: {proof.state}{instead}"
+                self.line(text, _STATE_COLOURS.get(proof.state, "yellow"))
             case events.Checkpointed(cause="outside"):
                 self.line(f"\nstep {event.step}: {counted(event.changed, 'path')} changed by hand", "bold")
             case events.Checkpointed(cause="undo"):
@@ -101,6 +113,31 @@ class View:
                 self.line(f"! Refused a request to {event.host}:{event.port}", "yellow")
             case events.Noticed():
                 self.line(f"! {event.text}", "yellow")
+
+    def _checked(self, event: Checked) -> None:
+        for check in event.checks:
+            state = check_state(check)
+            where = "" if check.project == "." else f" ({check.project})"
+            why = f": {one_line(check.evidence)}" if state == "skipped" else ""
+            self.line(f"{_CHECK_MARKS[state]} {check.name}{where}{why}", COLOURS.get(state, "yellow"))
+            for note in check.notes:
+                self.line(f"     note: {one_line(note, 400)}", "yellow")
+        if held := sum(proof.state == "held" for proof in event.proofs):
+            self.line(f"ok   {counted(held, 'proof')}", "green")
+        for proof in event.proofs:
+            if proof.state in ("failed", "refused"):
+                mark, colour = ("FAIL", "red") if proof.state == "failed" else ("refused", "yellow")
+                self.line(f"{mark} proof {proof.id}, for requirement {proof.requirement}", colour)
+
+    def _requirements(self, result: RunResult) -> None:
+        if result.requirements:
+            self.line(f"\nRequirements: {tally(result.requirements)}", "bold")
+        for part in result.requirements:
+            text = strip_controls(f" {part.number:>2}. {one_line(part.text)}")
+            self.console.print(Text.assemble((f"  {part.state:<8}", _STATE_COLOURS.get(part.state, "yellow")), text))
+            for proof in part.proofs:
+                for line in _proof_lines(proof):
+                    self.line(" " * 15 + line, "red" if proof.state == "failed" else "dim")
 
     def _live(self, event: Live) -> None:
         if event.kind == "setup":
@@ -129,3 +166,20 @@ class View:
         self._spinner.update(text=Text(f"{time.monotonic() - self._since:.0f} s", "dim"))
         rows.add_row(self._spinner)
         return rows
+
+
+def _proof_lines(proof: ProofResult) -> list[str]:
+    """What the verdict says of a proof. One that held needs no words."""
+    head = f"proof {proof.id} {proof.state}"
+    match proof.state:
+        case "held":
+            return []
+        case "skipped":
+            return [one_line(proof.skip or proof.evidence, 400)]
+        case "replaced" | "retired":
+            return [head]
+        case "refused":
+            return [f"{head}: {one_line(proof.evidence)}"]
+        case "failed":
+            picture = [f"picture: {proof.screenshot}"] if proof.screenshot else []
+            return [f"{head}: {one_line(proof.evidence, 400)}", *(f"  {x}" for x in [*proof_steps(proof), *picture])]

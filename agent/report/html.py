@@ -4,6 +4,7 @@ from pathlib import Path
 
 import jinja2
 
+from agent.report.labels import check_label, check_state, proof_steps, tally
 from agent.wording import counted, dollars
 from sandbox import clip, strip_controls
 
@@ -16,6 +17,7 @@ _TEMPLATES = jinja2.Environment(
     finalize=lambda value: strip_controls(value) if type(value) is str else value,
 )
 _TEMPLATES.filters |= {"clip": clip, "counted": counted, "dollars": dollars}
+_TEMPLATES.filters |= {label.__name__: label for label in (check_label, check_state, proof_steps, tally)}
 
 
 def render(template: str, **values: object) -> str:

@@ -2,13 +2,16 @@
 
 import base64
 import json
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from agent import events
 from agent.messages import Call, ToolResult, Usage
 from agent.report.html import render
+from agent.report.labels import check_label, one_line, proof_steps, tally
 from agent.report.result import RunResult
 from agent.state import State
 from agent.store.patch import changed_paths, file_patch
@@ -19,6 +22,7 @@ from agent.tools.toolbox import summary
 _SPEAKERS = {"user": "Request", "hutch": "Hutch", "team": "Brief"}
 _MAX_FILES = 200
 _FILE_BYTES = 100_000
+_PICTURE_BYTES = 4 << 20
 _LOCK_FILES = ("pnpm-lock.yaml", "package-lock.json", "yarn.lock", "bun.lock")
 
 
@@ -72,7 +76,7 @@ def run_page(store: RunStore, result: RunResult, first: Tree, last: Tree) -> str
         result=result,
         name=store.folder.path.name,
         task=store.state.started.spec.prompt,
-        picture=_data_url(store.folder.path, result.screenshot),
+        pictures=_pictures(store.folder.path, result),
         roles=_roles(store.state),
         timeline=_timeline(store.state),
         changes=_changes(first, last, paths[:_MAX_FILES]),
@@ -80,11 +84,21 @@ def run_page(store: RunStore, result: RunResult, first: Tree, last: Tree) -> str
     )
 
 
-def _data_url(folder: Path, screenshot: str | None) -> str | None:
-    if not (screenshot and (path := folder / screenshot).is_file()):
-        return None
-    kind = "png" if path.suffix == ".png" else "jpeg"
-    return f"data:image/{kind};base64,{base64.b64encode(path.read_bytes()).decode()}"
+def _pictures(folder: Path, result: RunResult) -> dict[str, str]:
+    """Each picture's address. Those that fit are embedded, failures first, and the rest load from the run's folder."""
+    proofs = [proof for part in result.requirements for proof in part.proofs]
+    uses = [result.screenshot, *(check.screenshot for check in result.checks if not check.ok)]
+    uses += [proof.screenshot for state in ("failed", "held") for proof in proofs if proof.state == state]
+    pictures, bytes_left = {}, _PICTURE_BYTES
+    for name, count in Counter(filter(None, uses)).items():
+        if not (path := folder / name).is_file():
+            continue
+        pictures[name] = quote(name)
+        if (size := count * path.stat().st_size) <= bytes_left:
+            bytes_left -= size
+            kind = "png" if path.suffix == ".png" else "jpeg"
+            pictures[name] = f"data:image/{kind};base64,{base64.b64encode(path.read_bytes()).decode()}"
+    return pictures
 
 
 def _roles(state: State) -> dict[str, Contribution]:
@@ -117,9 +131,18 @@ def _timeline(state: State) -> list[TimelineEntry]:
                 actions |= {(event.conversation, action.call.id): action for action in calls}
             case events.CallFinished():
                 actions[event.conversation, event.outcome.call_id].outcome = event.outcome
-            case events.Checked(checks=[_, *_]):
-                text = "   ".join(f"{'✓' if check.ok else '✗'} {check.name}" for check in event.checks)
-                entries.append(TimelineEntry("Checks", text, "hutch"))
+            case events.Required(requirements=[_, *_]):
+                text = "\n".join(f"{part.number}. {one_line(part.text)}" for part in event.requirements)
+                entries.append(TimelineEntry("Requirements", text, "hutch"))
+            case events.Proved(proof=proof):
+                title = f"Proof {proof.id}, for requirement {proof.requirement}: {proof.state}"
+                title += f" (in place of {', '.join(map(str, event.replaces))})" if event.replaces else ""
+                entries.append(TimelineEntry(title, proof.skip or " → ".join(proof_steps(proof)), "hutch"))
+            case events.Checked() if event.checks or event.proofs:
+                marks = [check_label(check) for check in event.checks]
+                marks += [f"proofs: {tally(event.proofs)}"] if event.proofs else []
+                marks += dict.fromkeys(f"✗ requirement {p.requirement}" for p in event.proofs if p.state == "failed")
+                entries.append(TimelineEntry("Checks", "   ".join(marks), "hutch"))
             case events.Checkpointed(cause="outside" | "undo"):
                 what = "changed by hand" if event.cause == "outside" else f"back to step {event.undone_to}"
                 entries.append(TimelineEntry(f"Step {event.step} · {what}", ", ".join(event.paths), "user"))

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from agent import events
 from agent.events import ENGINEER, FORMAT, MAIN, Check, Grade, Status
 from agent.messages import Usage, Value
+from agent.proofs import Requirement
 from agent.state import State
 from agent.store.folder import RunFolder
 
@@ -24,6 +25,10 @@ class RunResult(Value):
     folder: str
     status: Status
     reason: str
+    verdict: Status | None = None
+    """Hutch's own verdict. It differs from `status` only where hidden tests decide that."""
+    best_step: int | None = None
+    """The step whose files did best in the checks, if later repairs made things worse."""
     fatal: bool
     """Whether any other run with these settings would fail too."""
     answer: str
@@ -36,6 +41,7 @@ class RunResult(Value):
     seconds: float
     usage: Usage
     checks: list[Check]
+    requirements: list[Requirement] = []
     grade: Grade | None
     screenshot: str | None
     previews: list[str]
@@ -64,8 +70,6 @@ def summarize(
     refused = [event for event in of_type(events.Egress) if not event.allowed]
     findings = [AuditFinding(kind=event.kind, detail=event.detail) for event in of_type(events.Flagged)]
     findings += [AuditFinding(kind="refused_host", detail=f"{e.host}:{e.port}: {e.reason}") for e in refused]
-    pictures = [event.screenshot for event in of_type(events.Browsed) if event.screenshot]
-    pictures += [check.screenshot for check in reversed(state.checks) if check.screenshot]
     answers = [event.content["summary"] for event in state.handovers if event.conversation == ENGINEER]
     if replies and not replies[-1].calls and replies[-1].text not in answers:
         answers.append(replies[-1].text)
@@ -77,6 +81,8 @@ def summarize(
         folder=str(folder.path),
         status=status,
         reason=reason,
+        verdict=finished.status,
+        best_step=finished.best_step,
         fatal=finished.fatal,
         task_hash=spec.task_hash or hashlib.sha256(spec.prompt.encode()).hexdigest(),
         grade=state.grade,
@@ -90,10 +96,25 @@ def summarize(
         seconds=round(state.seconds, 2),
         usage=state.usage or Usage(),
         checks=state.checks,
-        screenshot=pictures[-1] if pictures else None,
+        requirements=state.requirements,
+        screenshot=_main_screenshot(state),
         previews=list(previews),
         refused_hosts=list(dict.fromkeys(event.rule for event in refused if event.rule)),
         project=spec.project,
         proposed_notes=list(dict.fromkeys(state.proposed))[:20],
         audit=list(dict.fromkeys([*findings, *hazards])),
     )
+
+
+def _main_screenshot(state: State) -> str | None:
+    """The app in use, after the flow that does most. A broken page comes first, so that no picture hides it."""
+    flows = [
+        (proof.state == "held", sum(action.acts for action in proof.flow.actions), proof.id, proof.screenshot)
+        for proof in state.proofs.values()
+        if proof.flow and proof.state in ("held", "failed")
+    ]
+    pictures = [check.screenshot for check in state.checks if not check.ok]
+    pictures += [picture for *_, picture in sorted(flows, reverse=True)]
+    pictures += [check.screenshot for check in state.checks]
+    pictures += [event.screenshot for event in reversed(state.events) if isinstance(event, events.Browsed)]
+    return next(filter(None, pictures), None)

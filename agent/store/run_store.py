@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Self
 
 from agent.errors import UsageError
-from agent.events import Cause, Checkpointed, Emit, Event, Live
+from agent.events import Browsed, Cause, Checked, Checkpointed, Emit, Event, Live, Proved
 from agent.state import State
 from agent.store.checkpoints import Checkpoints
 from agent.store.export import require_free
 from agent.store.folder import RunFolder, replace_file
 from agent.store.journal import Journal
 from agent.store.log import Log
+from agent.store.screenshots import drop_old_screenshots
 from sandbox import Sandbox, strip_controls
 
 _RESERVE = 256 << 10
@@ -58,6 +59,8 @@ class RunStore:
             self._journal.append(event)
             self.state.apply(event)
             self._log.record(event)
+        if isinstance(event, Browsed | Checked | Proved):
+            drop_old_screenshots(self.folder.path, self.state)
         if self._listener:
             self._listener(event)
 

@@ -9,6 +9,7 @@ from agent.batch.attempt import Row
 from agent.batch.manifest import Manifest
 from agent.batch.scores import pass_at_k, score, wilson
 from agent.batch.summary import write_summary
+from agent.proofs import Flow, ProofResult, Requirement
 
 
 def row(task, status, reason="", attempt=1):
@@ -44,3 +45,24 @@ def test_the_table_and_the_gallery_keep_text_as_text(tmp_path):
     assert [row["reason"] for row in table] == ["'=1+1", "'@SUM(A1)", "'＝2", "ok;'-3", "中文，没问题", "<script>"]
     page = (tmp_path / "report.html").read_text()
     assert "<script" not in page and "%230/report.html" in page
+
+
+def test_hutchs_own_verdicts_are_compared_with_the_hidden_tests():
+    pairs = [("passed", "passed"), ("failed", "failed"), ("passed", "failed"), ("passed", "failed")]
+    pairs += [("failed", "passed"), ("unchecked", "passed"), ("limit", "limit"), (None, "passed")]
+    rows = [row("a", status).model_copy(update={"graded": True, "verdict": own}) for own, status in pairs]
+    ungraded = row("b", "passed").model_copy(update={"verdict": "passed"})
+    counts = dict(score("m", [*rows, ungraded], 1).agreement)
+    assert counts == {"agreed": 2, "false_passes": 2, "false_failures": 1, "unchecked": 1, "limit": 1}
+    assert score("m", [ungraded], 1).agreement is None
+
+
+def test_the_table_and_the_gallery_show_each_requirement_with_its_steps_and_picture(tmp_path):
+    proof = ProofResult(id=1, requirement=1, state="held", flow=Flow(), screenshot="screenshots/a.jpg")
+    part = Requirement(number=1, text="<script>;=1", request=1).with_proofs([proof])
+    rows = [row("a#", "passed").model_copy(update={"requirements": [part]})]
+    write_summary(tmp_path, Manifest(tasks={"a#": "h"}, models={"m": {}}, flags={}, attempts=1), rows, None)
+    [cells] = csv.DictReader(io.StringIO((tmp_path / "results.csv").read_text("utf-8-sig")))
+    assert cells["requirements"] == "1 proven: <script>;'=1 [held: open /, see screenshots/a.jpg]"
+    page = (tmp_path / "report.html").read_text()
+    assert 'src="runs/a%23/screenshots/a.jpg"' in page and "open /" in page and "<script" not in page

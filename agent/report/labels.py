@@ -1,0 +1,32 @@
+"""The words in which the terminal and the pages present checks, requirements and proofs."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Literal
+
+from agent.events import Check
+from agent.proofs import ProofResult, Requirement
+
+
+def check_state(check: Check) -> Literal["passed", "failed", "skipped"]:
+    return "failed" if not check.ok else "skipped" if check.skipped else "passed"
+
+
+def check_label(check: Check) -> str:
+    return {"passed": "✓ {}", "failed": "✗ {}", "skipped": "○ {} (skipped)"}[check_state(check)].format(check.name)
+
+
+def tally(items: Iterable[Requirement | ProofResult]) -> str:
+    """Such as "5 proven, 1 skipped"."""
+    return ", ".join(f"{count} {state}" for state, count in Counter(item.state for item in items).most_common())
+
+
+def one_line(text: str, length: int = 200) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def proof_steps(proof: ProofResult) -> list[str]:
+    """What a proof does: a flow's steps, or its command. A skip has none."""
+    steps = proof.flow.steps if proof.flow else [f"$ {proof.command}"] if proof.command else []
+    return [one_line(step, 500) for step in steps]
