@@ -60,7 +60,7 @@ class Embedder:
 
     async def embed(self, texts: Sequence[str]) -> list[list[float]]:
         """A vector for each text, in order. Of a text that is too long for the model, the start is used."""
-        from agent.models.retries import retrying  # Imported late, like the SDK: most runs embed nothing.
+        from agent.models.retries import retrying  # Imported late, like the transport: most runs embed nothing.
 
         vectors: list[list[float]] = []
         batch, characters = self.batch, self._characters
@@ -100,7 +100,7 @@ class Embedder:
         return vectors
 
     def _connect(self) -> "Transport":
-        # The SDK takes up to a second to import, and many runs embed nothing.
+        # The HTTP library is slow to import, and many runs embed nothing.
         from agent.models.transport import Transport
 
         return Transport(self._endpoint)

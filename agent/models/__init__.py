@@ -1,4 +1,4 @@
-"""Model clients. Importing this package is cheap; `connect` loads the SDK."""
+"""Model clients. Importing this package is cheap; `connect` loads the HTTP library."""
 
 import asyncio
 
@@ -13,7 +13,7 @@ async def connect(endpoint: Endpoint, rate_limit: SharedRateLimit | None = None)
     """Make a client for the endpoint, without a request. Clients that share a `rate_limit` wait together."""
 
     def build() -> Model:
-        # The SDK takes up to a second to import. In a thread, that overlaps with the container's start.
+        # In a thread, the import and the loading of certificates overlap with the container's start.
         from agent.models.client import Client
 
         return Client(endpoint, rate_limit or SharedRateLimit())

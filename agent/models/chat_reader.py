@@ -1,4 +1,4 @@
-"""Joins the chunks of a Chat Completions stream. The SDK's own helper fails on many servers' tool calls."""
+"""Joins the chunks of a Chat Completions stream. The OpenAI SDK's own helper fails on many servers' tool calls."""
 
 import json
 from dataclasses import dataclass, field

@@ -1,15 +1,15 @@
-"""Sends one request and reads its reply. Bodies go as bytes: the SDK's typed calls are slow on long histories."""
+"""Sends one request and reads its reply. It uses no provider's SDK: OpenAI's takes a second to import."""
 
 import asyncio
 import json
+import os
 import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
 from functools import cache
-from typing import Any, cast
+from typing import cast
 
 import httpx2
-import openai
 
 from agent.errors import ModelFailed, UsageError
 from agent.models.endpoint import OPENAI_URL, Endpoint
@@ -44,10 +44,17 @@ def _is_stream(response: httpx2.Response) -> bool:
     return response.is_success and "text/event-stream" in response.headers.get("content-type", "").lower()
 
 
-async def _limit_size(response: httpx2.Response) -> None:
-    """A hook, so that it also covers the error bodies that the SDK reads."""
-    limit = MAX_STREAM_BYTES if _is_stream(response) else MAX_EVENT_BYTES
-    response.stream = _LimitedStream(cast(httpx2.AsyncByteStream, response.stream), limit)
+def _headers(endpoint: Endpoint) -> dict[str, str]:
+    headers = {
+        "Accept": "application/json",
+        "Accept-Encoding": "identity",  # A compressed reply would get around the size limit.
+        "Authorization": endpoint.key and f"Bearer {endpoint.key}",
+        "Content-Type": "application/json",
+        "OpenAI-Organization": os.environ.get("OPENAI_ORG_ID"),
+        "OpenAI-Project": os.environ.get("OPENAI_PROJECT_ID"),
+        "User-Agent": "hutch",
+    }
+    return {name: value for name, value in headers.items() if value}
 
 
 class Transport:
@@ -62,25 +69,19 @@ class Transport:
         with _tls_lock:
             tls = _tls()
         self._timeout = endpoint.timeout
-        self._sdk = openai.AsyncOpenAI(
-            api_key=endpoint.key or "no-key-was-set",  # Local servers need none, but the SDK does.
-            # Given the whole URL, the SDK would put the path after the query, and httpx2 would log the password.
-            base_url=endpoint.public_url,
-            default_query=dict(url.params),
-            max_retries=0,
-            timeout=httpx2.Timeout(None, connect=10),
-            # A compressed reply would get around the size limit.
-            default_headers={"Content-Type": "application/json", "Accept-Encoding": "identity"},
-            http_client=httpx2.AsyncClient(verify=tls, auth=auth, event_hooks={"response": [_limit_size]}),
+        # The query and the password are kept apart: the path goes before the query, and httpx2 logs each address.
+        self._url, self._query = endpoint.public_url, url.params
+        self._http = httpx2.AsyncClient(
+            verify=tls, auth=auth, headers=_headers(endpoint), timeout=httpx2.Timeout(None, connect=10)
         )
 
     async def aclose(self) -> None:
-        await self._sdk.close()
+        await self._http.aclose()
 
     async def post(self, path: str, body: bytes, reader: Reader, on_text: Callable[[str], None]) -> None:
         """Feed the reply to the reader, or raise RequestFailed."""
         clock = asyncio.get_running_loop().time
-        # The SDK's timeout is per read, and keep-alive comments would hold it open for ever.
+        # httpx2's timeout is per read, and keep-alive comments would hold it open for ever.
         deadline = asyncio.timeout(self._timeout)
         late, size_before_late = clock() + self._timeout * 0.75, 0
         try:
@@ -106,27 +107,36 @@ class Transport:
             raise RequestFailed(
                 f"no full reply in {self._timeout:g} s (HUTCH_MODEL_TIMEOUT)", kind=Kind.TRANSIENT
             ) from None
-        except (openai.APIConnectionError, httpx2.RequestError, OSError) as error:
+        except (httpx2.RequestError, OSError) as error:
             if reader.done:
                 return
-            cause = (error.__cause__ or error) if isinstance(error, openai.APIConnectionError) else error
             kind = (
-                Kind.UNREACHABLE if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout) else Kind.TRANSIENT
+                Kind.UNREACHABLE if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout) else Kind.TRANSIENT
             )
-            raise RequestFailed(f"the connection failed ({str(cause) or type(cause).__name__})", kind=kind) from None
+            raise RequestFailed(f"the connection failed ({str(error) or type(error).__name__})", kind=kind) from None
 
     async def _send(self, path: str, body: bytes) -> httpx2.Response:
-        try:
-            stream = await self._sdk.post(
-                path, cast_to=object, content=body, stream=True, stream_cls=openai.AsyncStream[Any]
-            )
-        except openai.APIStatusError as error:
-            raise RequestFailed(error.body, error.status_code, error.response.headers) from None
-        return stream.response
+        request = self._http.build_request("POST", self._url + path, params=self._query, content=body)
+        response = await self._http.send(request, stream=True)
+        limit = MAX_STREAM_BYTES if _is_stream(response) else MAX_EVENT_BYTES
+        response.stream = _LimitedStream(cast(httpx2.AsyncByteStream, response.stream), limit)
+        return response
+
+
+async def _error_body(response: httpx2.Response) -> object:
+    try:
+        await response.aread()
+        return json.loads(response.text)
+    except httpx2.RequestError as error:  # The status still says what to do.
+        return str(error)
+    except (ValueError, RecursionError):
+        return response.text.strip()
 
 
 async def _events(response: httpx2.Response) -> AsyncIterator[Json | None]:
     """The reply's JSON documents, and None for its end marker."""
+    if not response.is_success:
+        raise RequestFailed(await _error_body(response), response.status_code, response.headers)
     if _is_stream(response):
         async for event in httpx2.EventSource(response, max_event_size=MAX_EVENT_BYTES):
             if data := event.data.strip():

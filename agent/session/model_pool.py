@@ -17,7 +17,7 @@ class ModelPool:
         self._host, self._script = host, script
         self._models: dict[str | None, asyncio.Task[tuple[Model, int]]] = {}
         if not script:
-            self._connect(None)  # The SDK loads while the container starts.
+            self._connect(None)  # The client loads while the container starts.
 
     async def get(self, conversation: str, name: str | None) -> tuple[Model, Window]:
         if self._script:

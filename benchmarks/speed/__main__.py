@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from benchmarks.speed import calls, install, steps
+from benchmarks.speed import calls, install, launch, steps
 from sandbox import Registry
 from sandbox.engine import connect_engine
 from sandbox.image import ensure_image
@@ -53,6 +53,8 @@ async def main(scratch: Path) -> None:
     row("Scaffold, install and build", installs["Hutch"], {"the host": installs["host"]}, 1.5)
     help, sdk = launches()
     row("`hutch --help`", help, {"`import openai`": sdk}, 0.25)
+    first, sdk = launch.measure(scratch / "launch")
+    row("Launch to the first model request", first, {"`import openai`": sdk}, 1.2)
     memory = median(ours["memory"])
     print(f"| An idle sandbox's memory | {memory:.0f} MB | | | 30 MB, {'met' if memory <= 30 else 'missed'} |")
     row("A step at 300 steps of history", await steps.measure(scratch / "late", 300, 0), {"at 30:": early}, None)

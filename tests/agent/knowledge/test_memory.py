@@ -104,7 +104,7 @@ def test_reading_a_missing_memory_creates_nothing_and_loads_no_slow_library(path
     code = (
         "import asyncio, pathlib, sys; from agent.knowledge.memory import Memory;"
         "m = Memory(pathlib.Path(sys.argv[1])); print(asyncio.run(m.recall('x', None)), asyncio.run(m.forget(1)));"
-        "m.close(); print({'tenacity', 'openai', 'yaml', 'sqlite_vec'} & set(sys.modules))"
+        "m.close(); print({'tenacity', 'httpx2', 'yaml', 'sqlite_vec'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code, path], text=True) == "[] False\nset()\n"
     assert not path.parent.exists()

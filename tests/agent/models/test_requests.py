@@ -17,8 +17,8 @@ def thinking(**delta):
     return stream(chunk(**delta), piece("{}", "read_file", index=0, id="x"), chunk("tool_calls"))
 
 
-def test_importing_the_package_loads_neither_the_sdk_nor_the_price_list():
-    code = "import sys, agent.models.prices; print({'openai', 'httpx2', 'genai_prices'} & set(sys.modules))"
+def test_importing_the_package_loads_neither_the_http_library_nor_the_price_list():
+    code = "import sys, agent.models.prices; print({'httpx2', 'genai_prices'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
