@@ -7,7 +7,7 @@ are dropped, so a wrong guess moves a boundary and never loses a wish.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 MAX_REQUIREMENTS = 20
 _MAX_DEPTH = 12
@@ -108,6 +108,8 @@ def is_question(text: str) -> bool:
 
 def _cut(nodes: list[_Node], budget: int) -> list[str]:
     """At most `budget` texts. Each node gets one, and a share of the rest by its size."""
+    if sum(node.size for node in nodes) > budget and any(node.children for node in nodes):
+        nodes = list(_joined_prose(nodes))  # The lists of a long specification need the room more than its prose.
     if len(nodes) > budget:
         edges = [len(nodes) * index // budget for index in range(budget + 1)]
         return ["\n".join(node.whole() for node in nodes[start:end]) for start, end in pairwise(edges)]
@@ -127,6 +129,12 @@ def _cut(nodes: list[_Node], budget: int) -> list[str]:
             inner = _cut(node.children, share + 1)
             parts += [part if is_title and index else label + part for index, part in enumerate(inner)]
     return parts
+
+
+def _joined_prose(nodes: list[_Node]) -> Iterator[_Node]:
+    for is_prose, run in groupby(nodes, lambda node: node.kind == "sentence" and not node.children):
+        neighbours = list(run)
+        yield from [_Node("\n".join(node.own_text for node in neighbours))] if is_prose else neighbours
 
 
 def _outline(nodes: list[_Node]) -> list[_Node]:

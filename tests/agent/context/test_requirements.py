@@ -56,6 +56,12 @@ def test_a_long_specification_is_grouped_by_its_headings():
     assert [part.splitlines()[0] for part in parts] == [f"Part {part}" for part in range(15)]
 
 
+def test_a_long_specification_keeps_its_items_apart_before_its_prose():
+    items = [f"does {n}" for n in range(MAX_REQUIREMENTS - 1)]
+    parts = split_request("We are a shop. We sell tea. It is good.\n\n## Features\n- " + "\n- ".join(items))
+    assert parts[1:] == [f"Features: {item}" for item in items]
+
+
 PIECES = ["\n", "\n\n", "\n- ", "\n  - ", "\n1. ", "\n# ", "\n## ", ". ", ":\n", "。", "\n```\n", "\n| ", "\n|--|\n"]
 
 
