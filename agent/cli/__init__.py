@@ -1,5 +1,6 @@
 """The command line. To add a command, write its function in a module here and add a row to COMMANDS."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -58,7 +59,11 @@ def _require_utf8(words: list[str]) -> None:
 def main() -> None:
     try:
         _require_utf8([*sys.argv[1:], os.getcwd()])
-        _build_app(sys.argv[1:])()
+        gc.disable()  # Imports make many objects and no garbage, so collecting during them only costs time.
+        app = _build_app(sys.argv[1:])
+        gc.freeze()
+        gc.enable()
+        app()
     except Exception as error:
         from sandbox import DiskLimitExceeded, SandboxError, strip_controls  # Too slow to load for `hutch --help`.
 

@@ -1,10 +1,9 @@
 """`log.jsonl`: one short line per event, for log collectors. It holds no conversation text."""
 
+import json
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
-
-import structlog
-from structlog.processors import JSONRenderer, TimeStamper, add_log_level
 
 from agent import events
 from agent.events import Event
@@ -12,9 +11,8 @@ from agent.events import Event
 
 class Log:
     def __init__(self, path: Path, run: str) -> None:
-        self._file = path.open("a")
-        processors: list[structlog.typing.Processor] = [add_log_level, TimeStamper("iso"), JSONRenderer()]
-        self._log = structlog.wrap_logger(structlog.WriteLogger(self._file), processors).bind(run=run)
+        self._file = path.open("a", buffering=1)
+        self._run = run
 
     def close(self) -> None:
         with suppress(OSError):  # Closing tries again to write what a full disk refused.
@@ -33,5 +31,7 @@ class Log:
             case _:
                 fields = {name: value for name, value in event if isinstance(value, str | int) and name != "type"}
         short = {name: value[:300] if isinstance(value, str) else value for name, value in fields.items()}
+        timestamp = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
+        line = {"run": self._run, **short, "event": event.type, "level": "info", "timestamp": timestamp}
         with suppress(OSError):  # The journal reports a full disk.
-            self._log.info(event.type, **short)
+            self._file.write(json.dumps(line) + "\n")
