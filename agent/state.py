@@ -29,6 +29,7 @@ class History:
     """Changes by hand and undos, of which the model has not been told yet."""
     refused: list[events.Egress] = field(default_factory=list)
     """Refused requests, of which the model has not been told yet."""
+    new_requirements: list[Requirement] = field(default_factory=list)
     new_sandbox: bool = False
     """Whether the sandbox was replaced since the model last heard anything."""
 
@@ -42,7 +43,7 @@ class History:
         self.messages.append(message)
         self.estimated_tokens += estimated_tokens(message)
         if isinstance(message, Prompt):
-            self.unseen, self.refused, self.new_sandbox = [], [], False
+            self.unseen, self.refused, self.new_requirements, self.new_sandbox = [], [], [], False
         elif isinstance(message, Reply):
             self.new_sandbox = False
             self.unanswered = {call.id: call for call in message.calls}
@@ -124,7 +125,7 @@ class State:
                 self.requests += [event.request] if event.request else []
                 self.started, self.finished, self.checks, self.grade = event, None, [], None
             case events.Opened():
-                self.conversations[event.conversation] = History(event.system)
+                self.conversations[event.conversation] = History(event.system, new_requirements=self.requirements)
             case events.Prompted():
                 self.conversations[event.conversation].add(Prompt(text=event.text, pinned=event.by != "hutch"))
                 if event.by != "hutch":
@@ -173,6 +174,8 @@ class State:
                 self.spent.repairs = self.spent.repairs + 1 if event.failures else 0
             case events.Required():
                 self.numbered.append(event.requirements)
+                for history in self.conversations.values():
+                    history.new_requirements += event.requirements
             case events.Proved():
                 fate = "retired" if event.proof.skip else "replaced"
                 self.proofs |= {id: self.proofs[id].model_copy(update={"state": fate}) for id in event.replaces}

@@ -40,6 +40,7 @@ class Sandbox:
     """A sealed container around a workspace folder. Use it with `async with`.
 
     `report` receives the mirror's refusals, the proxy's decisions, and an image build's progress as plain strings.
+    With no `workspace`, the files are in a volume that is removed with the container.
     Turn `fresh` off for a workspace that a task has written to: the host then opens nothing in it, and so does
     not test the mount. When run as root, this makes the container's user own the workspace's files.
     """
@@ -52,13 +53,13 @@ class Sandbox:
 
     def __init__(
         self,
-        workspace: Path | str,
+        workspace: Path | str | None,
         options: Options | None = None,
         *,
         report: Callable[[Report], None] = lambda _: None,
         fresh: bool = True,
     ) -> None:
-        self.workspace = Path(workspace).resolve()
+        self.workspace = None if workspace is None else Path(workspace).resolve()
         self.options = options or Options()
         self._report = report
         self._egress_policy = EgressPolicy(self.options.allow_hosts, report)
@@ -146,14 +147,15 @@ class Sandbox:
         listen, serve_proxy = self.network.listen, partial(proxy.serve, self._egress_policy)
         await asyncio.gather(listen(MIRROR_PORT, self.packages.serve), listen(PROXY_PORT, serve_proxy))
         self._guard_disk()
-        if self._fresh:
-            await self._check_mount()
+        if self.workspace and self._fresh:
+            await self._check_mount(self.workspace)
 
     def _launch(self, docker: Engine) -> tuple[str, socket.socket]:
         owner = container.host_owner(os.geteuid(), os.getegid(), docker.traits)
         config = container.configuration(self.image_id, self.workspace, self.options, docker.traits, owner)
-        self.workspace.mkdir(parents=True, exist_ok=True)
-        if owner[0] != os.geteuid():
+        if self.workspace:
+            self.workspace.mkdir(parents=True, exist_ok=True)
+        if self.workspace and owner[0] != os.geteuid():
             if self._fresh:
                 container.chown_new_workspace(self.workspace, owner)
             else:
@@ -178,10 +180,10 @@ class Sandbox:
 
         guard.on_end = halt
 
-    async def _check_mount(self) -> None:
+    async def _check_mount(self, workspace: Path) -> None:
         """An engine in a virtual machine mounts an empty folder in place of one that is not shared with it."""
         token = secrets.token_hex(8)
-        path = self.workspace / f".{token}"
+        path = workspace / f".{token}"
         try:
             path.write_text(token)
             os.chmod(path, 0o666)
@@ -193,6 +195,6 @@ class Sandbox:
             path.unlink(missing_ok=True)
         if not shared:
             raise EngineError(
-                f"The container can't read and write {self.workspace}. Share that folder with Docker's virtual "
+                f"The container can't read and write {workspace}. Share that folder with Docker's virtual "
                 "machine (Docker Desktop: Settings, Resources, File sharing), or use one under your home folder."
             )

@@ -27,7 +27,7 @@ def host_owner(uid: int, gid: int, traits: Traits) -> tuple[int, int]:
     return (UNPRIVILEGED, UNPRIVILEGED) if uid == 0 and not traits.rootless else (uid, gid)
 
 
-def configuration(image: str, workspace: Path, options: Options, traits: Traits, owner: tuple[int, int]) -> Any:
+def configuration(image: str, workspace: Path | None, options: Options, traits: Traits, owner: tuple[int, int]) -> Any:
     """The request that creates a sandbox's container. Built by hand, as docker-py would add the user's proxies."""
     if traits.unenforced:
         raise EngineError(
@@ -53,8 +53,10 @@ def configuration(image: str, workspace: Path, options: Options, traits: Traits,
         "Sysctls": {"net.ipv6.conf.all.disable_ipv6": "0"} if _has_ipv6() else {},
         "Runtime": options.runtime or "",
     }
+    if workspace is None:
+        host["Mounts"].append(host["Mounts"][0] | {"Target": WORKSPACE})
     # Only the older syntax can relabel the folder. Podman turns the newer one into a list that commas separate.
-    if traits.selinux or (traits.podman and "," in str(workspace)):
+    elif traits.selinux or (traits.podman and "," in str(workspace)):
         if ":" in str(workspace):
             raise EngineError(f"This engine can't mount {workspace}. Use a folder with no colon in its path.")
         host["Binds"] = [f"{workspace}:{WORKSPACE}:{'Z' if traits.selinux else 'rw'}"]

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -48,10 +49,12 @@ async def probe(network: Network, port: int, seconds: float) -> Service | None:
     return None
 
 
-async def await_services(network: Network, process: Process, seconds: float) -> list[Service]:
+async def await_services(
+    network: Network, process: Process, seconds: float, known: Collection[int] = ()
+) -> list[Service]:
     """Wait until the process answers on a port. Returns its services, the likeliest home page first.
 
-    The list is empty if the process ended first or time ran out.
+    The list is empty if the process ended first or time ran out. Once all `known` ports answer, it waits no more.
     """
     clock = asyncio.get_running_loop().time
     deadline = clock() + seconds
@@ -69,7 +72,8 @@ async def await_services(network: Network, process: Process, seconds: float) -> 
                     if service := task.result():
                         found[port] = service
                         # When one command starts an API and a page, the API is often up first.
-                        deadline = min(deadline, clock() + (0 if service.is_page else 2))
+                        is_complete = service.is_page or (known and found.keys() >= set(known))
+                        deadline = min(deadline, clock() + (0 if is_complete else 2))
                     else:
                         del probes[port]
             if clock() < deadline:

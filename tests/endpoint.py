@@ -11,6 +11,7 @@ from typing import Any, Self
 
 KEY = "sk-scripted-7f3a9c1e-not-a-real-key"
 MODEL = "scripted-model"
+ASKS_FOR_PROOFS = "[Hutch: nothing shows yet"
 Json = dict[str, Any]
 
 
@@ -67,9 +68,11 @@ class ScriptedEndpoint:
     """Answers from a list, in order, or from a function of the request's body (called in a thread per connection).
 
     A reply is a final answer, a list of (tool, arguments) calls, or a Raw. Past the list's end the answer is a 400.
+    When Hutch asks for missing proofs, the last answer is repeated and not recorded, unless the script `proves`.
     """
 
-    def __init__(self, replies: Iterable[Scripted] | Callable[[Json], Scripted]) -> None:
+    def __init__(self, replies: Iterable[Scripted] | Callable[[Json], Scripted], *, proves: bool = False) -> None:
+        self._proves = proves
         self.requests: list[Json] = []
         self.paths: list[str] = []
         self.headers: list[dict[str, str]] = []
@@ -98,13 +101,16 @@ class ScriptedEndpoint:
 
     def answer(self, path: str, headers: dict[str, str], data: bytes) -> Raw:
         body = json.loads(data)
-        with self._lock:
-            self.requests.append(body)
-            self.paths.append(path)
-            self.headers.append(headers)
-        if problem := history_problem(body.get("messages", ())):
+        messages = body.get("messages", ())
+        declines = not self._proves and bool(messages) and ASKS_FOR_PROOFS in str(messages[-1]["content"])
+        if not declines:
+            with self._lock:
+                self.requests.append(body)
+                self.paths.append(path)
+                self.headers.append(headers)
+        if problem := history_problem(messages):
             return _refusal(f"invalid history: {problem}")
-        reply = self._script(body)
+        reply = messages[-2]["content"] if declines else self._script(body)
         if isinstance(reply, Raw):
             return reply
         if isinstance(reply, str):

@@ -120,10 +120,10 @@ async def run_attempt(attempt: Attempt, folder: RunFolder, host: Host) -> Row:
 
 
 async def _grade(attempt: Attempt, folder: RunFolder, host: Host) -> RunResult:
-    scratch = folder.path / "grading"
     with RunStore(folder) as store:
-        await asyncio.to_thread(remove_tree, scratch)
-        verdict = await grade(attempt.task, store.checkpoints.latest, host.settings.sandbox(attempt.spec), scratch)
+        verdict = await grade(
+            attempt.task, store.checkpoints.latest, store.state.servers, host.settings.sandbox(attempt.spec)
+        )
         store.emit(Graded(grade=verdict))
         return write_reports(store)
 

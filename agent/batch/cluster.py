@@ -44,7 +44,7 @@ class Cluster:
             raise EngineError(f"No Dask scheduler with a worker answers at {self._address}: {error}") from error
         return int(sum((await self._client.nthreads()).values()))
 
-    async def validate_tests(self, tasks: Sequence[Task], scratch: Path) -> None:
+    async def validate_tests(self, tasks: Sequence[Task]) -> None:
         """This machine may have no engine, so specs are first loaded when an attempt is graded."""
 
     async def run_attempt(self, attempt: Attempt, folder: RunFolder, settings: Settings, on_event: Emit) -> Row:

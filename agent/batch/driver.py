@@ -60,7 +60,7 @@ class Batch:
                 if stored := Manifest.load(self.folder):
                     manifest = manifest.merged(stored, self.folder, models_named=bool(self.plan.models))
                     tasks = [task for task in tasks if task.id not in stored.tasks]
-                await self.executor.validate_tests(tasks, self.folder / "runs")
+                await self.executor.validate_tests(tasks)
                 replace_file(self.folder / NAME, manifest.model_dump_json(indent=2) + "\n")
                 try:
                     waiting = self._load_rows(list(manifest.models))

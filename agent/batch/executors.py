@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Protocol
 
 from agent.batch.attempt import Attempt, Row, run_attempt
@@ -22,7 +21,7 @@ class Executor(Protocol):
     async def open(self) -> int:
         """Get ready, and return how many attempts fit at once."""
 
-    async def validate_tests(self, tasks: Sequence[Task], scratch: Path) -> None:
+    async def validate_tests(self, tasks: Sequence[Task]) -> None:
         """Raise UsageError if a task's tests can't be used."""
 
     async def run_attempt(self, attempt: Attempt, folder: RunFolder, settings: Settings, on_event: Emit) -> Row: ...
@@ -41,10 +40,10 @@ class LocalExecutor:
         # An attempt spends much of its time waiting for the model, but each may use all the memory that it is allowed.
         return max(1, min(2 * docker.traits.cpus, docker.traits.memory // options.limits.memory))
 
-    async def validate_tests(self, tasks: Sequence[Task], scratch: Path) -> None:
+    async def validate_tests(self, tasks: Sequence[Task]) -> None:
         for at in range(0, len(tasks), _VALIDATED_AT_ONCE):
             group = tasks[at : at + _VALIDATED_AT_ONCE]
-            work = [validate_tests(task, self._options, scratch / f".{task.id}") for task in group]
+            work = [validate_tests(task, self._options) for task in group]
             for error in filter(None, await asyncio.gather(*work, return_exceptions=True)):
                 raise error
 

@@ -4,7 +4,8 @@ import posixpath
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 from urllib.parse import quote
 
 from agent.checks.projects import Project
@@ -20,6 +21,7 @@ _DEV_SERVER = re.compile(
     r"|webpack-dev-server|parcel(?! watch| build)|serve|http-server|live-server|json-server)(?![\w./-])"
 )
 _BARE_FRONT_END = re.compile(r"(vite|react-scripts start|webpack serve|ng serve)[^&;|\n]*")
+_BARE_FRAMEWORK = re.compile(r"(next|nux[it]|astro) dev[^&;|\n]*")
 _BACK_END_SCRIPT = re.compile(r"((dev|start):)?(server|api|backend)(:dev)?")
 _SIDE_BY_SIDE = re.compile(r"concurrently|run-p|--parallel| & ")
 _LISTENS = re.compile(r"\.listen\(|\bserve\(")
@@ -38,6 +40,10 @@ class Launch:
     ports: int = 1
     path: str = "/"
     has_page: bool = False
+    kind: Literal["static", "bundler", "framework", "program"] = "program"
+    """A bundler's or a framework's dev server reloads changed code. Any other command is a `program`."""
+    known_ports: tuple[int, ...] = ()
+    """The ports that it is known to open, so that no more are waited for."""
 
 
 def plan_launches(projects: Sequence[Project], served: Sequence[Server] = ()) -> list[Launch]:
@@ -65,7 +71,10 @@ def _launches(project: Project, inside: Sequence[Project], served: Sequence[Serv
         if ports or not re.search(r"--watch|\s-w\b|\b(vitest|jest)\b", text):
             page = page or any(map(_has_page, covered))
             main = Launch(project, project.run(script), folder, ports, has_page=page)
-            return [*_back_end(project, served), main] if _BARE_FRONT_END.fullmatch(text) else [main]
+            if _BARE_FRONT_END.fullmatch(text):
+                is_framework = "@sveltejs/kit" in project.packages
+                return [*_back_end(project, served), replace(main, kind="framework" if is_framework else "bundler")]
+            return [replace(main, kind="framework") if _BARE_FRAMEWORK.fullmatch(text) else main]
     if served:
         return [
             Launch(project, server.command, server.cwd, path=_served_entry_path(project, server), has_page=page)
@@ -76,12 +85,14 @@ def _launches(project: Project, inside: Sequence[Project], served: Sequence[Serv
             ports = int(entry in _ENTRIES[:3] or _is_server(project))
             return [Launch(project, f"node {shlex.quote(f'./{entry}')}", folder, ports, has_page=page)]
     if "vite" in project.packages and project.has("index.html"):
-        return [Launch(project, project.exec("vite"), folder, has_page=True)]
+        return [Launch(project, project.exec("vite"), folder, has_page=True, kind="bundler")]
     # Where there is a build, a page among the sources is only its template.
     for inner in ("dist", "build", ".") if script_for(project, "build") else (".", "public", "src", "site", "www"):
         entry_path = _entry_path(project) if inner == "." else "/"
         if project.has(f"{inner}/index.html") or entry_path != "/":
-            return [Launch(project, _STATIC_ON_ANY_PORT, project.path(inner), path=entry_path, has_page=True)]
+            return [
+                Launch(project, _STATIC_ON_ANY_PORT, project.path(inner), path=entry_path, has_page=True, kind="static")
+            ]
     return []
 
 

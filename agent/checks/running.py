@@ -1,5 +1,7 @@
 """Runs one command as a check."""
 
+from collections.abc import Mapping
+
 from agent.checks.context import CheckContext
 from agent.events import Check
 from sandbox import OperationError, Result
@@ -7,11 +9,19 @@ from sandbox import OperationError, Result
 EVIDENCE = 4000
 
 
-async def run_check(context: CheckContext, name: str, command: str, folder: str = ".", *, ci: bool = False) -> Check:
+async def run_check(
+    context: CheckContext,
+    name: str,
+    command: str,
+    folder: str = ".",
+    *,
+    ci: bool = False,
+    env: Mapping[str, str] | None = None,
+) -> Check:
     """`ci` tells test runners not to watch. Installs and builds go without: it makes them stricter."""
     seconds = context.command_timeout
     try:
-        env = {"CI": "true"} if ci else {}
+        env = {**(env or {}), **({"CI": "true"} if ci else {})}
         result = await context.box.run(command, cwd=folder, timeout=seconds, env=env, keep=EVIDENCE)
     except OperationError as error:
         return Check(name=name, ok=False, evidence=f"It could not start: {error}", project=folder, command=command)

@@ -1,18 +1,17 @@
 """Starts a workspace's servers afresh, and checks that they answer and stay up."""
 
 import asyncio
-import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agent.checks.context import CheckContext
-from agent.checks.launches import STATIC, Launch
+from agent.checks.launches import Launch
 from agent.checks.running import EVIDENCE, evidence
-from agent.events import Check, Server
+from agent.events import Check
 from agent.runtime.jobs import Job
 from agent.tools.commands import SERVER_TIMEOUT
-from sandbox import WORKSPACE, OperationError, Service, await_services, clip, probe
+from sandbox import OperationError, Service, await_services, clip, probe
 
 _PROGRAM_TIMEOUT = 5.0
 _SIBLING_TIMEOUT = 15.0
@@ -34,30 +33,11 @@ class Started:
         return self.job.services if self.job and self.job.process.running else []
 
 
-async def stop_jobs(context: CheckContext) -> list[Server]:
-    """Stop all that the model left running, since it may serve older code. Returns how it served."""
-    served = []
-    for job in context.jobs.running():
-        command = job.process.command
-        if not command.startswith(STATIC) and (ports := await job.process.ports()):
-            ask = f"readlink /proc/$(lsof -t -iTCP:{ports[0]} -sTCP:LISTEN | head -1)/cwd"
-            folder = (await context.box.run(ask, timeout=10)).stdout.strip()
-            if f"{folder}/".startswith(f"{WORKSPACE}/"):
-                folder = posixpath.relpath(folder, WORKSPACE)
-                served.append(
-                    Server(command=command, cwd="." if re.search(r"\bcd ", command) else folder, folder=folder)
-                )
-        await context.jobs.stop(job)
-    return served
-
-
 async def start_servers(context: CheckContext, launches: Sequence[Launch]) -> list[Started]:
     started: list[Started] = []
     for launch in launches:
         # A loose page beside a server that has pages is that server's to serve.
-        if not (
-            launch.command.startswith(STATIC) and any(service.is_page for it in started for service in it.services)
-        ):
+        if not (launch.kind == "static" and any(service.is_page for it in started for service in it.services)):
             try:
                 started.append(await _start(context, launch))
             except OperationError as error:
@@ -70,7 +50,7 @@ async def _start(context: CheckContext, launch: Launch) -> Started:
     async with context.jobs.launch(launch.command, launch.cwd, stdin=bool(launch.ports), live=False) as job:
         crashed = asyncio.Event()
         job.process.on_output = lambda _, text: crashed.set() if _CRASHED.search(text) else None
-        answer = asyncio.create_task(_services(context, job, launch.ports, timeout))
+        answer = asyncio.create_task(_services(context, job, launch, timeout))
         crash = asyncio.create_task(crashed.wait())
         try:
             await asyncio.wait([answer, crash], return_when=asyncio.FIRST_COMPLETED)
@@ -96,9 +76,10 @@ async def _start(context: CheckContext, launch: Launch) -> Started:
     return Started(launch, job, head and clip(evidence(head, result), EVIDENCE))
 
 
-async def _services(context: CheckContext, job: Job, wanted: int, timeout: float) -> list[Service]:
+async def _services(context: CheckContext, job: Job, launch: Launch, timeout: float) -> list[Service]:
     network = context.box.network
-    services = await await_services(network, job.process, timeout)
+    services = await await_services(network, job.process, timeout, launch.known_ports)
+    wanted = len(launch.known_ports) or launch.ports
     clock = asyncio.get_running_loop().time
     deadline = clock() + _SIBLING_TIMEOUT
     while services and len(services) < wanted and job.process.running and clock() < deadline:

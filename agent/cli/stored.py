@@ -9,7 +9,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from agent.checks import how_to_run, serve_project
+from agent.checks.serving import how_to_run, serve_project
 from agent.cli.flags import Run
 from agent.cli.signals import async_command
 from agent.cli.view import View
@@ -17,9 +17,11 @@ from agent.errors import ToolError
 from agent.report.hazards import host_hazards
 from agent.session import stored
 from agent.settings import Settings
+from agent.state import State
 from agent.store.export import require_free, write_tree
 from agent.store.folder import find_run
 from agent.store.ignore import holds_secrets
+from agent.store.journal import read_events
 from agent.store.patch import changed_paths, file_patch
 from sandbox import strip_controls
 
@@ -54,7 +56,7 @@ async def export(run: Run, target: Annotated[Path, Argument(metavar="DIR", help=
     async with stored.first_and_last(find_run(run), Settings.load(), _warn) as (first, last):
         write_tree(last, target)
         view.line(f"Copied {len(last.files())} files to {target}.")
-        if commands := how_to_run(last):
+        if commands := how_to_run(last, State(read_events(find_run(run).journal)).servers):
             view.line("\n  ".join(["To run it, outside any sandbox:", f"cd {shlex.quote(str(target))}", *commands]))
         if hazards := host_hazards(last, first):
             view.line("Read these first. They can act on your machine without being asked:", "bold yellow")
@@ -66,7 +68,7 @@ async def serve(run: Run) -> None:
     view = View()
     with suppress(asyncio.CancelledError):  # Ctrl-C is the normal way to end this command.
         async with stored.revisit(find_run(run), Settings.load(), view) as (store, context):
-            await serve_project(context, store.checkpoints.latest)
+            await serve_project(context, store.checkpoints.latest, store.state.servers)
             for url in context.jobs.previews():
                 view.line(f"preview: {url}", "bold")
             view.line("Serving until Ctrl-C.", "dim")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from agent.events import Check, Emit, Prompted
+from agent.proofs import Requirement
 from agent.state import History, State
 from sandbox import clip
 
@@ -39,6 +40,8 @@ def _unseen(history: History) -> Iterator[str]:
             yield f"[Hutch: the user put the files back as they were after step {change.undone_to}. Changed: {paths}]"
         elif paths:
             yield f"[Hutch: these files changed since your last call, probably by the user. Keep that work: {paths}]"
+    if history.new_requirements:
+        yield f"[Hutch: the request as numbered requirements]\n{_listed(history.new_requirements)}"
     if history.new_sandbox:
         yield NEW_SANDBOX
     refused = list(dict.fromkeys(f"{event.host}:{event.port} was refused: {event.reason}" for event in history.refused))
@@ -49,10 +52,6 @@ def _unseen(history: History) -> Iterator[str]:
 
 def running_jobs(description: str) -> str:
     return f"[Hutch: {description}]"
-
-
-def jobs_replaced(description: str) -> str:
-    return f"[Hutch: the checks stopped your processes and started their own. {description}]"
 
 
 def allowed_hosts(hosts: Sequence[str]) -> str:
@@ -70,14 +69,32 @@ def repeating(what: str, times: int) -> str:
     )
 
 
-def failed_checks(checks: Sequence[Check]) -> str:
-    failed = [check for check in checks if not check.ok]
-    shown = failed[:_MOST_FAILURES]
-    parts = ["Hutch checked your work, and it is not done. Fix the causes; don't remove or weaken a check."]
-    for check in shown:
+def _listed(requirements: Sequence[Requirement]) -> str:
+    return "\n".join(f"{part.number}. {' '.join(part.text.split())[:200]}" for part in requirements)
+
+
+def missing_proofs(requirements: Sequence[Requirement]) -> str:
+    return (
+        "[Hutch: nothing shows yet that these requirements are met. Call prove for each, all in one reply, and then "
+        f"give your answer again.]\n{_listed(requirements)}"
+    )
+
+
+def failed_checks(checks: Sequence[Check], requirements: Sequence[Requirement] = ()) -> str:
+    failed = []
+    for check in (check for check in checks if not check.ok):
         folder = "" if check.project == "." else f" in {check.project}"
         command = f" (`{clip(check.command, 300)}`)" if check.command else ""
-        parts.append(f"Failed: {check.name}{folder}{command}\n{clip(check.evidence, 5000 // max(2, len(shown)))}")
+        failed.append((f"{check.name}{folder}{command}", check.evidence))
+    for part in requirements:
+        for proof in (proof for proof in part.proofs if proof.state == "failed"):
+            steps = "; ".join(proof.flow.steps) if proof.flow else f"`{proof.command}`"
+            failed.append((f"the proof of requirement {_listed([part])}\nProof: {clip(steps, 800)}", proof.evidence))
+    shown = failed[:_MOST_FAILURES]
+    parts = ["Hutch checked your work, and it is not done. Fix the causes; don't remove or weaken a check."]
+    parts += [f"Failed: {title}\n{clip(evidence, 5000 // max(2, len(shown)))}" for title, evidence in shown]
     if len(failed) > len(shown):
         parts.append(f"{len(failed) - len(shown)} more checks failed.")
+    if unproven := [str(part.number) for part in requirements if part.state == "unproven"]:
+        parts.append(f"Still without a proof: requirement {', '.join(unproven)}.")
     return "\n\n".join(parts)

@@ -1,6 +1,7 @@
 """A stand-in for a model, whose replies come from a script or an earlier run. The tools really run."""
 
 import itertools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -8,7 +9,7 @@ from pydantic import ConfigDict, ValidationError
 
 from agent.errors import ModelFailed, UsageError
 from agent.events import MAIN, Replied
-from agent.messages import Call, Progress, Reply, Request, ToolResult, Value
+from agent.messages import Call, Message, Progress, Reply, Request, ToolResult, Value
 from agent.store.folder import RunFolder
 from agent.store.journal import read_events
 from agent.store.textfile import read_text
@@ -61,6 +62,10 @@ def _scripted(event: Replied) -> ScriptedReply:
     return ScriptedReply(text=event.reply.text, calls=calls, conversation=event.conversation)
 
 
+def _last_reply(messages: Sequence[Message]) -> Reply:
+    return next((message for message in reversed(messages) if isinstance(message, Reply)), Reply())
+
+
 class Replay:
     """Each reply's payload records the position in the script, so that a resumed run continues from there."""
 
@@ -71,7 +76,7 @@ class Replay:
 
     async def ask(self, request: Request, progress: Progress) -> Reply:
         recent = list(itertools.takewhile(lambda message: not isinstance(message, Reply), reversed(request.messages)))
-        last = next((message for message in reversed(request.messages) if isinstance(message, Reply)), Reply())
+        last = _last_reply(request.messages)
         played, turn = last.payload.get("played", 0), last.payload.get("turn", 0) + 1
         interrupted = {message.call_id for message in recent if isinstance(message, ToolResult) and message.interrupted}
         # A model would try again what was interrupted, and the rest of the script depends on it.
@@ -84,6 +89,9 @@ class Replay:
         progress("text", text)
         numbered = tuple(Call(id=f"call_{turn}_{index}", **call) for index, call in enumerate(calls))
         return Reply(text=text, calls=numbered, payload={"played": played, "turn": turn})
+
+    def has_reply(self, messages: Sequence[Message]) -> bool:
+        return bool(self._replies[_last_reply(messages).payload.get("played", 0) :])
 
     async def aclose(self) -> None:
         """There is nothing to close."""

@@ -4,28 +4,37 @@ from contextlib import suppress
 from dataclasses import asdict
 from urllib.parse import urlsplit
 
-from agent.events import Egress, Emit, Event, Flagged, Noticed
-from sandbox import EgressEvent, MirrorEvent
+from agent.events import Egress, Emit, Event, Flagged, Live, Noticed
+from sandbox import EgressEvent, Report, Sandbox
 
 _MOST_REQUESTS = 1000
 
 
 class NetworkAudit:
     def __init__(self, emit: Emit) -> None:
-        self.registry_failed = False
+        self._registry_failed = False
         self._emit = emit
-        self._seen: set[EgressEvent | MirrorEvent] = set()
+        self._seen: set[Report] = set()
         self._recorded = 0
 
-    def record(self, request: EgressEvent | MirrorEvent, registry_url: str) -> None:
+    async def require_registry(self, box: Sandbox) -> None:
+        """Raise RegistryError if the registry is down. One failed request proves nothing: the task chose it."""
+        if self._registry_failed and not box.options.registry.offline:
+            self._registry_failed = False
+            await box.packages.probe()
+
+    def record(self, request: Report, box: Sandbox) -> None:
+        if isinstance(request, str):  # The progress of an image build.
+            self._emit(Live("setup", request))
+            return
         event: Event
         if isinstance(request, EgressEvent):
             event = Egress(**asdict(request))
-            if request.host == urlsplit(registry_url).hostname:
+            if request.host == urlsplit(box.packages.registry.url or "").hostname:
                 # Next asks it for updates. Allowing that would open a way round the read-only mirror.
                 event = event.model_copy(update={"rule": None, "to_registry": True})
         elif request.kind == "failed":
-            self.registry_failed = True
+            self._registry_failed = True
             event = Noticed(text=f"The package registry failed on {request.path}: {request.detail}")
         else:
             detail = f"{request.method} {request.path}"

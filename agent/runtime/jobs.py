@@ -5,8 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 from agent.errors import ToolError
-from agent.events import Emit, Live
-from agent.state import State
+from agent.events import Emit, Live, Server
 from sandbox import Process, Sandbox, Service
 
 _MOST_ENDED = 50
@@ -21,11 +20,12 @@ class Job:
     log: str
     services: list[Service] = field(default_factory=list)
     previews: dict[int, str] = field(default_factory=dict)
+    server: Server | None = None
 
 
 class Jobs:
-    def __init__(self, box: Callable[[], Sandbox], state: State, emit: Emit, *, previews: bool) -> None:
-        self._box, self._state, self._emit, self._previews = box, state, emit, previews
+    def __init__(self, box: Callable[[], Sandbox], calls: Callable[[], int], emit: Emit, *, previews: bool) -> None:
+        self._box, self._calls, self._emit, self._previews = box, calls, emit, previews
         self._jobs: dict[int, Job] = {}
         self._last_id = 0
 
@@ -33,7 +33,7 @@ class Jobs:
     async def launch(self, command: str, cwd: str, *, stdin: bool, live: bool = True) -> AsyncIterator[Job]:
         """Start a job and show its output. It is kept if it outlives the block, and killed if the block fails."""
         # Ids rise with the run's calls, so an id from before a resume never names another process.
-        id = self._last_id = max(self._last_id + 1, self._state.calls)
+        id = self._last_id = max(self._last_id + 1, self._calls())
         log = f"/tmp/output/{id}.log"
         job = Job(id, await self._box().start(command, cwd=cwd, stdin=stdin, log=log), log)
         if live:

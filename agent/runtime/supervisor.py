@@ -9,12 +9,12 @@ from typing import TypeVar
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from agent.errors import ModelFailed
-from agent.events import Emit, Live, Noticed, SandboxStarted
+from agent.events import Emit, Noticed, SandboxStarted
 from agent.runtime.audit import NetworkAudit
 from agent.runtime.browser import Browser
 from agent.runtime.jobs import Jobs
 from agent.state import State
-from sandbox import EngineError, Options, Report, Sandbox, SandboxDied, require_engine, strip_controls
+from sandbox import EngineError, Options, Sandbox, SandboxDied, require_engine, strip_controls
 
 RESTARTS = 2
 ENGINE_TIMEOUT = 30.0
@@ -28,9 +28,9 @@ class SandboxSupervisor:
 
     def __init__(self, workspace: Path, options: Options, state: State, emit: Emit, *, previews: bool) -> None:
         self.workspace, self.emit = workspace, emit
-        self.jobs = Jobs(lambda: self.box, state, emit, previews=previews)
+        self.jobs = Jobs(lambda: self.box, lambda: state.calls, emit, previews=previews)
         self._options, self._state = options, state
-        self._audit = NetworkAudit(emit)
+        self.audit = NetworkAudit(emit)
         self._restarts = 0
         self._current = AsyncExitStack()
         self._restarting = asyncio.Lock()
@@ -43,7 +43,12 @@ class SandboxSupervisor:
         """Start a sandbox, unless one is alive."""
         if not self.alive:
             await self.aclose()
-            box = Sandbox(self.workspace, self._options, report=self._on_report, fresh=not self._state.calls)
+            box: Sandbox = Sandbox(
+                self.workspace,
+                self._options,
+                report=lambda report: self.audit.record(report, box),
+                fresh=not self._state.calls,
+            )
             self.box = await self._current.enter_async_context(box)
             self.browser = Browser(box)
             self._current.push_async_callback(self.browser.aclose)
@@ -87,13 +92,4 @@ class SandboxSupervisor:
                     await self.start()
 
     async def require_registry(self) -> None:
-        """Raise RegistryError if the registry is down. One failed request proves nothing: the task chose it."""
-        if self._audit.registry_failed and not self._options.registry.offline:
-            self._audit.registry_failed = False
-            await self.box.packages.probe()
-
-    def _on_report(self, report: Report) -> None:
-        if isinstance(report, str):
-            self.emit(Live("setup", report))
-        else:
-            self._audit.record(report, self.box.packages.registry.url or "")
+        await self.audit.require_registry(self.box)

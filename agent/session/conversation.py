@@ -10,6 +10,7 @@ from agent.loop import Loop, Supervisor
 from agent.messages import ToolResult
 from agent.runtime.tool_context import ToolContext
 from agent.session.model_pool import ModelPool
+from agent.session.requirements import number_requests
 from agent.store.run_store import RunStore
 from agent.tools.tool import Tool
 from agent.tools.toolbox import Toolbox
@@ -59,5 +60,6 @@ class Conversations:
         self.notices.send(name)
         for request in requests:
             self.store.emit(Prompted(conversation=name, text=request, by="user"))
+        number_requests(self.store)
         if brief:
             self.store.emit(Prompted(conversation=name, text=brief, by="team"))

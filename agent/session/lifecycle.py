@@ -1,14 +1,16 @@
 """One process's work on a run: its sandbox, from the start to the verdict and through any follow-ups."""
 
 import asyncio
+import shlex
 import sqlite3
 from contextlib import AsyncExitStack, aclosing, suppress
 
+from agent.checks.checker import Checker
 from agent.context.background import Background
 from agent.context.notices import Notices
 from agent.context.prompts import prompt
 from agent.errors import LimitReached
-from agent.events import MAIN, Finished, Flagged, Noticed, Started
+from agent.events import ENGINEER, MAIN, Finished, Flagged, Noticed, Started
 from agent.knowledge.sources import open_docs
 from agent.models import replay
 from agent.report import write_reports
@@ -17,10 +19,12 @@ from agent.runtime.approval import Approval
 from agent.runtime.supervisor import SandboxSupervisor
 from agent.runtime.tool_context import ToolContext
 from agent.session import full_disk
+from agent.session.conclusion import best_step, conclude
 from agent.session.conversation import Conversations
 from agent.session.failures import verdict_for
 from agent.session.host import Host
 from agent.session.model_pool import ModelPool
+from agent.session.preview import leave_served
 from agent.session.supervisor import RunSupervisor
 from agent.session.team.roles import load_roles
 from agent.session.team.turns import work_as_team
@@ -53,6 +57,15 @@ class Session:
             while True:
                 try:
                     verdict = await self._verdict()
+                    if (
+                        self._spec.previews
+                        and self._state.checks
+                        and verdict.status in ("passed", "unchecked", "failed")
+                    ):
+                        with suppress(
+                            SandboxError, OSError, sqlite3.OperationalError
+                        ):  # The verdict stands without it.
+                            await leave_served(self._store, self._context)
                     if not self._spec.keep_packages and verdict.status != "error":
                         await self._drop_packages()
                     result = await self._finish(verdict)
@@ -81,11 +94,12 @@ class Session:
                 with suppress(OSError):
                     self._store.emit(Flagged(kind="limit", detail=verdict.reason))
             await self._keep_last_changes()
+            if verdict.status == "failed" and (step := best_step(self._state)) is not None:
+                undo = shlex.join(["hutch", "undo", str(self._store.folder.path), "--to", str(step)])
+                advice = f"The repairs made it worse: step {step} did best. To go back to it: {undo}"
+                return verdict.model_copy(update={"reason": f"{verdict.reason} {advice}", "best_step": step})
             return verdict
-        if checks := self._state.checks:
-            names = ", ".join(dict.fromkeys(check.name for check in checks))
-            return Finished(status="passed", reason=f"All checks passed: {names}.")
-        return Finished(status="unchecked", reason="The model finished, and there was nothing to check.")
+        return conclude(self._state)
 
     async def _run_model(self) -> None:
         store, spec, host, sandbox = self._store, self._spec, self._host, self._sandbox
@@ -100,7 +114,20 @@ class Session:
             await sandbox.retry_on_restart(lambda: store.catch_up(sandbox.box))
             background = Background(store, host.settings, docs)
             conversations = Conversations(store, self._context, models, background, self._notices)
-            supervisor = RunSupervisor(store, self._context, spec, self._notices)
+            checker = Checker(
+                host.settings.sandbox(spec), host.settings.command_timeout, store.folder.path, sandbox.audit, store.emit
+            )
+            stack.push_async_callback(checker.aclose)
+            last = ENGINEER if spec.team else MAIN
+            supervisor = RunSupervisor(
+                store,
+                self._context,
+                spec,
+                checker,
+                self._notices,
+                lambda: models.can_reply(last, store.state.conversations[last]),
+            )
+            tools += supervisor.tools
             try:
                 async with asyncio.timeout(spec.max_time and spec.max_time - self._state.spent.seconds) as limit:
                     if spec.team:
@@ -108,7 +135,7 @@ class Session:
                             load_roles(host.settings.roles), conversations, supervisor, tools, host.tools
                         )
                     else:
-                        system = [prompt(part) for part in ("solo", "machine", "working", "answering")]
+                        system = [prompt(part) for part in ("solo", "machine", "working", "proving", "answering")]
                         await conversations.run_conversation(MAIN, system, [*tools, *host.tools], supervisor)
             except TimeoutError:
                 if not limit.expired():

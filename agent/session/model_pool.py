@@ -8,6 +8,7 @@ from agent.messages import Model
 from agent.models import replay
 from agent.models.prices import context_window
 from agent.session.host import Host
+from agent.state import History
 
 
 class ModelPool:
@@ -24,6 +25,9 @@ class ModelPool:
             return replay.Replay(self._script, conversation), Window(ASSUMED_WINDOW)
         model, tokens = await asyncio.shield(self._connect(name))
         return model, Window(tokens)
+
+    def can_reply(self, conversation: str, history: History) -> bool:
+        return not self._script or replay.Replay(self._script, conversation).has_reply(history.messages)
 
     async def aclose(self) -> None:
         for connected in await asyncio.gather(*self._models.values(), return_exceptions=True):

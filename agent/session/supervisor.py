@@ -1,32 +1,57 @@
 """Supervises the loop: holds it to the limits, stores each step, and decides when the work is done."""
 
-from agent.checks import check_commands, check_workspace
+from collections.abc import Callable
+from typing import Annotated
+
+from pydantic import Field
+
+from agent.checks.checker import Checker
+from agent.checks.verdict import Submission, Verdict
 from agent.context import notices
 from agent.errors import LimitReached, ModelFailed
-from agent.events import Cause, Check, Checked, Live
-from agent.runtime.jobs import Job
+from agent.events import Checked, ProofsRequested
 from agent.runtime.tool_context import ToolContext
+from agent.session.proving import Prover
 from agent.session.repetition import Repetition
+from agent.session.requirements import awaiting_proof, number_requests
 from agent.spec import Spec
 from agent.state import History
 from agent.store.run_store import RunStore
+from agent.tools.tool import Tool
 
 REPAIR_ROUNDS = 3
+_PROJECT_FILES = ("package.json", "lock.json", "lock.yaml", ".npmrc", ".html")
 
 
 class RunSupervisor:
-    turn_over = False
-
-    def __init__(self, store: RunStore, context: ToolContext, spec: Spec, queue: notices.Notices) -> None:
-        self._store, self._state, self._context, self._spec, self._notices = store, store.state, context, spec, queue
-        self._sandbox, self._jobs = context.sandbox, context.jobs
+    def __init__(
+        self,
+        store: RunStore,
+        context: ToolContext,
+        spec: Spec,
+        checker: Checker,
+        queue: notices.Notices,
+        can_reply: Callable[[], bool],
+    ) -> None:
+        self.turn_over = False
+        self._store, self._state, self._spec, self._checker, self._notices = store, store.state, spec, checker, queue
+        self._sandbox, self._can_reply = context.sandbox, can_reply
         self._repetition = Repetition()
-        self._passed: int | None = None
-        self._served: list[Job] = []
+        self._judged: object = None
+        """What the last round of checks depended on."""
+        self._prepared_at = 0
+        self._gave_up: str | None = None
+
+        async def give_up(context: ToolContext, reason: Annotated[str, Field(pattern=r"\S", max_length=2000)]) -> str:
+            """End the run as failed, because you can't do the task. Say what is in the way, in the user's language."""
+            self._gave_up = reason
+            return "The user will be told."
+
+        self.tools = [Prover(store, checker, self._submit).tool, Tool(give_up, writes=False)]
 
     def next_step(self) -> int:
         spent, max_cost = self._state.spent, self._spec.max_cost
-        if spent.steps >= self._spec.max_steps:
+        if not self._steps_left:
             raise LimitReached(f"The limit of {self._spec.max_steps} steps was reached.")
         if max_cost and not self._spec.replay:
             if spent.usage.cost is None:
@@ -36,42 +61,78 @@ class RunSupervisor:
         return self._state.step + 1
 
     async def after_step(self, history: History) -> None:
-        await self._checkpoint("step")
+        await self._checkpoint()
         await self._sandbox.require_registry()
-        running = {job.id for job in self._jobs.running()}
+        if self._gave_up:
+            raise ModelFailed(f"The model could not do the task: {self._gave_up}")
+        number_requests(self._store)
+        self._prepare_checks()
+        running = {job.id for job in self._sandbox.jobs.running()}
         if warning := self._repetition.add_step(history, self._store.fingerprint, running):
             self._notices.queue(warning)
+        # The model had finished, and went on only for the proofs. That earns it a verdict, not `limit`.
+        if self._state.proofs_requested and not self._steps_left:
+            self.turn_over = await self.accepts_answer()
 
-    async def accepts_answer(self) -> bool:
-        await self._checkpoint("step")
-        running = self._jobs.running()
-        if self._passed == self._store.fingerprint and running == self._served:
-            return True
-        checked = self._store.checkpoints.last
-        checks = await self._sandbox.retry_on_restart(self._check)
-        await self._sandbox.require_registry()
-        self._store.emit(Checked(checkpoint=checked, checks=checks))
-        await self._checkpoint("checks")
-        if all(check.ok for check in checks):
-            self._passed, self._served = self._store.fingerprint, self._jobs.running()
-        elif self._state.spent.repairs > REPAIR_ROUNDS or self._state.spent.steps >= self._spec.max_steps:
-            raise ModelFailed(f"These checks fail: {', '.join(check.name for check in checks if not check.ok)}.")
-        else:
-            self._notices.queue(notices.failed_checks(checks))
-        if self._jobs.running() != running:
-            self._notices.queue(notices.jobs_replaced(self._jobs.describe()))
-        return all(check.ok for check in checks)
+    async def accepts_answer(self, *, with_proofs: bool = True) -> bool:
+        round = await self._check()
+        if round.failures:
+            if self._state.spent.repairs > REPAIR_ROUNDS or not self._steps_left:
+                raise ModelFailed(f"These checks fail: {', '.join(round.failures)}.")
+            self._notices.queue(notices.failed_checks(round.checks, self._state.requirements))
+            return False
+        may_ask = with_proofs and not (self._state.proofs_requested or self._spec.checks)
+        if may_ask and self._steps_left and self._can_reply() and (unproven := awaiting_proof(self._store)):
+            self._store.emit(ProofsRequested())
+            self._notices.queue(notices.missing_proofs(unproven))
+            return False
+        return True
 
-    async def _check(self) -> list[Check]:
-        checkpoints = self._store.checkpoints
-        tree = checkpoints.latest
-        if not tree.files():
+    @property
+    def _steps_left(self) -> bool:
+        return self._state.spent.steps < self._spec.max_steps
+
+    async def _check(self) -> Checked:
+        work = await self._submit()
+        number_requests(self._store)
+        if not work.tree.files():
             raise ModelFailed("The model stopped, and the workspace is empty.")
-        self._store.emit(Live("setup", "Checking the result."))
-        if not self._spec.check_start and tree.entries == checkpoints.tree(1).entries:
-            return await check_commands(self._context, self._spec.checks)
-        earlier = [checkpoints.tree(id) for id in dict.fromkeys(self._state.baselines)]
-        return await check_workspace(self._context, tree, earlier, self._spec.checks)
+        inputs = self._store.fingerprint, [proof.id for proof in work.proofs], work.servers, work.suspects
+        if inputs == self._judged:
+            verdict = Verdict(self._state.rounds[-1].checks, self._state.rounds[-1].proofs)
+            if not self._state.rounds[-1].failures:
+                return self._state.rounds[-1]
+        elif work.unchanged and not (work.commands or work.proofs or work.suspects):
+            verdict = Verdict()
+        else:
+            verdict = await self._checker.check(work)
+        self._judged = inputs
+        self._store.emit(Checked(checkpoint=self._store.checkpoints.last, checks=verdict.checks, proofs=verdict.proofs))
+        return self._state.rounds[-1]
 
-    async def _checkpoint(self, cause: Cause) -> None:
-        await self._sandbox.retry_on_restart(lambda: self._store.checkpoint(self._sandbox.box, cause))
+    async def _submit(self) -> Submission:
+        await self._checkpoint()
+        state, checkpoints = self._state, self._store.checkpoints
+        tree = checkpoints.latest
+        return Submission(
+            tree,
+            earlier=[checkpoints.tree(id) for id in dict.fromkeys(state.baselines)],
+            requests=list(state.asked),
+            servers=state.servers,
+            commands=self._spec.checks,
+            proofs=[proof for proof in state.proofs.values() if proof.state in ("held", "failed")],
+            suspects=state.faulty_flows[-5:],
+            unchanged=not self._spec.check_start and tree.entries == checkpoints.tree(1).entries,
+        )
+
+    def _prepare_checks(self) -> None:
+        """Have a clean room start and install while the model thinks, once the step suggests that one will be used."""
+        events, self._prepared_at = self._state.events[self._prepared_at :], len(self._state.events)
+        for event in events:
+            has_project = event.type == "checkpointed" and any(path.endswith(_PROJECT_FILES) for path in event.paths)
+            if has_project or event.type in ("serving", "proved"):
+                self._checker.prepare(self._store.checkpoints.latest)
+                return
+
+    async def _checkpoint(self) -> None:
+        await self._sandbox.retry_on_restart(lambda: self._store.checkpoint(self._sandbox.box, "step"))

@@ -27,8 +27,9 @@ CREATE TABLE IF NOT EXISTS changes (
 class Checkpoints:
     """Checkpoints count from 1. The journal says which is the last, and any later one is dropped."""
 
-    def __init__(self, path: Path, last: int) -> None:
-        self._db = sqlite3.connect(path, check_same_thread=False)
+    def __init__(self, path: Path | None, last: int) -> None:
+        """With no `path`, they are kept in a temporary file."""
+        self._db = sqlite3.connect(path or "", check_same_thread=False)
         self._db.executescript(_SCHEMA)
         self.last = last
         self._entries = dict(self.tree(last).entries)

@@ -12,6 +12,7 @@ from pydantic import Field
 from agent.errors import ToolError
 from agent.events import Flagged
 from agent.runtime.jobs import Job
+from agent.runtime.served import record_services
 from agent.runtime.tool_context import ToolContext
 from agent.tools.tool import tool
 from sandbox import WORKSPACE, OperationError, await_services
@@ -65,7 +66,7 @@ async def start_server(context: ToolContext, command: str, working_directory: Fo
     opens, and returns its address and process id."""
     cwd, folder = await _prepare(context, command, working_directory)
     async with context.jobs.launch(command, cwd, stdin=True) as job:
-        await context.jobs.set_services(job, await await_services(context.box.network, job.process, SERVER_TIMEOUT))
+        await record_services(context, job, await await_services(context.box.network, job.process, SERVER_TIMEOUT))
         if not job.process.running:
             head = f"It ended with exit code {job.process.exit_code} before it served anything. Ran in {folder}."
             head += f" {context.jobs.describe()}" if context.jobs.running() else ""
@@ -89,7 +90,7 @@ async def read_process(
     if not process.running:
         return await _report(context, job, f"Process {id} has ended with exit code {process.exit_code}.")
     if set(await process.served_ports()) - {service.port for service in job.services}:
-        await context.jobs.set_services(job, await await_services(context.box.network, process, 5))
+        await record_services(context, job, await await_services(context.box.network, process, 5))
     return await _report(context, job, f"Process {id} is running.")
 
 
@@ -135,7 +136,7 @@ async def _turns_into_server(context: ToolContext, job: Job, seconds: float) -> 
         if ages and (overdue or max(ages.values()) >= _SERVING_AFTER):
             services = await await_services(context.box.network, job.process, max(1, min(10, deadline - clock())))
             if services and job.process.exit_code is None:
-                await context.jobs.set_services(job, services)
+                await record_services(context, job, services)
                 return True
         if overdue:
             break

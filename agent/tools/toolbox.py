@@ -62,5 +62,5 @@ class Toolbox:
 
 def summary(call: Call) -> str:
     """The argument that says most about a call."""
-    telling = ("command", "pattern", "path", "url", "query", "note", "id")
+    telling = ("requirement", "reason", "command", "pattern", "path", "url", "query", "note", "id")
     return clip(str(next((call.arguments[name] for name in telling if name in call.arguments), "")), 2000)

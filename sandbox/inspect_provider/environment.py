@@ -79,7 +79,7 @@ class HutchEnvironment(SandboxEnvironment):
         left = list(_leases)
         await asyncio.gather(*(_release(lease, keep_workspace=not cleanup) for lease in left))
         for lease in left:
-            if lease.box.workspace.exists():
+            if lease.box.workspace and lease.box.workspace.exists():
                 print(f"hutch: kept the workspace {lease.box.workspace}", file=sys.stderr)
 
     async def exec(

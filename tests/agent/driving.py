@@ -24,7 +24,7 @@ from agent.tools.builtin import TOOLS
 from agent.tools.toolbox import Toolbox
 from sandbox import Options
 from sandbox.engine import connect_engine
-from tests.endpoint import ScriptedEndpoint
+from tests.endpoint import ASKS_FOR_PROOFS, ScriptedEndpoint
 
 ROOT = Path(__file__).parents[2]
 HUTCH = [str(Path(sys.executable).with_name("hutch"))]
@@ -90,6 +90,11 @@ async def shared_bench(tmp_path_factory):
         yield bench
 
 
+def told(request):
+    texts = [message["content"] for message in request["messages"] if message["role"] in ("tool", "user")]
+    return [text for text in texts if not text.startswith(("[Hutch: the request as numbered", ASKS_FOR_PROOFS))]
+
+
 @dataclass
 class Driven:
     result: RunResult
@@ -98,8 +103,8 @@ class Driven:
 
     @property
     def told(self):
-        """All that the model had been told by its last request, less the system prompt."""
-        return [one["content"] for one in self.requests[-1]["messages"] if one["role"] in ("tool", "user")]
+        """All that the model had been told by its last request, less the system prompt and what is said of proofs."""
+        return told(self.requests[-1])
 
     def events(self, kind):
         return [event for event in read_events(self.folder / "events.jsonl") if event.type == kind]
@@ -113,9 +118,9 @@ def settings_for(endpoint, **settings):
 def drive(tmp_path):
     """`await drive(replies, max_steps=2)` does a whole run against a scripted model over HTTP, or resumes it."""
 
-    async def start(replies, *, settings=None, name="run", host=None, request=None, **spec):
+    async def start(replies, *, settings=None, name="run", host=None, request=None, proves=False, **spec):
         folder = tmp_path / name
-        with ScriptedEndpoint(replies) as endpoint:
+        with ScriptedEndpoint(replies, proves=proves) as endpoint:
             host = Host(settings_for(endpoint, **settings or {}), **host or {})
             if folder.exists():
                 result = await resume(folder, request, host, **spec)
@@ -132,6 +137,12 @@ def sh(command, **arguments):
 
 def write(path, content):
     return ("write_file", {"path": path, "content": content})
+
+
+def prove(requirement, *actions, **arguments):
+    """Each action is a dict, or a tuple of its name, its target's name and its value."""
+    steps = [a if isinstance(a, dict) else dict(zip(("action", "name", "value"), a, strict=False)) for a in actions]
+    return ("prove", {"requirement": requirement, **({"actions": steps} if steps else {}), **arguments})
 
 
 def hutch(*arguments, env=None, stdin=b"", **options):

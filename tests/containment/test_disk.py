@@ -68,7 +68,7 @@ def small_disk(tmp_path):
 )
 async def test_a_task_that_fills_the_hosts_disk_meets_a_limit_and_earns_no_error(small_disk, drive, filler):
     run = await watch([[write("a.txt", "a")], [sh(filler)], "Done."], out=small_disk / "run")
-    assert run.status == "limit" and "is full. Make room, and resume." in run.reason
+    assert run.status == "limit" and "is full. Free some space" in run.reason
     (small_disk / "run/workspace/fill").unlink()
     assert (await drive(["Done."], name="disk/run")).result.status == "unchecked"
 

@@ -1,6 +1,8 @@
 """Grades a final checkpoint against a task's hidden tests, in containers that the model never touched."""
 
 import asyncio
+import os
+from collections.abc import Sequence
 from contextlib import AsyncExitStack, aclosing
 from pathlib import Path
 
@@ -8,12 +10,11 @@ from agent.batch.grading.hidden import HiddenTests, read_tests
 from agent.batch.grading.script import run_script
 from agent.batch.grading.specs import judge_options, load_specs, run_specs
 from agent.batch.task import Task
+from agent.checks.clean_room import CleanRoom
+from agent.checks.running_app import RunningApp
 from agent.errors import ToolError
-from agent.events import Grade
-from agent.runtime.supervisor import SandboxSupervisor
-from agent.runtime.tool_context import ToolContext
-from agent.state import State
-from agent.store.checkpoints import restore
+from agent.events import Grade, Server
+from agent.runtime.audit import NetworkAudit
 from agent.store.tree import Tree
 from sandbox import (
     DiskLimitExceeded,
@@ -22,7 +23,6 @@ from sandbox import (
     Sandbox,
     SandboxDied,
     clip,
-    remove_tree,
     require_engine,
     strip_controls,
 )
@@ -30,57 +30,49 @@ from sandbox import (
 _MAX_REASON = 2000
 
 
-async def grade(task: Task, tree: Tree, options: Options, scratch: Path) -> Grade:
-    """Any failure of the app gives a failed grade. `scratch` must not exist yet, and is gone afterwards.
+async def grade(task: Task, tree: Tree, servers: Sequence[Server], options: Options) -> Grade:
+    """Any failure of the app gives a failed grade. `servers` says how the model served it.
 
     Raises EngineError or RegistryError if the infrastructure fails, and UsageError if the task's tests are unusable.
     """
     tests = await asyncio.to_thread(read_tests, task)
     if not tree.files():
         return _failure(tests, "The workspace is empty.")
-    scratch.mkdir(parents=True)
-    try:
-        async with AsyncExitStack() as stack:
-            sandbox = SandboxSupervisor(scratch / "app", options, State(), lambda _: None, previews=False)
-            context = ToolContext(sandbox, task.grading_time)
-            await stack.enter_async_context(aclosing(context.sandbox))
-            await context.sandbox.start()
-            judge = None
-            if tests.specs:
-                judge = await stack.enter_async_context(Sandbox(scratch / "judge", judge_options(options)))
-            result = await _run_tests(task, tree, tests, context, judge)
-            if not result.passed:
-                # Don't blame the app if the engine or the registry is down.
-                await asyncio.to_thread(require_engine, "finish grading")
-                await context.sandbox.require_registry()
-            return result
-    finally:
-        await asyncio.shield(asyncio.to_thread(remove_tree, scratch))
+    audit = NetworkAudit(lambda _: None)
+    async with AsyncExitStack() as stack:
+        room = await stack.enter_async_context(aclosing(CleanRoom(options, task.grading_time, Path(os.devnull), audit)))
+        await room.open()
+        judge = await stack.enter_async_context(Sandbox(None, judge_options(options))) if tests.specs else None
+        result = await _run_tests(task, tree, servers, tests, room, judge)
+        if not result.passed:
+            # Don't blame the app if the engine or the registry is down.
+            await asyncio.to_thread(require_engine, "finish grading")
+            await audit.require_registry(room.box)
+        return result
 
 
-async def validate_tests(task: Task, options: Options, scratch: Path) -> None:
+async def validate_tests(task: Task, options: Options) -> None:
     """Raise UsageError if the task's specs don't load, before a model is paid to attempt it."""
     tests = await asyncio.to_thread(read_tests, task)
     if tests.specs:
-        try:
-            async with Sandbox(scratch, judge_options(options)) as judge:
-                await load_specs(judge, task, tests)
-        finally:
-            await asyncio.shield(asyncio.to_thread(remove_tree, scratch))
+        async with Sandbox(None, judge_options(options)) as judge:
+            await load_specs(judge, task, tests)
 
 
-async def _run_tests(task: Task, tree: Tree, tests: HiddenTests, context: ToolContext, judge: Sandbox | None) -> Grade:
+async def _run_tests(
+    task: Task, tree: Tree, servers: Sequence[Server], tests: HiddenTests, room: CleanRoom, judge: Sandbox | None
+) -> Grade:
     try:
         async with asyncio.timeout(task.grading_time):
             if judge:
                 await load_specs(judge, task, tests)
-            await restore(context.box, Tree.of({}), tree)
-            result = await (run_specs(judge, context, tree, task) if judge else run_script(context, tree, task, tests))
+            app = await RunningApp.deploy(room, tree, servers)
+            result = await (run_specs(judge, app, task) if judge else run_script(app, task, tests))
     except TimeoutError:
         return _failure(tests, f"Grading did not end within {task.grading_time:g} s.")
     except (ToolError, OperationError, SandboxDied, DiskLimitExceeded) as error:
         return _failure(tests, str(error))
-    if failure := context.box.channel.failure:
+    if failure := room.box.channel.failure:
         return _failure(tests, str(failure)).model_copy(update={"cases": result.cases})
     return result
 

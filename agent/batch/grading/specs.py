@@ -8,12 +8,11 @@ from pydantic import BaseModel, ValidationError
 from agent.batch.grading.bridge import bridge
 from agent.batch.grading.hidden import HiddenTests
 from agent.batch.task import Task
-from agent.checks import serve_project
 from agent.checks.running import evidence
+from agent.checks.running_app import RunningApp
+from agent.checks.serving import require_served
 from agent.errors import ToolError, UsageError
 from agent.events import Case, Grade
-from agent.runtime.tool_context import ToolContext
-from agent.store.tree import Tree
 from sandbox import WORKSPACE, OperationError, Options, Result, Sandbox, clip, strip_controls
 
 MAX_TESTS = 500
@@ -49,8 +48,8 @@ async def load_specs(judge: Sandbox, task: Task, tests: HiddenTests) -> None:
         raise UsageError(f"The task {task.id} has {score.total} tests, and the limit is {MAX_TESTS}. Split it.")
 
 
-async def run_specs(judge: Sandbox, context: ToolContext, tree: Tree, task: Task) -> Grade:
-    url = await bridge(judge, context.box, await serve_project(context, tree))
+async def run_specs(judge: Sandbox, app: RunningApp, task: Task) -> Grade:
+    url = await bridge(judge, app.room.box, require_served(app.started))
     result = await judge.run(_PLAYWRIGHT, env={"APP_URL": url}, timeout=task.grading_time, keep=_EVIDENCE)
     score = await _read_score(judge, result)
     cases = [

@@ -16,7 +16,12 @@ from agent.tools.builtin import TOOLS
 MANAGER, ARCHITECT, TESTER, REVIEWER = "product-manager", "architect", "tester", "reviewer"
 WRITERS = (ENGINEER, TESTER)
 
-_WRITES = {tool.name: tool.writes for tool in (*TOOLS, view_page)} | {"search_docs": False, "remember": False}
+_WRITES = {tool.name: tool.writes for tool in (*TOOLS, view_page)} | {
+    "search_docs": False,
+    "remember": False,
+    "prove": True,
+    "give_up": False,
+}
 
 
 class Role(Value):

@@ -19,13 +19,13 @@ from agent.wording import counted
 class _TurnSupervisor:
     """Supervises one role's turn. The engineer's ends when the checks pass, and any other with its hand-over."""
 
-    def __init__(self, name: str, role: Role, conversations: Conversations, run: RunSupervisor) -> None:
-        self._name, self._role, self._run = name, role, run
+    def __init__(self, name: str, role: Role, conversations: Conversations, run: RunSupervisor, is_last: bool) -> None:
+        self._name, self._role, self._run, self._is_last = name, role, run, is_last
         self._store, self._state, self._notices = conversations.store, conversations.store.state, conversations.notices
 
     @property
     def turn_over(self) -> bool:
-        return self._name != ENGINEER and self._state.turn != self._name
+        return self._run.turn_over if self._name == ENGINEER else self._state.turn != self._name
 
     def next_step(self) -> int | None:
         step = self._run.next_step()
@@ -46,7 +46,7 @@ class _TurnSupervisor:
 
     async def accepts_answer(self) -> bool:
         if self._name == ENGINEER:
-            return await self._run.accepts_answer()
+            return await self._run.accepts_answer(with_proofs=self._is_last)  # Until then, the tester gives them.
         self._notices.queue(notices.HAND_OVER_MISSING)
         return False
 
@@ -60,14 +60,19 @@ async def work_as_team(
 ) -> None:
     state, emit = conversations.store.state, conversations.store.emit
 
-    async def take_turn(name: str, opening: str | None) -> None:
+    async def take_turn(name: str, opening: str | None, is_last: bool = False) -> None:
         role = roles[name]
         tools = [tool for tool in (*builtin_tools, view_page) if tool.name in role.tools]
         tools += [tool for tool in user_tools if name in WRITERS or not tool.writes]
         tools += [] if name == ENGINEER else [HAND_OVER[name]]
-        manual = ["machine", *["working"] * (name in WRITERS), "answering" if name == ENGINEER else "handing-over"]
+        manual = [
+            "machine",
+            *["working"] * (name == ENGINEER),
+            *["proving"] * (name in WRITERS),
+            "answering" if name == ENGINEER else "handing-over",
+        ]
         system = [f"{prompt('team')} {role.prompt.strip()}", *map(prompt, manual)]
-        turn = _TurnSupervisor(name, role, conversations, supervisor)
+        turn = _TurnSupervisor(name, role, conversations, supervisor, is_last)
         await conversations.run_conversation(name, system, tools, turn, role.model, opening)
 
     while name := next_role(() if state.requests else state.handovers):
@@ -77,4 +82,4 @@ async def work_as_team(
             emit(HandedOver(conversation=name, content={"summary": state.conversations[name].messages[-1].text}))
     if left := open_findings(state.handovers):
         emit(Noticed(text=f"The last round of review left {counted(len(left), 'finding')} still open."))
-    await take_turn(ENGINEER, None)  # The checks run again, now with the tester's tests.
+    await take_turn(ENGINEER, None, is_last=True)  # The checks run again, now with the tester's proofs.

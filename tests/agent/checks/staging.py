@@ -2,9 +2,14 @@
 
 import json
 import os
+from contextlib import aclosing
 from pathlib import Path
 
-from agent.store.tree import Tree
+from agent.checks.checker import Checker
+from agent.checks.verdict import Submission
+from agent.runtime.audit import NetworkAudit
+from sandbox import Options
+from tests.agent.batch.grading.checkpoint import checkpoint_of
 
 SCAFFOLDERS = {
     "react": "pnpm create vite react --template react-ts --no-interactive",
@@ -21,7 +26,7 @@ def package(**fields):
 
 
 def tree_of(files):
-    return Tree.of({path: text.encode() for path, text in files.items()})
+    return checkpoint_of({path: text.encode() for path, text in files.items()})
 
 
 def snapshot(bench):
@@ -29,7 +34,7 @@ def snapshot(bench):
     for folder, folders, names in os.walk(bench.workspace):
         folders[:] = set(folders) - {"node_modules", ".next"}
         files |= {str(Path(folder, n).relative_to(bench.workspace)): Path(folder, n).read_bytes() for n in names}
-    return Tree.of(files)
+    return checkpoint_of(files)
 
 
 async def stage(bench, files, scaffold=None, shell=None):
@@ -44,3 +49,10 @@ async def stage(bench, files, scaffold=None, shell=None):
     for path, text in files.items():
         await bench.box.files.write(path, text.encode())
     return snapshot(bench)
+
+
+async def check_tree(tree, folder, *, options=None, **submission):
+    """The checks on a tree, as a run makes them. Screenshots go into `folder`."""
+    checker = Checker(options or Options(), 240, folder, NetworkAudit(lambda _: None), lambda _: None)
+    async with aclosing(checker):
+        return (await checker.check(Submission(tree, **submission))).checks

@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from agent.checks import check_workspace
-from tests.agent.checks.staging import package, stage
+from tests.agent.checks.staging import check_tree, package, stage
 
 
 @dataclass
@@ -201,7 +200,8 @@ def cases(apps):
 
 
 async def verdict(bench, app):
-    return await check_workspace(bench.context, await stage(bench, app.files, app.scaffold, app.shell), [], [])
+    tree = await stage(bench, app.files, app.scaffold, app.shell)
+    return await check_tree(tree, bench.context.run_folder, requests=["Set up a starter template."])
 
 
 @pytest.mark.parametrize("app", cases(WORKING))
@@ -212,7 +212,6 @@ async def test_a_working_app_passes(shared_bench, app):
     for check in checks:
         if check.name == "page":
             assert (shared_bench.context.run_folder / check.screenshot).stat().st_size > 1000
-            assert shared_bench.context.jobs.previews()
 
 
 @pytest.mark.parametrize("app", cases(BROKEN))

@@ -2,9 +2,9 @@
 
 import pytest
 
-from agent.checks import how_to_run
 from agent.checks.launches import STATIC
 from agent.checks.projects import find_projects
+from agent.checks.serving import how_to_run
 from agent.checks.weakening import check_nothing_removed
 from agent.context.notices import failed_checks
 from agent.events import Check
@@ -43,7 +43,7 @@ def scripts(**bodies):
     ],
 )
 def test_the_commands_fit_the_project(files, commands):
-    assert how_to_run(tree_of(files)) == commands
+    assert how_to_run(tree_of(files), []) == commands
 
 
 def losses(before, after):

@@ -52,10 +52,7 @@ def task_with(tmp_path):
 def graded(task_with, tmp_path):
     async def run(tests, app, seconds=200, **options):
         tree = checkpoint_of({name: text.encode() for name, text in app.items()})
-        try:
-            return await grade(task_with(tests, seconds), tree, Options(**options), tmp_path / "scratch")
-        finally:
-            assert not (tmp_path / "scratch").exists()
+        return await grade(task_with(tests, seconds), tree, [], Options(**options))
 
     return run
 
@@ -166,9 +163,9 @@ def dying(monkeypatch):
     """Removes the app's container just before test.sh would run in it."""
     run_script = grading.run_script
 
-    async def die_first(bench, *rest):
-        await asyncio.to_thread(connect_engine().api.kill, bench.box.container_id)
-        return await run_script(bench, *rest)
+    async def die_first(app, *rest):
+        await asyncio.to_thread(connect_engine().api.kill, app.room.box.container_id)
+        return await run_script(app, *rest)
 
     monkeypatch.setattr(grading, "run_script", die_first)
 

@@ -38,7 +38,7 @@ def files_of(id, *parts):
 @pytest.fixture
 def graded(id, tmp_path):
     task = Task(id=id, prompt="", hash="", folder=SUITE / id)
-    return lambda files: grade(task, checkpoint_of(files), Options(), tmp_path / "scratch")
+    return lambda files: grade(task, checkpoint_of(files), [], Options())
 
 
 def test_every_task_has_a_wrong_solution():

@@ -1,0 +1,175 @@
+"""The one checker: a tree goes in, and a verdict comes out. It keeps a clean room ready for the next tree."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from agent.checks.clean_room import CleanRoom, manifests_of
+from agent.checks.replay import replay_command, replay_flow, result_of
+from agent.checks.running_app import RunningApp
+from agent.checks.serving import require_started
+from agent.checks.verdict import Submission, Verdict, judge
+from agent.errors import ModelFailed, ToolError
+from agent.events import Emit, Live, Server
+from agent.proofs import Proof, ProofResult
+from agent.runtime.audit import NetworkAudit
+from agent.runtime.browser.report import Visit
+from agent.store.tree import Tree
+from sandbox import Options, SandboxDied, SandboxError, require_engine, strip_controls
+
+_TRIES = 2
+_PROVES_NOTHING = "The command also succeeds on the files as they were before the request, so it proves nothing."
+
+T = TypeVar("T")
+
+
+class Checker:
+    def __init__(
+        self, options: Options, command_timeout: float, run_folder: Path, audit: NetworkAudit, emit: Emit
+    ) -> None:
+        self._new_room = partial(CleanRoom, options, command_timeout, run_folder, audit)
+        self._audit, self._emit = audit, emit
+        self._rooms: set[CleanRoom] = set()
+        self._closing: set[asyncio.Task[None]] = set()
+        self._spare: tuple[Tree | None, CleanRoom, asyncio.Task[bool]] | None = None
+        """The manifests that it has installed, if any; the room; and the work that gets it ready."""
+        self._deployed: dict[str, tuple[Tree, Sequence[Server], RunningApp]] = {}
+
+    def prepare(self, tree: Tree) -> None:
+        """Get a room ready in the background. Only manifests go in, so no code of the model's can run there."""
+        manifests = manifests_of(tree)
+        if self._spare and _same(self._spare[0], manifests):
+            return
+        self._drop_spare()
+        room = self._new_room()
+        self._rooms.add(room)
+        self._spare = manifests, room, asyncio.create_task(_warm_up(room, manifests, _has_pages(tree)))
+
+    async def check(self, work: Submission) -> Verdict:
+        async def attempt() -> Verdict:
+            room = await self._take_room(work.tree)
+            try:
+                verdict = await judge(room, work, lambda name: self._emit(Live("setup", f"Checking: {name}")))
+                if failure := room.box.channel.failure:
+                    raise failure
+                await self._audit.require_registry(room.box)
+                return verdict
+            finally:
+                self._close(room)
+
+        self._drop_deployed()
+        return await self._with_retry(attempt)
+
+    async def try_proof(self, proof: Proof, work: Submission, before: Tree) -> tuple[ProofResult, Visit | None]:
+        """Run a new proof. `before` is the project as it was before the request. Raises ToolError if no app runs."""
+
+        async def attempt() -> tuple[ProofResult, Visit | None]:
+            app = await self._deploy("now", work.tree, work.servers)
+            # A command-line program may exit with an error when it has no arguments, and still be proven.
+            require_started([server for server in app.started if server.launch.ports])
+            if proof.flow:
+                return await replay_flow(app, proof, work.seed)
+            if await self._succeeded_before(proof, before, work.servers, app.url):
+                return result_of(proof, "refused", _PROVES_NOTHING), None
+            return await replay_command(app, proof), None
+
+        return await self._with_retry(attempt)
+
+    async def aclose(self) -> None:
+        self._drop_spare()
+        for room in list(self._rooms):
+            self._close(room)
+        await asyncio.shield(asyncio.gather(*self._closing))
+
+    async def _succeeded_before(self, proof: Proof, before: Tree, servers: Sequence[Server], url: str) -> bool:
+        assert proof.command
+        with suppress(ToolError):  # A project that did not install could not have run the command either.
+            app = await self._deploy("before", before, servers)
+            await app.reset()
+            return (await app.run("proof", proof.command, url=url)).ok
+        return False
+
+    async def _deploy(self, slot: str, tree: Tree, servers: Sequence[Server]) -> RunningApp:
+        if deployed := self._deployed.pop(slot, None):
+            if _same(deployed[0], tree) and deployed[1] == servers:
+                self._deployed[slot] = deployed
+                return deployed[2]
+            self._close(deployed[2].room)
+        room = await (self._take_room(tree) if slot == "now" else self._open_room())
+        try:
+            app = await RunningApp.deploy(room, tree, servers)
+        except BaseException as error:
+            self._close(room)
+            if isinstance(error, ToolError):
+                await self._audit.require_registry(room.box)
+            raise
+        self._deployed[slot] = tree, servers, app
+        return app
+
+    async def _take_room(self, tree: Tree) -> CleanRoom:
+        if self._spare and (self._spare[0] is None or _same(self._spare[0], manifests_of(tree))):
+            _, room, warming = self._spare
+            if await asyncio.shield(warming) and not room.box.channel.failure:
+                self._spare = None
+                return room
+        self._drop_spare()
+        return await self._open_room()
+
+    async def _open_room(self) -> CleanRoom:
+        room = self._new_room()
+        self._rooms.add(room)
+        await room.open()
+        return room
+
+    async def _with_retry(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        for _ in range(_TRIES):
+            try:
+                return await attempt()
+            except SandboxDied as error:
+                cause = strip_controls(str(error))
+                self._drop_deployed()
+                await asyncio.to_thread(require_engine)  # The app is not to blame for an engine that is gone.
+        raise ModelFailed(f"The app ended the sandbox of the checks {_TRIES} times. {cause}")
+
+    def _drop_deployed(self) -> None:
+        while self._deployed:
+            self._close(self._deployed.popitem()[1][2].room)
+
+    def _drop_spare(self) -> None:
+        if self._spare:
+            (_, room, warming), self._spare = self._spare, None
+            warming.cancel()
+            self._close(room, after=warming)
+
+    def _close(self, room: CleanRoom, after: "asyncio.Task[bool] | None" = None) -> None:
+        async def close() -> None:
+            if after:
+                await asyncio.wait([after])
+            await room.aclose()
+
+        self._rooms.discard(room)
+        task = asyncio.create_task(close())
+        self._closing.add(task)
+        task.add_done_callback(self._closing.discard)
+
+
+async def _warm_up(room: CleanRoom, manifests: Tree | None, browser: bool) -> bool:
+    """Whether the room is usable. If not, the check meets the failure again in a room of its own, and reports it."""
+    with suppress(SandboxError, OSError):
+        await room.open()
+        installs = await room.install(manifests) if manifests else []
+        if browser:
+            await room.browser.start()
+        return all(check.ok for check in installs)
+    return False
+
+
+def _has_pages(tree: Tree) -> bool:
+    return any(path.endswith((".html", ".tsx", ".jsx", ".vue", ".svelte")) for path in tree.entries)
+
+
+def _same(first: Tree | None, second: Tree | None) -> bool:
+    return (first and first.entries) == (second and second.entries)

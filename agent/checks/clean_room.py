@@ -1,0 +1,77 @@
+"""A sandbox for a copy of one checkpoint. It shares no file, setting or process with the model's sandbox."""
+
+from contextlib import AsyncExitStack, closing
+from pathlib import Path
+
+from agent.checks.projects import find_projects
+from agent.checks.steps import check_install
+from agent.events import Check
+from agent.runtime.audit import NetworkAudit
+from agent.runtime.browser import Browser
+from agent.runtime.jobs import Jobs
+from agent.store.checkpoints import Checkpoints, restore
+from agent.store.tree import Tree
+from sandbox import Options, Sandbox
+
+LOCK_FILES = ("pnpm-lock.yaml", "package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "bun.lock", "bun.lockb")
+_MANIFESTS = {"package.json", "pnpm-workspace.yaml", ".npmrc", *LOCK_FILES}
+_INSTALL_CODE = {".pnpmfile.cjs", ".pnpmfile.mjs", "binding.gyp"}
+_INSTALL_SCRIPTS = ("install", "prepare", "prepublish", "dependencies")
+_LOCAL = ("file:", "link:", "workspace:", ".", "/")
+
+
+def manifests_of(tree: Tree) -> Tree | None:
+    """The files that decide an install, or None if the install also reads or runs other files of the project."""
+    names = {path: path.rpartition("/")[2] for path in tree.entries}
+    if not _INSTALL_CODE.isdisjoint(names.values()):
+        return None
+    paths = [path for path, name in names.items() if name in _MANIFESTS or name.endswith(".patch")]
+    folders = {path[:at] for path in paths for at, letter in enumerate(path) if letter == "/"}
+    manifests = Tree({path: tree.entries[path] for path in (*folders, *paths)}, tree.chunks)
+    for project in find_projects(manifests):
+        versions = [
+            version for kind in ("d", "devD", "optionalD") for version in project.table(f"{kind}ependencies").values()
+        ]
+        runs_code = any(name.lower().endswith(_INSTALL_SCRIPTS) for name in project.scripts)
+        # Until there is a lock file, the model is still choosing its packages.
+        unsettled = project.install and not project.locked_by
+        if runs_code or unsettled or project.members or any(version.startswith(_LOCAL) for version in versions):
+            return None
+    return manifests
+
+
+class CleanRoom:
+    """Its workspace is a volume that goes with the container, so nothing that happens here reaches the host."""
+
+    def __init__(self, options: Options, command_timeout: float, run_folder: Path, audit: NetworkAudit) -> None:
+        self.command_timeout, self.run_folder = command_timeout, run_folder
+        self.box: Sandbox = Sandbox(None, options, report=lambda report: audit.record(report, self.box))
+        self.jobs = Jobs(lambda: self.box, lambda: 0, lambda _: None, previews=False)
+        self.browser = Browser(self.box)
+        self._loaded = Tree.of({})
+        self._installs: dict[str, Check | None] = {}
+        self._cleanup = AsyncExitStack()
+
+    async def open(self) -> None:
+        self._history = self._cleanup.enter_context(closing(Checkpoints(None, 0)))
+        await self._cleanup.enter_async_context(self.box)
+        self._cleanup.push_async_callback(self.browser.aclose)
+
+    async def aclose(self) -> None:
+        await self._cleanup.aclose()
+
+    async def install(self, tree: Tree) -> list[Check]:
+        """Copy the tree in, and install it. An earlier call may have done that with the tree's `manifests_of`."""
+        await restore(self.box, self._loaded, tree)
+        self._loaded, projects = tree, find_projects(tree)
+        for project in projects:
+            if project.folder not in self._installs:
+                self._installs[project.folder] = await check_install(self, project)
+        return [check for project in projects if (check := self._installs[project.folder])]
+
+    async def snapshot(self) -> Tree:
+        await self._history.take(self.box)
+        return self._history.latest
+
+    async def roll_back(self, snapshot: Tree) -> None:
+        await restore(self.box, await self.snapshot(), snapshot)

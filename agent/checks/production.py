@@ -1,0 +1,48 @@
+"""Loads the production build of a project whose other checks use its dev server."""
+
+import re
+
+from agent.checks.clean_room import CleanRoom
+from agent.checks.launches import Launch
+from agent.checks.page import page_faults
+from agent.checks.projects import Project
+from agent.checks.scripts import expanded_script, script_for
+from agent.checks.servers import start_servers
+from agent.events import Check
+from agent.proofs import Flow
+from sandbox import clip
+
+_PORT = 24173
+# With options, a build may go to another folder or base path than its preview expects.
+_PREVIEWS = {
+    r"\bvite build\s*($|[&;\n])": f"vite preview --port {_PORT}",
+    r"\bnext build\b": f"next start --port {_PORT}",
+    r"\bastro build\s*($|[&;\n])": f"astro preview --port {_PORT}",
+    r"\bnux[it] build\s*($|[&;\n])": f"PORT={_PORT} node .output/server/index.mjs",
+}
+
+
+def _launch(project: Project) -> Launch | None:
+    build = expanded_script(project, script_for(project, "build"))
+    command = next((command for pattern, command in _PREVIEWS.items() if re.search(pattern, build)), None)
+    return Launch(project, project.exec(command), project.folder, known_ports=(_PORT,)) if command else None
+
+
+async def check_production(room: CleanRoom, project: Project, dev: Launch) -> Check | None:
+    """The project is built, and its back end, if it has one, is up."""
+    if not (dev.has_page and (launch := _launch(project))):
+        return None
+    [server] = await start_servers(room, [launch])
+    if not (server.job and server.services):
+        note = f"The production build was not loaded. {clip(server.problem, 300)}"
+        return Check(name="production", ok=True, evidence=note, project=project.folder, notes=[note])
+    origin = server.services[0].url
+    visit = await room.browser.play(Flow(url=origin + dev.path), screenshot=False)
+    await server.job.process.stop(grace=0)
+    faults = page_faults(visit)
+    # An API that allows only the dev server's origin, or that the dev server itself provides, is no fault of the build.
+    if faults and any(request.kind in ("fetch", "xhr") and request.own for request in visit.requests):
+        note = "The production build was not judged: its API does not answer it on another port."
+        return Check(name="production", ok=True, evidence=note, project=project.folder, notes=[note])
+    evidence = "\n".join(faults) or "The production build shows content, with no uncaught error."
+    return Check(name="production", ok=not faults, evidence=evidence, project=project.folder, command=launch.command)

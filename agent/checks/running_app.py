@@ -1,0 +1,112 @@
+"""The app in a clean room. Each flow or command meets it as the checkpoint has it, whatever ran before."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
+from urllib.parse import urlsplit
+
+from agent.checks.clean_room import CleanRoom
+from agent.checks.launches import plan_launches
+from agent.checks.projects import find_projects
+from agent.checks.running import run_check
+from agent.checks.servers import Started, start_servers
+from agent.checks.serving import build_for_serving, pages_first, require, require_started
+from agent.errors import ToolError
+from agent.events import Check, Server
+from agent.proofs import Flow
+from agent.runtime.browser.report import LOOPBACK, Visit
+from agent.store.tree import Tree
+
+
+class RunningApp:
+    def __init__(self, room: CleanRoom, files: Tree, started: list[Started], files_once_started: Tree) -> None:
+        self.room, self.browser, self.run_folder = room, room.browser, room.run_folder
+        self.started = started
+        self._files, self._files_once_started = files, files_once_started
+        self._visited = self._changed = False
+
+    @classmethod
+    async def start(cls, room: CleanRoom, tree: Tree, servers: Sequence[Server]) -> Self:
+        """Start the servers of a tree that is installed and built. Those that fail are in `started` too."""
+        files = await room.snapshot()
+        started = await start_servers(room, plan_launches(find_projects(tree), servers))
+        return cls(room, files, started, await room.snapshot())
+
+    @classmethod
+    async def deploy(cls, room: CleanRoom, tree: Tree, servers: Sequence[Server]) -> Self:
+        """Install, build if serving needs that, and start. Raises ToolError if the install or the build fails."""
+        for check in await room.install(tree):
+            require(check)
+        await build_for_serving(room, find_projects(tree))
+        return await cls.start(room, tree, servers)
+
+    @property
+    def url(self) -> str:
+        """The page's address, or else the API's. It is empty if nothing is served."""
+        return next((server.services[0].url + server.launch.path for server in pages_first(self.started)), "")
+
+    def portable(self, flow: Flow) -> Flow:
+        """The flow with paths in place of addresses, as the app may get another port in another sandbox."""
+        ports = [service.port for server in pages_first(self.started) for service in server.services]
+
+        def path(url: str) -> str:
+            parts = urlsplit(url)
+            if parts.hostname not in LOOPBACK:
+                return url
+            if parts.port in ports[1:]:
+                return parts._replace(netloc=f"localhost:{parts.port}").geturl()
+            return parts._replace(scheme="", netloc="", path=parts.path or "/").geturl()
+
+        actions = [
+            action.model_copy(update={"value": path(action.value or "")}) if action.action == "goto" else action
+            for action in flow.actions
+        ]
+        return Flow(url=path(flow.url), actions=tuple(actions))
+
+    async def play(self, flow: Flow) -> Visit:
+        await self.reset()
+        if not self.url:
+            raise ToolError("Nothing is served: the project has no page, and no script that opens a port.")
+        flow = self.portable(flow)
+        origin = f"http://{urlsplit(self.url).netloc}"
+        url = self.url if flow.url == "/" else origin + flow.url if flow.url.startswith("/") else flow.url
+        return await self.browser.play(flow.model_copy(update={"url": url}))
+
+    async def run(self, name: str, command: str, *, url: str = "") -> Check:
+        """Run a command beside the app as it now is. `url` stands in if the app has none."""
+        self.mark_changed()
+        address = (self.url or url).removesuffix("/")
+        return await run_check(self.room, name, command, env={"APP_URL": address} if address else {})
+
+    def mark_changed(self) -> None:
+        self._changed = True
+
+    async def reset(self) -> None:
+        """Put the files back and restart the servers, if anything may have changed their data."""
+        if await self._may_have_changed():
+            await self._restart()
+        self._visited, self._changed, self.browser.wrote = True, False, False
+
+    async def _may_have_changed(self) -> bool:
+        if self._changed or self.browser.wrote:
+            return True
+        # A server of the project's own may count or delete on a GET, and keep that in memory.
+        if self._visited and any(server.launch.kind == "program" and server.services for server in self.started):
+            return True
+        return (await self.room.snapshot()).entries != self._files_once_started.entries
+
+    async def _restart(self) -> None:
+        serving = [server for server in self.started if server.job and server.job.services]
+        has_back_end = any(server.launch.kind in ("program", "framework") for server in serving)
+        stateless = ("static", "bundler") if has_back_end else ("static",)  # A bundler's plug-in may be the back end.
+        stale = [server for server in serving if server.launch.kind not in stateless or not server.services]
+        launches = []
+        for server in stale:
+            assert server.job
+            launches.append(replace(server.launch, known_ports=tuple(each.port for each in server.job.services)))
+            await server.job.process.stop(grace=0)
+        await self.room.roll_back(self._files)
+        again = await start_servers(self.room, launches)
+        self.started = [server for server in self.started if all(server is not old for old in stale)] + again
+        self._files_once_started = await self.room.snapshot()
+        require_started(again)

@@ -1,0 +1,155 @@
+"""All the checks on one tree, in their order."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from agent.checks.clean_room import CleanRoom
+from agent.checks.launches import Launch, plan_launches
+from agent.checks.page import check_pages
+from agent.checks.production import check_production
+from agent.checks.projects import Project, find_projects
+from agent.checks.replay import replay_command, replay_flow, result_of
+from agent.checks.running import run_check
+from agent.checks.running_app import RunningApp
+from agent.checks.scripts import is_delegated
+from agent.checks.servers import check_server
+from agent.checks.steps import check_build, check_entry, check_tests, check_types
+from agent.checks.weakening import check_nothing_removed
+from agent.events import Check, Server
+from agent.proofs import Flow, Proof, ProofResult
+from agent.runtime.browser.report import Visit
+from agent.store.tree import Tree
+
+_NOTHING_WORKS = "No button of the app has a visible effect, and no proof uses one."
+
+
+@dataclass(frozen=True)
+class Submission:
+    """A tree, and what is known of it."""
+
+    tree: Tree
+    earlier: Sequence[Tree] = ()
+    """The project at the user's request, and then at each earlier round of checks."""
+    requests: Sequence[str] = ()
+    servers: Sequence[Server] = ()
+    commands: Sequence[str] = ()
+    """The user's own checks."""
+    proofs: Sequence[Proof] = ()
+    suspects: Sequence[Flow] = ()
+    """Flows on which the model's browser met an uncaught error."""
+    unchanged: bool = False
+    """The model changed nothing, so the project's own checks would say nothing of its work."""
+
+    @property
+    def seed(self) -> int:
+        """The same files get the same variations. A change that hard-codes one of them gets another."""
+        return zlib.crc32(b"".join(entry.content for _, entry in sorted(self.tree.entries.items())))
+
+
+@dataclass
+class Verdict:
+    checks: list[Check] = field(default_factory=list)
+    proofs: list[ProofResult] = field(default_factory=list)
+
+    def add(self, *checks: Check | None) -> None:
+        self.checks += filter(None, checks)
+
+    def failed(self, *names: str) -> bool:
+        return any(not check.ok and check.name in names for check in self.checks)
+
+
+async def judge(room: CleanRoom, work: Submission, progress: Callable[[str], None]) -> Verdict:
+    verdict, projects = Verdict(), find_projects(work.tree)
+    history = [find_projects(tree) for tree in work.earlier]
+    verdict.add(*check_nothing_removed(projects, [project for old in history for project in old]))
+    progress("install")
+    installs = await room.install(work.tree)
+    verdict.add(*([] if work.unchanged else installs))
+    if not all(check.ok for check in installs):  # Every later failure would only repeat this one.
+        verdict.add(*[await run_check(room, "check", command) for command in work.commands])
+        verdict.proofs = [result_of(proof, "failed", "Not run, as the install failed.") for proof in work.proofs]
+        return verdict
+    if work.unchanged:
+        for project in projects:
+            await check_build(room, project)
+        app = await RunningApp.start(room, work.tree, work.servers)
+    else:
+        app = await _check_projects(room, work, projects, history[0] if history else [], verdict, progress)
+    verdict.add(*[await app.run("check", command) for command in work.commands])
+    if verdict.failed("server", "page"):
+        verdict.proofs = [result_of(proof, "failed", "Not run, as the app does not load.") for proof in work.proofs]
+    else:
+        await _use_app(app, work, verdict, progress)
+    return verdict
+
+
+async def _check_projects(
+    room: CleanRoom,
+    work: Submission,
+    projects: list[Project],
+    start: list[Project],
+    verdict: Verdict,
+    progress: Callable[[str], None],
+) -> RunningApp:
+    progress("build")
+    verdict.add(*[await check_build(room, project) for project in projects])
+    verdict.add(*[await check_types(room, project, start) for project in projects])
+    built = await room.snapshot()
+    progress("tests")
+    waiting = []
+    for project in projects:
+        tests = await check_tests(room, project)
+        # Tests go first, as they may start a server on the app's port. Some expect one to be up instead.
+        if tests and not tests.ok and ("ECONNREFUSED" in tests.evidence or "fetch failed" in tests.evidence):
+            waiting.append(project)
+        else:
+            verdict.add(tests)
+    progress("pages")
+    launches = plan_launches(projects, work.servers)
+    to_preview = [] if verdict.failed("build") else [launch for launch in launches if launch.kind != "static"]
+    # A dev server may overwrite the build, so a lone one starts second. Any other app needs its back end up.
+    production = [
+        await check_production(room, launch.project, launch) for launch in to_preview if _is_alone(launch, launches)
+    ]
+    await room.roll_back(built)
+    app = await RunningApp.start(room, work.tree, work.servers)
+    for server in app.started:
+        siblings = [other for other in app.started if other.launch.project is server.launch.project]
+        elsewhere = any(service.is_page for other in siblings for service in other.services)
+        verdict.add(*await check_pages(room, server, page_elsewhere=elsewhere))
+    verdict.add(*[await check_server(room, server) for server in app.started])
+    if not verdict.failed("server", "page"):  # Otherwise it would only repeat that failure.
+        for launch in {
+            launch.project.folder: launch for launch in to_preview if not _is_alone(launch, launches)
+        }.values():
+            production.append(await check_production(room, launch.project, launch))
+        verdict.add(*production)
+    for project in waiting:
+        verdict.add(await check_tests(room, project))
+        app.mark_changed()
+    served = {server.launch.project.folder for server in app.started}
+    for project in projects:
+        if project.folder not in served and not is_delegated(project, "serve"):
+            verdict.add(await check_entry(room, project))
+    return app
+
+
+def _is_alone(launch: Launch, launches: Sequence[Launch]) -> bool:
+    return len(launches) == 1 and launch.kind != "program"
+
+
+async def _use_app(app: RunningApp, work: Submission, verdict: Verdict, progress: Callable[[str], None]) -> None:
+    """The model's commands come last, since they can change anything in the room."""
+    held: list[tuple[Flow, Visit]] = []
+    for proof in work.proofs:
+        if proof.flow:
+            progress(f"proof of requirement {proof.requirement}")
+            result, visit = await replay_flow(app, proof, work.seed)
+            verdict.proofs.append(result)
+            if result.state == "held" and result.flow and visit:
+                held.append((result.flow, visit))
+    for proof in work.proofs:
+        if proof.command:
+            progress(f"proof of requirement {proof.requirement}")
+            verdict.proofs.append(await replay_command(app, proof))

@@ -1,0 +1,47 @@
+"""Leaves the app served from the workspace when a run ends."""
+
+from agent.checks.clean_room import LOCK_FILES
+from agent.checks.launches import plan_launches
+from agent.checks.projects import find_projects
+from agent.checks.serving import serve_project
+from agent.errors import NothingToServe, ToolError
+from agent.events import Noticed
+from agent.runtime.served import serves_old_code
+from agent.runtime.tool_context import ToolContext
+from agent.store.checkpoints import restore
+from agent.store.run_store import RunStore
+from agent.store.tree import Tree
+from sandbox import clip
+
+
+async def leave_served(store: RunStore, context: ToolContext) -> None:
+    """The model's own servers stay up, unless one is missing or runs code that has changed since."""
+    tree, servers = store.checkpoints.latest, store.state.servers
+    launches = [launch for launch in plan_launches(find_projects(tree), servers) if launch.ports]
+    serving = [job for job in context.jobs.running() if job.services]
+    reloads = all(launch.kind != "program" for launch in launches)
+    is_complete = sum(len(job.services) for job in serving) >= len(launches)
+    if not launches or (is_complete and (reloads or not await serves_old_code(context.box, serving))):
+        return
+    for job in serving:
+        await context.jobs.stop(job)
+    try:
+        await serve_project(context, tree, servers)
+    except NothingToServe:
+        pass
+    except ToolError as error:
+        store.emit(Noticed(text=f"The app could not be served from the workspace. {clip(str(error), 600)}"))
+    # An install rewrites a lock file that is out of date, and that change would not be the model's.
+    await restore(context.box, _rewritten(tree), _lock_files(tree))
+    await store.checkpoint(context.box, "checks")
+
+
+def _lock_files(tree: Tree) -> Tree:
+    return Tree({path: entry for path, entry in tree.entries.items() if path.endswith(LOCK_FILES)}, tree.chunks)
+
+
+def _rewritten(tree: Tree) -> Tree:
+    """Each lock file that an install may have written, as an entry that differs from any stored one."""
+    paths = [project.path(name) for project in find_projects(tree) if project.install for name in LOCK_FILES]
+    untouched = {path: entry for path, entry in _lock_files(tree).entries.items() if path not in paths}
+    return Tree(untouched | dict(Tree.of(dict.fromkeys(paths, b"")).entries), tree.chunks)
