@@ -10,7 +10,6 @@ const OPERATIONS = { start: (tabs) => tabs.warmUp(), play, browse, view }
 const send = (frame) => process.stdout.write(`${JSON.stringify(frame)}\n`)
 
 async function answer(tabs, request) {
-  send({ id: request.id, kind: 'began' })
   try {
     send({ id: request.id, kind: 'result', result: (await OPERATIONS[request.op](tabs, request)) ?? {} })
   } catch (error) {
@@ -33,6 +32,13 @@ export async function serve(lines) {
   })
   browser.on('disconnected', () => process.exit(1))
   const tabs = new Tabs(browser, () => send({ kind: 'wrote' }))
-  for await (const line of lines) answer(tabs, JSON.parse(line))
+  const session = await browser.newBrowserCDPSession()
+  for await (const line of lines) {
+    const request = JSON.parse(line)
+    // If Chromium has died, this ends before the request has begun, and the host sends it to a new driver.
+    await session.send('Browser.getVersion').catch(() => process.exit(1))
+    send({ id: request.id, kind: 'began' })
+    answer(tabs, request)
+  }
   process.exit(0)
 }

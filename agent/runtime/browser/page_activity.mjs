@@ -50,10 +50,11 @@ export function trackActivity(hutch) {
     if (!event.defaultPrevented && event.composedPath().some((node) => node.matches?.('a[href][target=_blank]:not([download])'))) opened++
   })
 
-  new MutationObserver(() => (changed = true)).observe(document, { subtree: true, childList: true, characterData: true })
+  const observer = new MutationObserver(() => (changed = true))
 
   // Resolves when the main thread has nothing left to do. `changed` and `opened` count from the last call.
   hutch.activity = async () => {
+    observer.observe(document, { subtree: true, childList: true, characterData: true })
     await new Promise((resolve) => idle(resolve, { timeout: 200 }))
     const state = {
       ...hutch.inspect(),

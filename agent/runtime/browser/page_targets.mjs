@@ -87,7 +87,11 @@ export function findTargets(hutch) {
     if (kind) groups = [[...labels, ...texts].filter((field) => field.matches(kind) || (step.action === 'type' && field.isContentEditable))]
     else if (['press', 'upload'].includes(step.action)) groups = [labels, texts]
     else if (step.action === 'drag') groups = [texts.filter((element) => !inControl(element)), labels, texts]
-    else if (looks(step)) groups = [[...new Set([...labels, ...texts])]]
+    else if (looks(step)) {
+      // A value is expected of the field, and not of its label.
+      const valued = step.value != null && step.action !== 'expect_style'
+      groups = [labels.filter((field) => valued && field.labels), [...new Set([...labels, ...texts])]]
+    }
     return groups.map((group) => hutch.choose(group, step)).find((group) => group.length) ?? []
   }
 

@@ -13,7 +13,8 @@ export const LONG_TIMERS = 1500
 
 const CODE = new Set(['document', 'script', 'stylesheet'])
 const SLOW_REQUEST = 4000
-const IN_PAGE = `{
+// A popup's first page gets the window of its blank one, and so gets this script twice.
+const IN_PAGE = `if (!Object.hasOwn(window, '__hutch')) {
   const hutch = { inspect: ${inspect}, textPattern: ${textPattern} }
   Object.defineProperty(window, '__hutch', { value: hutch })
   for (const install of [${[readText, findTargets, readStates, trackActivity]}]) install(hutch)
@@ -53,8 +54,8 @@ export class Tab {
     if (popup) this.#popupsDue--
     this.stir()
     // A link to another site does not take the visitor away from the app.
-    const stays = [this.base, 'about:blank', 'blob:'].some((start) => page.url().startsWith(URL.parse(start)?.host ? new URL(start).origin : start))
-    if (popup && !stays && !isOwn(page.url())) return void page.close().catch(() => {})
+    const stays = page.url() === 'about:blank' || isOwn(page.url()) || URL.parse(page.url())?.origin === URL.parse(this.base)?.origin
+    if (popup && !stays) return void page.close().catch(() => {})
     this.watcher.watchPage(page)
     page.on('close', () => this.stir())
     page.on('crash', () => {
