@@ -50,6 +50,7 @@ class Loop:
         """Go on from wherever the history stands, until an answer is accepted or the turn is over."""
         while not self.supervisor.turn_over:
             if self.history.unanswered:
+                await self.tools.ready()
                 await self._act(list(self.history.unanswered.values()))
                 await self.supervisor.after_step(self.history)
             elif self.history.answer and await self.supervisor.accepts_answer():

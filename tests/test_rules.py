@@ -15,7 +15,7 @@ from sandbox import DiskLimitExceeded, Limits
 from sandbox.engine import UNPRIVILEGED, connect_engine
 from sandbox.isolation import read_isolation
 from sandbox.servers import await_services
-from tests.agent.driving import hutch, sh, write
+from tests.agent.driving import hutch, journal, sh, write
 from tests.endpoint import KEY, Raw, ScriptedEndpoint
 
 
@@ -68,9 +68,9 @@ def test_no_secret_of_the_host_reaches_the_container_or_the_runs_files(tmp_path)
     inspected = []
 
     def answer(request):
-        if len(request["messages"]) == 2:
+        if not any(message["role"] == "tool" for message in request["messages"]):
             return [sh("env; cat /proc/*/environ")]
-        container = json.loads((tmp_path / "run/events.jsonl").read_text().splitlines()[1])["container"]
+        container = journal(tmp_path / "run", "sandbox_started")[0].container
         inspected.append(json.dumps(connect_engine().api.inspect_container(container)))
         return refusal
 

@@ -1,20 +1,29 @@
 """Keeps a sandbox alive on one workspace: it starts one, and replaces it when it dies."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import TypeVar
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from agent.errors import ModelFailed
-from agent.events import Emit, Noticed, SandboxStarted
+from agent.events import Emit, Live, Noticed, SandboxStarted
 from agent.runtime.audit import NetworkAudit
 from agent.runtime.browser import Browser
 from agent.runtime.jobs import Jobs
 from agent.state import State
-from sandbox import EngineError, Options, Sandbox, SandboxDied, require_engine, strip_controls
+from sandbox import (
+    EngineError,
+    Options,
+    Sandbox,
+    SandboxDied,
+    connect_engine,
+    provide_image,
+    require_engine,
+    strip_controls,
+)
 
 RESTARTS = 2
 ENGINE_TIMEOUT = 30.0
@@ -34,6 +43,7 @@ class SandboxSupervisor:
         self._restarts = 0
         self._current = AsyncExitStack()
         self._restarting = asyncio.Lock()
+        self._starting: asyncio.Task[None] | None = None
 
     @property
     def alive(self) -> bool:
@@ -54,12 +64,36 @@ class SandboxSupervisor:
             self._current.push_async_callback(self.browser.aclose)
             self.emit(SandboxStarted(image=box.image_id, container=box.container_id))
 
+    @asynccontextmanager
+    async def starting(self) -> AsyncIterator[None]:
+        """Start a sandbox while the block runs. It waits for the engine and the image, so that no model request is
+        paid for without them."""
+        engine = await asyncio.to_thread(connect_engine)
+        await provide_image(engine.api, self._options, lambda line: self.emit(Live("setup", line)))
+        self._starting = task = asyncio.create_task(self.start())
+        try:
+            if self._options.runtime or self._options.image:  # Only a start shows that the user's own can work.
+                await task
+            yield
+        except asyncio.CancelledError:
+            task.cancel()
+            raise
+        finally:
+            self._starting = None
+            await asyncio.gather(task, return_exceptions=True)
+
+    async def started(self) -> None:
+        """Wait for the start that `starting` began, and raise its failure."""
+        if self._starting:
+            await self._starting
+
     async def aclose(self) -> None:
         self.jobs.clear()
         await self._current.aclose()
 
     async def ready(self) -> None:
         """Replace the sandbox if it has died. Any other failure of it is raised."""
+        await self.started()
         if isinstance(failure := self.box.channel.failure, SandboxDied):
             await self.restart(failure)
         elif failure:

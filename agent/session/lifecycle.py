@@ -110,8 +110,11 @@ class Session:
             if spec.docs:
                 opening = open_docs(spec.docs, host.settings, lambda text: store.emit(Noticed(text=text)))
                 tools.append(docs_tool(docs := await stack.enter_async_context(opening)))
-            await sandbox.start()
-            await sandbox.retry_on_restart(lambda: store.catch_up(sandbox.box))
+            if store.checkpoint_if_empty():
+                await stack.enter_async_context(sandbox.starting())
+            else:
+                await sandbox.start()
+                await sandbox.retry_on_restart(lambda: store.catch_up(sandbox.box))
             background = Background(store, host.settings, docs)
             conversations = Conversations(store, self._context, models, background, self._notices)
             checker = Checker(

@@ -47,6 +47,12 @@ class Checkpoints:
         rows = self._db.execute(query, (checkpoint,))
         return Tree({os.fsdecode(row[0]): TreeEntry(*row[1:5]) for row in rows if row[1] != "gone"}, self._blocks)
 
+    def take_empty(self) -> None:
+        """Make the first checkpoint, of a workspace that holds nothing."""
+        with self._db:
+            self._db.execute("DELETE FROM changes")
+        self.last = 1
+
     async def take(self, box: Sandbox, *, always: bool = False) -> dict[str, tuple[TreeEntry | None, TreeEntry | None]]:
         """Store the workspace if it changed. Returns the old and the new entry of each path that did."""
         full, self._scanned = self._scanned is not box, None

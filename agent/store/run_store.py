@@ -92,6 +92,14 @@ class RunStore:
             )
             self.emit(event)
 
+    def checkpoint_if_empty(self) -> bool:
+        """Store the start of a new run with no files, which needs no sandbox. Returns whether this is such a run."""
+        if self.state.checkpoints or os.listdir(self.folder.workspace):  # No call has run, so the host may look.
+            return False
+        self.checkpoints.take_empty()
+        self.emit(Checkpointed(id=self.checkpoints.last, step=0, cause="start", changed=0, paths=[]))
+        return True
+
     async def catch_up(self, box: Sandbox) -> None:
         """Store what changed while Hutch was not running."""
         await self.checkpoint(box, "step" if self.state.mid_step else "outside")

@@ -22,6 +22,10 @@ class Toolbox:
     def writes(self, call: Call) -> bool:
         return call.name in self._tools and self._tools[call.name].writes
 
+    async def ready(self) -> None:
+        """A new run's sandbox may still be starting. No call begins, or is recorded as begun, until it has."""
+        await self._context.sandbox.started()
+
     async def run(self, call: Call) -> ToolResult:
         ok = False
         try:

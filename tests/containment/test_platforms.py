@@ -92,13 +92,13 @@ async def test_the_selected_context_is_followed_and_named_when_nothing_listens(t
             assert (await asyncio.to_thread(connect_engine)).traits.cpus == 77
 
 
-async def test_a_folder_that_the_engine_does_not_share_is_named_before_the_model_is_asked(drive, tmp_path, monkeypatch):
+async def test_a_folder_that_the_engine_does_not_share_is_named_before_any_tool_runs(drive, tmp_path, monkeypatch):
     (empty := tmp_path / "empty").mkdir()
     configure = container.configuration
     monkeypatch.setattr(container, "configuration", lambda image, _, *rest: configure(image, empty, *rest))
-    run = await drive(["Done."])
+    run = await drive([[("write_file", {"path": "a", "content": "a"})]])
     assert run.result.status == "error" and f"can't read and write {run.folder}/workspace" in run.result.reason
-    assert not run.requests and not os.listdir(run.folder / "workspace")
+    assert not run.events("call_started") and not os.listdir(run.folder / "workspace")
 
 
 def edit(path):
