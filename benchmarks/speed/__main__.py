@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from benchmarks.speed import calls, install, launch, steps
+from benchmarks.speed import browse, calls, install, launch, steps
 from sandbox import Registry
 from sandbox.engine import connect_engine
 from sandbox.image import ensure_image
@@ -51,6 +51,8 @@ async def main(scratch: Path) -> None:
     row("A whole step", early, {"one `docker exec`": ours["exec"]}, 0.5)
     installs = await install.measure(scratch)
     row("Scaffold, install and build", installs["Hutch"], {"the host": installs["host"]}, 1.5)
+    browsing, playwright = await browse.measure(scratch / "browse")
+    row("`browse`: load, click, tree, screenshot", browsing, {"a warm Playwright": playwright}, 1.5)
     help, sdk = launches()
     row("`hutch --help`", help, {"`import openai`": sdk}, 0.25)
     first, sdk = launch.measure(scratch / "launch")

@@ -1,0 +1,62 @@
+"""The `browse` tool against plain Playwright with a warm browser and page, in the same sandbox."""
+
+import asyncio
+import shlex
+import time
+from contextlib import aclosing
+from pathlib import Path
+
+from agent.messages import Call
+from agent.runtime.supervisor import SandboxSupervisor
+from agent.runtime.tool_context import ToolContext
+from agent.state import State
+from agent.tools.builtin import TOOLS
+from agent.tools.toolbox import Toolbox
+from sandbox import Options
+
+ROUNDS = 21
+URL = "http://localhost:5173/"
+SETUP = "pnpm create vite@9.4.1 . --template react-ts --no-interactive --overwrite && pnpm install"
+# For each line of its input: load, click, tree and screenshot. It prints the seconds that they took.
+PEER = f"""
+import {{ createInterface }} from 'node:readline'
+import {{ chromium }} from '/opt/hutch/node_modules/playwright-core/index.mjs'
+const browser = await chromium.launch({{ executablePath: '/usr/bin/chromium-headless-shell' }})
+const page = await browser.newPage({{ viewport: {{ width: 1280, height: 800 }} }})
+for await (const _ of createInterface({{ input: process.stdin }})) {{
+  const began = performance.now()
+  await page.goto('{URL}')
+  await page.getByRole('button', {{ name: 'Count is 0' }}).click()
+  await page.locator(':root').ariaSnapshot()
+  await page.screenshot()
+  process.stdout.write(String((performance.now() - began) / 1000))
+}}
+"""
+
+
+async def measure(scratch: Path) -> tuple[list[float], list[float]]:
+    """Hutch's seconds and Playwright's, on Vite's React starter. They take turns, and two rounds warm up."""
+    sandbox = SandboxSupervisor(scratch / "workspace", Options(), State(), lambda _: None, previews=False)
+    tools = Toolbox(TOOLS, ToolContext(sandbox, command_timeout=300))
+
+    async def call(name: str, **arguments: object) -> str:
+        result = await tools.run(Call(id="call", name=name, arguments=arguments))
+        assert result.ok, result.text
+        return result.text
+
+    async with aclosing(sandbox):
+        await sandbox.start()
+        await call("execute_command", command=SETUP)
+        await call("start_server", command="pnpm dev")
+        printed: asyncio.Queue[str] = asyncio.Queue()
+        command = f"node --input-type=module -e {shlex.quote(PEER)}"
+        peer = await sandbox.box.start(command, on_output=lambda _, text: printed.put_nowait(text))
+        ours, theirs = [], []
+        for _ in range(ROUNDS + 2):
+            began = time.perf_counter()
+            tree = await call("browse", url=URL, actions=[{"action": "click", "role": "button", "name": "Count is 0"}])
+            ours.append(time.perf_counter() - began)
+            assert "Count is 1" in tree, tree
+            await peer.write(b"\n")
+            theirs.append(float(await asyncio.wait_for(printed.get(), 120)))
+    return ours[2:], theirs[2:]
