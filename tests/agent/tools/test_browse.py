@@ -4,7 +4,7 @@ import pytest
 
 from agent.events import Browsed
 from agent.messages import Call
-from agent.proofs import Flow
+from agent.proofs import Action, Flow
 from agent.runtime.browser import Browser
 from agent.tools.browse import browse, view_page
 from agent.tools.toolbox import Toolbox
@@ -63,6 +63,31 @@ async def test_an_exact_name_wins_and_a_failed_action_still_shows_the_page(call)
     assert 'button "Clear all"' in outcome.text
 
 
+async def test_a_call_with_no_url_goes_on_and_view_page_leaves_that_page_alone(call):
+    await call(url="/", actions=[{"action": "type", "name": "New todo", "value": "half typed"}])
+    await call("view_page", url="/faulty.html")
+    outcome = await call(actions=[{"action": "expect", "name": "New todo", "value": "half typed"}])
+    assert outcome.ok, outcome.text
+
+
+async def test_an_uncaught_error_is_recorded_with_the_acting_steps_since_the_load(call, shared_bench):
+    typing, click = Action(action="type", name="New todo", value="a"), Action(action="click", name="Clear all")
+    await call(url="/", actions=[typing.model_dump(), {"action": "expect", "name": "待办"}])
+    await call(actions=[click.model_dump()])
+    await call()
+    faulty = [event.faulty for event in shared_bench.events if isinstance(event, Browsed)][-3:]
+    assert faulty == [None, Flow(url="http://localhost:808/", actions=(typing, click)), None]
+
+
+async def test_storage_outlives_the_browser_and_its_page_does_not(call, shared_bench):
+    await call(
+        url="/", actions=[{"action": "type", "name": "New todo", "value": "jam"}, {"action": "press", "value": "Enter"}]
+    )
+    await shared_bench.context.browser.aclose()
+    assert "No page is open" in (await call()).text
+    assert "listitem: jam" in (await call(url="/")).text
+
+
 async def test_errors_and_failed_requests_come_back_inert(call):
     text = (await call(url="/faulty.html")).text
     for expected in ("boom is not defined", "Console errors:\nlogged", "gone.js (script): HTTP 404", "Still here"):
@@ -91,6 +116,8 @@ async def test_a_closed_port_names_what_is_served(call):
         ({"url": "localhost:99999"}, "not an address"),
         ({"url": "/", "actions": [{"action": "click"}]}, "needs a role or a name"),
         ({"url": "/", "actions": [{"action": "type", "name": "New todo"}]}, "needs a value"),
+        ({"url": "/", "actions": [{"action": "viewport", "value": "90000x9"}]}, "from 200 to 4000"),
+        ({"url": "/", "actions": [{"action": "expect_style", "value": "red"}]}, "a property and a value"),
     ],
 )
 async def test_bad_arguments_are_refused_with_their_cause(call, arguments, cause):
