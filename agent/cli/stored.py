@@ -16,6 +16,7 @@ from agent.cli.view import View
 from agent.errors import ToolError
 from agent.report.hazards import host_hazards
 from agent.session import stored
+from agent.session.proof_export import proof_files, write_proofs
 from agent.settings import Settings
 from agent.state import State
 from agent.store.export import require_free, write_tree
@@ -50,14 +51,25 @@ async def undo(
 
 
 @async_command
-async def export(run: Run, target: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.")]) -> None:
+async def export(
+    run: Run,
+    target: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.")],
+    proofs: Annotated[bool, Option("--proofs", help="Add the flows that held, as Playwright tests.")] = False,
+) -> None:
     view = View()
     require_free(target)
-    async with stored.first_and_last(find_run(run), Settings.load(), _warn) as (first, last):
+    folder, settings = find_run(run), Settings.load()
+    async with stored.first_and_last(folder, settings, _warn) as (first, last):
+        state = State(read_events(folder.journal))
+        tests = await proof_files(folder, state, last, settings) if proofs else {}
         write_tree(last, target)
         view.line(f"Copied {len(last.files())} files to {target}.")
-        if commands := how_to_run(last, State(read_events(find_run(run).journal)).servers):
+        if commands := how_to_run(last, state.servers):
             view.line("\n  ".join(["To run it, outside any sandbox:", f"cd {shlex.quote(str(target))}", *commands]))
+        if tests:
+            enter = f"cd {shlex.quote(str(write_proofs(tests, target)))}"
+            steps = [enter, "npm install", "npx playwright install chromium", "npm test"]
+            view.line("\n  ".join(["To run its proofs, which start the app outside any sandbox:", *steps]))
         if hazards := host_hazards(last, first):
             view.line("Read these first. They can act on your machine without being asked:", "bold yellow")
             view.line("\n".join(f"  {hazard.path!r}: {hazard.why}" for hazard in hazards), "yellow")

@@ -110,7 +110,12 @@ class RunStore:
             replace_file(self.folder.env, json.dumps(env), mode=0o600)
 
     def load_env(self) -> dict[str, str]:
-        return dict(json.loads(self.folder.env.read_bytes())) if self.folder.env.exists() else {}
+        return read_env(self.folder)
+
+
+def read_env(folder: RunFolder) -> dict[str, str]:
+    """The app's variables. Reading them needs no lock on the run."""
+    return dict(json.loads(folder.env.read_bytes())) if folder.env.exists() else {}
 
 
 def require_unused(path: Path) -> None:

@@ -1,0 +1,58 @@
+"""Turns the flows that held into a Playwright project, which runs without Hutch."""
+
+import os
+from contextlib import aclosing
+from itertools import count
+from pathlib import Path
+
+from agent.checks.clean_room import CleanRoom
+from agent.checks.launches import plan_launches
+from agent.checks.projects import find_projects
+from agent.checks.running_app import RunningApp
+from agent.checks.serving import how_to_run, require_served
+from agent.errors import ToolError, UsageError
+from agent.runtime.audit import NetworkAudit
+from agent.session.proof_export.sources import WebServer, held_flows, project_files
+from agent.settings import Settings
+from agent.state import State
+from agent.store.folder import RunFolder
+from agent.store.run_store import read_env
+from agent.store.tree import Tree
+
+
+async def proof_files(folder: RunFolder, state: State, tree: Tree, settings: Settings) -> dict[str, str]:
+    """The Playwright project's files. The app is started once in a sandbox, to learn which ports it opens."""
+    if not (flows := held_flows(state.requirements)):
+        raise UsageError("This run has no browser flow that held, so there are no proofs to export. Omit --proofs.")
+    options = settings.sandbox(state.started.spec.model_copy(update={"env": read_env(folder)}))
+    room = CleanRoom(options, settings.command_timeout, Path(os.devnull), NetworkAudit(lambda _: None))
+    async with aclosing(room):
+        await room.open()
+        try:
+            app = await RunningApp.deploy(room, tree, state.servers)
+            require_served(app.started)
+        except ToolError as error:
+            raise UsageError(f"The proofs can't be exported, as the app does not start. {error}") from None
+        return project_files(flows, _web_servers(app, tree, state), app.url)
+
+
+def _web_servers(app: RunningApp, tree: Tree, state: State) -> list[WebServer]:
+    """Playwright starts them in order, so the first also installs and builds."""
+    opened = {(it.launch.cwd, it.launch.command): tuple(each.port for each in it.services) for it in app.started}
+    launches, commands = plan_launches(find_projects(tree), state.servers), how_to_run(tree, state.servers)
+    servers, setup = [], commands[: -len(launches)]
+    for launch, command in zip(launches, commands[len(setup) :], strict=True):
+        if ports := opened.get((launch.cwd, launch.command)):
+            servers.append(WebServer(" && ".join([*setup, command]), ports))
+            setup = []
+    return servers
+
+
+def write_proofs(files: dict[str, str], project: Path) -> Path:
+    """Write them to a folder that the project does not have, and return it."""
+    names = (project / ("proofs" if number == 1 else f"proofs-{number}") for number in count(1))
+    folder = next(name for name in names if not os.path.lexists(name))
+    for path, text in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_text(text, encoding="utf-8")
+    return folder
