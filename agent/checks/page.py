@@ -1,5 +1,7 @@
 """Loads an app's page in the browser, and judges what was seen."""
 
+import re
+
 from agent.checks.context import CheckContext
 from agent.checks.running import EVIDENCE
 from agent.checks.servers import Started
@@ -11,6 +13,14 @@ from sandbox import clip
 
 _CODE = ("document", "script", "stylesheet")
 _MOST_PAGES = 3
+_DATA = ("fetch", "xhr", "eventsource", "websocket")
+# The browser's own words for a device, a permission or a codec that it lacks, and for its one harmless error.
+_BROWSER_LACKS = re.compile(
+    r"\b(NotAllowedError|NotSupportedError|NotReadableError|GeolocationPositionError)\b|Requested device not found"
+    r"|[Pp]ermissions? (denied|check failed)|User denied|play\(\) request|no supported source|ResizeObserver loop"
+    r"|WebGL (context|not supported)"
+)
+_MISSING_NAME = re.compile(r"([\w$]+) is not (?:defined|a function|a constructor)")
 
 
 async def check_pages(context: CheckContext, started: Started, *, page_elsewhere: bool) -> list[Check]:
@@ -54,12 +64,32 @@ def page_faults(seen: Visit) -> list[str]:
             f"The page is blank because it loads scripts from {refused}, which the sandbox refused. "
             "Install those packages from npm, or have the user allow the host with --allow-host."
         ]
-    if seen.overlay:
+    # A page that dies on loading for want of a script can't be tried at all, so that error still counts.
+    errors, excused = (seen.errors, []) if refused else own_errors(seen)
+    if seen.overlay and (errors or not excused):
         faults.append(f"Error overlay: {seen.overlay}")
-    faults += [f"Uncaught error: {error}" for error in seen.errors[:3]]
+    faults += [f"Uncaught error: {error}" for error in errors[:3]]
     if seen.blank and not faults:
-        faults = [f"{seen.url} is blank.", *(f"Console: {line}" for line in seen.console[:3])]
+        faults = [f"{seen.url} is blank.", *(f"Console: {line}" for line in [*excused, *seen.console][:3])]
     return faults
+
+
+def own_errors(seen: Visit) -> tuple[list[str], list[str]]:
+    """The uncaught errors that are the app's own, and those that the sandbox may have caused."""
+    refused = [request for request in seen.requests if request.host and not request.own]
+    excused = [error for error in seen.errors if _sandbox_may_cause(error.partition("\n")[0], refused)]
+    return [error for error in seen.errors if error not in excused], excused
+
+
+def _sandbox_may_cause(error: str, refused: list[FailedRequest]) -> bool:
+    if _BROWSER_LACKS.search(error):
+        return True
+    scripts = " ".join(request.url.lower() for request in refused if request.kind == "script")
+    if missing := _MISSING_NAME.search(error):
+        # A library's global is capitalised (Chart), very short ($, d3) or in its address (marked).
+        name = missing[1]
+        return bool(scripts) and (name[0].isupper() or len(name) <= 2 or name.lower() in scripts)
+    return any(request.kind in _DATA for request in refused) or any(request.host in error for request in refused)
 
 
 def _is_fault(request: FailedRequest) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from agent.checks.clean_room import CleanRoom
+from agent.checks.explore import explore
 from agent.checks.launches import Launch, plan_launches
 from agent.checks.page import check_pages
 from agent.checks.production import check_production
@@ -14,6 +15,7 @@ from agent.checks.running import run_check
 from agent.checks.running_app import RunningApp
 from agent.checks.scripts import is_delegated
 from agent.checks.servers import check_server
+from agent.checks.serving import pages_first
 from agent.checks.steps import check_build, check_entry, check_tests, check_types
 from agent.checks.weakening import check_nothing_removed
 from agent.events import Check, Server
@@ -149,7 +151,26 @@ async def _use_app(app: RunningApp, work: Submission, verdict: Verdict, progress
             verdict.proofs.append(result)
             if result.state == "held" and result.flow and visit:
                 held.append((result.flow, visit))
+    if any(check.name == "page" for check in verdict.checks) or (work.suspects and app.url):
+        progress("exploring")
+        verdict.add(*await _explore(app, work, held))
     for proof in work.proofs:
         if proof.command:
             progress(f"proof of requirement {proof.requirement}")
             verdict.proofs.append(await replay_command(app, proof))
+
+
+async def _explore(app: RunningApp, work: Submission, held: list[tuple[Flow, Visit]]) -> list[Check]:
+    project = pages_first(app.started)[0].launch.project.folder
+    found = await explore(
+        app,
+        project=project,
+        proofs=held,
+        suspects=[app.portable(flow) for flow in work.suspects],
+        links_only=bool(app.room.box.options.allow_hosts),
+        requests=work.requests,
+    )
+    is_used = found.buttons_with_effect or any(visit.discriminates for _, visit in held)
+    if found.check.ok and found.buttons and not is_used:
+        return [found.check, Check(name="buttons", ok=True, skipped=True, evidence=_NOTHING_WORKS, project=project)]
+    return [found.check]

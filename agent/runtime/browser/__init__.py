@@ -11,12 +11,14 @@ from agent.messages import Value
 from agent.proofs import Action, Flow
 from agent.runtime.browser.connection import BrowserFailed, Connection
 from agent.runtime.browser.report import Visit
+from agent.runtime.browser.survey import Step, Survey
 from agent.store.screenshots import MAX_BYTES
 from sandbox import Sandbox
 
 __all__ = ["Browser", "BrowserFailed", "Visit"]
 
 SECONDS = 90
+_STEP_SECONDS = 50
 _GRACE = 30
 _LONGEST_TRAIL = 60
 
@@ -70,6 +72,24 @@ class Browser:
     async def view(self, url: str) -> Visit:
         """Load a page with a copy of `browse`'s cookies and storage, and leave its page alone."""
         return await self._visit("view", url, ())
+
+    async def survey(self, steps: Sequence[Step] = (), *, start: Flow | None = None, final: bool = False) -> Survey:
+        """Take steps on the page that is kept for exploring, and list its controls.
+
+        With `start`, play that flow in an empty browser first. A `final` survey takes a picture and closes the page.
+        """
+        try:
+            return await self.call(
+                "survey",
+                Survey,
+                seconds=SECONDS if start else _STEP_SECONDS + 2 * len(steps),
+                start=start.model_dump(mode="json") if start else None,
+                steps=[step.model_dump(mode="json") for step in steps],
+                picture_limit=MAX_BYTES if final else 0,
+                closes=final,
+            )
+        except BrowserFailed as error:
+            return Survey(visit=Visit(url="", failure=str(error)), missed=True)
 
     async def call(self, op: str, reply: type[Reply], *, seconds: float, **arguments: JsonValue) -> Reply:
         """Run one of the operations in driver.mjs, or raise BrowserFailed.

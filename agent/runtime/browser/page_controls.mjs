@@ -1,0 +1,175 @@
+// Runs in the page. Lists what a visitor could use; given a `wanted` control, returns its element ready for use.
+export function controls(wanted) {
+  const { listeners } = window.__hutchEffects ?? { listeners: new WeakMap() }
+  const TOOLING = 'nextjs-portal, vite-error-overlay, astro-dev-toolbar, [id*=devtools], [class*=devtools], [class*=tsqd-], script, style'
+  const BUTTON = 'button, summary, input:is([type=submit], [type=button], [type=reset], [type=image]), [role=button], [role=tab], [role^=menuitem], [role=option], [role=combobox]:not(input, select)'
+  const TOGGLE = 'input:is([type=checkbox], [type=radio]), [role=checkbox], [role=radio], [role=switch]'
+  const tidy = (text, size = 80) => String(text ?? '').replace(/\s+/g, ' ').trim().slice(0, size).toWellFormed()
+  const parent = (element) => element.assignedSlot ?? element.parentElement ?? element.getRootNode().host
+  const ancestors = (element) => (element ? [element, ...ancestors(parent(element))] : [])
+  const children = (element) => [...(element.shadowRoot?.children ?? []), ...element.children]
+  const shown = (element) => {
+    const box = element.getBoundingClientRect()
+    return box.width > 1 && box.height > 1 && box.right > 0 && element.checkVisibility({ visibilityProperty: true })
+  }
+
+  // React, Svelte and Solid listen once at the root, and keep each handler on its element.
+  const listens = (element, type, reactName) => {
+    const keys = Reflect.ownKeys(element)
+    if (keys.some((key) => String(key).startsWith('_reactListening'))) return false
+    const props = keys.find((key) => String(key).startsWith('__reactProps'))
+    if (props && element[props]?.[reactName]) return true
+    if (keys.some((key) => typeof key === 'symbol' && element[key]?.[type])) return true
+    return Boolean(listeners.get(element)?.has(type) || (!props && element[`on${type}`]) || element[`__${type}`] || element[`$$${type}`])
+  }
+  const clicks = (element) => listens(element, 'click', 'onClick') || listens(element, 'mousedown', 'onMouseDown') || listens(element, 'pointerdown', 'onPointerDown')
+  const doubleClicks = (element) => listens(element, 'dblclick', 'onDoubleClick')
+
+  const rules = (owner) => {
+    try {
+      return [...(owner.cssRules ?? [])].flatMap((rule) => [rule, ...rules(rule.styleSheet ?? rule)])
+    } catch {
+      return [] // A sheet from another origin can't be read.
+    }
+  }
+  const hoverRules = new Map()
+  const appearsOnHover = (element) => {
+    const root = element.getRootNode()
+    if (!hoverRules.has(root)) {
+      const all = [...root.styleSheets, ...root.adoptedStyleSheets].flatMap(rules)
+      const revealing = all.filter((rule) => rule.selectorText?.includes(':hover') && (rule.style.display || rule.style.visibility))
+      hoverRules.set(root, revealing.map((rule) => rule.selectorText.replace(/(?<!\\):hover/g, ':is(*)')))
+    }
+    const hidden = ancestors(element).findLast((one) => !one.checkVisibility({ visibilityProperty: true }) && getComputedStyle(one).display !== 'contents')
+    return Boolean(hidden) && hoverRules.get(root).some((selector) => hidden.matches(selector))
+  }
+
+  const kindOf = (element, inControl) => {
+    if (element.matches(TOGGLE)) return 'toggle'
+    if (element.matches(BUTTON)) return 'button'
+    if (element.matches('a[href]')) return 'link'
+    if (element.matches('select')) return 'select'
+    if (element.matches('input, textarea, [contenteditable]:not([contenteditable=false])')) return element.readOnly ? null : 'field'
+    if (inControl || element.matches('html, body, form, label:has(input)') || element.control) return null
+    // What holds other controls, or much of the page, listens on behalf of its children.
+    const isLeaf = !element.querySelector(`a[href], input, select, textarea, ${BUTTON}`)
+    const isSmall = element.querySelectorAll('*').length < 12
+    const points = (one) => getComputedStyle(one).cursor === 'pointer'
+    if (element.querySelector('li, tr') && !points(element)) return null
+    if ((clicks(element) && (isLeaf || isSmall || points(element))) || (points(element) && !points(parent(element)) && isLeaf)) return 'clickable'
+    return null
+  }
+  const otherKinds = (element, kind, above) => {
+    const isText = !kind && !children(element).length && !above.control
+    const inRow = isText && element.closest('li, td, [data-id], [data-index]')
+    return [
+      (doubleClicks(element) ? !element.querySelector('li, tr') && !element.shadowRoot : inRow && above.doubleClicks) && 'double',
+      inRow && above.clicks && 'delegated',
+      !kind && listens(element, 'mouseenter', 'onMouseEnter') && 'hover',
+    ]
+  }
+
+  const found = []
+  const walk = (element, place, above) => {
+    if (element.matches(TOOLING) || element.matches('[inert], [aria-disabled=true], :disabled')) return
+    const kind = kindOf(element, above.control)
+    for (const one of [kind, ...otherKinds(element, kind, above)]) if (one) found.push({ element, kind: one, place: `${one} ${place}` })
+    const below = {
+      control: above.control || Boolean(kind),
+      clicks: above.clicks || clicks(element),
+      doubleClicks: above.doubleClicks || doubleClicks(element),
+    }
+    if (element.matches('select')) return
+    for (const child of children(element)) walk(child, `${place}>${child.localName}${child.matches('input') ? `.${child.type}` : ''}`, below)
+  }
+  if (document.body) walk(document.body, '', { clicks: clicks(document), doubleClicks: doubleClicks(document) })
+
+  const nameOf = (element) => {
+    const labelledBy = element.getRootNode().getElementById(element.getAttribute('aria-labelledby'))
+    const label = element.labels?.[0]
+    const labelText = label && [...label.childNodes].filter((node) => !node.contains(element)).map((node) => node.textContent).join(' ')
+    const own = element.matches('input, select, textarea, [contenteditable]') ? element.matches(BUTTON) && element.value : element.textContent
+    const names = [labelledBy?.textContent, element.ariaLabel, labelText, own, element.placeholder, element.title, element.querySelector('[alt]')?.alt]
+    return names.map((name) => tidy(name || '')).find(Boolean) ?? ''
+  }
+  const reaches = (element) => {
+    const box = element.getClientRects()[0] ?? element.getBoundingClientRect()
+    const top = element.getRootNode().elementFromPoint(box.x + box.width / 2, box.y + box.height / 2)
+    return !top || ancestors(top).some((one) => one === element || one.control === element) || ancestors(element).includes(top)
+  }
+  // A styled checkbox hides its input, and is used through its label.
+  const surface = (element) => [element, ...(element.labels ?? [])].find((one, index) => shown(one) && (!index || element.matches(TOGGLE)))
+  const modal = document.querySelector(':modal') ?? [...document.querySelectorAll('[aria-modal=true]')].findLast((one) => shown(one) && reaches(one) && one.checkVisibility({ opacityProperty: true }))
+  const counts = new Map()
+  const usable = found.filter((control) => {
+    const { element, place } = control
+    counts.set(place, (control.index = counts.get(place) ?? 0) + 1)
+    if (control.index > 60 || (modal && !ancestors(element).includes(modal) && !element.closest('[role=listbox], [role=menu]'))) return false
+    return element.type === 'file' || surface(element) || appearsOnHover(element)
+  })
+
+  if (wanted) {
+    const alike = usable.filter(({ place }) => place === wanted.place)
+    const named = alike.filter(({ element }) => nameOf(element) === wanted.name)
+    const blur = (name) => name.replace(/\d+/g, '')
+    const match = named.find(({ index }) => index === wanted.index) ?? named[0] ?? alike.find(({ element, index }) => index === wanted.index && blur(nameOf(element)) === blur(wanted.name))
+    if (!match) return null
+    const { element, kind } = match
+    const visible = surface(element) ?? ancestors(element).find(shown) ?? element
+    visible.scrollIntoViewIfNeeded()
+    if (window.__hutchEffects) window.__hutchEffects.noRoute = false
+    if (kind === 'link') element.removeAttribute('target')
+    const box = visible.getClientRects()[0] ?? visible.getBoundingClientRect()
+    const point = { x: box.x + box.width / 2, y: box.y + box.height / 2 }
+    return { element, point, hidden: !surface(element), covered: !reaches(visible) }
+  }
+
+  // A button outside a form belongs with the nearest fields around it.
+  const fields = usable.filter(({ kind, element }) => ['field', 'select'].includes(kind) && !element.form).map(({ element }) => element)
+  const buttons = usable.filter(({ kind }) => ['button', 'clickable'].includes(kind)).map(({ element }) => element)
+  const holders = (element) => {
+    const all = ancestors(element).slice(1)
+    return all.slice(0, all.findIndex((one) => one.matches('dialog, [role=dialog], body') || (one.matches('li, tr') && (one.querySelector(BUTTON) || element.value))) + 1)
+  }
+  const holdsAny = (elements) => new Set(elements.flatMap(holders))
+  const [holdsField, holdsButton] = [holdsAny(fields), holdsAny(buttons)]
+  const groups = []
+  const groupOf = (element) => {
+    const around = holders(element).find((one, index, all) => one.matches('form') || (holdsField.has(one) && (holdsButton.has(one) || index === all.length - 1)))
+    const group = element.form ?? around
+    if (group && !groups.includes(group)) groups.push(group)
+    return group ? groups.indexOf(group) : null
+  }
+  // The first text of a row is its title, and the rest is mostly its buttons.
+  const rowOf = (element) => {
+    const row = element.closest('li, tr, article')
+    const texts = row && document.createTreeWalker(row, NodeFilter.SHOW_TEXT)
+    while (texts?.nextNode()) if (texts.currentNode.data.trim()) return tidy(texts.currentNode.data, 40)
+    return ''
+  }
+  const number = (text) => (text === '' || !Number.isFinite(Number(text)) ? null : Number(text))
+  return usable
+    .filter(({ element }) => element.type === 'file' || !surface(element) || reaches(surface(element)))
+    .slice(0, 300)
+    .map(({ element, kind, place, index }) => ({
+      target: { place: place.slice(0, 1000), name: nameOf(element), index },
+      kind,
+      type: tidy(element.getAttribute('role') ?? (element.matches('input, button') ? element.type : element.localName)),
+      hint: tidy(['name', 'id', 'autocomplete', 'inputmode', ...(kind === 'field' ? [] : ['class'])].map((name) => element.getAttribute(name)).join(' '), 200),
+      placeholder: tidy(element.placeholder),
+      row: rowOf(element),
+      shared: Boolean(element.closest('nav, header, footer, aside')),
+      group: groupOf(element),
+      in_form: Boolean(element.form),
+      href: kind === 'link' ? tidy(URL.parse(element.getAttribute('href'), document.baseURI)?.href, 1000) : '',
+      download: element.hasAttribute('download'),
+      value: tidy(kind === 'toggle' ? element.checked || '' : element.isContentEditable ? element.textContent : element.value),
+      required: Boolean(element.required),
+      min: tidy(element.min),
+      max: tidy(element.max),
+      min_length: number(element.getAttribute('minlength') ?? ''),
+      max_length: number(element.getAttribute('maxlength') ?? ''),
+      accept: tidy(element.accept),
+      options: [...(element.options ?? [])].filter((option) => option.value && !option.disabled && !option.selected).slice(0, 3).map((option) => tidy(option.label, 200)),
+    }))
+}

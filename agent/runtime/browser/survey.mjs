@@ -1,0 +1,139 @@
+// The operation behind exploring: does some steps on a page that is kept for it, and lists what can be done next.
+import { perform } from './actions.mjs'
+import { playSteps } from './flows.mjs'
+import { controls } from './page_controls.mjs'
+import { fingerprint, finishTransitions, instrument } from './page_effects.mjs'
+import { summarise } from './page_summary.mjs'
+import { LONG_TIMERS, VIEWPORT, pause } from './tab.mjs'
+import { withDeadline } from './tabs.mjs'
+import { upload } from './transfers.mjs'
+import { isOwn } from './watching.mjs'
+
+const TIMERS = 1000
+const NO_WAY_OUT = /fetch failed|ENOTFOUND|EAI_AGAIN|ENETUNREACH|getaddrinfo|name resolution|ProxyError|Connection error/
+let kept = null
+
+async function open(tabs, { url, actions }) {
+  await kept?.tab.close()
+  const tab = await tabs.open()
+  const visitor = (kept = { tab, posted: false, bodies: [], refused: [] })
+  await tab.context.addInitScript(`(${instrument})(); Object.assign(__hutchEffects, { controls: ${controls} })`)
+  await tab.context.grantPermissions(['clipboard-read', 'clipboard-write'])
+  tab.context.on('response', (response) => {
+    if (response.request().isNavigationRequest()) visitor.posted = response.request().method() !== 'GET'
+    if (response.status() === 500) visitor.bodies.push(Promise.race([response.text().catch(() => ''), pause(1000)]))
+  })
+  tab.page.on('filechooser', () => {}) // With a listener, a file dialog does not hold up the page.
+  return async () => {
+    await tab.load(url)
+    return playSteps(tab, actions)
+  }
+}
+
+async function settle(tab, timers = TIMERS) {
+  tab.stir()
+  await tab.settle({ timers })
+  if (!(await tab.page.evaluate(finishTransitions).catch(() => true))) return
+  tab.stir()
+  await tab.settle({ timers })
+}
+
+// Gives the control's element and where to point at it, or null if a visitor could not use it.
+async function reach(tab, { target }) {
+  for (let tries = 0; tries < 5; tries++) {
+    const handle = await tab.page.evaluateHandle((wanted) => window.__hutchEffects.controls(wanted), target)
+    const found = await handle.evaluate((one) => one && { point: one.point, hidden: one.hidden, covered: one.covered, file: one.element.type === 'file' })
+    if (found && (found.file || !(found.hidden || found.covered))) return { handle, point: found.point }
+    if (found?.hidden) await tab.page.mouse.move(found.point.x, found.point.y)
+    else await pause(50 * 2 ** tries)
+    await tab.page.evaluate(finishTransitions)
+  }
+  return null
+}
+
+const elementOf = async ({ handle }) => (await handle.getProperty('element')).asElement()
+const AT_ONCE = { force: true, timeout: 5000 }
+
+const ACTIONS = {
+  click: (tab, { point }) => tab.page.mouse.click(point.x, point.y),
+  double_click: (tab, { point }) => tab.page.mouse.dblclick(point.x, point.y),
+  hover: (tab, { point }) => tab.page.mouse.move(point.x, point.y),
+  select: async (tab, found, { value }) => (await elementOf(found)).selectOption({ label: value }, AT_ONCE),
+  upload: async (tab, found, step) => upload(tab, await elementOf(found), step),
+  async type(tab, found, { value }) {
+    await (await elementOf(found)).fill(value, AT_ONCE)
+    await tab.page.keyboard.up('Shift') // Filling presses no key, and some pages listen only for keys.
+  },
+  async press(tab, found, { value }) {
+    await found?.handle.evaluate(({ element }) => element.focus())
+    // A key would press the button that has the focus.
+    if (!found) await tab.page.evaluate(() => document.activeElement?.blur())
+    await tab.page.keyboard.press(value)
+  },
+  async narrow(tab, _, __, result) {
+    await perform(tab, { action: 'viewport', value: '390x800' })
+    await settle(tab)
+    result.overflows = await tab.page.evaluate(() => document.documentElement.scrollWidth > innerWidth + 1)
+    await perform(tab, { action: 'viewport', value: `${VIEWPORT.width}x${VIEWPORT.height}` })
+  },
+  goto: (tab, _, step) => perform(tab, step),
+  reload: (tab, _, step) => perform(tab, step),
+}
+
+function hasEffect(before, after) {
+  if (!before || !after || before.draws || before.route !== after.route || before.markup !== after.markup) return true
+  // A form with no code behind it loads the same page again, which empties its fields.
+  return before.load === after.load && (before.values !== after.values || before.signs !== after.signs)
+}
+
+// Says whether every step could be done.
+async function take(tab, steps, result) {
+  const look = () => tab.page.evaluate(fingerprint).catch(() => null)
+  for (const [index, step] of steps.entries()) {
+    const isLast = index === steps.length - 1
+    const address = tab.page.url()
+    try {
+      const found = step.control && (await reach(tab, step.control))
+      if (step.control && !found) return false
+      const before = isLast && (await look())
+      tab.watcher.answer = 'Sample note'
+      await ACTIONS[step.action](tab, found, step, result)
+      // Typing starts debounces and little else, and the step after it has its own wait.
+      if (isLast || step.action !== 'type') await settle(tab)
+      if (isLast) Object.assign(result, { effect: hasEffect(before, await look()), moved: tab.page.url() !== address })
+    } catch (error) {
+      tab.requireOpen()
+      if (['goto', 'reload'].includes(step.action)) throw error
+      return false
+    }
+  }
+  return true
+}
+
+export async function survey(tabs, request) {
+  const load = request.start && (await open(tabs, request.start))
+  const visitor = kept
+  if (!visitor || visitor.tab.closed) return { visit: { url: '' }, missed: true }
+  const { tab } = visitor
+  const result = {}
+  await withDeadline(tab, request.seconds, async () => {
+    const loaded = load ? await load() : true
+    if (load) await settle(tab)
+    result.missed = !(loaded && (await take(tab, request.steps, result)))
+    if (request.picture_limit) await settle(tab, LONG_TIMERS)
+    const read = () => Promise.all([tab.page.evaluate(() => window.__hutchEffects?.controls() ?? []), tab.page.evaluate(summarise), tab.describe(request.picture_limit)])
+    // A page that is leaving, or is the browser's own error page, may not be readable.
+    const [found, summary] = await read().catch(() => settle(tab).then(read)).catch(() => [[], {}])
+    tab.requireOpen()
+    const bodies = await Promise.all(visitor.bodies.splice(0))
+    Object.assign(result, summary, { controls: found, posted: visitor.posted, server_was_refused: bodies.some((body) => NO_WAY_OUT.test(body)) })
+  })
+  const visit = tab.report
+  tab.watcher.forget()
+  // A script that was refused at the start explains an error many steps later.
+  const refused = visit.requests.filter((one) => ['script', 'stylesheet'].includes(one.kind) && !isOwn(one.url))
+  visit.requests.push(...visitor.refused)
+  visitor.refused = [...new Map([...visitor.refused, ...refused].map((one) => [one.url, one])).values()].slice(0, 40)
+  if (request.closes) await tab.close()
+  return { ...result, visit }
+}

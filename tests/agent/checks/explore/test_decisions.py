@@ -1,0 +1,125 @@
+"""Exploring's decisions, as pure functions."""
+
+from datetime import date
+
+import pytest
+
+from agent.checks.explore.moves import Rank, moves_of, route_of
+from agent.checks.explore.starters import is_wanted, starter_of
+from agent.checks.explore.values import value_for
+from agent.checks.page import own_errors, page_faults
+from agent.runtime.browser.report import FailedRequest, Visit
+from agent.runtime.browser.survey import Control, Survey, Target
+
+TODAY = date(2030, 1, 1)
+URL = "http://localhost:3000/"
+NEXT = "Hello world!"
+VITE = "Get started Edit src/App.tsx and save to test HMR Count is 0 Documentation"
+
+
+def control(kind, name="", **fields):
+    return Control(target=Target(place=kind, name=name), kind=kind, **fields)
+
+
+def page(*controls, text=""):
+    return Survey(visit=Visit(url=URL), controls=list(controls), text=text)
+
+
+def refused(kind, url="https://cdn.example.com/marked.js"):
+    return FailedRequest(url=url, kind=kind, status=None, problem="net::ERR_TUNNEL_CONNECTION_FAILED")
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        (control("field", "邮箱", type="text"), "sam.lee@example.com"),
+        (control("field", type="number", min="10", max="20"), "10"),
+        (control("field", type="number", max="0.5"), "0.5"),
+        (control("field", type="number", min="any"), "3"),
+        (control("field", type="range", min="5", value="5"), "100"),
+        (control("field", "Check in", type="date"), "2030-01-08"),
+        (control("field", "Check out", type="date"), "2030-01-10"),
+        (control("field", type="date", max="2020-02-02"), "2020-02-02"),
+        (control("field", type="text", max_length=3), "Sam"),
+        (control("field", type="file", accept=".csv"), "sample.csv"),
+    ],
+)
+def test_a_value_suits_its_field(field, value):
+    assert value_for(field, TODAY) == value
+
+
+def test_items_of_one_kind_share_a_route():
+    assert route_of(f"{URL}posts/12/edit?a=1") == route_of(f"{URL}posts/9f3c/edit") != route_of(f"{URL}posts/new")
+
+
+@pytest.mark.parametrize(
+    ("button", "rank"),
+    [
+        (control("button", "退出登录"), Rank.LOG_OUT),
+        (control("link", "Bye", href=f"{URL}signout"), Rank.LOG_OUT),
+        (control("button", hint="destroy"), Rank.REMOVE),
+        (control("button", "Save", hint="clear-both"), Rank.USE),
+    ],
+)
+def test_what_takes_things_away_comes_last(button, rank):
+    [move] = [move for move in moves_of(page(button), "/", TODAY, links_only=False).values() if move.control]
+    assert move.rank == rank
+
+
+@pytest.mark.parametrize(
+    ("survey", "name"),
+    [
+        (page(control("button"), text=VITE), "Vite"),
+        (page(text=NEXT), "Next.js"),
+        (page(control("button"), control("button"), text=VITE), None),
+        (page(control("field"), text=VITE), None),
+        (page(text=f"{VITE} 本店每天早上七点开门供应新鲜的面包蛋糕和咖啡欢迎光临"), None),
+        (page(control("button"), text="Vite + React Todos Add"), None),
+    ],
+)
+def test_only_an_untouched_starter_is_taken_for_one(survey, name):
+    assert getattr(starter_of(survey), "name", None) == name
+
+
+@pytest.mark.parametrize(
+    ("requests", "wanted"),
+    [
+        ([], True),
+        (["Scaffold a Next.js app"], True),
+        (["Create a new Next.js project with TypeScript."], True),
+        (["Set up an empty Next app and start it"], True),
+        (["用 Next.js 创建一个项目"], True),
+        (["A REST API for bookmarks"], True),
+        (["Build a todo list"], False),
+        (["Create a project that tracks expenses"], False),
+        (["Create a Next.js project with a login page and a todo list"], False),
+        (["Build a minimal todo app"], False),
+        (["Scaffold a Next.js app and build a todo list in it"], False),
+        (["Start from the Next.js starter. Users can add and delete notes."], False),
+        (["An API for bookmarks, and a page that lists them"], False),
+        (["做一个记账应用"], False),
+        (["初始化一个 Vue 项目，实现待办清单"], False),
+        (["Scaffold a Next.js app", "Now make it a todo list"], False),
+    ],
+)
+def test_a_starter_is_right_only_if_it_was_asked_for(requests, wanted):
+    assert is_wanted(starter_of(page(text=NEXT)), requests) == wanted
+
+
+@pytest.mark.parametrize(
+    ("error", "requests", "is_own"),
+    [
+        ("TypeError: Failed to fetch", [], True),
+        ("TypeError: Failed to fetch", [refused("fetch")], False),
+        ("ReferenceError: marked is not defined", [refused("script")], False),
+        ("ReferenceError: addTodo is not defined", [refused("script"), refused("fetch")], True),
+        ("TypeError: Cannot read properties of null", [refused("font")], True),
+        ("NotAllowedError: Write permission denied.", [], False),
+    ],
+)
+def test_an_error_that_the_sandbox_may_cause_is_not_the_apps(error, requests, is_own):
+    assert bool(own_errors(Visit(url=URL, errors=[error], requests=requests))[0]) == is_own
+
+
+def test_a_page_that_loads_without_its_outside_data_has_no_fault():
+    assert page_faults(Visit(url=URL, errors=["TypeError: Failed to fetch"], requests=[refused("fetch")])) == []
