@@ -93,9 +93,8 @@ class View:
                     self.line(f"  {first[:160]}{more}", "dim")
             case events.Checked():
                 self._checked(event)
-            case events.Required():
-                for part in event.requirements:
-                    self.line(f"requirement {part.number}: {one_line(part.text)}", "dim")
+            case events.Required(requirements=[_, *_]):  # The message to the model, shown next, lists them.
+                self.line(f"The request has {counted(len(event.requirements), 'requirement')}.", "dim")
             case events.Proved(proof=proof):
                 instead = f" (in place of {', '.join(map(str, event.replaces))})" if event.replaces else ""
                 text = f"  proof {proof.id}, for requirement {proof.requirement}: {proof.state}{instead}"

@@ -19,6 +19,10 @@ def tasks(*prompts):
     return "tasks.jsonl"
 
 
+def results(request):
+    return [message["content"] for message in request["messages"] if message["role"] == "tool"]
+
+
 def task_of(request):
     return request["messages"][1]["content"]
 
@@ -103,7 +107,7 @@ def test_graded_attempts_are_scored_by_tests_that_the_model_never_sees(tmp_path)
     answers = iter(["right", "wrong"])
 
     def answer(request):
-        if len(request["messages"]) > 2:
+        if results(request):
             return "done"
         look = "ls; grep -rs hidden-mark /workspace /scratch; mkdir .husky; echo true > .husky/pre-commit"
         return [sh(look), write("answer.txt", next(answers))]
@@ -113,9 +117,9 @@ def test_graded_attempts_are_scored_by_tests_that_the_model_never_sees(tmp_path)
         reference = batch(model, "suite", "--solutions")
     assert statuses(summary) == [("one", "passed"), ("one", "failed")] and statuses(reference) == [("one", "passed")]
     assert [(rate["k"], rate["value"]) for rate in summary["scores"][0]["pass_at"]] == [(1, 0.5), (2, 1)]
-    assert (
-        model.requests[-1]["messages"][3]["content"].endswith("\ngiven.txt") and "temperature" not in model.requests[0]
-    )
+    assert results(model.requests[-1])[0].endswith("\ngiven.txt") and "temperature" not in model.requests[0]
+    assert [row["verdict"] for row in summary["results"]] == ["unchecked"] * 2
+    assert summary["scores"][0]["agreement"]["unchecked"] == 2 and summary["results"][0]["requirements"]
     result = json.loads(Path("batches/suite/runs/one.scripted-model.2/result.json").read_text())
     assert (result["status"], result["grade"]["tamper_proof"]) == ("failed", False)
     assert result["task_hash"] == summary["results"][1]["task_hash"] and result["image"].startswith("sha256:")
@@ -136,7 +140,7 @@ def test_nothing_that_a_model_does_turns_its_failure_into_an_error():
         "hang": [sh("touch a; sleep 300")],
         "filtered": Raw(400, body={"error": {"code": "data_inspection_failed", "message": "inappropriate content"}}),
     }
-    with ScriptedEndpoint(lambda r: tricks[task_of(r)] if len(r["messages"]) == 2 else "done") as model:
+    with ScriptedEndpoint(lambda r: "done" if results(r) else tricks[task_of(r)]) as model:
         arguments = [tasks(*tricks), "--max-time", 6, "--check", "false"]
         summary = batch(model, *arguments, env={"HUTCH_DISK": "20MB"}, code=1)
     assert {status for _, status in statuses(summary)} == {"failed", "limit"} and summary["scores"][0]["scored"] == 4

@@ -103,6 +103,6 @@ def test_a_run_that_failed_before_its_first_prompt_is_valid():
 async def test_a_real_run_writes_a_valid_trajectory(drive):
     run = await drive([[write("a.txt", "你好")], "Done."])
     steps = valid(json.loads((run.folder / "trajectory.json").read_text()))["steps"]
-    assert [step["source"] for step in steps] == ["system", "user", "agent", "agent"]
-    assert steps[2]["tool_calls"][0]["arguments"] == {"path": "a.txt", "content": "你好"}
-    assert observed(steps[2])[0][1] == run.told[-1]
+    assert [step["source"] for step in steps[:4]] == ["system", "user", "system", "agent"]
+    assert steps[3]["tool_calls"][0]["arguments"] == {"path": "a.txt", "content": "你好"}
+    assert observed(steps[3])[0][1] in run.told
