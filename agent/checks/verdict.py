@@ -170,7 +170,7 @@ async def _explore(app: RunningApp, work: Submission, held: list[tuple[Flow, Vis
         links_only=bool(app.room.box.options.allow_hosts),
         requests=work.requests,
     )
-    is_used = found.buttons_with_effect or any(visit.discriminates for _, visit in held)
+    is_used = work.commands or found.buttons_with_effect or any(visit.discriminates for _, visit in held)
     if found.check.ok and found.buttons and not is_used:
         return [found.check, Check(name="buttons", ok=True, skipped=True, evidence=_NOTHING_WORKS, project=project)]
     return [found.check]
