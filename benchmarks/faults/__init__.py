@@ -1,0 +1,1 @@
+"""Plants faults in small apps, and counts those that the checker catches."""

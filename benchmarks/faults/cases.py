@@ -1,0 +1,77 @@
+"""The apps, their proofs and their faults, as the files under apps/ give them."""
+
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from agent.proofs import Proof
+from agent.store.tree import Tree, TreeEntry
+
+CRASHES = {
+    "handler-throws": "A handler throws",
+    "dead-route": "A dead route",
+    "server-error": "The server fails on submit",
+    "crash-behind-login": "A crash only behind the login",
+    "production-crash": "A crash only in the production build",
+}
+KINDS = CRASHES | {
+    "unstyled": "An unstyled page",
+    "dead-control": "A control does nothing",
+    "lost-on-reload": "Data is lost on reload",
+    "wrong-number": "A wrong count or sum",
+    "hard-coded": "Hard-coded output",
+    "wrong-item": "An action hits the wrong item",
+    "rule-ignored": "A rule is not enforced",
+    "features-clash": "Two features break each other",
+}
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Replaces `old`, which occurs once in `file`, with `new`. `effect` is what a visitor then meets."""
+
+    kind: str
+    effect: str
+    file: str
+    old: str
+    new: str
+
+
+@dataclass(frozen=True)
+class App:
+    name: str
+    files: dict[str, str]
+    request: str
+    proofs: list[Proof]
+    faults: list[Fault]
+
+    def tree(self, fault: Fault | None = None) -> Tree:
+        files = dict(self.files)
+        if fault:
+            if (count := files[fault.file].count(fault.old)) != 1:
+                raise ValueError(f"{self.name}/{fault.file} has {fault.old!r} {count} times, and not once.")
+            files[fault.file] = files[fault.file].replace(fault.old, fault.new)
+        tree = Tree.of({path: text.encode() for path, text in files.items()})
+        # A checkpoint lists its folders too.
+        folders = {
+            str(above): TreeEntry("folder", 0o755) for path in files for above in PurePosixPath(path).parents[:-1]
+        }
+        return Tree(
+            {**folders, **tree.entries}, lambda entry: iter(()) if entry.kind == "folder" else tree.chunks(entry)
+        )
+
+
+def load_apps() -> list[App]:
+    return [_load(folder) for folder in sorted(Path(__file__).with_name("apps").iterdir()) if folder.is_dir()]
+
+
+def _load(folder: Path) -> App:
+    request, planted = (tomllib.loads((folder / name).read_text("utf-8")) for name in ("request.toml", "faults.toml"))
+    sources = [path for path in (folder / "app").rglob("*") if path.is_file()]
+    return App(
+        name=folder.name,
+        files={path.relative_to(folder / "app").as_posix(): path.read_text("utf-8") for path in sources},
+        request=request["text"],
+        proofs=[Proof(id=number, **proof) for number, proof in enumerate(request["proofs"], 1)],
+        faults=[Fault(**fault) for fault in planted["faults"]],
+    )
