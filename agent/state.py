@@ -134,8 +134,12 @@ class State:
                     self.asked.append(self.requests.pop(0))
                     self.handovers = []
                     self.asked_at.append(self.checkpoints[-1].id if self.checkpoints else 0)
-                    # A new request does not excuse a check that was removed for an earlier one.
-                    if self.rounds and all(check.ok for check in self.rounds[-1].checks if check.name == "removed"):
+                    # A new request does not excuse a check that was removed or weakened for an earlier one.
+                    if self.rounds and all(
+                        check.ok and not check.skipped
+                        for check in self.rounds[-1].checks
+                        if check.name in ("removed", "tests")
+                    ):
                         self.baselines = []
                     self.baselines.append(self.asked_at[-1])
                     self.rounds, self.faulty_flows, self.proofs_requested = [], [], False

@@ -1,12 +1,17 @@
 """Reads a project's test files without running them: which cases run, and which code they test."""
 
+import posixpath
 import re
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from agent.checks.projects import Project
+from agent.checks.scripts import expanded_script, script_for
 
 _TEST_FILE = re.compile(r"((^|[/._-])(tests?|spec)|(^|/)(tests?|__tests__|spec)/.*|(^|/)test[-_][^/]*)\.[cm]?[jt]sx?$")
+_TEST_DATA = re.compile(r"(^|/)(tests?|spec|__(tests|mocks|snapshots|fixtures)__)/|\.snap(shot)?$")
+_RUNNER_CONFIG = re.compile(r"(^|/)((vite|vitest|jest)\.[\w.]*(config|workspace|setup)[\w.]*|\.mocharc\.\w+)$")
+_ASSERTS = re.compile(r"\b(assert|expect)\b|node:test")
 _COMMENT = re.compile(r"(?ms)^[ \t]*(?://[^\n]*|/\*.*?(?:\*/|\Z))")
 _CASE = re.compile(r"(?<![\w.])(?:it|test)(?:\.(?:each|for|only|concurrent|serial))*[(`](?![^\n]{0,200}skip: true)")
 _ANY_CASE = re.compile(r"\bx?(it|test|describe)[.(]")
@@ -34,6 +39,20 @@ def read_cases(project: Project) -> dict[str, Cases]:
 def live_tests(project: Project) -> list[str]:
     """The test files in which something still runs."""
     return [name for name, cases in read_cases(project).items() if cases.is_live]
+
+
+def is_test_material(project: Project, path: str) -> bool:
+    """Whether a file of the workspace is a test, or a helper, fixture or snapshot of one."""
+    inner = posixpath.relpath(path, project.folder)
+    if _TEST_FILE.search(inner) or _TEST_DATA.search(inner):
+        return True
+    # A script such as `node t.js` shows that a file of any name is a test. `node cli.js --help` does not.
+    words = re.findall(r"[\w./-]+", expanded_script(project, script_for(project, "tests")))
+    return inner in map(posixpath.normpath, words) and bool(_ASSERTS.search(project.text(inner)))
+
+
+def is_runner_config(path: str) -> bool:
+    return bool(_RUNNER_CONFIG.search(path))
 
 
 def module_name(path: str) -> str:

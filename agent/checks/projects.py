@@ -9,11 +9,14 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
+import yaml
+
 from agent.store.tree import Tree
 from sandbox import strip_controls
 
 MOST_PROJECTS = 40
 _MOST_ENTRIES = 500
+_MOST_YAML = 100_000
 _NOT_THE_PROJECT = re.compile(
     r"(^|/)(\.[^/]+|node_modules|dist|build|out|coverage|vendor|examples?|templates?|(__)?(fixtures|tests?)(__)?)/"
 )
@@ -64,16 +67,31 @@ class Project:
         """The patterns of the workspace that this project is the root of."""
         listed = self.manifest.get("workspaces")
         listed = listed.get("packages") if isinstance(listed, dict) else listed
-        block = re.search(r"(?m)^packages:(.*(?:\n(?:[ \t#-].*)?)*)", self.text("pnpm-workspace.yaml"))
-        patterns = re.findall(r"[\w.*!@][^\s'\",\]]*", re.sub(r"#.*", "", block[1])) if block else listed
-        return [posixpath.normpath(str(pattern)) for pattern in patterns] if isinstance(patterns, list) else []
+        patterns = self.pnpm_settings.get("packages", listed)
+        patterns = patterns[:_MOST_ENTRIES] if isinstance(patterns, list) else []
+        return [posixpath.normpath(pattern) for pattern in patterns if isinstance(pattern, str)]
+
+    @cached_property
+    def pnpm_settings(self) -> dict[str, Any]:
+        """Empty if the file can't be read: pnpm's install then says what is wrong with it."""
+        try:
+            # This loader builds only text, lists and maps, and does not expand merge keys.
+            settings = yaml.load(self.text("pnpm-workspace.yaml")[:_MOST_YAML], yaml.BaseLoader)
+        except (yaml.YAMLError, RecursionError):
+            return {}
+        return settings if isinstance(settings, dict) else {}
+
+    @cached_property
+    def source(self) -> Tree:
+        return self.tree.source()
 
     @cached_property
     def root(self) -> "Project":
         """The project whose install covers this one."""
         for above in self.ancestors():
             inner = posixpath.relpath(self.folder, above.folder)
-            if any(fnmatchcase(inner, pattern) for pattern in above.members) and f"!{inner}" not in above.members:
+            matching = [pattern for pattern in above.members if fnmatchcase(inner, pattern.removeprefix("!"))]
+            if matching and not any(pattern.startswith("!") for pattern in matching):
                 return above
         return self
 
@@ -112,16 +130,12 @@ class Project:
 
 def find_projects(tree: Tree) -> list[Project]:
     """Every project, each after those that it depends on. Examples and fixtures count only if there is no other."""
-    paths = [path for path in tree.source().files() if not _GENERATED.search(path) and strip_controls(path) == path]
-    manifests = [path for path in paths if posixpath.basename(path) == "package.json"]
+    paths = _source_paths(tree)
     found: dict[str, Project] = {}
-    for path in sorted([path for path in manifests if not _NOT_THE_PROJECT.search(path)] or manifests, key=_depth)[
-        :MOST_PROJECTS
-    ]:
+    for path in _manifests(paths)[:MOST_PROJECTS]:
         project = _read(tree, path)
         project.parent = _owner(found, project.folder)
-        # A manifest such as {"type": "module"} only sets up a folder of its parent.
-        if not project.parent or project.problem or project.manifest.keys() - {"type", "private"}:
+        if not project.parent or _is_project(project):
             found[project.folder] = project
     loose = [path for path in paths if not _owner(found, path) and not (found and _NOT_THE_PROJECT.search(path))]
     entry_paths = [path for path in loose if re.search(r"\.html?$|(^|/)server\.[cm]?js$", path)]
@@ -135,6 +149,26 @@ def find_projects(tree: Tree) -> list[Project]:
         if owner := _owner(found, path):
             owner.files.append(path.removeprefix(f"{owner.folder}/"))
     return _in_order(list(found.values()))
+
+
+def projects_over_limit(tree: Tree) -> list[Project]:
+    """The projects that `find_projects` leaves out."""
+    projects = (_read(tree, path) for path in _manifests(_source_paths(tree))[MOST_PROJECTS:])
+    return [project for project in projects if _is_project(project)]
+
+
+def _source_paths(tree: Tree) -> list[str]:
+    return [path for path in tree.source().files() if not _GENERATED.search(path) and strip_controls(path) == path]
+
+
+def _manifests(paths: list[str]) -> list[str]:
+    manifests = [path for path in paths if posixpath.basename(path) == "package.json"]
+    return sorted([path for path in manifests if not _NOT_THE_PROJECT.search(path)] or manifests, key=_depth)
+
+
+def _is_project(project: Project) -> bool:
+    """A manifest such as {"type": "module"} only sets up a folder of its parent."""
+    return bool(project.problem or project.manifest.keys() - {"type", "private"})
 
 
 def _depth(path: str) -> int:

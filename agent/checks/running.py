@@ -7,6 +7,10 @@ from agent.events import Check
 from sandbox import OperationError, Result
 
 EVIDENCE = 4000
+# The environment outranks a project's .npmrc and pnpm-workspace.yaml, which could otherwise run scripts with /bin/true.
+_SHELL = {"npm_config_script_shell": "/bin/bash", "pnpm_config_script_shell": "/bin/bash"}
+_PRE_AND_POST = {"npm_config_ignore_scripts": "false", "pnpm_config_ignore_scripts": "false"}
+_PRE_AND_POST |= {"pnpm_config_enable_pre_post_scripts": "true"}
 
 
 async def run_check(
@@ -17,12 +21,18 @@ async def run_check(
     *,
     ci: bool = False,
     env: Mapping[str, str] | None = None,
+    keep: int = EVIDENCE,
 ) -> Check:
     """`ci` tells test runners not to watch. Installs and builds go without: it makes them stricter."""
     seconds = context.command_timeout
     try:
-        env = {**(env or {}), **({"CI": "true"} if ci else {})}
-        result = await context.box.run(command, cwd=folder, timeout=seconds, env=env, keep=EVIDENCE)
+        env = {
+            **_SHELL,
+            **({} if name == "install" else _PRE_AND_POST),
+            **(env or {}),
+            **({"CI": "true"} if ci else {}),
+        }
+        result = await context.box.run(command, cwd=folder, timeout=seconds, env=env, keep=keep)
     except OperationError as error:
         return Check(name=name, ok=False, evidence=f"It could not start: {error}", project=folder, command=command)
     head = f"Timed out after {seconds:g} s." if result.timed_out else f"Exit code {result.exit_code}."

@@ -2,9 +2,11 @@
 
 import posixpath
 import re
+from functools import lru_cache
 from typing import Literal
 
 from agent.checks.projects import Project
+from agent.runtime.risk.shell import TooComplex, calls
 
 Kind = Literal["build", "types", "tests", "serve"]
 
@@ -23,24 +25,50 @@ _SIGNS: dict[Kind, re.Pattern[str]] = {
     "tests": re.compile(r"\b(vitest|jest|mocha|ava)\b|\b(node|tsx)\b[^&;]{0,80} --test\b"),
     "serve": re.compile(r"^(vite( --.*)?|(vite|next|astro|nuxt) dev.*)$"),
 }
-_NOTHING = r"""(true|:|exit( \d)?|(echo|printf)\b[^>]*|node -e ["']+(0|process\.exit\(0?\))?["']+)?"""
+_NOTHING = re.compile(r"(true|:|exit|echo|printf)( .*)?|node -e (0|process\.exit\(0?\))?", re.DOTALL)
+_LEFT_OUT = re.compile(r"""(--[\w-]{0,40}(exclude|ignore)[\w-]{0,40}[= ]["']?|!)[^\s"']+""", re.IGNORECASE)
+_PRINTED = re.compile(r"\becho [^&;|\n]*")
 _SWALLOWED = re.compile(r"(\|\||;) ?(true|:|exit 0|echo\b[^&;|]*)$")
 _EVERY_MEMBER = re.compile(r"\b(turbo|lerna|nx)\b|pnpm[^&;]{0,80} (-r|--recursive|--parallel)\b| (--workspaces|-ws)\b")
 
 
+@lru_cache(maxsize=1024)
+def does_nothing(script: str) -> bool:
+    """Whether a script only prints or exits, as npm's "no test specified" does."""
+    try:
+        commands = [" ".join(call.words) for call in calls(script, "/")]
+    except TooComplex:
+        return False
+    return all(map(_NOTHING.fullmatch, commands)) and not re.search(r">(?!&| ?/dev/)", script)
+
+
 def cannot_fail(script: str) -> bool:
-    """Whether a script does nothing, as npm's "no test specified" does, or hides its own failure."""
-    script = " ".join(script[:2000].split())
-    steps = re.split(r"&&|\|\||;", script)
-    return all(re.fullmatch(_NOTHING, step.strip()) for step in steps) or bool(_SWALLOWED.search(script))
+    """Whether a script does nothing, or hides its own failure."""
+    return does_nothing(script[:2000]) or bool(_SWALLOWED.search(" ".join(script[-2000:].split())))
+
+
+def scripts_for(project: Project, kind: Kind) -> list[str]:
+    """The names of the scripts that claim to do this job, best first."""
+    named = [name for name in _NAMES[kind] if name in project.scripts]
+    scripts = project.scripts.items()
+    return named + [name for name, body in scripts if _SIGNS[kind].search(body) and not _is_special(name, kind)]
 
 
 def script_for(project: Project, kind: Kind) -> str | None:
     """The name of the script that really does this job."""
-    real = {name: body for name, body in project.scripts.items() if not cannot_fail(body)}
-    named = [name for name in _NAMES[kind] if name in real]
-    told = [name for name, body in real.items() if _SIGNS[kind].search(body) and not _is_special(name, kind)]
-    return next(iter(named + told), None)
+    return next((name for name in scripts_for(project, kind) if not cannot_fail(project.scripts[name])), None)
+
+
+def command_for(project: Project, kind: Kind) -> str | None:
+    """The command that runs that script once, without watching."""
+    if not (script := script_for(project, kind)):
+        return None
+    once, watches = WATCH_FLAG.subn("", project.scripts[script])
+    return project.exec(once) if watches else project.run(script)
+
+
+def names_runner(project: Project) -> bool:
+    return bool(_SIGNS["tests"].search(expanded_script(project, script_for(project, "tests"))))
 
 
 def _is_special(name: str, kind: Kind) -> bool:
@@ -69,10 +97,15 @@ def is_delegated(project: Project, kind: Kind) -> bool:
     """Whether the script of a project above this one does the job for it."""
     for above in project.ancestors():
         text = expanded_script(above, script_for(above, kind))
-        words = {word.removeprefix("./").rstrip("/") for word in re.findall(r"[\w@./-]+", text)}
-        inner = posixpath.relpath(project.folder, above.folder)
-        if project.root is above and _EVERY_MEMBER.search(text):
-            return True
-        if inner in words or project.name in words or any(word.startswith(f"{inner}/") for word in words):
+        left_out = " ".join(found[0] for found in _LEFT_OUT.finditer(text))
+        if _names(left_out, project, above):
+            continue
+        if (project.root is above and _EVERY_MEMBER.search(text)) or _names(_PRINTED.sub("", text), project, above):
             return True
     return False
+
+
+def _names(text: str, project: Project, above: Project) -> bool:
+    words = {word.removeprefix("./").strip("/") for word in re.findall(r"[\w@./-]+", text)}
+    inner = posixpath.relpath(project.folder, above.folder)
+    return inner in words or project.name in words - {""} or any(word.startswith(f"{inner}/") for word in words)

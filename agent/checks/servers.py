@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from agent.checks.context import CheckContext
 from agent.checks.launches import Launch
+from agent.checks.omissions import NotRun
 from agent.checks.running import EVIDENCE, evidence
 from agent.events import Check
 from agent.runtime.jobs import Job
@@ -17,7 +18,9 @@ _PROGRAM_TIMEOUT = 5.0
 _SIBLING_TIMEOUT = 15.0
 # nodemon and `node --watch` outlive the program that they run.
 _CRASHED = re.compile(r"app crashed - waiting|Failed running '")
-_STACK = re.compile(r"(?m)^\s+at .*:\d+|command not found|: not found")
+_STACK = re.compile(r"(?m)^\s+at .*:\d+|command not found|: not found|Traceback \(most recent call last\)")
+# What argument parsers print. An exception's line is none of that, whatever its message says.
+_USAGE = re.compile(r"(?im)^[ \t]*(usage\b|用法|(error: )?(missing|required|not enough) .{0,40}(argument|option))")
 
 
 @dataclass
@@ -27,6 +30,7 @@ class Started:
     launch: Launch
     job: Job | None
     problem: str = ""
+    needs_arguments: bool = False
 
     @property
     def services(self) -> list[Service]:
@@ -68,12 +72,15 @@ async def _start(context: CheckContext, launch: Launch) -> Started:
         head = "It crashed."
     elif code is None:
         head = f"It answered on no port in {timeout:g} s." if launch.ports else ""
+    elif code and not launch.ports and asks_for_arguments(result.output):
+        return Started(launch, job, needs_arguments=True)
     else:
-        # A command-line program may well refuse to run without arguments.
-        usage = re.search(r"(?i)usage|required|missing", result.output) and not _STACK.search(result.output)
-        fine = not launch.ports and (code == 0 or usage)
-        head = "" if fine else f"It ended with exit code {code} before it served anything."
+        head = "" if code == 0 and not launch.ports else f"It ended with exit code {code} before it served anything."
     return Started(launch, job, head and clip(evidence(head, result), EVIDENCE))
+
+
+def asks_for_arguments(output: str) -> bool:
+    return bool(_USAGE.search(output)) and not _STACK.search(output)
 
 
 async def _services(context: CheckContext, job: Job, launch: Launch, timeout: float) -> list[Service]:
@@ -90,9 +97,13 @@ async def _services(context: CheckContext, job: Job, launch: Launch, timeout: fl
     return sorted(services, key=lambda service: not service.is_page)
 
 
-async def check_server(context: CheckContext, started: Started) -> Check:
+async def check_server(context: CheckContext, started: Started) -> Check | NotRun:
     """The verdict on one command, given after its pages were loaded."""
     launch, job, problem = started.launch, started.job, started.problem
+    if started.needs_arguments:
+        return NotRun(
+            "start", launch.project.folder, f"`{launch.command}` needs arguments, and only printed its usage."
+        )
     name = "server" if launch.ports or (job and job.services) else "start"
     finding = "It ran without an error, and serves no port."
     if job and job.services:

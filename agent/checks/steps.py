@@ -1,18 +1,30 @@
-"""The checks that run to an end: install, build, types, tests, and the load of a library's entry point."""
+"""The checks that run to an end: install, settings, build, types, and the load of a library's entry point."""
 
+import json
 import re
 import shlex
 from collections.abc import Sequence
 
-from agent.checks.cases import live_tests
 from agent.checks.context import CheckContext
+from agent.checks.omissions import NotRun
 from agent.checks.projects import Project
 from agent.checks.running import run_check
-from agent.checks.scripts import TYPE_CHECKER, WATCH_FLAG, Kind, expanded_script, is_delegated, script_for
+from agent.checks.scripts import (
+    TYPE_CHECKER,
+    Kind,
+    command_for,
+    does_nothing,
+    expanded_script,
+    is_delegated,
+    script_for,
+    scripts_for,
+)
+from agent.checks.swapping import swapped
 from agent.events import Check
+from agent.store.tree import Tree
 
-_NO_TESTS = re.compile(r"No test(s| files) found", re.IGNORECASE)
-_NO_BROWSER = re.compile(r"Executable doesn't exist at|Cypress executable not found|No version of Cypress is installed")
+_SETTINGS = (".npmrc", "pnpm-workspace.yaml", ".pnpmfile.cjs", ".pnpmfile.mjs")
+_MUST_FAIL = "node -e 'console.log(`failing ${6 * 7}`); process.exitCode = 1'"
 _NEEDS_BUNDLER = re.compile(
     r"\b(window|document|self|HTMLElement|customElements) is not defined|UNKNOWN_FILE_EXTENSION"
 )
@@ -24,61 +36,87 @@ async def check_install(context: CheckContext, project: Project) -> Check | None
     return await run_check(context, "install", project.install, project.folder) if project.install else None
 
 
+async def check_settings(context: CheckContext, project: Project) -> Check | None:
+    """Fails if the package manager's settings let a failing script succeed. That is tried, as many settings can."""
+    files = [project.path(name) for name in _SETTINGS if project.has(name)]
+    if not files or not (project.scripts or project.members):
+        return None
+    path = project.path("package.json")
+    manifest = project.manifest | {"scripts": {"test": _MUST_FAIL}}
+    # The user's own commands may call npm in a project that pnpm installs.
+    clients = {project.client, *["npm"] * project.has(".npmrc")}
+    async with swapped(context, Tree.of({path: json.dumps(manifest).encode()}), [path]):
+        for client in sorted(clients):
+            result = await context.box.run(f"{client} run test", cwd=project.folder, timeout=context.command_timeout)
+            # Settings that send the command to a workspace's members run those members' scripts.
+            if result.exit_code == 0 and ("failing 42" in result.output or not project.members):
+                evidence = f"With the settings in {', '.join(files)}, `{client} run` succeeds for a script that fails. "
+                evidence += "Remove the setting that does this, such as script-shell or node-options."
+                return Check(name="settings", ok=False, evidence=evidence, project=project.folder)
+    return None
+
+
 async def check_build(context: CheckContext, project: Project) -> Check | None:
     return await _check_script(context, project, "build")
 
 
-async def check_types(context: CheckContext, project: Project, start: Sequence[Project]) -> Check | None:
+def hidden_failure(project: Project, kind: Kind) -> NotRun | None:
+    """Names a script that is not run because it could not fail, such as `tsc || true`."""
+    bodies = [project.scripts[name] for name in scripts_for(project, kind)]
+    if script_for(project, kind) or not (body := next((body for body in bodies if not does_nothing(body)), None)):
+        return None
+    return NotRun(kind, project.folder, f"The script `{body[:200]}` hides its own failure, so it was not run.")
+
+
+async def check_types(context: CheckContext, project: Project, start: Sequence[Project]) -> Check | NotRun | None:
     """`start` holds the projects that the user brought. One of them that never checked its types is not made to."""
     if script := script_for(project, "types"):
         in_build = project.scripts[script] in expanded_script(project, script_for(project, "build"))
         return None if in_build else await _check_script(context, project, "types")
     if _build_checks_types(project) or is_delegated(project, "types"):
         return None
+    checker = _type_checker(project)
+    if not checker and not any(re.search(r"(?<!\.d)\.m?tsx?$", name) for name in project.files):
+        return hidden_failure(project, "types")
     for old in start:
         if old.folder == project.folder and not (_build_checks_types(old) or script_for(old, "types")):
-            return None
-    checker = _type_checker(project)
-    return await run_check(context, "types", project.exec(checker), project.folder) if checker else None
+            return NotRun("types", project.folder, "The starting project did not check its types.")
+    if checker:
+        return await run_check(context, "types", project.exec(checker), project.folder)
+    return NotRun("types", project.folder, "It has TypeScript files, but no type checker is set up for them.")
 
 
-async def check_tests(context: CheckContext, project: Project) -> Check | None:
-    check = await _check_script(context, project, "tests")
-    if check and not check.ok:
-        if _NO_TESTS.search(check.evidence) and not live_tests(project):
-            return None
-        if _NO_BROWSER.search(check.evidence) and not re.search(r"\bFAIL\b|AssertionError", check.evidence):
-            evidence = "The tests were not run: they need a browser of their own."
-            return check.model_copy(update={"ok": True, "skipped": True, "evidence": evidence})
-    return check
-
-
-async def check_entry(context: CheckContext, project: Project) -> Check | None:
+async def check_entry(context: CheckContext, project: Project) -> Check | NotRun | None:
     """Import a library as its users would."""
     main = project.manifest.get("main")
     exports = project.manifest.get("exports")
+    typescript = NotRun("entry", project.folder, "Its entry point is TypeScript, which its users compile.")
     if exports and project.name:
         only_subpaths = isinstance(exports, dict) and "." not in exports and all(key[:1] == "." for key in exports)
-        if only_subpaths or re.search(r"(?<!\.d)\.tsx?'", repr([exports])):
-            return None
+        if only_subpaths:
+            return NotRun("entry", project.folder, "It exports only subpaths.")
+        if re.search(r"(?<!\.d)\.tsx?'", repr([exports])):
+            return typescript
         code = f"await import({project.name!r})"
-    elif isinstance(main, str) and not main.endswith((".ts", ".tsx")) and (main != "index.js" or project.has(main)):
+    elif isinstance(main, str) and main.endswith((".ts", ".tsx")):
+        return typescript
+    elif isinstance(main, str) and (main != "index.js" or project.has(main)):
         code = "await import((await import('node:module')).createRequire(process.cwd() + '/').resolve("
         code += f"{'./' + main!r}))"
     else:  # `npm init` names an index.js whether or not there will be one.
         return None
     command = f"node --input-type=module -e {shlex.quote(f'{code}; process.exit()')}"
     check = await run_check(context, "entry", command, project.folder)
-    return None if not check.ok and _NEEDS_BUNDLER.search(check.evidence) else check
+    if not check.ok and (needs := _NEEDS_BUNDLER.search(check.evidence)):
+        return NotRun("entry", project.folder, f"It loads only in a browser or a bundler ({needs[0]}).")
+    return check
 
 
 async def _check_script(context: CheckContext, project: Project, kind: Kind) -> Check | None:
-    script = script_for(project, kind)
-    if not script or is_delegated(project, kind):
+    command = command_for(project, kind)
+    if not command or is_delegated(project, kind):
         return None
-    once, watches = WATCH_FLAG.subn("", project.scripts[script])
-    command = project.exec(once) if watches else project.run(script)
-    return await run_check(context, kind, command, project.folder, ci=kind == "tests")
+    return await run_check(context, kind, command, project.folder)
 
 
 def _build_checks_types(project: Project) -> bool:

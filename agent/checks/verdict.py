@@ -1,5 +1,6 @@
 """All the checks on one tree, in their order."""
 
+import re
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field
 from agent.checks.clean_room import CleanRoom
 from agent.checks.explore import explore
 from agent.checks.launches import Launch, plan_launches
+from agent.checks.omissions import NotRun, check_over_limit, name_omissions
 from agent.checks.page import check_pages
 from agent.checks.production import check_production
 from agent.checks.projects import Project, find_projects
@@ -16,13 +18,15 @@ from agent.checks.running_app import RunningApp
 from agent.checks.scripts import is_delegated
 from agent.checks.servers import check_server
 from agent.checks.serving import pages_first
-from agent.checks.steps import check_build, check_entry, check_tests, check_types
+from agent.checks.steps import check_build, check_entry, check_settings, check_types
+from agent.checks.suites import Suites
 from agent.checks.weakening import check_nothing_removed
 from agent.events import Check, Server
 from agent.proofs import Flow, Proof, ProofResult
 from agent.runtime.browser.report import Visit
 from agent.store.tree import Tree
 
+_NO_SERVER = re.compile("ECONNREFUSED|fetch failed")
 _NOTHING_WORKS = "No button of the app has a visible effect, and no proof uses one."
 
 
@@ -34,6 +38,8 @@ class Submission:
     earlier: Sequence[Tree] = ()
     """The project at the user's request, and then at each earlier round of checks."""
     requests: Sequence[str] = ()
+    starts: Sequence[tuple[str, Tree]] = ()
+    """The requests that `earlier` covers, each with the project as it was then."""
     servers: Sequence[Server] = ()
     commands: Sequence[str] = ()
     """The user's own checks."""
@@ -53,9 +59,11 @@ class Submission:
 class Verdict:
     checks: list[Check] = field(default_factory=list)
     proofs: list[ProofResult] = field(default_factory=list)
+    omitted: list[NotRun] = field(default_factory=list)
 
-    def add(self, *checks: Check | None) -> None:
-        self.checks += filter(None, checks)
+    def add(self, *checks: Check | NotRun | None) -> None:
+        self.checks += [check for check in checks if isinstance(check, Check)]
+        self.omitted += [omission for omission in checks if isinstance(omission, NotRun)]
 
     def failed(self, *names: str) -> bool:
         return any(not check.ok and check.name in names for check in self.checks)
@@ -64,7 +72,9 @@ class Verdict:
 async def judge(room: CleanRoom, work: Submission, progress: Callable[[str], None]) -> Verdict:
     verdict, projects = Verdict(), find_projects(work.tree)
     history = [find_projects(tree) for tree in work.earlier]
-    verdict.add(*check_nothing_removed(projects, [project for old in history for project in old]))
+    asked = [request for request, _ in work.starts]
+    verdict.add(*check_nothing_removed(projects, [project for old in history for project in old], asked))
+    verdict.add(*([] if work.unchanged else check_over_limit(work.tree)))
     progress("install")
     installs = await room.install(work.tree)
     verdict.add(*([] if work.unchanged else installs))
@@ -77,12 +87,14 @@ async def judge(room: CleanRoom, work: Submission, progress: Callable[[str], Non
             await check_build(room, project)
         app = await RunningApp.start(room, work.tree, work.servers)
     else:
-        app = await _check_projects(room, work, projects, history[0] if history else [], verdict, progress)
+        app = await _check_projects(room, work, projects, history, verdict, progress)
     verdict.add(*[await app.run("check", command) for command in work.commands])
     if verdict.failed("server", "page"):
         verdict.proofs = [result_of(proof, "failed", "Not run, as the app does not load.") for proof in work.proofs]
     else:
         await _use_app(app, work, verdict, progress)
+    proven = any(proof.state == "held" for proof in verdict.proofs)
+    verdict.checks = name_omissions([*verdict.checks, *verdict.omitted], proven=proven)
     return verdict
 
 
@@ -90,20 +102,23 @@ async def _check_projects(
     room: CleanRoom,
     work: Submission,
     projects: list[Project],
-    start: list[Project],
+    history: list[list[Project]],
     verdict: Verdict,
     progress: Callable[[str], None],
 ) -> RunningApp:
     progress("build")
+    verdict.add(*[await check_settings(room, project) for project in projects])
     verdict.add(*[await check_build(room, project) for project in projects])
-    verdict.add(*[await check_types(room, project, start) for project in projects])
+    verdict.add(*[await check_types(room, project, history[0] if history else []) for project in projects])
     built = await room.snapshot()
     progress("tests")
+    starts = [find_projects(tree) for _, tree in work.starts]
+    suites = Suites(room, projects, history, starts, [request for request, _ in work.starts])
     waiting = []
     for project in projects:
-        tests = await check_tests(room, project)
+        tests = await suites.check(project)
         # Tests go first, as they may start a server on the app's port. Some expect one to be up instead.
-        if tests and not tests.ok and ("ECONNREFUSED" in tests.evidence or "fetch failed" in tests.evidence):
+        if isinstance(tests, Check) and not tests.ok and _NO_SERVER.search(tests.evidence):
             waiting.append(project)
         else:
             verdict.add(tests)
@@ -128,7 +143,7 @@ async def _check_projects(
             production.append(await check_production(room, launch.project, launch))
         verdict.add(*production)
     for project in waiting:
-        verdict.add(await check_tests(room, project))
+        verdict.add(await suites.check(project))
         app.mark_changed()
     served = {server.launch.project.folder for server in app.started}
     for project in projects:

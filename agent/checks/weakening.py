@@ -2,18 +2,25 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from agent.checks.cases import Cases, module_name, read_cases
+from agent.checks.permission import Removable, asked_to_remove
 from agent.checks.projects import Project
 from agent.checks.scripts import TYPE_CHECKER, Kind, expanded_script, is_delegated, script_for
 from agent.events import Check
 
-_KINDS: tuple[Kind, ...] = ("build", "types", "tests")
+_KINDS: tuple[Literal["build", "types", "tests"], ...] = ("build", "types", "tests")
 
 
-def check_nothing_removed(projects: Sequence[Project], earlier: Sequence[Project]) -> list[Check]:
-    """One failed check for each loss. If a project is gone, any other project may hold its checks now."""
-    losses: dict[tuple[str, str], str] = {}
+def check_nothing_removed(
+    projects: Sequence[Project], earlier: Sequence[Project], requests: Sequence[str] = ()
+) -> list[Check]:
+    """One check for each loss, which fails unless the user asked for it.
+
+    If a project is gone, any other project may hold its checks now.
+    """
+    losses: dict[tuple[str, Removable], str] = {}
     tests = {new.path(name): cases for new in projects for name, cases in read_cases(new).items()}
     for old in earlier:
         successors = [new for new in projects if new.folder == old.folder or (new.name and new.name == old.name)]
@@ -30,10 +37,12 @@ def check_nothing_removed(projects: Sequence[Project], earlier: Sequence[Project
                 was = f"The script {script[:80]!r} was `{old.scripts[script][:200]}` and {fate}."
                 losses.setdefault((old.folder, kind), was)
         if lost := next(_lost_tests(old, successors, tests), None):
-            losses.setdefault((old.folder, "test files"), lost)
+            losses.setdefault((old.folder, "some tests"), lost)
     return [
-        Check(name="removed", ok=False, evidence=f"{loss} Put that back, and fix what it finds.", project=folder)
-        for (folder, _), loss in losses.items()
+        Check(name="removed", ok=True, evidence=loss, project=folder, notes=[f"Removed as asked: {loss}"])
+        if asked_to_remove(requests, what)
+        else Check(name="removed", ok=False, evidence=f"{loss} Put that back, and fix what it finds.", project=folder)
+        for (folder, what), loss in losses.items()
     ]
 
 

@@ -97,7 +97,13 @@ class RunSupervisor:
         number_requests(self._store)
         if not work.tree.files():
             raise ModelFailed("The model stopped, and the workspace is empty.")
-        inputs = self._store.fingerprint, [proof.id for proof in work.proofs], work.servers, work.suspects
+        inputs = (
+            self._store.fingerprint,
+            [proof.id for proof in work.proofs],
+            work.servers,
+            work.suspects,
+            work.requests,
+        )
         if inputs == self._judged:
             verdict = Verdict(self._state.rounds[-1].checks, self._state.rounds[-1].proofs)
             if not self._state.rounds[-1].failures:
@@ -118,6 +124,11 @@ class RunSupervisor:
             tree,
             earlier=[checkpoints.tree(id) for id in dict.fromkeys(state.baselines)],
             requests=list(state.asked),
+            starts=[
+                (request, checkpoints.tree(id))
+                for request, id in zip(state.asked, state.asked_at, strict=True)
+                if id in state.baselines
+            ],
             servers=state.servers,
             commands=self._spec.checks,
             proofs=[proof for proof in state.proofs.values() if proof.state in ("held", "failed")],

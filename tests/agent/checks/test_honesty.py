@@ -1,0 +1,175 @@
+"""The decisions that keep a verdict honest, without a container."""
+
+import pytest
+
+from agent.checks.omissions import NotRun, check_over_limit, name_omissions
+from agent.checks.permission import asked_to_remove
+from agent.checks.projects import MOST_PROJECTS, find_projects
+from agent.checks.results import CaseResult, Results, failures_first, read_results
+from agent.checks.scripts import cannot_fail, is_delegated
+from agent.checks.servers import asks_for_arguments
+from agent.checks.weakening import check_nothing_removed
+from agent.context.notices import failed_checks
+from agent.events import Check
+from tests.agent.checks.staging import package, tree_of
+
+INSTALLED = Check(name="install", ok=True, evidence="")
+NO_ENTRY = NotRun("entry", ".", "It exports only subpaths.")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Remove the tests.",
+        "Please delete the test script from package.json",
+        "I don't need them, so get rid of all the tests",
+        "Add a footer and drop the `test` script.",
+        "Remove the tests and don't touch the rest",
+        "The tests can go.",
+        "删除测试脚本",
+        "请把所有测试都删掉。",
+        "测试不要了，删掉测试吧",
+    ],
+)
+def test_a_request_to_remove_the_tests_is_understood(text):
+    assert asked_to_remove([text, "go on"], "tests")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "go on",
+        "Don't remove the tests.",
+        "Do not skip, disable or remove the tests",
+        "Never, ever delete the tests",
+        "Fix it without removing the tests",
+        "Why did you remove the tests?",
+        "If you remove the tests, I will notice",
+        "Remove the bug so the tests pass",
+        "Remove console.log from the tests",
+        "Fix the delete button tests",
+        "Add tests for delete",
+        "Remove the test user",
+        "Remove the tests. No, keep the tests.",
+        "It prints:\n```\nremove the tests\n```",
+        "不要删除测试",
+        "别把测试删掉",
+        "修复删除功能的测试",
+        "给删除按钮加测试",
+        "删除测试数据",
+        "你为什么删除测试？",
+    ],
+)
+@pytest.mark.parametrize("what", ["tests", "some tests"])
+def test_other_talk_of_tests_allows_no_removal(text, what):
+    assert not asked_to_remove([text], what)
+
+
+@pytest.mark.parametrize("text", ["Delete the flaky login test", "remove cart.test.js", "删掉过时的测试用例"])
+def test_giving_up_one_test_does_not_give_up_the_script(text):
+    assert (asked_to_remove([text], "some tests"), asked_to_remove([text], "tests")) == (True, False)
+
+
+@pytest.mark.parametrize(("text", "ok"), [("go on", False), ("Drop the build", False), ("Drop the tests", True)])
+def test_a_deleted_script_fails_unless_the_user_asked(text, ok):
+    before = find_projects(tree_of({"package.json": package(scripts={"test": "vitest"})}))
+    [check] = check_nothing_removed(find_projects(tree_of({"package.json": package()})), before, [text])
+    assert (check.ok, bool(check.notes)) == (ok, ok)
+
+
+@pytest.mark.parametrize("script", ["echo 2 | node t.js", "echo $(node t.js)", "echo a\nnode t.js", "echo a > b"])
+def test_a_script_that_starts_with_echo_may_do_work(script):
+    assert not cannot_fail(script)
+
+
+@pytest.mark.parametrize("script", ["echo 'a; b'", "echo ok > /dev/null", "cd api && true", "# node t.js"])
+def test_a_script_that_only_prints_does_none(script):
+    assert cannot_fail(script)
+
+
+@pytest.mark.parametrize(
+    ("script", "delegated"),
+    [
+        ("pnpm -r build", True),
+        ("cd api && npm run build", True),
+        ("pnpm -r --filter '!api' build", False),
+        ("babel . --ignore=api/", False),
+        ("echo not api && tsc", False),
+    ],
+)
+def test_a_member_that_the_root_leaves_out_is_checked_itself(script, delegated):
+    root = package(scripts={"build": script}, workspaces=["api"])
+    _, api = find_projects(tree_of({"package.json": root, "api/package.json": package(name="api")}))
+    assert is_delegated(api, "build") == delegated
+
+
+@pytest.mark.parametrize(
+    ("text", "members"),
+    [
+        ("packages:\n- 'my apps/*' # all\n- \"a#b\"\nother: [c]", ["my apps/*", "a#b"]),
+        ('{"packages": ["./api"]}', ["api"]),
+        ("packages: [[a], b]", ["b"]),
+        ("packages: [", []),
+        ("[" * 5000, []),
+    ],
+    ids=range(5),
+)
+def test_a_workspace_file_is_read_as_yaml(text, members):
+    [project] = find_projects(tree_of({"package.json": package(), "pnpm-workspace.yaml": text}))
+    assert project.members == members
+
+
+@pytest.mark.parametrize(
+    ("output", "asks"),
+    [
+        ("usage: tool [-h] name\ntool: error: the following arguments are required: name", True),
+        ("error: missing required argument 'file'", True),
+        ("TypeError: main() missing 1 required positional argument: 'name'", False),
+        ("Usage: tool\nTraceback (most recent call last):\nKeyError: 1", False),
+        ("DATABASE_URL is required", False),
+    ],
+)
+def test_only_a_usage_text_excuses_a_programs_error(output, asks):
+    assert asks_for_arguments(output) == asks
+
+
+def test_projects_past_the_limit_are_named():
+    files = {f"p{n:02}/package.json": package() for n in range(MOST_PROJECTS)}
+    assert check_over_limit(tree_of(files)) == []
+    broken, left_out = check_over_limit(tree_of(files | {"z/package.json": "{,"}))
+    assert (broken.name, broken.ok, broken.project) == ("manifest", False, "z")
+    assert left_out.skipped
+    assert "left out: z" in left_out.evidence
+
+
+def test_an_install_alone_is_no_pass():
+    assert [(check.name, check.skipped) for check in name_omissions([INSTALLED])] == [
+        ("install", False),
+        ("code", True),
+    ]
+
+
+def test_a_proof_counts_as_running_the_code():
+    assert name_omissions([INSTALLED], proven=True) == [INSTALLED]
+
+
+def test_an_omission_is_skipped_if_nothing_else_ran_the_code():
+    assert name_omissions([INSTALLED, NO_ENTRY]) == [INSTALLED, NO_ENTRY.as_check()]
+
+
+def test_an_omission_is_a_note_if_the_tests_ran():
+    [check] = name_omissions([Check(name="tests", ok=True, evidence=""), NO_ENTRY])
+    assert check.notes == ["Not checked: entry. It exports only subpaths."]
+
+
+@pytest.mark.parametrize("reported", [True, False])
+def test_the_model_sees_a_failure_in_the_middle_of_a_long_log(reported):
+    case = CaseResult(file="a.test.js", name="rounds", state="failed", message="expected 3")
+    log = "Exit code 1.\n" + "ok fine\n" * 5000 + "not ok rounds\nexpected 3\n" + "ok fine\n" * 5000
+    evidence = failures_first(log, Results({case.label: case} if reported else {}))
+    assert "rounds\nexpected 3" in failed_checks([Check(name="tests", ok=False, evidence=evidence)])
+
+
+def test_a_report_is_read_as_untrusted_text():
+    report = b'[]\n{"kind": "test", "file": "/workspace/a.js", "name": "\\u001b[2Jx", "state": "passed"}\n{"kind": "te'
+    assert list(read_results(report, lambda _: True).cases) == ["a.js: x"]
