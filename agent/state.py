@@ -100,6 +100,7 @@ class State:
         """The conversation that was last briefed, until it hands over."""
         self.baselines: list[int] = []
         """The checkpoints whose checks the project must still have: those of the request and of each round."""
+        self._undone = False
         self._last_to_reply: History | None = None
         for event in past:
             self.apply(event)
@@ -110,7 +111,12 @@ class State:
         by_number: dict[int, list[ProofResult]] = {}
         for proof in self.proofs.values():
             by_number.setdefault(proof.requirement, []).append(proof)
-        return [part.with_proofs(by_number.get(part.number, [])) for parts in self.numbered for part in parts]
+        parts = [part.with_proofs(by_number.get(part.number, [])) for parts in self.numbered for part in parts]
+        if self._undone:  # The proofs last ran on other files.
+            return [
+                part if part.state == "skipped" else part.model_copy(update={"state": "unproven"}) for part in parts
+            ]
+        return parts
 
     def apply(self, event: Event) -> None:
         if self.events and not self.finished and not isinstance(event, events.Started | events.SandboxStarted):
@@ -169,9 +175,10 @@ class State:
                 self.step, self.mid_step = event.step, event.cause == "guard"
                 for history in self.conversations.values() if event.cause in ("outside", "undo") else ():
                     history.unseen.append(event)
-                self.checks = [] if event.cause == "undo" else self.checks
+                if event.cause == "undo":
+                    self.checks, self._undone = [], True
             case events.Checked():
-                self.checks = event.checks
+                self.checks, self._undone = event.checks, False
                 self.baselines.append(event.checkpoint)
                 self.rounds.append(event)
                 self.proofs |= {proof.id: proof for proof in event.proofs}

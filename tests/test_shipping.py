@@ -30,7 +30,7 @@ def test_the_wheel_holds_every_file_and_asks_for_the_same_image(tmp_path):
         wheel.extractall("site")
     ours = [path for name in ("agent", "sandbox") for path in (ROOT / name).rglob("*.*") if path.suffix != ".pyc"]
     assert [path for path in ours if not Path("site", path.relative_to(ROOT)).exists()] == []
-    script = "import sandbox.image as image; print(image.__file__, image.tag())"
+    script = "import sandbox.image as image; print(image.__file__, image.image_tag())"
     file, theirs = subprocess.check_output([sys.executable, "-c", script], cwd="site", text=True).split()
     assert file.startswith(str(tmp_path)) and theirs == image_tag()
 

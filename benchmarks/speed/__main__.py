@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from benchmarks.speed import browse, calls, install, launch, steps
+from benchmarks.speed import browse, calls, install, launch, steps, verdict
 from sandbox import Registry
 from sandbox.engine import connect_engine
 from sandbox.image import ensure_image
@@ -23,8 +23,8 @@ def ms(seconds: list[float]) -> str:
 def row(measure: str, ours: list[float], peers: dict[str, list[float]], target: float | None) -> None:
     ratio = median(ours) / min(map(median, peers.values()))
     beside = "; ".join(f"{name} {ms(values)}" for name, values in peers.items())
-    verdict = f"{target}×, {'met' if ratio <= target else 'missed'}" if target else ""
-    print(f"| {measure} | {ms(ours)} | {beside} | {ratio:.2f}× | {verdict} |", flush=True)
+    met = f"{target}×, {'met' if ratio <= target else 'missed'}" if target else ""
+    print(f"| {measure} | {ms(ours)} | {beside} | {ratio:.2f}× | {met} |", flush=True)
 
 
 def launches() -> list[list[float]]:
@@ -57,6 +57,8 @@ async def main(scratch: Path) -> None:
     row("`hutch --help`", help, {"`import openai`": sdk}, 0.25)
     first, sdk = launch.measure(scratch / "launch")
     row("Launch to the first model request", first, {"`import openai`": sdk}, 1.2)
+    verdicts, old_checks = verdict.measure(scratch)
+    row("The demo's whole verdict", verdicts, {f"the checks of {verdict.RELEASE}": old_checks}, 2.5)
     memory = median(ours["memory"])
     print(f"| An idle sandbox's memory | {memory:.0f} MB | | | 30 MB, {'met' if memory <= 30 else 'missed'} |")
     row("A step at 300 steps of history", await steps.measure(scratch / "late", 300, 0), {"at 30:": early}, None)

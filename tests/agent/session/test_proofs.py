@@ -1,12 +1,19 @@
 """Whole runs of honest, careless and cheating models. All replies are scripted."""
 
 import json
+from contextlib import aclosing
 from pathlib import Path
 
 import httpx2
 import pytest
 
-from tests.agent.checks.staging import package
+from agent.checks.checker import Checker
+from agent.checks.verdict import Submission
+from agent.runtime.audit import NetworkAudit
+from agent.store.folder import find_run
+from agent.store.run_store import RunStore
+from sandbox import Options
+from tests.agent.checks.staging import package, tree_of
 from tests.agent.driving import hutch, journal, prove, sh, spawn, until, write
 from tests.endpoint import ASKS_FOR_PROOFS, ScriptedEndpoint
 
@@ -130,6 +137,8 @@ async def test_a_question_needs_no_proof(drive):
     await drive([[write("a", "x"), prove(1, command="test -f a")], "done"])
     run = await drive(["It holds an x."], request="What is in that file?", proves=True)
     assert (run.result.status, states(run)) == ("passed", ["proven"])
+    hutch("undo", "run")
+    assert [part["state"] for part in json.loads(Path("run/result.json").read_text())["requirements"]] == ["unproven"]
 
 
 async def test_steps_that_run_out_on_proofs_still_give_a_verdict(drive):
@@ -165,3 +174,29 @@ async def test_how_the_app_is_served_survives_a_kill_in_the_checks(drive):
     run = await drive(["done"] * 4)
     assert run.result.status == "failed" and "500" in run.told[-1]
     assert "node backend.js" in hutch("export", "run", Path("out")).stdout
+
+
+@pytest.mark.exhaustive
+@pytest.mark.timeout(900)
+async def test_breaking_one_feature_of_the_demo_fails_exactly_its_requirement(tmp_path):
+    hutch("run", "--replay", "demo", "--out", "run")
+    with RunStore.existing(find_run("run")) as store:
+        tree, proofs = store.checkpoints.latest, list(store.state.proofs.values())
+        files = {path: tree.text(path) for path in tree.source().files()}
+    for requirement, path, old, new in [
+        (3, "TodoCard.tsx", "onChange({ text: draft.trim() })", "onChange({})"),
+        (3, "App.tsx", "remove(todo.id)", "remove('')"),
+        (4, "App.tsx", "todo.done === (filter === 'Done')", "todo.done !== (filter === 'Done')"),
+        (5, "App.tsx", "{todos.length - done} left", "{todos.length} left"),
+        (6, "useTodos.ts", "localStorage.setItem(KEY", "localStorage.setItem('other'"),
+        (7, "index.css", "linear-gradient(135deg, #2563eb, #9333ea)", "#2563eb"),
+    ]:
+        path = f"react-todo-app/src/{path}"
+        assert old in files[path]
+        checker = Checker(Options(), 240, tmp_path, NetworkAudit(lambda _: None), lambda _: None)
+        async with aclosing(checker):
+            verdict = await checker.check(
+                Submission(tree_of(files | {path: files[path].replace(old, new)}), proofs=proofs)
+            )
+        assert all(check.ok for check in verdict.checks)
+        assert [proof.requirement for proof in verdict.proofs if proof.state != "held"] == [requirement]
