@@ -123,6 +123,39 @@ async def test_only_a_request_that_may_change_data_is_a_write(browser, play):
     assert browser.wrote
 
 
+SOCKETS = """const { createHash } = require('crypto')
+const page = `<script>s = new WebSocket('ws://localhost:8001/?token=a'); s.onopen = () => document.body.append('Open')
+</script><button onclick='s.send(JSON.stringify({type: "ping"}))'>Ping</button><button onclick='s.send(1)'>Say</button>`
+const server = require('http').createServer((_, out) => out.setHeader('content-type', 'text/html').end(page))
+server.on('upgrade', (ask, s) => {
+  const key = createHash('sha1').update(ask.headers['sec-websocket-key'] + '258EAFA5-E914-47DA-95CA-C5AB0DC85B11')
+  const head = ['HTTP/1.1 101 OK', 'Upgrade: websocket', 'Connection: Upgrade']
+  head.push('Sec-WebSocket-Accept: ' + key.digest('base64'))
+  s.on('error', () => {}).write([...head, '', ''].join('\\r\\n'))
+}).listen(8001)"""
+
+
+@exhaustive
+async def test_a_socket_message_is_a_write_unless_it_is_hot_reloading(browser, shared_bench):
+    await browser.box.files.write("sockets.cjs", SOCKETS.encode())
+    assert (await shared_bench.call("start_server", command="node sockets.cjs")).ok
+    browser.wrote = False
+    for button, writes in (("Ping", False), ("Say", True)):
+        seen = await browser.play(Flow(url="http://localhost:8001/", actions=(do("wait", "Open"), do("click", button))))
+        assert (seen.failed_action, browser.wrote) == (None, writes)
+
+
+@exhaustive
+async def test_targets_are_found_in_a_frame_and_in_a_list_that_is_not_a_select(browser, play):
+    page = """<button role=combobox aria-label=Colour onclick="o.hidden = false">None</button>
+    <p id=o role=option hidden onclick="this.previousElementSibling.textContent = 'Teal'">Teal</p>
+    <iframe src=app.html width=900 height=600></iframe>"""
+    await browser.box.files.write("outer.html", page.encode())
+    actions = do("select", "Colour", "Teal"), do("expect", "Colour", "Teal"), *ADD, do("expect", "milk")
+    seen = await play(*actions, page="outer.html")
+    assert (seen.failure, seen.failed_action) == ("", None)
+
+
 @exhaustive
 async def test_an_endless_loop_fails_its_own_flow_only(play):
     stuck, other = await asyncio.gather(play(do("click", "Loop"), do("reload"), seconds=5), play(*ADD))
