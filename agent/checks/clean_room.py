@@ -1,5 +1,6 @@
 """A sandbox for a copy of one checkpoint. It shares no file, setting or process with the model's sandbox."""
 
+from collections import Counter
 from contextlib import AsyncExitStack, closing
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from agent.runtime.browser import Browser
 from agent.runtime.jobs import Jobs
 from agent.store.checkpoints import Checkpoints, restore
 from agent.store.tree import Tree
-from sandbox import Options, Sandbox
+from sandbox import EgressEvent, Options, Report, Sandbox
 
 LOCK_FILES = ("pnpm-lock.yaml", "package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "bun.lock", "bun.lockb")
 _MANIFESTS = {"package.json", "pnpm-workspace.yaml", ".npmrc", *LOCK_FILES}
@@ -45,12 +46,19 @@ class CleanRoom:
 
     def __init__(self, options: Options, command_timeout: float, run_folder: Path, audit: NetworkAudit) -> None:
         self.command_timeout, self.run_folder = command_timeout, run_folder
-        self.box: Sandbox = Sandbox(None, options, report=lambda report: audit.record(report, self.box))
+        self.refused_hosts: Counter[str] = Counter()
+        self._audit = audit
+        self.box: Sandbox = Sandbox(None, options, report=self._record)
         self.jobs = Jobs(lambda: self.box, lambda: 0, lambda _: None, previews=False)
         self.browser = Browser(self.box)
         self._loaded = Tree.of({})
         self._installs: dict[str, Check | None] = {}
         self._cleanup = AsyncExitStack()
+
+    def _record(self, report: Report) -> None:
+        self._audit.record(report, self.box)
+        if isinstance(report, EgressEvent) and not report.allowed and len(self.refused_hosts) < 1000:
+            self.refused_hosts[report.host] += 1
 
     async def open(self) -> None:
         self._history = self._cleanup.enter_context(closing(Checkpoints(None, 0)))

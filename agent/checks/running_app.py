@@ -21,7 +21,7 @@ from agent.store.tree import Tree
 class RunningApp:
     def __init__(self, room: CleanRoom, files: Tree, started: list[Started], files_once_started: Tree) -> None:
         self.room, self.browser, self.run_folder = room, room.browser, room.run_folder
-        self.started = started
+        self.started, self.refused_hosts = started, room.refused_hosts
         self._files, self._files_once_started = files, files_once_started
         self._visited = self._changed = False
 

@@ -18,7 +18,8 @@ _SAYS_MISSING = re.compile(r"404|not.?found|not be found|exist|不存在|未找�
 _ERROR_VIEW = re.compile(r"Unexpected Application Error!|Application error: a \w+-side exception")
 _NO_ANSWER = re.compile(r"ERR_(CONNECTION_(REFUSED|RESET|CLOSED)|EMPTY_RESPONSE)")
 # With these a server says that a service beyond it is missing, as every outside one is in the sandbox.
-_UPSTREAM = (502, 503, 504)
+# A 501 is a static server's answer to a form that a hosting service would take.
+_UPSTREAM = (501, 502, 503, 504)
 
 
 class Kind(Enum):
@@ -43,13 +44,13 @@ def faults_of(survey: Survey, last: Step | None, origin: str) -> list[Fault]:
     seen = survey.visit
     if seen.failure:
         return [Fault(Kind.NO_ANSWER, "", f"The app stopped answering: {seen.failure}")]
-    errors, excused = own_errors(seen)
+    errors, _ = own_errors(seen)
     faults = [_error(f"Uncaught error: {error}") for error in errors]
     for request in seen.requests:
         faults += _request_faults(request, survey, origin)
     if not same_origin(seen.url, origin):
         return [fault for fault in faults if fault.kind != Kind.ERROR]
-    if not faults and not excused and (shown := seen.overlay or (_ERROR_VIEW.match(survey.heading) and survey.heading)):
+    if not faults and (shown := seen.overlay or (_ERROR_VIEW.match(survey.heading) and survey.heading)):
         faults.append(_error(f"Error overlay: {shown}"))
     if not faults and last and (problem := _dead_end(survey, last)):
         faults.append(Fault(Kind.DEAD_LINK, route_of(seen.url), f"The link leads to {seen.url}, which {problem}."))

@@ -17,6 +17,7 @@ _REMOVE = re.compile(
 )
 _DISMISS = re.compile(r"\b(cancel|close|dismiss|back)\b|取消|关闭|返回", re.IGNORECASE)
 _SEARCH = re.compile(r"search|filter|搜索|筛选|查找", re.IGNORECASE)
+_LOOPBACK = re.compile(r"127\.0\.0\.1|\[::1\]|0\.0\.0\.0")
 _ID = re.compile(r"[^/#]*\d[^/#]*")
 _KEYS = ("Space", "ArrowUp", "ArrowLeft", "Enter")
 
@@ -81,7 +82,8 @@ def path_of(url: str) -> str:
 
 
 def same_origin(url: str, other: str) -> bool:
-    return url.split("/")[:3] == other.split("/")[:3]
+    first, second = (_LOOPBACK.sub("localhost", "/".join(each.split("/")[:3])) for each in (url, other))
+    return first == second
 
 
 def takes_away(step: Step) -> bool:

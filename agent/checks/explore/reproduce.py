@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 from urllib.parse import urljoin
 
-from agent.checks.explore.app import App
+from agent.checks.explore.app import App, survey_app
 from agent.checks.explore.faults import Fault, Kind, faults_of
 from agent.checks.explore.moves import takes_away
 from agent.errors import ToolError
@@ -65,18 +65,19 @@ async def open_fresh(app: App, trail: Trail) -> Survey:
         return Survey(visit=Visit(url=trail.url, failure=str(error)[:1000]), missed=True)
     url = app.url if trail.url == "/" else urljoin(app.url, trail.url)
     actions = tuple(step for step in trail.steps if isinstance(step, Action))
-    return await app.browser.survey(start=Flow(url=url, actions=actions))
+    return await survey_app(app, start=Flow(url=url, actions=actions))
 
 
 async def replay(app: App, trail: Trail) -> list[Sighting]:
     opened = await open_fresh(app, trail)
     if opened.visit.failure:
         raise AppIsDownError
+    origin = app.url or opened.visit.url
     steps = [step for step in trail.steps if isinstance(step, Step)]
-    before = await app.browser.survey(steps[:-1]) if len(steps) > 1 else opened
-    end = await app.browser.survey([] if before.missed else steps[-1:], final=True)
-    faults = [fault for survey in (opened, before) for fault in faults_of(survey, None, app.url)]
-    faults += faults_of(end, steps[-1] if steps and not before.missed else None, app.url)
+    before = await survey_app(app, steps[:-1]) if len(steps) > 1 else opened
+    end = await survey_app(app, [] if before.missed else steps[-1:], final=True)
+    faults = [fault for survey in (opened, before) for fault in faults_of(survey, None, origin)]
+    faults += faults_of(end, steps[-1] if steps and not before.missed else None, origin)
     return [Sighting(fault, trail, end.visit.screenshot) for fault in dict.fromkeys(faults)]
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from agent.checks.explore.app import App
+from agent.checks.explore.app import App, survey_app
 from agent.checks.explore.faults import Fault, Kind, excused_in, faults_of
 from agent.checks.explore.moves import Move, Rank, moves_of, path_of, route_of, same_origin
 from agent.checks.explore.reproduce import Trail, open_fresh
@@ -82,14 +82,14 @@ class Walk:
         self._sign_ins: list[Lead] = []
         self._here: dict[str, Move] = {}
         self._trail = start
-        self._home = path_of(app.url)
+        self._origin, self._home = app.url, path_of(app.url)
         self._has_acted = False
 
     async def run(self, budget: int, deadline: float) -> Survey:
         """Make at most about `budget` moves. Returns the first page."""
         end = self._found.moves + budget
         first = await self._restart()
-        if self._start.parts and not first.posted and same_origin(first.visit.url, self._app.url):
+        if self._start.parts and not first.posted and same_origin(first.visit.url, self._origin):
             self._home = path_of(first.visit.url)
         while self._found.moves < end and time.monotonic() < deadline and not self._found.is_enough:
             open_leads = [lead for lead in self._leads.values() if self._is_open(lead)]
@@ -174,13 +174,14 @@ class Walk:
         self._trail = self._start
         self._found.moves += 1
         survey = await open_fresh(self._app, self._start)
+        self._origin = self._app.url or self._origin
         self._take_in(survey, None, (), [self._start])
         return survey
 
     async def _make(self, move: Move, way: tuple[Move, ...]) -> Survey:
         self._found.moves += 1
         self._trail = self._trail.then(move.steps)
-        survey = await self._app.browser.survey(move.steps)
+        survey = await survey_app(self._app, move.steps)
         way = () if move.steps[-1].action == "goto" else (*way, move)
         direct = self._start.then(*(earlier.steps for earlier in way))
         self._take_in(survey, move.steps[-1], way, [direct, self._trail])
@@ -188,11 +189,11 @@ class Walk:
 
     def _take_in(self, survey: Survey, last: Step | None, way: tuple[Move, ...], trails: list[Trail]) -> None:
         found, seen = self._found, survey.visit
-        for fault in faults_of(survey, last, self._app.url):
+        for fault in faults_of(survey, last, self._origin):
             found.candidates.setdefault(fault, trails)
         found.hosts |= {request.host for request in seen.requests if request.host and not request.own}
         self._here = {}
-        if not same_origin(seen.url, self._app.url) or seen.failure:
+        if not same_origin(seen.url, self._origin) or seen.failure:
             return
         found.console += seen.console
         found.excused += excused_in(survey)

@@ -10,13 +10,15 @@ import { upload } from './transfers.mjs'
 import { isOwn } from './watching.mjs'
 
 const TIMERS = 1000
-const NO_WAY_OUT = /fetch failed|ENOTFOUND|EAI_AGAIN|ENETUNREACH|getaddrinfo|name resolution|ProxyError|Connection error/
+const SLOW_SAVE = 15_000
+// A client that ignores the proxy fails at the name, and the host never hears of it.
+const NO_WAY_OUT = /ENOTFOUND|EAI_AGAIN|ENETUNREACH|getaddrinfo|name resolution|api.?key/i
 let kept = null
 
 async function open(tabs, { url, actions }) {
   await kept?.tab.close()
   const tab = await tabs.open()
-  const visitor = (kept = { tab, posted: false, bodies: [], refused: [] })
+  const visitor = (kept = { tab, posted: false, bodies: [], refused: [], threw: false })
   await tab.context.addInitScript(`(${instrument})(); Object.assign(__hutchEffects, { controls: ${controls} })`)
   await tab.context.grantPermissions(['clipboard-read', 'clipboard-write'])
   tab.context.on('response', (response) => {
@@ -33,7 +35,11 @@ async function open(tabs, { url, actions }) {
 async function settle(tab, timers = TIMERS) {
   tab.stir()
   await tab.settle({ timers })
-  if (!(await tab.page.evaluate(finishTransitions).catch(() => true))) return
+  // On a busy machine a save, or a page that is being compiled, takes longer than the tab waits.
+  const isAwaited = (sent) => isOwn(sent.url()) && (sent.method() !== 'GET' || sent.url().includes('_rsc='))
+  const slow = [...tab.watcher.pending].filter(([sent, time]) => isAwaited(sent) && Date.now() - time < SLOW_SAVE)
+  while (slow.some(([sent, time]) => tab.watcher.pending.has(sent) && Date.now() - time < SLOW_SAVE)) await pause(20)
+  if (!slow.length && !(await tab.page.evaluate(finishTransitions).catch(() => true))) return
   tab.stir()
   await tab.settle({ timers })
 }
@@ -120,7 +126,9 @@ export async function survey(tabs, request) {
     const loaded = load ? await load() : true
     if (load) await settle(tab)
     result.missed = !(loaded && (await take(tab, request.steps, result)))
-    if (request.picture_limit) await settle(tab, LONG_TIMERS)
+    if (request.closes) await settle(tab, LONG_TIMERS)
+    // A page that is empty while it loads is not a blank one.
+    if (request.closes && tab.state?.blank) await tab.page.waitForFunction(() => !window.__hutch.inspect().blank, null, { timeout: 4000 }).catch(() => {})
     const read = () => Promise.all([tab.page.evaluate(() => window.__hutchEffects?.controls() ?? []), tab.page.evaluate(summarise), tab.describe(request.picture_limit)])
     // A page that is leaving, or is the browser's own error page, may not be readable.
     const [found, summary] = await read().catch(() => settle(tab).then(read)).catch(() => [[], {}])
@@ -130,6 +138,9 @@ export async function survey(tabs, request) {
   })
   const visit = tab.report
   tab.watcher.forget()
+  // An overlay outlasts the error that it shows, and that error is judged by itself.
+  visitor.threw ||= visit.errors.length > 0
+  if (visitor.threw) visit.overlay = ''
   // A script that was refused at the start explains an error many steps later.
   const refused = visit.requests.filter((one) => ['script', 'stylesheet'].includes(one.kind) && !isOwn(one.url))
   visit.requests.push(...visitor.refused)

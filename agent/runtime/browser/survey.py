@@ -79,7 +79,7 @@ class Survey(Value):
     no_route: bool = False
     """The app's router said that it has no such page."""
     server_was_refused: bool = False
-    """The body of a 5xx says that the server could not reach an outside host."""
+    """The server could not reach an outside service, or has no key for it."""
     heading: Text = ""
     text: Text = ""
     unstyled: Annotated[list[Text], Field(max_length=5)] = []

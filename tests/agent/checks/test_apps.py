@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from tests.agent.checks.staging import check_tree, package, stage
+from tests.agent.checks.staging import SCAFFOLDERS, check_tree, package, stage
 
 
 @dataclass
@@ -18,6 +18,7 @@ class App:
     shell: str | None = None
     says: str = ""
     quick: bool = False
+    request: str = "Set up a starter template."
 
 
 def page(html):
@@ -75,8 +76,15 @@ WEBPACK = {
     "public/index.html": "<!doctype html><h1>Hi</h1><script src=main.js></script>",
 }
 
+TAILWIND = {
+    "vite.config.ts": "import tailwind from '@tailwindcss/vite'\nimport react from '@vitejs/plugin-react'\n"
+    "export default { plugins: [react(), tailwind()] }",
+    "src/App.tsx": component('return <h1 className="flex p-4 text-xl font-bold">Hi</h1>'),
+}
+ADD_TAILWIND = "npm pkg set devDependencies.tailwindcss=4 devDependencies.@tailwindcss/vite=4"
+
 WORKING = [
-    App("react", "install build server page", scaffold="react", quick=True),
+    App("react", "install build server page explore", scaffold="react", quick=True),
     App("react with npm", "install build page", scaffold="react", shell="npm install --package-lock-only"),
     App("react with a yarn lock", "install build page", {"yarn.lock": "# yarn lockfile v1\n"}, "react"),
     App("react under a base path", "page", scaffold="react", shell=script("dev", "vite --base /app/")),
@@ -100,6 +108,7 @@ WORKING = [
     ),
     App("client beside server", "build server page", API | CALLS_API, "react", INTO_CLIENT),
     App("pnpm monorepo", "install build server page", API | CALLS_API | MONOREPO, "react", INTO_CLIENT),
+    App("tailwind 4", "explore", TAILWIND | {"src/index.css": '@import "tailwindcss";'}, "react", ADD_TAILWIND),
     App("vue", "install build server page", scaffold="vue"),
     App("svelte", "install build types server page", scaffold="svelte"),
     App("next", "install build server page", scaffold="next"),
@@ -121,6 +130,31 @@ WORKING = [
 ]
 
 BROKEN = [
+    *(
+        App(f"untouched {name} starter", "explore", scaffold=name, says="untouched starter", request="A todo list")
+        for name in SCAFFOLDERS
+    ),
+    App(
+        "tailwind 3's directives under tailwind 4",
+        "explore",
+        TAILWIND | {"src/index.css": "@tailwind base;\n@tailwind components;\n@tailwind utilities;"},
+        "react",
+        ADD_TAILWIND,
+        says="unstyled",
+    ),
+    App(
+        "static button that throws, and dead links",
+        "explore",
+        page("<button onclick=add()>Add</button> <a href=about.html>About</a> <a href=help.html>Help</a>"),
+        says='2. click button "Add"',
+        quick=True,
+    ),
+    App(
+        "server that dies on submit",
+        "explore",
+        server(f"q.method == 'POST' && boom(); {HOME % ('<form method=post><button>Send</button></form>', 404)}"),
+        says='click button "Send"',
+    ),
     App("react type error", "build", {"src/a.ts": WRONG_TYPE}, "react", says="TS2322"),
     App(
         "react type error that the build skips",
@@ -201,7 +235,7 @@ def cases(apps):
 
 async def verdict(bench, app):
     tree = await stage(bench, app.files, app.scaffold, app.shell)
-    return await check_tree(tree, bench.context.run_folder, requests=["Set up a starter template."])
+    return await check_tree(tree, bench.context.run_folder, requests=[app.request])
 
 
 @pytest.mark.parametrize("app", cases(WORKING))
@@ -220,3 +254,8 @@ async def test_a_broken_app_fails_the_right_check(shared_bench, app):
     failed = [check for check in checks if not check.ok]
     assert {check.name for check in failed} == set(app.checks.split()), checks
     assert app.says in "\n".join(check.evidence for check in failed)
+
+
+async def test_a_page_on_which_no_button_works_earns_no_pass(shared_bench):
+    checks = await verdict(shared_bench, App("counter", "", page("<h1>0</h1><button>Add one</button>")))
+    assert [check.name for check in checks if check.skipped] == ["buttons"]

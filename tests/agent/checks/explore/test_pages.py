@@ -1,5 +1,6 @@
 """Exploring small model-written pages, with real Chromium in a container."""
 
+from collections import Counter
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -20,6 +21,11 @@ class Site:
     url: str
     browser: Browser
     run_folder: Path
+    events: list
+
+    @property
+    def refused_hosts(self):
+        return Counter(event.host for event in self.events if event.type == "egress")
 
     async def reset(self):
         if self.browser.wrote:
@@ -39,11 +45,11 @@ async def site(shared_bench, tmp_path_factory):
     await shared_bench.box.files.write("server.mjs", (Path(__file__).parent / "server.mjs").read_bytes())
     assert (await shared_bench.call("start_server", command="node server.mjs")).ok
 
-    async def make(html="", path=None, **others):
-        folder = f"site{'x' * next(_FOLDERS)}"
-        for name, text in {"index": html, **others}.items():
-            await shared_bench.box.files.write(f"{folder}/{name}.html", f"<!doctype html>{text}".encode())
-        return Site(ORIGIN + (path or f"/{folder}/"), shared_bench.context.browser, tmp_path_factory.mktemp("run"))
+    async def make(html="", path=None):
+        folder = f"site{next(_FOLDERS)}"
+        await shared_bench.box.files.write(f"{folder}/index.html", f"<!doctype html>{html}".encode())
+        url = ORIGIN + (path or f"/{folder}/")
+        return Site(url, shared_bench.context.browser, tmp_path_factory.mktemp("run"), shared_bench.events)
 
     return make
 
@@ -120,6 +126,12 @@ WORKING = {
     "a refused outside host": button("fetch('https://api.example.com/').then((answer) => answer.json())"),
     "a refused library": "<script src=https://cdn.example.com/chart.js></script>" + button("new Chart()"),
     "a server whose outside host is refused": button("fetch('/weather')") + button("fetch('/status/503')", "Pay"),
+    "a server with no key": button("fetch('/chat')"),
+    "an overlay for a refused host": "<script>onunhandledrejection = () => document.body.appendChild("
+    "document.createElement('vite-error-overlay')).attachShadow({ mode: 'open' }).innerHTML = '<p class=message>No'"
+    "</script>" + button("fetch('https://api.example.com/')"),
+    "a route that is empty while it loads": ROUTER
+    % "document.body.innerHTML = ''; setTimeout(() => document.body.append('About'), 2500)",
     "a redirect to a sign-in elsewhere": "<a href=/away>Sign in</a> <a href=index.html>Home</a>",
     "a sign-in elsewhere": button("location = 'https://login.example.com/'") + button("this.append('!')", "More"),
     "devices and permissions": button("navigator.clipboard.writeText('a')", "Copy")
@@ -160,6 +172,7 @@ async def test_a_fault_comes_with_its_shortest_steps_and_a_picture(site):
     assert (app.run_folder / check.screenshot).stat().st_size > 1000
 
 
+@slow
 async def test_it_signs_up_and_in_by_itself(site):
     check = (await (await site(path="/club/")).explore()).check
     assert "save is not defined" in check.evidence
@@ -179,6 +192,7 @@ async def test_it_goes_on_from_where_a_proof_ended(site):
     assert steps_in(check) == [str(UNLOCK), 'click button "Treasure"']
 
 
+@slow
 async def test_an_error_that_the_model_saw_fails_if_it_still_happens(site):
     app = await site(LOCKED)
     flow = Flow(url=app.url, actions=(UNLOCK, Action(action="click", name="Treasure")))
