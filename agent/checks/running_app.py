@@ -91,7 +91,9 @@ class RunningApp:
         if self._changed or self.browser.wrote:
             return True
         # A server of the project's own may count or delete on a GET, and keep that in memory.
-        if self._visited and any(server.launch.kind == "program" and server.services for server in self.started):
+        if self._visited and any(
+            server.launch.kind == "program" and server.job and server.job.services for server in self.started
+        ):
             return True
         return (await self.room.snapshot()).entries != self._files_once_started.entries
 
