@@ -73,11 +73,14 @@ async def explore(
     if links_only:
         notes.append("Only links were followed: outside hosts are allowed, so a button could do something real.")
     summary = f"No fault in {found.moves} moves on {len(found.routes)} page{'s' * (len(found.routes) != 1)}."
+    if first.unreadable:
+        summary = "The browser could not read the front page's controls."
     check = Check(
         name="explore",
         ok=not faults,
         evidence=clip("\n\n".join(faults) or summary, EVIDENCE),
         project=project,
+        skipped=first.unreadable and not faults,
         screenshot=keep_screenshot(app.run_folder, sightings[0].screenshot) if sightings else None,
         notes=notes + _notes(found, passing),
     )

@@ -16,10 +16,10 @@ _NOT_FOUND = re.compile(
 )
 _SAYS_MISSING = re.compile(r"404|not.?found|not be found|exist|不存在|未找到|找不到", re.IGNORECASE)
 _ERROR_VIEW = re.compile(r"Unexpected Application Error!|Application error: a \w+-side exception")
-_NO_ANSWER = re.compile(r"ERR_(CONNECTION_(REFUSED|RESET|CLOSED)|EMPTY_RESPONSE)")
-# With these a server says that a service beyond it is missing, as every outside one is in the sandbox.
+_HUNG_UP = re.compile(r"ERR_(CONNECTION_(RESET|CLOSED)|EMPTY_RESPONSE)")
+# With a 503 a server says that a service beyond it is missing, as every outside one is in the sandbox.
 # A 501 is a static server's answer to a form that a hosting service would take.
-_UPSTREAM = (501, 502, 503, 504)
+_UPSTREAM = (501, 503)
 
 
 class Kind(Enum):
@@ -72,7 +72,7 @@ def excused_in(survey: Survey) -> list[str]:
 
 
 def _is_upstream(request: FailedRequest, survey: Survey) -> bool:
-    return request.own and (request.status in _UPSTREAM or (request.status == 500 and survey.server_was_refused))
+    return request.own and (request.status in _UPSTREAM or ((request.status or 0) >= 500 and survey.server_was_refused))
 
 
 def _error(text: str) -> Fault:
@@ -83,8 +83,9 @@ def _request_faults(request: FailedRequest, survey: Survey, origin: str) -> list
     if not request.own or request.kind not in ("document", "fetch", "xhr"):
         return []
     if request.status is None:
-        # A link to another local port may be meant for a program that the user runs.
-        is_down = _NO_ANSWER.search(request.problem) and same_origin(request.url, origin)
+        # A local port that never answered may be meant for a program that the user runs.
+        is_refused = "CONNECTION_REFUSED" in request.problem and same_origin(request.url, origin)
+        is_down = is_refused or _HUNG_UP.search(request.problem)
         return [Fault(Kind.NO_ANSWER, "", f"The server gave no answer: {request}")] if is_down else []
     if request.status < 500 or _is_upstream(request, survey):
         return []

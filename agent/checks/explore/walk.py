@@ -193,6 +193,8 @@ class Walk:
             found.candidates.setdefault(fault, trails)
         found.hosts |= {request.host for request in seen.requests if request.host and not request.own}
         self._here = {}
+        if survey.unreadable:
+            found.unvisited[f"after {last}"] = f"a page that could not be read, after {last or 'opening it'}"
         if not same_origin(seen.url, self._origin) or seen.failure:
             return
         found.console += seen.console

@@ -88,8 +88,8 @@ class Browser:
                 picture_limit=MAX_BYTES if final else 0,
                 closes=final,
             )
-        except BrowserFailed as error:
-            return Survey(visit=Visit(url="", failure=str(error)), missed=True)
+        except BrowserFailed:
+            return Survey(visit=Visit(url=""), missed=True, unreadable=True)
 
     async def call(self, op: str, reply: type[Reply], *, seconds: float, **arguments: JsonValue) -> Reply:
         """Run one of the operations in driver.mjs, or raise BrowserFailed.

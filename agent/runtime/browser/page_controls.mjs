@@ -7,7 +7,8 @@ export function controls(wanted) {
   const tidy = (text, size = 80) => String(text ?? '').replace(/\s+/g, ' ').trim().slice(0, size).toWellFormed()
   const parent = (element) => element.assignedSlot ?? element.parentElement ?? element.getRootNode().host
   const ancestors = (element) => (element ? [element, ...ancestors(parent(element))] : [])
-  const children = (element) => [...(element.shadowRoot?.children ?? []), ...element.children]
+  // Not `children`: on a booking form, that is the field of this name.
+  const children = (element) => [...(element.shadowRoot?.childNodes ?? []), ...element.childNodes].filter((node) => node instanceof Element)
   const shown = (element) => {
     const box = element.getBoundingClientRect()
     return box.width > 1 && box.height > 1 && box.right > 0 && element.checkVisibility({ visibilityProperty: true })
@@ -147,7 +148,7 @@ export function controls(wanted) {
     while (texts?.nextNode()) if (texts.currentNode.data.trim()) return tidy(texts.currentNode.data, 40)
     return ''
   }
-  const number = (text) => (text === '' || !Number.isFinite(Number(text)) ? null : Number(text))
+  const length = (number) => (Number.isInteger(number) && number > 0 ? number : null)
   return usable
     .filter(({ element }) => element.type === 'file' || !surface(element) || reaches(surface(element)))
     .slice(0, 300)
@@ -167,9 +168,9 @@ export function controls(wanted) {
       required: Boolean(element.required),
       min: tidy(element.min),
       max: tidy(element.max),
-      min_length: number(element.getAttribute('minlength') ?? ''),
-      max_length: number(element.getAttribute('maxlength') ?? ''),
+      min_length: length(element.minLength),
+      max_length: length(element.maxLength),
       accept: tidy(element.accept),
-      options: [...(element.options ?? [])].filter((option) => option.value && !option.disabled && !option.selected).slice(0, 3).map((option) => tidy(option.label, 200)),
+      options: [...(kind === 'select' ? element.options : [])].filter((option) => option.value && !option.disabled && !option.selected).slice(0, 3).map((option) => tidy(option.label, 200)),
     }))
 }

@@ -23,7 +23,7 @@ async function open(tabs, { url, actions }) {
   await tab.context.grantPermissions(['clipboard-read', 'clipboard-write'])
   tab.context.on('response', (response) => {
     if (response.request().isNavigationRequest()) visitor.posted = response.request().method() !== 'GET'
-    if (response.status() === 500) visitor.bodies.push(Promise.race([response.text().catch(() => ''), pause(1000)]))
+    if (response.status() >= 500) visitor.bodies.push(Promise.race([response.text().catch(() => ''), pause(1000)]))
   })
   tab.page.on('filechooser', () => {}) // With a listener, a file dialog does not hold up the page.
   return async () => {
@@ -107,9 +107,7 @@ async function take(tab, steps, result) {
       // Typing starts debounces and little else, and the step after it has its own wait.
       if (isLast || step.action !== 'type') await settle(tab)
       if (isLast) Object.assign(result, { effect: hasEffect(before, await look()), moved: tab.page.url() !== address })
-    } catch (error) {
-      tab.requireOpen()
-      if (['goto', 'reload'].includes(step.action)) throw error
+    } catch {
       return false
     }
   }
@@ -126,12 +124,13 @@ export async function survey(tabs, request) {
     const loaded = load ? await load() : true
     if (load) await settle(tab)
     result.missed = !(loaded && (await take(tab, request.steps, result)))
+    if (tab.page.isClosed() && !tab.closed) return // The app closed its own window.
     if (request.closes) await settle(tab, LONG_TIMERS)
     // A page that is empty while it loads is not a blank one.
     if (request.closes && tab.state?.blank) await tab.page.waitForFunction(() => !window.__hutch.inspect().blank, null, { timeout: 4000 }).catch(() => {})
     const read = () => Promise.all([tab.page.evaluate(() => window.__hutchEffects?.controls() ?? []), tab.page.evaluate(summarise), tab.describe(request.picture_limit)])
     // A page that is leaving, or is the browser's own error page, may not be readable.
-    const [found, summary] = await read().catch(() => settle(tab).then(read)).catch(() => [[], {}])
+    const [found, summary] = await read().catch(() => settle(tab).then(read)).catch(() => [[], { unreadable: true }])
     tab.requireOpen()
     const bodies = await Promise.all(visitor.bodies.splice(0))
     Object.assign(result, summary, { controls: found, posted: visitor.posted, server_was_refused: bodies.some((body) => NO_WAY_OUT.test(body)) })

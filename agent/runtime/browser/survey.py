@@ -69,6 +69,8 @@ class Survey(Value):
     controls: Annotated[list[Control], Field(max_length=300)] = []
     missed: bool = False
     """A step's control was not there, or could not be used."""
+    unreadable: bool = False
+    """The driver failed, which says nothing about the app."""
     effect: bool = False
     moved: bool = False
     """The last step changed the address."""

@@ -78,7 +78,7 @@ DIALOG = "<dialog id=box><form method=dialog><button>Cancel</button></form>%s</d
 ROUTER = """<a href=#/about>About</a><main id=view></main><script>
 onhashchange = () => { %s }</script>"""
 FORM = """<form onsubmit="event.preventDefault(); %s"><input type=email required><input type=date required>
-<input type=number min=10 max=20 required><select required><option value="">Choose<option>A</select>
+<input type=number name=children min=10 max=20 required><select required><option value="">Choose<option>A</select>
 <input minlength=30 required><input type=radio name=r required><button>Send</button></form>"""
 
 BROKEN = {
@@ -126,6 +126,7 @@ WORKING = {
     "a refused outside host": button("fetch('https://api.example.com/').then((answer) => answer.json())"),
     "a refused library": "<script src=https://cdn.example.com/chart.js></script>" + button("new Chart()"),
     "a server whose outside host is refused": button("fetch('/weather')") + button("fetch('/status/503')", "Pay"),
+    "a window that closes itself": button("open('index.html')", "Pop") + button("close()", "Done"),
     "a server with no key": button("fetch('/chat')"),
     "an overlay for a refused host": "<script>onunhandledrejection = () => document.body.appendChild("
     "document.createElement('vite-error-overlay')).attachShadow({ mode: 'open' }).innerHTML = '<p class=message>No'"
