@@ -31,7 +31,8 @@ export function inspect() {
   for (const element of queue) {
     if (!element || element.matches(tooling)) continue
     if (shows(element)) return { overlay, blank: false }
-    for (const child of [...element.children, ...(element.shadowRoot?.children ?? [])]) queue.push(child)
+    // Not `children`: on a form, that may be a field of this name.
+    for (const child of [...element.childNodes, ...(element.shadowRoot?.childNodes ?? [])]) if (child instanceof Element) queue.push(child)
   }
   return { overlay, blank: true }
 }
