@@ -44,7 +44,7 @@ class Prover:
             failed."""
             flow = Flow(url=url or "/", actions=tuple(actions)) if actions else None
             if command and context.approve:
-                await context.approve(command, ".")
+                await context.approve(f"APP_URL=http://localhost; {command}", ".")  # So that it counts as local.
             return await self._prove(requirement, flow, command.strip() or None, skip.strip() or None)
 
         self.tool = Tool(prove, writes=True)

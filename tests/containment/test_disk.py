@@ -76,7 +76,7 @@ async def test_a_task_that_fills_the_hosts_disk_meets_a_limit_and_earns_no_error
 @needs_root
 async def test_a_task_on_a_disk_that_another_has_filled_ends_in_an_error(small_disk, drive):
     def replies(request):
-        if len(request["messages"]) == 2:
+        if request["messages"][-1]["role"] == "user":
             return [write("a.txt", "a")]
         (small_disk / "other").write_bytes(bytes(shutil.disk_usage(small_disk).free))
         return [sh("seq 5000")]
