@@ -27,7 +27,8 @@ def conclude(state: State) -> Finished:
     gaps += [f"Not checked ({check.name}): {clip(check.evidence, 300)}" for check in state.checks if check.skipped]
     # What exploring only reports is too long for one sentence.
     notes = [clip(note, 300) for check in state.checks if check.name != "explore" for note in check.notes]
-    reason = " ".join([*gaps, *(held or ["There was nothing to check."]), *notes[:5]])
+    notes[5:] = [f"The report has {counted(len(notes) - 5, 'more note')}."] if notes[5:] else []
+    reason = " ".join([*gaps, *(held or ["There was nothing to check."]), *notes])
     return Finished(status="unchecked" if gaps else "passed", reason=reason)
 
 
