@@ -87,6 +87,7 @@ def _with_roles(flow: Flow, visit: Visit, varied: tuple[str, ...]) -> Flow:
     """Targets are stored by the role and name that they resolved to, except those that hold a varied text."""
     actions = []
     for action, step in zip(flow.actions, visit.steps, strict=False):
-        keeps = any(text in f"{step.name} {step.within}" for text in varied)
+        # The step has the text as it was played, and a varied email address no longer contains the original.
+        keeps = any(text in f"{action.name} {action.within} {step.name}" for text in varied)
         actions.append(action if keeps else action.model_copy(update={"role": step.role, "name": step.name}))
     return flow.model_copy(update={"actions": (*actions, *flow.actions[len(actions) :])})

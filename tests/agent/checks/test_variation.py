@@ -1,7 +1,11 @@
+from types import SimpleNamespace
+
 import pytest
 
+from agent.checks.replay import replay_flow
 from agent.checks.variation import echoed_texts, vary
-from agent.proofs import Action, Flow
+from agent.proofs import Action, Flow, Proof
+from agent.runtime.browser.report import Visit
 
 
 def flow(typed, expected):
@@ -26,3 +30,14 @@ def test_only_free_text_that_is_expected_back_is_varied(typed, expected, now_typ
 def test_what_comes_before_the_typing_keeps_its_text():
     given = Flow(actions=[Action(action="click", name="Notes"), *flow("Notes", "Notes").actions])
     assert [action.name for action in vary(given, ["Notes"], seed=0).actions] == ["Notes", "Item", "Notes23"]
+
+
+@pytest.mark.parametrize("text", ["Buy milk", "ann@example.com"])
+async def test_a_proof_is_stored_without_the_variation_that_it_was_played_with(text, tmp_path):
+    async def play(played):
+        return Visit(url="http://localhost/", steps=played.actions, discriminates=True)
+
+    app = SimpleNamespace(portable=lambda given: given, play=play, run_folder=tmp_path)
+    proof = Proof(id=1, requirement=1, flow=flow(text, f"Hi {text}"))
+    result, _ = await replay_flow(app, proof, seed=0)
+    assert (result.varied, result.flow) == ((text,), proof.flow)
