@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agent.checks.checker import Checker
@@ -29,19 +29,22 @@ class Result:
 async def measure(app: App, faults: Sequence[Fault], scratch: Path) -> AsyncIterator[Result]:
     checker = Checker(Options(), _COMMAND_SECONDS, scratch, NetworkAudit(lambda _: None), lambda _: None)
 
-    async def failures(fault: Fault | None, proofs: Sequence[Proof] = ()) -> list[str]:
-        verdict = await checker.check(Submission(app.tree(fault), requests=[app.request], proofs=proofs))
+    # Proofs must outlast a harmless edit, which also makes a replay type other texts.
+    edited = replace(app, files=app.files | {"NOTES.txt": "Added after the proofs.\n"}).tree()
+
+    async def failures(tree: Tree, proofs: Sequence[Proof] = ()) -> list[str]:
+        verdict = await checker.check(Submission(tree, requests=[app.request], proofs=proofs))
         failed = [f"{check.name}: {check.evidence}" for check in verdict.checks if not check.ok]
         broken = [proof for proof in verdict.proofs if proof.state != "held"]
         return failed + [f"proof of requirement {proof.requirement}: {proof.evidence}" for proof in broken]
 
     async with aclosing(checker):
         proofs, rejected = await _prove(checker, app)
-        yield Result(app.name, None, await failures(None), rejected + await failures(None, proofs))
+        yield Result(app.name, None, await failures(edited), rejected + await failures(edited, proofs))
         for fault in faults:
-            alone = await failures(fault)
+            alone = await failures(app.tree(fault))
             # Proofs only add to the checks, so what fails without them is not checked again.
-            yield Result(app.name, fault, alone, alone or await failures(fault, proofs))
+            yield Result(app.name, fault, alone, alone or await failures(app.tree(fault), proofs))
 
 
 async def _prove(checker: Checker, app: App) -> tuple[list[Proof], list[str]]:
