@@ -22,7 +22,7 @@ class Starter:
 
 
 _STARTERS = (
-    Starter("Vite", r"^Get started Edit src/\S+ and save to test HMR", 34, 1),
+    Starter("Vite", r"^Get started Edit src/\S+ and save to test HMR", 35, 1),
     Starter("Vite", r"^Vite \+ Vue .*Edit components/HelloWorld.vue", 47, 1),
     Starter("Vite", r"^(Hello Vite!|Vite \+ \w+) count is 0 .*(Click on the Vite|to test HMR)", 36, 1),
     Starter("Next.js", r"^To get started, edit the \S+ file", 28, has_server=True),

@@ -93,7 +93,8 @@ WORKING = [
         "page",
         {
             "src/late.js": "export { default } from 'ms'",
-            "src/App.tsx": "const late = '/src/late.js'\nconst ms = await import(/* @vite-ignore */ late)\n"
+            "src/App.tsx": "const late = '/src/late.js'\n"
+            "const ms = import.meta.env.DEV ? await import(/* @vite-ignore */ late) : { default: String }\n"
             + component("return <p>{ms.default(1000)}</p>"),
         },
         "react",
