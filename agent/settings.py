@@ -4,7 +4,7 @@ import difflib
 import io
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -21,17 +21,25 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
+from pydantic_settings import (
+    BaseSettings,
+    InitSettingsSource,
+    NoDecode,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
 
 from agent.errors import UsageError
 from agent.models import Endpoint, Prices
+from agent.origins import UNSET, merge
 from agent.spec import Spec
 from agent.store.folder import enclosing_run
 from agent.store.textfile import read_text
 from sandbox import Limits, Options, Registry
 
 _DOTENV_LIMIT = 1 << 20
-_UNPREFIXED = ("OPENAI_API_KEY", "OPENAI_BASE_URL", "MODEL_NAME", "NPM_CONFIG_REGISTRY")
+_UNPREFIXED = ("OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_API_BASE", "MODEL_NAME", "NPM_CONFIG_REGISTRY")
 _PER_MODEL = ("price_input", "price_output", "price_cached", "context_window")
 _PUBLIC = (
     *("api", "temperature", "extra_body", "context_window"),
@@ -58,6 +66,8 @@ class Settings(BaseSettings):
 
     openai_api_key: SecretStr | None = Field(None, validation_alias="openai_api_key")
     openai_base_url: str | None = Field(None, validation_alias="openai_base_url", repr=False)
+    openai_api_base: str | None = Field(None, validation_alias="openai_api_base", repr=False)
+    """Other programs' name for the address. It is read only so that a key meant for it never goes to OpenAI."""
     model_name: str | None = Field(None, validation_alias="model_name")
     api: Annotated[Literal["auto", "chat", "responses"], Lowercase] = "auto"
     temperature: Annotated[Annotated[float, Field(ge=0, le=2)] | Literal["provider"], Lowercase] = 0
@@ -91,6 +101,21 @@ class Settings(BaseSettings):
     cache_dir: Location = Field(default_factory=lambda: user_cache_path("hutch"))
     cache_size: Annotated[Size, Field(ge=1 << 20)] = ByteSize(Registry.cache_bytes)
 
+    origins: dict[str, str] = Field({}, exclude=True, repr=False)
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        places = {"the program": init_settings(), "the environment": env_settings(), ".env": dotenv_settings()}
+        values, origins = merge(places)
+        return (InitSettingsSource(settings_cls, values | {"origins": origins}),)
+
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
         if (self.price_input is None) != (self.price_output is None):
@@ -103,7 +128,7 @@ class Settings(BaseSettings):
     def load(cls) -> Self:
         """Read the environment and the current folder's `.env`, unless a task could have written that."""
         dotenv = Path(".env") if not enclosing_run(Path.cwd()) and Path(".env").is_file() else None
-        _refuse_unknown([*os.environ, *(_names_in(dotenv) if dotenv else ())], cls.model_fields)
+        _refuse_unknown([*os.environ, *(_names_in(dotenv) if dotenv else ())], cls.model_fields.keys() - {"origins"})
         try:
             return cls(_env_file=dotenv)
         except SettingsError as error:
@@ -113,7 +138,14 @@ class Settings(BaseSettings):
             name = f" {_variable(str(first['loc'][0]))}" if first["loc"] else ""
             raise UsageError(f"Bad setting{name}: {first['msg'].removeprefix('Value error, ')}.") from None
 
+    def origin(self, name: str) -> str:
+        """Where a setting such as OPENAI_API_KEY came from, in words that can follow "from"."""
+        name = name.lower().removeprefix("hutch_")
+        names = ("hutch_npm_registry", "npm_config_registry") if name.endswith("registry") else (name,)
+        return next((self.origins[name] for name in names if name in self.origins), UNSET)
+
     def endpoint(self) -> Endpoint:
+        base_url = self._base_url()
         if not (self.model_name and (self.openai_api_key or self.openai_base_url)):  # A local server needs no key.
             raise UsageError(
                 "No model is configured. Set OPENAI_API_KEY, OPENAI_BASE_URL and MODEL_NAME in the environment or "
@@ -125,7 +157,7 @@ class Settings(BaseSettings):
             prices = Prices(self.price_input, self.price_output, self.price_cached)
         return Endpoint(
             model=self.model_name,
-            base_url=self.openai_base_url,
+            base_url=base_url,
             api_key=self.openai_api_key.get_secret_value() if self.openai_api_key else "",
             api=self.api,
             temperature=None if self.temperature == "provider" else self.temperature,
@@ -133,15 +165,33 @@ class Settings(BaseSettings):
             prices=prices,
             timeout=self.model_timeout,
             retry_for=self.retry_for,
+            key_origin=self._key_origin("OPENAI_API_KEY"),
         )
 
     def embedding_endpoint(self) -> Endpoint | None:
         if not self.embedding_model:
             return None
         # The chat endpoint's key never goes to another address.
-        key = self.embedding_api_key or (None if self.embedding_base_url else self.openai_api_key)
-        url = self.embedding_base_url or self.openai_base_url
-        return Endpoint(self.embedding_model, url, key.get_secret_value() if key else "", retry_for=self.retry_for)
+        own = self.embedding_api_key or self.embedding_base_url
+        key = self.embedding_api_key if own else self.openai_api_key
+        return Endpoint(
+            model=self.embedding_model,
+            base_url=self.embedding_base_url or self._base_url(),
+            api_key=key.get_secret_value() if key else "",
+            retry_for=self.retry_for,
+            key_origin=self._key_origin("HUTCH_EMBEDDING_API_KEY" if own else "OPENAI_API_KEY"),
+        )
+
+    def _base_url(self) -> str | None:
+        if self.openai_api_base and not self.openai_base_url:
+            raise UsageError(
+                f"OPENAI_API_BASE is set in {self.origin('OPENAI_API_BASE')}, but Hutch reads OPENAI_BASE_URL. "
+                "Set OPENAI_BASE_URL to the address of your model's API."
+            )
+        return self.openai_base_url
+
+    def _key_origin(self, name: str) -> str:
+        return f"{name} is not set." if self.origin(name) == UNSET else f"{name} came from {self.origin(name)}."
 
     def sandbox(self, spec: Spec | None = None) -> Options:
         offline = spec is not None and spec.offline
@@ -183,7 +233,7 @@ def _names_in(dotenv: Path) -> list[str]:
     return names
 
 
-def _refuse_unknown(names: list[str], fields: Mapping[str, object]) -> None:
+def _refuse_unknown(names: list[str], fields: Iterable[str]) -> None:
     """A misspelt limit would otherwise be silently ignored."""
     known = [_variable(field) for field in fields]
     for name in map(str.upper, names):

@@ -36,6 +36,8 @@ class Endpoint:
     """The deadline of one attempt, in seconds, reading included."""
     retry_for: float = 180
     """The seconds that retries span, from the first failure. The backoff scales with it."""
+    key_origin: str = ""
+    """A sentence that says where the key came from."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[ -~]*", self.key):

@@ -85,7 +85,8 @@ class RequestFailed(Exception):
         message = " ".join(endpoint.redact(self.message)[:500].split())
         message = "".join(filter(str.isprintable, message)).rstrip(".")
         status = f" with HTTP {self.status}" if self.status else ""
-        return f"{endpoint.redact(endpoint.public_url)} failed{status}: {message}."
+        origin = f" {endpoint.key_origin}".rstrip() if self.kind is Kind.BAD_KEY else ""
+        return f"{endpoint.redact(endpoint.public_url)} failed{status}: {message}.{origin}"
 
     def _classify(self) -> Kind:
         text, status = self.text, self.status

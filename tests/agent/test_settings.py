@@ -1,9 +1,14 @@
+from contextlib import aclosing
 from pathlib import Path
 
 import pytest
 
-from agent.errors import UsageError
+from agent.errors import AccessError, UsageError
+from agent.messages import Prompt, Request
+from agent.models import connect
+from agent.models.endpoint import OPENAI_URL
 from agent.settings import Settings
+from tests.endpoint import Raw, ScriptedEndpoint
 
 
 def test_a_dotenv_as_windows_saves_it_is_read_and_the_environment_wins(monkeypatch):
@@ -37,3 +42,76 @@ def test_hutchs_registry_setting_wins_over_npms(monkeypatch):
     assert Settings.load().sandbox().registry.url == "http://npm.test"
     monkeypatch.setenv("HUTCH_NPM_REGISTRY", "http://hutch.test")
     assert Settings.load().sandbox().registry.url == "http://hutch.test"
+
+
+A, B = "http://a.test/v1", "http://b.test/v1"
+PAIRS = {
+    "chat": ("OPENAI_API_KEY", "OPENAI_BASE_URL", lambda s: s.endpoint().key),
+    "embeddings": ("HUTCH_EMBEDDING_API_KEY", "HUTCH_EMBEDDING_BASE_URL", lambda s: s.embedding_endpoint().key),
+    "embeddings at the chat address": ("OPENAI_API_KEY", "OPENAI_BASE_URL", lambda s: s.embedding_endpoint().key),
+    "npm": ("HUTCH_NPM_TOKEN", "HUTCH_NPM_REGISTRY", lambda s: s.sandbox().registry.token or ""),
+    "npm's own name": ("HUTCH_NPM_TOKEN", "NPM_CONFIG_REGISTRY", lambda s: s.sandbox().registry.token or ""),
+}
+
+
+@pytest.fixture
+def load(monkeypatch):
+    def load(shell, dotenv):
+        for name in ("NPM_CONFIG_REGISTRY", "npm_config_registry"):
+            monkeypatch.delenv(name, raising=False)
+        for name, value in (shell | {"MODEL_NAME": "m", "HUTCH_EMBEDDING_MODEL": "e"}).items():
+            monkeypatch.setenv(name, value)
+        Path(".env").write_text("".join(f"{name}={value}\n" for name, value in dotenv.items()))
+        return Settings.load()
+
+    return load
+
+
+@pytest.mark.parametrize("pair", PAIRS)
+@pytest.mark.parametrize(
+    ("shell", "dotenv", "sent"),
+    [
+        (("shell", ""), ("file", A), "file"),
+        (("shell", ""), ("", A), ""),
+        (("", B), ("file", A), ""),
+        (("", B), ("file", ""), ""),
+        (("shell", B), ("file", A), "shell"),
+        (("", A + "/"), ("file", A), "file"),
+        (("shell", ""), ("${KEY}", A), "shell"),
+    ],
+)
+def test_a_key_goes_only_to_the_address_that_it_was_set_with(load, pair, shell, dotenv, sent):
+    key, address, read = PAIRS[pair]
+    settings = load({key: shell[0], address: shell[1]}, {key: dotenv[0].replace("KEY", key), address: dotenv[1]})
+    assert read(settings) == sent
+
+
+def test_a_key_with_no_address_belongs_to_openai(load):
+    assert load({"OPENAI_API_KEY": "shell"}, {"OPENAI_BASE_URL": OPENAI_URL}).endpoint().key == "shell"
+
+
+def test_each_setting_knows_where_it_came_from(load):
+    settings = load({"OPENAI_API_KEY": "shell"}, {"OPENAI_API_KEY": "k", "OPENAI_BASE_URL": A, "HUTCH_NPM_REGISTRY": B})
+    names = ("OPENAI_API_KEY", "OPENAI_BASE_URL", "HUTCH_NPM_REGISTRY", "MODEL_NAME", "HUTCH_DISK")
+    assert list(map(settings.origin, names)) == [".env", ".env", ".env", "the environment", "the default"]
+
+
+@pytest.mark.parametrize(("key", "said"), [("file-key", "came from .env"), ("", "the one in the environment was not")])
+async def test_a_401_says_where_the_key_came_from(load, key, said):
+    with ScriptedEndpoint([Raw(401, body={"error": {"message": "Invalid key"}})]) as server:
+        settings = load({"OPENAI_API_KEY": "shell-key"}, {"OPENAI_API_KEY": key, "OPENAI_BASE_URL": server.url})
+        async with aclosing(await connect(settings.endpoint())) as model:
+            with pytest.raises(AccessError, match=said):
+                await model.ask(Request("", [Prompt(text="hi")], []), lambda *_: None)
+    assert len(server.headers) == 1 and "shell-key" not in str(server.headers)
+
+
+@pytest.mark.parametrize("use", [Settings.endpoint, Settings.embedding_endpoint])
+def test_openai_api_base_alone_is_refused(load, use):
+    with pytest.raises(UsageError, match=r"OPENAI_API_BASE is set in \.env.*OPENAI_BASE_URL"):
+        use(load({}, {"OPENAI_API_KEY": "k", "OPENAI_API_BASE": A}))
+
+
+def test_a_key_that_was_set_with_openai_api_base_does_not_go_to_openai(load):
+    settings = load({"OPENAI_API_KEY": "shell", "OPENAI_API_BASE": A}, {"OPENAI_BASE_URL": OPENAI_URL})
+    assert settings.endpoint().key == ""
