@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from agent.checks.explore.app import App
 from agent.checks.explore.faults import Fault, Kind
-from agent.checks.explore.moves import path_of, route_of
+from agent.checks.explore.moves import Rank, path_of, route_of
 from agent.checks.explore.reproduce import AppIsDownError, Sighting, Trail, replay, reproduce
 from agent.checks.explore.starters import is_wanted, starter_of
 from agent.checks.explore.walk import Findings, Walk
@@ -22,6 +22,7 @@ from sandbox import clip
 MOVES_FROM_FRONT_PAGE = 80
 MOVES_FROM_A_PROOF = 40
 MOST_MOVES = 160
+MOVES_WITH_NO_DATA = 12
 SECONDS = 180
 _MOST_SUSPECTS = 5
 _MOST_SHOWN = 3
@@ -53,6 +54,12 @@ async def explore(
         can_go_on = budget > 0 and time.monotonic() < deadline and not found.is_enough
         if can_go_on and _may_play(flow, links_only) and not found.has_seen(flow, end):
             await Walk(app, Trail.of(flow), found, links_only=links_only).run(budget, deadline)
+    if found.has_filled and not found.is_enough and time.monotonic() < deadline:
+        # Those walks made data first, but a new user meets the app while its lists are empty.
+        empty = Findings(candidates=found.candidates)
+        walk = Walk(app, front, empty, links_only=links_only, ranks=(Rank.USE, Rank.FOLLOW))
+        await walk.run(MOVES_WITH_NO_DATA, deadline)
+        found.moves += empty.moves
     notes = [f"Exploring stopped at its time limit of {SECONDS} s."] if time.monotonic() >= deadline else []
 
     for flow in [flow for flow in dict.fromkeys(suspects) if _may_play(flow, links_only)][-_MOST_SUSPECTS:]:

@@ -3,6 +3,7 @@
 import re
 import time
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -46,6 +47,7 @@ class Findings:
     excused: list[str] = field(default_factory=list)
     hosts: set[str] = field(default_factory=set)
     moves: int = 0
+    has_filled: bool = False
 
     def view_of(self, survey: Survey) -> str:
         """The first route with this page's heading. A list's filters often have routes of their own."""
@@ -72,7 +74,10 @@ def _shape(seen: Visit, typed: list[str]) -> set[tuple[str, str]]:
 class Walk:
     """One walk from `start`. Nothing in it is random or timed, so the same app is walked in the same way."""
 
-    def __init__(self, app: App, start: Trail, findings: Findings, *, links_only: bool) -> None:
+    def __init__(
+        self, app: App, start: Trail, findings: Findings, *, links_only: bool, ranks: Container[Rank] = tuple(Rank)
+    ) -> None:
+        self._ranks = ranks
         self._app, self._start, self._found, self._links_only = app, start, findings, links_only
         self._today = datetime.now(UTC).date()
         self._leads: dict[str, Lead] = {}
@@ -102,7 +107,7 @@ class Walk:
 
     def _is_open(self, lead: Lead) -> bool:
         move = lead.move
-        if move.rank == Rank.RELOAD and not self._has_acted:
+        if move.rank not in self._ranks or (move.rank == Rank.RELOAD and not self._has_acted):
             return False
         return move.key in self._here or not (move.optional or lead.is_retry)
 
@@ -134,6 +139,7 @@ class Walk:
             self._leave(lead)
             return
         self._found.unvisited.pop(key, None)
+        self._found.has_filled |= move.rank == Rank.FILL
         self._has_acted = move.rank != Rank.RELOAD and (self._has_acted or move.rank <= Rank.USE)
         if move.is_button or (move.may_be_button and survey.effect):
             self._found.buttons[key] = str(move.steps[-1])

@@ -96,6 +96,10 @@ BROKEN = {
         <input id=a placeholder=Street required><button>Next</button></form>""",
         "City",
     ),
+    "a button that throws until there is data": (
+        FORM % "window.items = [1]" + button("document.title = items[0]"),
+        "items is not defined",
+    ),
     "a late error": (button("setTimeout(() => boom(), 700)"), "boom"),
     "a tick that throws": (button("setInterval(() => boom(), 1000)"), "boom"),
     "a key": ("<canvas></canvas><script>onkeydown = (event) => event.key == 'ArrowUp' && boom()</script>", "ArrowUp"),
