@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from agent.messages import Message, Reply, ToolResult, Value
+from agent.messages import Message, Reply, ToolResult, Usage, Value
 from agent.proofs import Flow, ProofResult, Requirement
 from agent.spec import Spec
 
@@ -100,6 +100,33 @@ class Replied(Timed):
     conversation: str
     step: int
     reply: Reply
+
+
+class Discarded(Timed):
+    """A request was billed, and gave no reply that is kept. `estimated`: the server sent no token counts."""
+
+    type: Literal["discarded"] = "discarded"
+    conversation: str
+    usage: Usage
+    estimated: bool
+
+    @property
+    def counted(self) -> Usage:
+        """An estimate may have no price although the replies have. It must not make their total unknown."""
+        return self.usage.model_copy(update={"cost": self.usage.cost or 0.0})
+
+
+class Waited(Timed):
+    """Time that the provider's failures and rate limits took. It does not count against the time limit."""
+
+    type: Literal["waited"] = "waited"
+    seconds: float
+
+
+class Repeated(Timed):
+    """The model that replied last is warned that it repeats itself."""
+
+    type: Literal["repeated"] = "repeated"
 
 
 class CallStarted(Timed):
@@ -252,6 +279,9 @@ Event = Annotated[
     | Opened
     | Prompted
     | Replied
+    | Discarded
+    | Waited
+    | Repeated
     | CallStarted
     | CallFinished
     | Noticed

@@ -65,7 +65,7 @@ class Loop:
             if shorter := self.window.fit(self.history):
                 self.emit(Compacted(conversation=self.name, messages=shorter))
             try:
-                request = Request(self.history.system, self.history.messages, self.tools.schemas)
+                request = Request(self.history.system, self.history.messages, self.tools.schemas, self.history.repeated)
                 return await self.model.ask(request, self._progress)
             except ContextOverflow:
                 if not self.window.narrow(self.history):

@@ -89,6 +89,8 @@ class Request:
     system: str
     messages: Sequence[Message]
     tools: Sequence[ToolSchema] = ()
+    repeated: bool = False
+    """Whether the model has been repeating itself, which a temperature of 0 can cause."""
 
 
 class Progress(Protocol):

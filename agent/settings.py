@@ -166,6 +166,7 @@ class Settings(BaseSettings):
             timeout=self.model_timeout,
             retry_for=self.retry_for,
             key_origin=self._key_origin("OPENAI_API_KEY"),
+            default_temperature="temperature" not in self.model_fields_set,
         )
 
     def embedding_endpoint(self) -> Endpoint | None:
@@ -216,7 +217,14 @@ class Settings(BaseSettings):
 
     def shared(self) -> dict[str, Any]:
         """What a cluster's workers take from the batch. Key, endpoint, image and registry are their own."""
-        return {name: getattr(self, name) for name in (*_PUBLIC, *_PER_MODEL, "model_name")}
+        unset = {"temperature"} - self.model_fields_set
+        return {name: getattr(self, name) for name in (*_PUBLIC, *_PER_MODEL, "model_name") if name not in unset}
+
+    def with_shared(self, shared: dict[str, Any]) -> Self:
+        """A worker's settings for a batch. A temperature that the batch left at its default stays a default."""
+        merged = self.model_copy(update={"temperature": type(self).model_fields["temperature"].default} | shared)
+        merged.model_fields_set.difference_update({"temperature"} - shared.keys())
+        return merged
 
 
 def _variable(field: str) -> str:

@@ -32,6 +32,8 @@ class History:
     new_requirements: list[Requirement] = field(default_factory=list)
     new_sandbox: bool = False
     """Whether the sandbox was replaced since the model last heard anything."""
+    repeated: bool = False
+    """Whether the model was ever warned that it repeats itself."""
 
     @property
     def answer(self) -> Reply | None:
@@ -70,7 +72,7 @@ class State:
         self.events: list[Event] = []
         self.conversations: dict[str, History] = {}
         self.step = self.replies = self.calls = 0
-        self.usage: Usage | None = None
+        self._usage = Usage(cost=0)
         self.seconds = 0.0
         self.spent = Spent()
         self.finished: events.Finished | None = None
@@ -104,6 +106,11 @@ class State:
         self._last_to_reply: History | None = None
         for event in past:
             self.apply(event)
+
+    @property
+    def usage(self) -> Usage:
+        """All that was billed. Until a reply or a price has come, the cost is unknown."""
+        return self._usage if self.replies or self._usage.cost else self._usage.model_copy(update={"cost": None})
 
     @property
     def requirements(self) -> list[Requirement]:
@@ -157,7 +164,14 @@ class State:
                 self.spent.steps += 1
                 self.spent.turn_steps += 1
                 self.spent.usage += reply.usage
-                self.usage = self.usage + reply.usage if self.usage else reply.usage
+                self._usage += reply.usage
+            case events.Discarded():
+                self.spent.usage += event.counted
+                self._usage += event.counted
+            case events.Waited():
+                self.spent.seconds = max(0, self.spent.seconds - event.seconds)
+            case events.Repeated() if self._last_to_reply:
+                self._last_to_reply.repeated = True
             case events.CallStarted():
                 self.conversations[event.conversation].in_flight.add(event.call_id)
                 self.calls += 1

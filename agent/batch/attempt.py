@@ -85,7 +85,7 @@ class Row(Value):
             task_hash=attempt.task.hash,
             status=status,
             reason=clip(reason, 600),
-            usage=result.usage if result and result.steps else Usage(cost=0),
+            usage=result.usage if result and (result.steps or result.usage != Usage()) else Usage(cost=0),
             **figures,
         )
 

@@ -102,7 +102,7 @@ def _unpack_run(archive: bytes, folder: RunFolder) -> None:
 
 def _on_worker(attempt_json: str, shared: dict[str, Any], task: bytes) -> tuple[str, bytes]:
     attempt = Attempt.model_validate_json(attempt_json)
-    settings = Settings.load().model_copy(update=shared)
+    settings = Settings.load().with_shared(shared)
     (settings.cache_dir / "attempts").mkdir(parents=True, exist_ok=True)
     home = Path(tempfile.mkdtemp(dir=settings.cache_dir / "attempts"))
     folder, keep_files = RunFolder(home / attempt.name), False

@@ -12,11 +12,13 @@ class ChatEncoder(Encoder):
     path = "/chat/completions"
     history_field = "messages"
     reader = ChatReader
+    takes_cache_marks = True
 
     def fields(self, common: Json, tools: list[Json]) -> Json:
         body = {**common, "stream_options": {"include_usage": True}}
         if tools:
             body["tools"] = [{"type": "function", "function": tool} for tool in tools]
+            body["parallel_tool_calls"] = True  # DashScope's default is one call in a reply.
         body.update(self.endpoint.extra_body)
         if self.dialect.reasoning_off:
             body["reasoning_effort"] = "none"

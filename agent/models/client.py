@@ -1,5 +1,6 @@
 """The model client. It retries transient failures, adapts to refusals, and asks again after an unusable reply."""
 
+import time
 from dataclasses import replace
 
 from tenacity import AsyncRetrying
@@ -10,14 +11,17 @@ from agent.models.chat import ChatEncoder
 from agent.models.dialect import Dialect, adapt, needs_responses
 from agent.models.encoder import Encoder, origin
 from agent.models.endpoint import Endpoint
-from agent.models.failures import Kind, RequestFailed
+from agent.models.failures import ROLE_ORDER, Kind, RequestFailed
 from agent.models.json_values import fix_surrogates
-from agent.models.prices import read_usage, total
+from agent.models.meter import Meter
+from agent.models.output_cap import CAP_FIELDS
+from agent.models.prices import context_window, estimate_usage, read_usage
 from agent.models.rate_limit import SharedRateLimit
+from agent.models.reader import Reader
 from agent.models.responses import ResponsesEncoder
 from agent.models.retries import RETRIED, retrying
 from agent.models.transport import Transport
-from agent.models.validation import UnusableReply, malformed, validate_reply
+from agent.models.validation import AT_OUTPUT_CAP, UnusableReply, malformed, validate_reply
 
 MAX_NUDGES = 2
 _ADVICE: dict[Kind, tuple[type[HutchError], str]] = {
@@ -34,63 +38,89 @@ _ADVICE: dict[Kind, tuple[type[HutchError], str]] = {
 
 
 class Client:
-    def __init__(self, endpoint: Endpoint, rate_limit: SharedRateLimit) -> None:
+    def __init__(self, endpoint: Endpoint, rate_limit: SharedRateLimit, meter: Meter) -> None:
         self.name = endpoint.model
-        self._endpoint, self._rate_limit = endpoint, rate_limit
+        self._endpoint, self._rate_limit, self._meter = endpoint, rate_limit, meter
         self._transport = Transport(endpoint)
-        self._set_dialect(Dialect("responses" if endpoint.api == "responses" else "chat"))
+        self._set_dialect(Dialect.first(endpoint))
         # Kept across requests, because compaction takes calls out of the history.
         self._call_ids: set[str] = set()
         self._warned_of_truncation = False
+        self._last_usage = Usage()
+        if not endpoint.prices:
+            context_window(endpoint)  # Loads the price list in this thread: a cancelled attempt can't wait for it.
 
     async def aclose(self) -> None:
         await self._transport.aclose()
 
     async def ask(self, request: Request, progress: Progress) -> Reply:
         self._call_ids.update(call.id for m in request.messages if isinstance(m, Reply) for call in m.calls)
-        usages: list[Usage] = []
+        if request.repeated:
+            self._drop_default_temperature(progress)
         current, nudges = request, 0
         while True:
             encoder = self._encoder
             try:
-                reply: Reply = await self._retrying(progress)(self._attempt, encoder, current, progress, usages)
-                return reply.model_copy(
-                    update={"usage": total(usages), "payload": origin(self._endpoint) | reply.payload}
-                )
+                reply: Reply = await self._retrying(progress)(self._attempt, encoder, current, progress)
+                return reply
             except RequestFailed as failure:
-                change = None
-                if failure.kind in (Kind.REFUSED, Kind.NO_MODEL):
-                    change = adapt(encoder.dialect, failure, self._endpoint)
-                if change is None:
+                if (change := adapt(encoder.dialect, failure, self._endpoint)) is None:
                     raise self._error(failure, encoder.dialect) from None
                 self._set_dialect(change[0])
                 progress("notice", change[1])
             except UnusableReply as unusable:
                 nudges += 1
                 if nudges > MAX_NUDGES:
-                    raise ModelFailed(
-                        f"The model {unusable.what}, and gave no usable reply in {nudges} tries. "
-                        "Try another MODEL_NAME, or check that the server has tool calling turned on."
+                    raise unusable.error(
+                        f"The model {unusable.what}, and gave no usable reply in {nudges} tries. {unusable.advice}"
                     ) from None
                 progress("notice", f"The model {unusable.what}; asking again.")
                 current = replace(request, messages=[*request.messages, Prompt(text=unusable.nudge)])
+            finally:
+                self._meter.start_clock()
 
     def _set_dialect(self, dialect: Dialect) -> None:
         self._encoder = (ChatEncoder if dialect.api == "chat" else ResponsesEncoder)(self._endpoint, dialect)
 
-    async def _attempt(self, encoder: Encoder, request: Request, progress: Progress, usages: list[Usage]) -> Reply:
+    def _drop_default_temperature(self, progress: Progress) -> None:
+        dialect, endpoint = self._encoder.dialect, self._endpoint
+        if endpoint.default_temperature and "temperature" not in {*dialect.without, *endpoint.extra_body}:
+            self._set_dialect(replace(dialect, without=dialect.without | {"temperature"}))
+            progress("notice", "The model repeats itself, so the temperature is now left to the provider.")
+
+    def _raise_output_cap(self, cut_at: int, progress: Progress) -> None:
+        dialect, is_users = self._encoder.dialect, any(name in self._endpoint.extra_body for name in CAP_FIELDS)
+        remedy = "That cap is set in HUTCH_EXTRA_BODY" if is_users else "Hutch can't raise it"
+        if not is_users and (cap := dialect.output_cap.raised(cut_at)):
+            self._set_dialect(replace(dialect, output_cap=cap))
+            remedy = f"Raising it to {cap.tokens:,}"
+        progress("notice", f"The reply reached the output cap at about {cut_at:,} tokens. {remedy}.")
+
+    async def _attempt(self, encoder: Encoder, request: Request, progress: Progress) -> Reply:
+        self._meter.check_cost()
+        if self._rate_limit.paused:
+            self._meter.stop_clock()
+            await self._rate_limit.wait()
+        self._meter.start_clock()
         body, estimate = encoder.encode(request)
-        reader = encoder.reader()
-        await self._rate_limit.wait()
+        reader, began_at = encoder.reader(), time.monotonic()
         try:
             await self._transport.post(encoder.path, body, reader, lambda text: progress("text", fix_surrogates(text)))
-        except RequestFailed as failure:
-            usages.append(await read_usage(reader.usage, self._endpoint))
-            if failure.kind is Kind.BAD_OUTPUT:
+            return self._read(reader, estimate, request, progress)
+        except BaseException as error:  # A cancelled attempt is billed too.
+            failure = error if isinstance(error, RequestFailed) else None
+            if failure and failure.kind in RETRIED:
+                self._meter.stop_clock(time.monotonic() - began_at)
+            reader.usage = (failure and failure.usage) or reader.usage
+            self._discard(reader, estimate)
+            if failure and failure.kind is Kind.BAD_OUTPUT:
                 raise malformed() from None
             raise
+
+    def _read(self, reader: Reader, estimate: int, request: Request, progress: Progress) -> Reply:
         self._rate_limit.answered = True
-        usages.append(usage := await read_usage(reader.usage, self._endpoint))
+        usage = read_usage(reader.usage, self._endpoint)
+        self._last_usage = usage if usage.input else self._last_usage
         if not self._warned_of_truncation and estimate > 4000 and 0 < usage.input < estimate / 2:
             self._warned_of_truncation = True
             progress(
@@ -98,7 +128,17 @@ class Client:
                 f"The server read {usage.input:,} tokens of about {estimate:,}, so it may be cutting the prompt. "
                 "Give it a larger window (Ollama: OLLAMA_CONTEXT_LENGTH=64000) and set HUTCH_CONTEXT_WINDOW to match.",
             )
-        return validate_reply(reader.result(), reader.done, [tool.name for tool in request.tools], self._call_ids)
+        if reader.finish.lower() in AT_OUTPUT_CAP:
+            self._raise_output_cap(usage.output or reader.size // 4, progress)
+        reply = validate_reply(reader.result(), reader.done, [tool.name for tool in request.tools], self._call_ids)
+        return reply.model_copy(update={"usage": usage, "payload": origin(self._endpoint) | reply.payload})
+
+    def _discard(self, reader: Reader, estimate: int) -> None:
+        if (usage := read_usage(reader.usage, self._endpoint)) != Usage():
+            self._meter.discard(usage, estimated=False)
+        elif reader.began:  # Counts come last, so a stream that is cut has none.
+            usage = estimate_usage(estimate, reader.size // 4, self._last_usage, self._endpoint)
+            self._meter.discard(usage, estimated=True)
 
     def _retrying(self, progress: Progress) -> AsyncRetrying:
         def announce(failure: RequestFailed, seconds: float) -> None:
@@ -115,4 +155,6 @@ class Client:
         if dialect.reasoning_off and (needs_responses(failure) or "reasoning_effort" in failure.text):
             error = AccessError
             advice = "This model needs the Responses API: use an endpoint that has it, with HUTCH_API=responses."
+        if ROLE_ORDER.search(failure.text):
+            advice = "The model's chat template has no place for tool results. Use a template or a model that has."
         return error(f"The request to {failure.describe(self._endpoint)} {advice}")

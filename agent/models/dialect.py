@@ -1,16 +1,20 @@
 """What an endpoint accepts, learnt from its refusals and not from a list of providers."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from agent.models.endpoint import Endpoint
-from agent.models.failures import RequestFailed
+from agent.models.failures import ROLE_ORDER, Kind, RequestFailed
 from agent.models.json_values import Json, as_dict
+from agent.models.output_cap import OutputCap
 
 _NEEDS_RESPONSES = re.compile(r"function tools with reasoning_effort|v1/responses|responses api")
 _REASONING = re.compile(r"reasoning_content|reasoning_details|['\"`.]reasoning['\"`]")
 _SCHEMA_KEYWORD = re.compile(r"\$schema|\$defs|\$ref|\bconst\b|additional_?properties")
+_SOME_PARAMETER = re.compile(r"param|参数|field|argument|propert", re.IGNORECASE)
+# No reply says that marks would have helped, so this one thing goes by name. "qwen/" is how gateways spell Alibaba's.
+_CACHES_ON_MARKS = re.compile(r"(?i:claude)|^(anthropic|qwen)/")
 
 
 @dataclass(frozen=True)
@@ -21,14 +25,29 @@ class Dialect:
     reasoning_fields: Literal["as received", "always", "never"] = "as received"
     signatures: bool = False
     plain_schemas: bool = False
+    alternating_roles: bool = False
+    cache_marks: bool = False
+    output_cap: OutputCap = field(default_factory=OutputCap)
+
+    @classmethod
+    def first(cls, endpoint: Endpoint) -> "Dialect":
+        api: Literal["chat", "responses"] = "responses" if endpoint.api == "responses" else "chat"
+        return cls(api, cache_marks=bool(_CACHES_ON_MARKS.search(endpoint.model)))
 
     def schema(self, parameters: Json) -> Json:
         return _simplify(parameters, as_dict(parameters.get("$defs"))) if self.plain_schemas else parameters
 
 
 def adapt(dialect: Dialect, failure: RequestFailed, endpoint: Endpoint) -> tuple[Dialect, str] | None:
-    """The dialect to try after a refusal, with a notice. Changes are never undone, so this cannot loop."""
+    """The dialect to try after a refusal, with a notice. No refusal undoes a change, so this cannot loop."""
     text = failure.text
+    if cap := dialect.output_cap.after_refusal(failure):
+        instead = f"sending {cap.field} = {cap.tokens}" if cap.tokens else "leaving it out"
+        return replace(dialect, output_cap=cap), f"The endpoint refuses the raised output cap; {instead}."
+    if failure.kind not in (Kind.REFUSED, Kind.NO_MODEL):
+        return None
+    if not dialect.alternating_roles and ROLE_ORDER.search(text):
+        return replace(dialect, alternating_roles=True), "The endpoint wants roles to alternate; joining messages."
     no_reasoning = replace(dialect, api="chat", reasoning_off=True)
     notice = f"{endpoint.model} takes tools here only with reasoning off, so reasoning is off."
     if dialect.api == "responses" and endpoint.api == "auto" and failure.status in (404, 405, 501):
@@ -39,7 +58,7 @@ def adapt(dialect: Dialect, failure: RequestFailed, endpoint: Endpoint) -> tuple
         if endpoint.api == "auto":
             return replace(dialect, api="responses"), f"{endpoint.model} needs the Responses API; switching to it."
         return no_reasoning, notice
-    for name in ("temperature", "stream_options", "include"):
+    for name in ("temperature", "stream_options", "include", "parallel_tool_calls"):
         if name not in dialect.without and re.search(rf"\b{name}\b", text) and _sends(name, dialect, endpoint):
             return replace(dialect, without=dialect.without | {name}), f"The endpoint refuses {name}; leaving it out."
     if dialect.reasoning_fields != "never" and _REASONING.search(text):
@@ -51,6 +70,22 @@ def adapt(dialect: Dialect, failure: RequestFailed, endpoint: Endpoint) -> tuple
         return replace(dialect, signatures=True), "The endpoint wants every tool call signed; adding placeholders."
     if not dialect.plain_schemas and _SCHEMA_KEYWORD.search(text):
         return replace(dialect, plain_schemas=True), "The endpoint refuses part of the tool schemas; simplifying them."
+    return _without_extras(dialect, failure)
+
+
+def _without_extras(dialect: Dialect, failure: RequestFailed) -> tuple[Dialect, str] | None:
+    """Some refusals name no field. What Hutch added only to save steps or money must not end the run."""
+    if dialect.api != "chat" or failure.kind is not Kind.REFUSED:
+        return None
+    if dialect.cache_marks:
+        return replace(dialect, cache_marks=False), "The endpoint refuses the request; leaving out cache_control."
+    if '"param": "' in failure.text or not _SOME_PARAMETER.search(failure.message):
+        return None
+    if dialect.output_cap.tokens:
+        return replace(dialect, output_cap=OutputCap(highest=0)), "The endpoint refuses a field; trying no output cap."
+    if "parallel_tool_calls" not in dialect.without:
+        without = dialect.without | {"parallel_tool_calls"}
+        return replace(dialect, without=without), "The endpoint refuses a field; leaving out parallel_tool_calls."
     return None
 
 
@@ -61,7 +96,7 @@ def needs_responses(failure: RequestFailed) -> bool:
 def _sends(name: str, dialect: Dialect, endpoint: Endpoint) -> bool:
     if name == "temperature":
         return endpoint.temperature is not None or name in endpoint.extra_body
-    return dialect.api == ("chat" if name == "stream_options" else "responses")
+    return dialect.api == ("responses" if name == "include" else "chat")
 
 
 def _simplify(schema: Json, definitions: Json) -> Json:

@@ -3,6 +3,7 @@
 import json
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 from agent.messages import Call, Message, Prompt, Reply, Request, ToolResult
 from agent.models.dialect import Dialect
@@ -11,6 +12,7 @@ from agent.models.json_values import Json
 from agent.models.reader import Reader
 
 NO_OUTPUT = "(no output)"
+_BETWEEN_ROLES = Reply(text="I have the results.")
 
 
 def origin(endpoint: Endpoint) -> Json:
@@ -31,6 +33,7 @@ class Encoder(ABC):
     path: str
     history_field: str
     reader: type[Reader]
+    takes_cache_marks = False
 
     def __init__(self, endpoint: Endpoint, dialect: Dialect) -> None:
         self.endpoint, self.dialect, self._origin = endpoint, dialect, origin(endpoint)
@@ -49,11 +52,14 @@ class Encoder(ABC):
 
     def encode(self, request: Request) -> tuple[bytes, int]:
         """The body, and a rough count of its tokens."""
-        entries = [self._known.get(id(message)) or self._entry(message) for message in request.messages]
+        messages = _alternating(request.messages) if self.dialect.alternating_roles else request.messages
+        entries = [self._known.get(id(message)) or self._entry(message) for message in messages]
         self._known = {id(entry[0]): entry for entry in entries}
         common: Json = {"model": self.endpoint.model, "stream": True}
         if self.endpoint.temperature is not None:
             common["temperature"] = self.endpoint.temperature
+        if (cap := self.dialect.output_cap).tokens:
+            common[cap.field] = cap.tokens
         tools = [
             {"name": tool.name, "description": tool.description, "parameters": self.dialect.schema(tool.parameters)}
             for tool in request.tools
@@ -62,6 +68,9 @@ class Encoder(ABC):
         head = _dump({name: value for name, value in fields.items() if name not in self.dialect.without})
         items = [_dump({"role": "system", "content": request.system})] if request.system else []
         items += [entry[1] for entry in entries]
+        if self.dialect.cache_marks and self.takes_cache_marks:
+            for index in _cache_points(messages, bool(request.system)):
+                items[index] = _marked(items[index])
         body = b'%b,"%b":[%b]}' % (head[:-1], self.history_field.encode(), b",".join(items))
         return body, (len(head) + len(request.system) + sum(entry[2] for entry in entries)) // 4
 
@@ -76,6 +85,31 @@ class Encoder(ABC):
             same_origin = self._origin.items() <= message.payload.items()
             items = self.reply_items(message, message.payload if same_origin else {})
         return message, b",".join(map(_dump, items)), size
+
+
+def _alternating(messages: Sequence[Message]) -> list[Message]:
+    """Joins user messages that follow each other, and puts a reply between a tool result and a user message."""
+    joined: list[Message] = []
+    for message in messages:
+        last = joined[-1] if joined and isinstance(message, Prompt) else None
+        if isinstance(last, Prompt):
+            joined[-1] = Prompt(text=f"{last.text}\n\n{message.text}")
+        else:
+            joined += [_BETWEEN_ROLES, message] if isinstance(last, ToolResult) else [message]
+    return joined
+
+
+def _cache_points(messages: Sequence[Message], has_system: bool) -> set[int]:
+    """The system prompt and the ends of this request and the last: providers look back only 20 blocks from a mark."""
+    replies = [index for index, message in enumerate(messages) if isinstance(message, Reply)]
+    ends = [end - 1 for end in (*replies[-1:], len(messages)) if end and not isinstance(messages[end - 1], Reply)]
+    return {0, *(end + 1 for end in ends)} if has_system else set(ends)
+
+
+def _marked(item: bytes) -> bytes:
+    message = json.loads(item)
+    part = {"type": "text", "text": message["content"], "cache_control": {"type": "ephemeral"}}
+    return _dump({**message, "content": [part]})
 
 
 def _dump(value: Json) -> bytes:

@@ -38,6 +38,8 @@ class Endpoint:
     """The seconds that retries span, from the first failure. The backoff scales with it."""
     key_origin: str = ""
     """A sentence that says where the key came from."""
+    default_temperature: bool = False
+    """Whether `temperature` is Hutch's choice and not the user's, so that it may be dropped."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[ -~]*", self.key):

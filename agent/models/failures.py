@@ -12,14 +12,22 @@ from functools import cached_property
 from agent.models.endpoint import Endpoint
 from agent.models.json_values import as_count, as_dict, as_text
 
+# The four-digit codes are Zhipu's, whose messages come in English or in Chinese.
 _OVERFLOW = re.compile(
-    r"context_length_exceeded|exceed_context_size|maximum context length|exceeds the (available )?context"
-    r"|context length is only|range of input length|prompt is too long|input token count.{0,40}exceeds"
-    r"|request too large for"
+    r"context.(length|window|size).exceeded|exceed_context_size|max(imum)? (context|prompt|allowed input) length"
+    r"|(exceeds|(greater|longer) than) the (available |model's )?context|context (length is only|window exceeds)"
+    r"|context the overflows|range of input length|(prompt|input) (is )?too long|input token count.{0,40}exceeds"
+    r"|exceeded model token limit|reduce the length of the messages|prompt exceeds max|request too large for"
+    r'|"code": "?1261\b'
 )
 _NO_QUOTA = re.compile(
     r"insufficient_quota|credit_balance_exhausted|billing_not_active|spend_limit_exceeded|arrearage"
-    r"|credit balance is too low|free allocated quota"
+    r"|exceeded_current_quota|free allocated quota|insufficient.balance|balance is (too low|insufficient)|余额不足"
+    r'|"code": "?1113\b'
+)
+ROLE_ORDER = re.compile(
+    r"roles must alternate|(must|should) alternate (between|with)|successive user or assistant"
+    r"|unexpected role \W*user\W* after"
 )
 _BAD_KEY = re.compile(r"invalid_api_key|api_key_invalid|api key not valid|authentication_error")
 _NO_MODEL = re.compile(r"model_not_found|model not exist|not a valid model|(invalid|unknown) model")
@@ -28,6 +36,7 @@ _BAD_OUTPUT = re.compile(r"failed to parse tool call|error parsing tool call|too
 _CONTENT = re.compile(
     r"data_?inspection_?failed|content exists risk|content_filter|content_policy|invalid_prompt|input was flagged"
     r"|(messages|input)\[\d+\]\S*\.name'"
+    r'|"code": "?1301\b'
 )
 
 
@@ -60,6 +69,7 @@ class RequestFailed(Exception):
         full = error if isinstance(error, str) else json.dumps(error, ensure_ascii=False)
         self.message = as_text(as_dict(error).get("message")) or (full if error else "no details")
         self.text = full.lower()
+        self.usage = as_dict(as_dict(body).get("usage"))
         # An error inside a 200 carries its status as its code, if at all.
         code = as_count(as_dict(error).get("code"))
         self.status = status or (code if 400 <= code < 600 else None)
@@ -95,6 +105,8 @@ class RequestFailed(Exception):
             return Kind.BAD_OUTPUT
         if _CONTENT.search(text):
             return Kind.CONTENT
+        if ROLE_ORDER.search(text):  # llama.cpp reports a chat template's refusal as a 500.
+            return Kind.REFUSED
         if status == 413 or _OVERFLOW.search(text):
             return Kind.OVERFLOW
         if status == 402:

@@ -16,6 +16,10 @@ class SharedRateLimit:
     def pause(self, seconds: float) -> None:
         self._until = max(self._until, time.monotonic() + seconds)
 
+    @property
+    def paused(self) -> bool:
+        return self._until > time.monotonic()
+
     async def wait(self) -> None:
         while (left := self._until - time.monotonic()) > 0:
             # The jitter keeps the clients from returning all at once.

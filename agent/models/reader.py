@@ -35,6 +35,7 @@ class Reader(ABC):
         self.size = 0
         self.usage: Json = {}
         self.finish = ""
+        self.began = False  # Whether any part of a reply came.
         self.done = False  # Whether the stream's end marker came.
 
     @abstractmethod

@@ -87,6 +87,7 @@ class Transport:
         try:
             async with deadline, aclosing(await self._send(path, body)) as response:
                 async for event in _events(response):
+                    reader.began = True
                     if event is None:
                         reader.done = True
                     elif text := reader.feed(event):
@@ -159,6 +160,8 @@ def _parse(data: str, failed: bool) -> Json:
         raise RequestFailed(event)
     if "message" in event and not event.get("choices"):
         raise RequestFailed(event)
+    if as_dict(event.get("base_resp")).get("status_code"):  # MiniMax
+        raise RequestFailed({"message": event["base_resp"].get("status_msg")})
     for part in (as_dict(event.get("response")), *as_dicts(event.get("choices"))):
         if part.get("error"):
             raise RequestFailed(part)

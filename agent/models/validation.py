@@ -6,13 +6,17 @@ import secrets
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from agent.errors import ContextOverflow, HutchError, ModelFailed
 from agent.messages import Call, Reply
 from agent.models import text_calls
 from agent.models.failures import Kind, RequestFailed
 from agent.models.json_values import Json, clean_json, fix_surrogates
 from agent.models.reader import RawCall, RawReply, check_size
 
-_ABORTED = ("error", "insufficient_system_resource", "aborted", "abort")
+_ABORTED = ("error", "insufficient_system_resource", "aborted", "abort", "network_error")
+AT_OUTPUT_CAP = ("length", "max_tokens")
+_AT_WINDOW = ("model_context_window_exceeded", "model_length")
+_FILTERED = ("content_filter", "sensitive")
 _CUT_OFF = (
     "This call was cut off at the output limit, so it was not run. "
     "Send it again in smaller pieces, for example a short file first and edits after it."
@@ -25,6 +29,9 @@ class UnusableReply(Exception):
 
     what: str
     nudge: str
+    advice: str = "Try another MODEL_NAME, or check that the server has tool calling turned on."
+    error: type[HutchError] = ModelFailed
+    """What is raised if asking again does not help."""
 
 
 def malformed() -> UnusableReply:
@@ -38,7 +45,7 @@ def validate_reply(reply: RawReply, ended: bool, tools: Collection[str], used_id
     finish, text, raw = reply.finish.lower(), fix_surrogates(reply.text), reply.calls
     if finish in _ABORTED:
         raise RequestFailed(f"the server aborted the reply ({finish})", kind=Kind.TRANSIENT)
-    cut = finish in ("length", "max_tokens")
+    cut = finish in (*AT_OUTPUT_CAP, *_AT_WINDOW)
     if not raw and (raw := text_calls.recover(text, tools)):
         check_size(0, len(raw))
         text = ""
@@ -47,7 +54,7 @@ def validate_reply(reply: RawReply, ended: bool, tools: Collection[str], used_id
     if not finish and (any(call.problem for call in calls) or not (calls or (ended and text.strip()))):
         raise RequestFailed("the reply ended before it was complete", kind=Kind.TRANSIENT)
     if not calls:
-        _check_answer(text, finish, cut, tools)
+        _check_answer(text, finish, tools)
     try:
         payload: Json = clean_json(reply.payload)
         extras = [clean_json(call.extra) for call in raw]
@@ -59,15 +66,22 @@ def validate_reply(reply: RawReply, ended: bool, tools: Collection[str], used_id
     return Reply(text=text, calls=tuple(calls), payload=payload)
 
 
-def _check_answer(text: str, finish: str, cut: bool, tools: Collection[str]) -> None:
+def _check_answer(text: str, finish: str, tools: Collection[str]) -> None:
     if "malformed" in finish:
         raise malformed()
-    if cut:
+    shorter = "Your last reply hit the output limit. Think less, and take a smaller step."
+    if finish in AT_OUTPUT_CAP:
+        advice = "Raise max_tokens in HUTCH_EXTRA_BODY, give the server a larger window, or try another MODEL_NAME."
+        raise UnusableReply("was cut off at the output cap (max_tokens)", shorter, advice)
+    if finish in _AT_WINDOW:
+        advice = "Set HUTCH_CONTEXT_WINDOW to the model's limit."
+        raise UnusableReply("was cut off at the end of its window", shorter, advice, ContextOverflow)
+    if finish in _FILTERED:
         raise UnusableReply(
-            "ran out of output tokens", "Your last reply hit the output limit. Think less, and take a smaller step."
+            "was stopped by a content filter",
+            "A content filter stopped your last reply. Rephrase it.",
+            "Reword the request, or try another MODEL_NAME.",
         )
-    if finish == "content_filter":
-        raise UnusableReply("was stopped by a content filter", "A content filter stopped your last reply. Rephrase it.")
     if not text.strip():
         raise UnusableReply(
             "replied with nothing", "Your last reply was empty. Take the next step, or give your answer."
@@ -101,6 +115,6 @@ def _parse_call(raw: RawCall, cut: bool) -> Call:
 
 def _unique_id(call_id: str, used: set[str]) -> str:
     while call_id in used or not re.fullmatch(r"[!-~]{1,256}", call_id):
-        call_id = f"call_{secrets.token_hex(8)}"
+        call_id = secrets.token_hex(5)[:9]  # Mistral takes only nine letters or digits.
     used.add(call_id)
     return call_id

@@ -109,6 +109,8 @@ def _roles(state: State) -> dict[str, Contribution]:
                 current = roles.setdefault(event.conversation, Contribution())
                 current.steps += 1
                 current.usage += event.reply.usage
+            case events.Discarded():
+                roles.setdefault(event.conversation, Contribution()).usage += event.counted
             case events.Checkpointed(cause="step" | "guard") if roles:
                 current.paths |= dict.fromkeys(event.paths)
             case events.HandedOver() if event.conversation in roles:

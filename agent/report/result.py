@@ -94,7 +94,7 @@ def summarize(
         image=images[-1] if images else None,
         steps=state.replies,
         seconds=round(state.seconds, 2),
-        usage=state.usage or Usage(),
+        usage=state.usage,
         checks=state.checks,
         requirements=state.requirements,
         screenshot=_main_screenshot(state),

@@ -9,7 +9,6 @@ from agent.checks.checker import Checker
 from agent.context.background import Background
 from agent.context.notices import Notices
 from agent.context.prompts import prompt
-from agent.errors import LimitReached
 from agent.events import ENGINEER, MAIN, Finished, Flagged, Noticed, Started
 from agent.knowledge.sources import open_docs
 from agent.models import replay
@@ -23,6 +22,7 @@ from agent.session.conclusion import best_step, conclude
 from agent.session.conversation import Conversations
 from agent.session.failures import verdict_for
 from agent.session.host import Host
+from agent.session.meter import RunMeter
 from agent.session.model_pool import ModelPool
 from agent.session.preview import leave_served
 from agent.session.supervisor import RunSupervisor
@@ -105,7 +105,8 @@ class Session:
         store, spec, host, sandbox = self._store, self._spec, self._host, self._sandbox
         async with AsyncExitStack() as stack:
             script = replay.load_script(store.folder.script) if spec.replay else None
-            models = await stack.enter_async_context(aclosing(ModelPool(host, script)))
+            meter = RunMeter(spec, store.state, store.emit)
+            models = await stack.enter_async_context(aclosing(ModelPool(host, script, meter)))
             tools, docs = [*TOOLS, *([remember] if spec.memory else ())], None
             if spec.docs:
                 opening = open_docs(spec.docs, host.settings, lambda text: store.emit(Noticed(text=text)))
@@ -131,19 +132,12 @@ class Session:
                 lambda: models.can_reply(last, store.state.conversations[last]),
             )
             tools += supervisor.tools
-            try:
-                async with asyncio.timeout(spec.max_time and spec.max_time - self._state.spent.seconds) as limit:
-                    if spec.team:
-                        await work_as_team(
-                            load_roles(host.settings.roles), conversations, supervisor, tools, host.tools
-                        )
-                    else:
-                        system = [prompt(part) for part in ("solo", "machine", "working", "proving", "answering")]
-                        await conversations.run_conversation(MAIN, system, [*tools, *host.tools], supervisor)
-            except TimeoutError:
-                if not limit.expired():
-                    raise
-                raise LimitReached(f"The time limit of {spec.max_time:g} s was reached.") from None
+            async with meter.time_limit():
+                if spec.team:
+                    await work_as_team(load_roles(host.settings.roles), conversations, supervisor, tools, host.tools)
+                else:
+                    system = [prompt(part) for part in ("solo", "machine", "working", "proving", "answering")]
+                    await conversations.run_conversation(MAIN, system, [*tools, *host.tools], supervisor)
 
     async def _keep_last_changes(self) -> None:
         """If this fails, nothing is lost: the files are in the workspace, and the next start stores them."""

@@ -14,8 +14,8 @@ from agent.state import History
 class ModelPool:
     """With a `script`, that stands in for every model."""
 
-    def __init__(self, host: Host, script: replay.Script | None) -> None:
-        self._host, self._script = host, script
+    def __init__(self, host: Host, script: replay.Script | None, meter: models.Meter) -> None:
+        self._host, self._script, self._meter = host, script, meter
         self._models: dict[str | None, asyncio.Task[tuple[Model, int]]] = {}
         if not script:
             self._connect(None)  # The client loads while the container starts.
@@ -38,7 +38,8 @@ class ModelPool:
         async def connect() -> tuple[Model, int]:
             settings = self._host.settings.for_model(name) if name else self._host.settings
             window = settings.context_window or await asyncio.to_thread(context_window, settings.endpoint())
-            return await models.connect(settings.endpoint(), self._host.rate_limit), window or ASSUMED_WINDOW
+            model = await models.connect(settings.endpoint(), self._host.rate_limit, self._meter)
+            return model, window or ASSUMED_WINDOW
 
         if name not in self._models:
             self._models[name] = asyncio.create_task(connect())

@@ -9,7 +9,7 @@ from agent.checks.checker import Checker
 from agent.checks.verdict import Submission, Verdict
 from agent.context import notices
 from agent.errors import LimitReached, ModelFailed
-from agent.events import Checked, ProofsRequested
+from agent.events import Checked, ProofsRequested, Repeated
 from agent.runtime.tool_context import ToolContext
 from agent.session.proving import Prover
 from agent.session.repetition import Repetition
@@ -50,14 +50,8 @@ class RunSupervisor:
         self.tools = [Prover(store, checker, self._submit).tool, Tool(give_up, writes=False)]
 
     def next_step(self) -> int:
-        spent, max_cost = self._state.spent, self._spec.max_cost
         if not self._steps_left:
             raise LimitReached(f"The limit of {self._spec.max_steps} steps was reached.")
-        if max_cost and not self._spec.replay:
-            if spent.usage.cost is None:
-                raise LimitReached("--max-cost needs the model's prices. Set HUTCH_PRICE_INPUT and HUTCH_PRICE_OUTPUT.")
-            if spent.usage.cost >= max_cost:
-                raise LimitReached(f"The cost limit of ${max_cost:g} was reached: ${spent.usage.cost:.4f} is spent.")
         return self._state.step + 1
 
     async def after_step(self, history: History) -> None:
@@ -69,6 +63,7 @@ class RunSupervisor:
         self._prepare_checks()
         running = {job.id for job in self._sandbox.jobs.running()}
         if warning := self._repetition.add_step(history, self._store.fingerprint, running):
+            self._store.emit(Repeated())
             self._notices.queue(warning)
         # The model had finished, and went on only for the proofs. That earns it a verdict, not `limit`.
         if self._state.proofs_requested and not self._steps_left:

@@ -22,6 +22,10 @@ class Log:
         match event:
             case events.Replied():
                 fields = {"step": event.step, "calls": len(event.reply.calls), **event.reply.usage.model_dump()}
+            case events.Discarded():
+                fields = {"estimated": event.estimated, **event.usage.model_dump()}
+            case events.Waited():
+                fields = {"seconds": event.seconds}
             case events.CallFinished():
                 fields = {"call_id": event.outcome.call_id, "ok": event.outcome.ok, "size": len(event.outcome.text)}
             case events.Opened() | events.Prompted() | events.Compacted():

@@ -115,3 +115,10 @@ def test_openai_api_base_alone_is_refused(load, use):
 def test_a_key_that_was_set_with_openai_api_base_does_not_go_to_openai(load):
     settings = load({"OPENAI_API_KEY": "shell", "OPENAI_API_BASE": A}, {"OPENAI_BASE_URL": OPENAI_URL})
     assert settings.endpoint().key == ""
+
+
+@pytest.mark.parametrize(("given", "is_default"), [({}, True), ({"temperature": 0}, False)])
+def test_a_worker_takes_the_batchs_temperature_and_knows_whether_it_was_set(given, is_default):
+    worker = Settings(openai_api_key="key", temperature=1)
+    endpoint = worker.with_shared(Settings(model_name="m", **given).shared()).endpoint()
+    assert (endpoint.temperature, endpoint.default_temperature) == (0, is_default)

@@ -10,8 +10,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from tests.agent.driving import container_exists, hutch, journal, sh, spawn, until, write
+from tests.agent.models.talk import stream, usage
 from tests.agent.store.test_source import lay_out
-from tests.endpoint import Raw, ScriptedEndpoint
+from tests.endpoint import Raw, ScriptedEndpoint, chunk
 
 
 def tasks(*prompts):
@@ -99,6 +100,14 @@ def test_the_budget_stops_the_batch_and_a_higher_one_goes_on():
         batch(model, "tasks.jsonl", "--budget", 1, env=prices, code=1)
         assert len(model.requests) == 1
         assert batch(model, "tasks.jsonl", "--budget", 99, env=prices)["counts"]["unchecked"] == 2
+
+
+def test_replies_that_were_cut_off_count_against_the_budget_also_after_a_restart():
+    cut_off = stream(chunk("length", content="First I"), usage(1000, 4096, cost=2.5))
+    with ScriptedEndpoint(lambda _: cut_off) as model:
+        for _ in range(2):
+            summary = batch(model, tasks("a", "b"), "--jobs", 1, "--budget", 4, code=1)
+            assert "budget" in summary["stopped"]["reason"] and len(model.requests) == 2
 
 
 def test_graded_attempts_are_scored_by_tests_that_the_model_never_sees(tmp_path):

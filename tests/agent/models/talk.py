@@ -3,7 +3,7 @@
 from contextlib import aclosing, asynccontextmanager
 
 from agent.messages import Prompt, Request, ToolResult, ToolSchema
-from agent.models import Endpoint, connect
+from agent.models import Endpoint, Meter, connect
 from tests.endpoint import KEY, MODEL, Raw, ScriptedEndpoint, chunk, sse
 
 TOOLS = tuple(
@@ -14,15 +14,23 @@ TOOLS = tuple(
 )
 
 
+class Bill(Meter):
+    def __init__(self):
+        self.discarded = []
+
+    def discard(self, usage, estimated):
+        self.discarded.append((usage, estimated))
+
+
 class Talk:
-    def __init__(self, server, model):
-        self.server, self.model, self.requests = server, model, server.requests
+    def __init__(self, server, model, meter):
+        self.server, self.model, self.requests, self.meter = server, model, server.requests, meter
         self.history = [Prompt(text="Build it.")]
         self.notices, self.texts = [], []
 
-    async def ask(self, tools=TOOLS):
+    async def ask(self, tools=TOOLS, repeated=False):
         """One turn. The reply joins the history by way of JSON, as it does in a stored run."""
-        reply = await self.model.ask(Request("You build apps.", self.history, tools), self._hear)
+        reply = await self.model.ask(Request("You build apps.", self.history, tools, repeated), self._hear)
         self.history.append(type(reply).model_validate_json(reply.model_dump_json()))
         self.history += [ToolResult(call_id=call.id, text="ok") for call in reply.calls]
         return reply
@@ -32,11 +40,12 @@ class Talk:
 
 
 @asynccontextmanager
-async def talking(replies, rate_limit=None, address=str, **settings):
+async def talking(replies, rate_limit=None, address=str, meter=None, **settings):
     with ScriptedEndpoint(replies) as server:
         settings = {"model": MODEL, "base_url": address(server.url), "api_key": KEY, "retry_for": 3} | settings
-        async with aclosing(await connect(Endpoint(**settings), rate_limit)) as model:
-            yield Talk(server, model)
+        meter = meter or Bill()
+        async with aclosing(await connect(Endpoint(**settings), rate_limit, meter)) as model:
+            yield Talk(server, model, meter)
 
 
 def stream(*events):

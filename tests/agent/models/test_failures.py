@@ -53,7 +53,12 @@ TRANSIENT = {
     "call stops at its name": Raw(body=sse(piece("", "read_file"))),
     "cut connection": Raw(body=cut_connection()),
     "oversized event": Raw(body="data: " + "a" * 17 * 2**20),
-    **{end: stream(chunk(end, content="Half")) for end in ("error", "aborted", "insufficient_system_resource")},
+    "Zhipu rate": error(429, "您当前使用该API的并发数过高", code="1302"),
+    "Kimi rate": error(429, "Your account reached its TPM token limit", type="rate_limit_reached_error"),
+    **{
+        end: stream(chunk(end, content="Half"))
+        for end in ("error", "aborted", "insufficient_system_resource", "network_error")
+    },
 }
 
 
@@ -75,6 +80,10 @@ FINAL = [
     (error(429, "No", code="billing_not_active"), AccessError, "spent"),
     (error(429, "No", code="project_spend_limit_exceeded"), AccessError, "spent"),
     (error(400, "Access denied", code="Arrearage"), AccessError, "spent"),
+    (error(429, "Your account is suspended", type="exceeded_current_quota_error"), AccessError, "spent"),
+    (error(429, "请充值。", code="1113"), AccessError, "spent"),
+    (Raw(body={"base_resp": {"status_code": 1008, "status_msg": "insufficient balance"}}), AccessError, "spent"),
+    (error(400, "不安全或敏感内容", code="1301"), ModelFailed, "refuses something"),
     (error(402, "Insufficient Balance"), AccessError, "spent"),
     (stream({"error": {"code": 402, "message": "No credit"}}), AccessError, "spent"),
     (gemini_limit("RequestsPerDayPerProject", "1s"), AccessError, "spent"),
@@ -99,6 +108,14 @@ FINAL = [
             Raw(400, body=[{"error": {"message": "The input token count (9) exceeds the maximum number"}}]),
             error(400, "No", type="exceed_context_size_error", n_ctx=2048),
             error(429, "Request too large for this model", code="rate_limit_exceeded"),
+            error(400, "Invalid request: Your request exceeded model token limit: 262144"),
+            error(400, "Prompt 超长", code="1261"),
+            error(400, "invalid params, context window exceeds limit (2013)"),
+            Raw(400, body={"error": "This model's maximum prompt length is 131072 but the request contains 537812"}),
+            error(400, "Please reduce the length of the messages or completion."),
+            Raw(400, body={"error": "tokens to keep from the initial prompt is greater than the context length"}),
+            error(400, "prompt too long; exceeded max context length by 9 tokens"),
+            error(400, "The input (9 tokens) is longer than the model's context length (8 tokens)."),
             Raw(413, body="Too big"),
             stream({"error": {"message": "maximum context length is 8192"}}),
         )

@@ -33,10 +33,10 @@ async def test_usage_is_read_and_priced_or_its_cost_left_unknown(events, prices,
 
 
 @pytest.mark.parametrize("url", [None, "", "https://me:secret@api.openai.com/v1"])
-async def test_a_listed_model_has_a_window_and_a_price_that_caching_lowers(url):
+def test_a_listed_model_has_a_window_and_a_price_that_caching_lowers(url):
     endpoint = Endpoint("gpt-5.4", url, KEY)
-    cold = await read_usage(usage(1000, 10)["usage"], endpoint)
-    warm = await read_usage(usage(1000, 10, **CACHED)["usage"], endpoint)
+    cold = read_usage(usage(1000, 10)["usage"], endpoint)
+    warm = read_usage(usage(1000, 10, **CACHED)["usage"], endpoint)
     assert 0 < warm.cost < cold.cost
     assert context_window(endpoint) > 100_000
 
@@ -44,7 +44,7 @@ async def test_a_listed_model_has_a_window_and_a_price_that_caching_lowers(url):
 @pytest.mark.parametrize(
     ("model", "url"), [("gpt-oss-20b", "http://localhost/v1"), ("gpt-5.4", "https://llm.test/v1"), ("unlisted", None)]
 )
-async def test_an_unlisted_model_or_host_has_neither_price_nor_window(model, url):
+def test_an_unlisted_model_or_host_has_neither_price_nor_window(model, url):
     endpoint = Endpoint(model, url, KEY)
-    assert (await read_usage(usage(1000, 10)["usage"], endpoint)).cost is None
+    assert read_usage(usage(1000, 10)["usage"], endpoint).cost is None
     assert context_window(endpoint) is None

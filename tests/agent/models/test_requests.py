@@ -67,6 +67,8 @@ async def test_the_scripted_endpoint_refuses_a_call_without_a_result():
     [
         ("temperature", error(400, "Unsupported value", param="temperature")),
         ("temperature", error(400, "`temperature` is deprecated for this model")),
+        ("parallel_tool_calls", error(400, "Unsupported parameter", param="parallel_tool_calls")),
+        ("parallel_tool_calls", error(400, "API 调用参数有误，请检查文档。", code="1210")),
         ("stream_options", error(422, "Extra inputs are not permitted: stream_options")),
     ],
 )

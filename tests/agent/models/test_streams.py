@@ -159,6 +159,7 @@ UNUSABLE = {
     "only reasoning": stream(chunk(reasoning_content="Hm"), chunk("length")),
     "cut answer": stream(chunk(content="First I"), chunk("length")),
     "filtered": stream(chunk("content_filter")),
+    "filtered by Zhipu": stream(chunk(content="First I"), chunk("sensitive")),
     "malformed": stream(chunk("function_call_filter: MALFORMED_FUNCTION_CALL")),
     "server cannot parse": error(500, "Failed to parse tool call arguments as JSON: at column 9", code=500),
 }
@@ -192,7 +193,7 @@ async def test_discarded_attempts_are_counted_and_their_nudge_is_not_kept():
     async with talking([empty, stream(piece(A, READ), chunk("stop"), usage(110, 7, cost=0.5)), "Done."]) as talk:
         spent = (await talk.ask()).usage
         await talk.ask()
-    assert (spent.input, spent.output, spent.cost) == (210, 12, 0.75)
+    assert (spent.cost, [usage.cost for usage, _ in talk.meter.discarded]) == (0.5, [0.25])
     assert [message["role"] for message in talk.requests[2]["messages"]] == ["system", "user", "assistant", "tool"]
 
 

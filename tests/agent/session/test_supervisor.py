@@ -51,6 +51,7 @@ async def test_a_model_that_repeats_a_cycle_is_warned_and_then_stopped(drive):
     run = await drive(lambda _: next(cycle))
     assert sum("same 3 steps" in text for text in run.told) == 1
     assert (run.result.status, len(run.requests)) == ("failed", 15) and "stuck" in run.result.reason
+    assert ["temperature" in request for request in run.requests] == [True] * 9 + [False] * 6
 
 
 async def test_repeats_that_get_somewhere_are_left_alone(drive):
@@ -91,7 +92,7 @@ async def test_half_a_call_is_never_run(drive):
 
 async def test_cost_is_counted_and_limited_and_never_taken_for_zero(drive):
     steps = [[write(str(n), "x")] for n in range(9)]
-    priced = await drive(steps, settings={"price_input": 1000, "price_output": 1000}, max_cost=2.5)
+    priced = await drive(steps, settings={"price_input": 1000, "price_output": 1000}, max_cost=6)
     assert priced.result.status == "limit" and 1 < len(priced.requests) < 4
     assert round(priced.result.usage.cost * 1000) == priced.result.usage.input + priced.result.usage.output
     unknown = (await drive(steps, max_cost=2.5, name="unknown")).result
