@@ -24,6 +24,7 @@ class RunningApp:
         self.started, self.refused_hosts = started, room.refused_hosts
         self._files, self._files_once_started = files, files_once_started
         self._visited = self._changed = False
+        self._note_addresses()
 
     @classmethod
     async def start(cls, room: CleanRoom, tree: Tree, servers: Sequence[Server]) -> Self:
@@ -40,20 +41,22 @@ class RunningApp:
         await build_for_serving(room, find_projects(tree))
         return await cls.start(room, tree, servers)
 
-    @property
-    def url(self) -> str:
+    def _note_addresses(self) -> None:
+        """They are kept while a server is down, as the next reset starts it again."""
+        serving = pages_first(self.started)
+        self._ports = [service.port for server in serving for service in server.services]
+        self.url = serving[0].services[0].url + serving[0].launch.path if serving else ""
         """The page's address, or else the API's. It is empty if nothing is served."""
-        return next((server.services[0].url + server.launch.path for server in pages_first(self.started)), "")
+        self.project = serving[0].launch.project.folder if serving else "."
 
     def portable(self, flow: Flow) -> Flow:
         """The flow with paths in place of addresses, as the app may get another port in another sandbox."""
-        ports = [service.port for server in pages_first(self.started) for service in server.services]
 
         def path(url: str) -> str:
             parts = urlsplit(url)
             if parts.hostname not in LOOPBACK:
                 return url
-            if parts.port in ports[1:]:
+            if parts.port in self._ports[1:]:
                 return parts._replace(netloc=f"localhost:{parts.port}").geturl()
             return parts._replace(scheme="", netloc="", path=parts.path or "/").geturl()
 
@@ -109,6 +112,11 @@ class RunningApp:
             await server.job.process.stop(grace=0)
         await self.room.roll_back(self._files)
         again = await start_servers(self.room, launches)
+        if any(server.problem for server in again):  # The next reset tries again.
+            self.mark_changed()
+            for job in filter(None, (server.job for server in again)):
+                await job.process.stop(grace=0)
+            require_started(again)
         self.started = [server for server in self.started if all(server is not old for old in stale)] + again
         self._files_once_started = await self.room.snapshot()
-        require_started(again)
+        self._note_addresses()

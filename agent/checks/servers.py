@@ -16,6 +16,7 @@ from sandbox import OperationError, Service, await_services, clip, probe
 
 _PROGRAM_TIMEOUT = 5.0
 _SIBLING_TIMEOUT = 15.0
+_FIRST_ANSWER_TIMEOUT = 180.0
 # nodemon and `node --watch` outlive the program that they run.
 _CRASHED = re.compile(r"app crashed - waiting|Failed running '")
 _STACK = re.compile(r"(?m)^\s+at .*:\d+|command not found|: not found|Traceback \(most recent call last\)")
@@ -86,6 +87,9 @@ def asks_for_arguments(output: str) -> bool:
 async def _services(context: CheckContext, job: Job, launch: Launch, timeout: float) -> list[Service]:
     network = context.box.network
     services = await await_services(network, job.process, timeout, launch.known_ports)
+    if not services and launch.ports and job.process.running and await job.process.served_ports():
+        # It listens, so it is probably compiling its first page on a busy machine.
+        services = await await_services(network, job.process, _FIRST_ANSWER_TIMEOUT, launch.known_ports)
     wanted = len(launch.known_ports) or launch.ports
     clock = asyncio.get_running_loop().time
     deadline = clock() + _SIBLING_TIMEOUT

@@ -17,7 +17,6 @@ from agent.checks.running import run_check
 from agent.checks.running_app import RunningApp
 from agent.checks.scripts import is_delegated
 from agent.checks.servers import check_server
-from agent.checks.serving import pages_first
 from agent.checks.steps import check_build, check_entry, check_settings, check_types
 from agent.checks.suites import Suites
 from agent.checks.weakening import check_nothing_removed
@@ -176,10 +175,9 @@ async def _use_app(app: RunningApp, work: Submission, verdict: Verdict, progress
 
 
 async def _explore(app: RunningApp, work: Submission, held: list[tuple[Flow, Visit]]) -> list[Check]:
-    project = pages_first(app.started)[0].launch.project.folder
     found = await explore(
         app,
-        project=project,
+        project=app.project,
         proofs=held,
         suspects=[app.portable(flow) for flow in work.suspects],
         links_only=bool(app.room.box.options.allow_hosts),
@@ -187,5 +185,5 @@ async def _explore(app: RunningApp, work: Submission, held: list[tuple[Flow, Vis
     )
     is_used = work.commands or found.buttons_with_effect or any(visit.discriminates for _, visit in held)
     if found.check.ok and found.buttons and not is_used:
-        return [found.check, Check(name="buttons", ok=True, skipped=True, evidence=_NOTHING_WORKS, project=project)]
+        return [found.check, Check(name="buttons", ok=True, skipped=True, evidence=_NOTHING_WORKS, project=app.project)]
     return [found.check]

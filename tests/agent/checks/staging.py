@@ -51,8 +51,12 @@ async def stage(bench, files, scaffold=None, shell=None):
     return snapshot(bench)
 
 
-async def check_tree(tree, folder, *, options=None, **submission):
-    """The checks on a tree, as a run makes them. Screenshots go into `folder`."""
+async def check_tree(tree, folder, **submission):
+    return (await verdict_on(tree, folder, **submission)).checks
+
+
+async def verdict_on(tree, folder, *, options=None, **submission):
+    """The verdict on a tree, as a run reaches it. Screenshots go into `folder`."""
     checker = Checker(options or Options(), 240, folder, NetworkAudit(lambda _: None), lambda _: None)
     async with aclosing(checker):
-        return (await checker.check(Submission(tree, **submission))).checks
+        return await checker.check(Submission(tree, **submission))

@@ -6,7 +6,8 @@ from agent.checks.clean_room import manifests_of
 from agent.checks.serving import serve_project
 from agent.errors import ToolError
 from agent.events import Server
-from tests.agent.checks.staging import check_tree, package, stage, tree_of
+from agent.proofs import Action, Flow, Proof
+from tests.agent.checks.staging import check_tree, package, stage, tree_of, verdict_on
 
 LISTEN = "require('http').createServer((q, r) => r.end('%s')).listen(3000)"
 
@@ -94,3 +95,12 @@ def test_a_room_that_installs_ahead_gets_no_code():
 )
 def test_an_install_that_runs_the_projects_code_is_not_done_ahead(change):
     assert manifests_of(tree_of(LOCKED | change)) is None
+
+
+async def test_a_post_that_ends_the_server_fails_the_proof_and_exploring(tmp_path):
+    page = "r.setHeader('content-type', 'text/html').end('<form method=post><button>Save</button></form>')"
+    server = f"require('http').createServer((q, r) => q.method == 'POST' ? boom() : {page}).listen(3000)"
+    flow = Flow(actions=[Action(action="click", name="Save"), Action(action="expect", name="Saved")])
+    verdict = await verdict_on(tree_of({"server.js": server}), tmp_path, proofs=[Proof(id=1, requirement=1, flow=flow)])
+    assert [check.name for check in verdict.checks if not check.ok] == ["explore"]
+    assert verdict.proofs[0].state == "failed"

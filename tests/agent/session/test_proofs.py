@@ -1,19 +1,14 @@
 """Whole runs of honest, careless and cheating models. All replies are scripted."""
 
 import json
-from contextlib import aclosing
 from pathlib import Path
 
 import httpx2
 import pytest
 
-from agent.checks.checker import Checker
-from agent.checks.verdict import Submission
-from agent.runtime.audit import NetworkAudit
 from agent.store.folder import find_run
 from agent.store.run_store import RunStore
-from sandbox import Options
-from tests.agent.checks.staging import package, tree_of
+from tests.agent.checks.staging import package, tree_of, verdict_on
 from tests.agent.driving import hutch, journal, prove, sh, spawn, until, write
 from tests.endpoint import ASKS_FOR_PROOFS, ScriptedEndpoint
 
@@ -193,10 +188,6 @@ async def test_breaking_one_feature_of_the_demo_fails_exactly_its_requirement(tm
     ]:
         path = f"react-todo-app/src/{path}"
         assert old in files[path]
-        checker = Checker(Options(), 240, tmp_path, NetworkAudit(lambda _: None), lambda _: None)
-        async with aclosing(checker):
-            verdict = await checker.check(
-                Submission(tree_of(files | {path: files[path].replace(old, new)}), proofs=proofs)
-            )
+        verdict = await verdict_on(tree_of(files | {path: files[path].replace(old, new)}), tmp_path, proofs=proofs)
         assert all(check.ok for check in verdict.checks)
         assert [proof.requirement for proof in verdict.proofs if proof.state != "held"] == [requirement]
