@@ -12,7 +12,7 @@ Text = Annotated[str, Field(max_length=2000)]
 _STATES = {"failed": "failed", "held": "proven", "skipped": "skipped"}
 _EXPECTATIONS = ("expect", "expect_gone", "expect_style", "download")
 _NEED_TARGET = ("click", "double_click", "select", "check", "uncheck", "hover", "drag", "download", "wait")
-_NEED_VALUE = ("type", "press", "select", "drag", "upload", "goto", "viewport", "expect_style")
+NEED_VALUE = ("type", "press", "select", "drag", "upload", "goto", "viewport", "expect_style")
 
 
 def _is_viewport(text: str) -> bool:
@@ -52,7 +52,7 @@ class Action(Value):
     def _is_complete(self) -> Self:
         if self.action in (*_NEED_TARGET, "expect", "expect_gone") and not (self.role or self.name):
             raise ValueError(f"{self.action} needs a role or a name")
-        if self.action in _NEED_VALUE and self.value is None:
+        if self.action in NEED_VALUE and self.value is None:
             raise ValueError(f"{self.action} needs a value")
         if self.action == "viewport" and not _is_viewport(self.value or ""):
             raise ValueError("viewport needs a width and a height from 200 to 4000, such as 390x844")

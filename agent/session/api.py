@@ -21,6 +21,7 @@ from agent.store import source
 from agent.store.folder import RunFolder, find_run, replace_file
 from agent.store.run_store import RunStore, require_unused
 from agent.store.textfile import read_text
+from agent.tools.builtin import require_free_names
 
 
 async def run(spec: Spec, folder: Path | str, host: Host | None = None) -> RunResult:
@@ -32,6 +33,7 @@ async def run(spec: Spec, folder: Path | str, host: Host | None = None) -> RunRe
         "project": project_key(spec.project or spec.start),
     }
     spec = spec.model_copy(update=located)
+    require_free_names(host.tools, spec)
     if spec.docs:
         await require_docs(spec.docs, host.settings)
     secrets = await asyncio.to_thread(_prepare, spec, run_folder, host.settings)
@@ -62,7 +64,9 @@ async def resume(folder: Path | str, request: str | None = None, host: Host | No
             Spec.of(prompt=request)
             if fields["replay"] and store.state.replies >= len(load_script(store.folder.script).replies):
                 fields["replay"] = None  # The script has no reply left, so a model takes over.
-        return await Session(store, Spec.of(**fields), host, request).work()
+        spec = Spec.of(**fields)
+        require_free_names(host.tools, spec)
+        return await Session(store, spec, host, request).work()
 
 
 def _prepare(spec: Spec, folder: RunFolder, settings: Settings) -> list[str]:

@@ -11,11 +11,12 @@ from agent.checks.replay import result_of
 from agent.checks.verdict import Submission
 from agent.errors import ToolError
 from agent.events import Proved
-from agent.proofs import Action, Flow, Proof, ProofResult, Requirement
+from agent.proofs import Flow, Proof, ProofResult, Requirement
 from agent.runtime.browser.report import LOOPBACK
 from agent.runtime.tool_context import ToolContext
 from agent.session.requirements import number_requests, tree_before
 from agent.store.run_store import RunStore
+from agent.tools.actions import Actions
 from agent.tools.tool import Tool
 from sandbox import clip
 
@@ -32,7 +33,7 @@ class Prover:
             context: ToolContext,
             requirement: Annotated[int, "Its number in Hutch's list."],
             url: Annotated[str, Field(max_length=2000), "The path at which a flow starts; / by default."] = "/",
-            actions: Annotated[list[Action], Field(max_length=40), "As for browse."] = [],  # noqa: B006
+            actions: Annotated[Actions, Field(max_length=40), "As for browse."] = (),
             command: Annotated[str, Field(max_length=20_000), "Bash, in the project, with $APP_URL set."] = "",
             skip: Annotated[str, Field(max_length=500), "Why there is nothing to try. The user reads it."] = "",
         ) -> str:
@@ -42,7 +43,7 @@ class Prover:
             data that it needs and sign in by itself. It must be able to fail: expect something that was not so
             before the action. Put all your proofs into one reply. A new proof replaces those of its requirement that
             failed."""
-            flow = Flow(url=url or "/", actions=tuple(actions)) if actions else None
+            flow = Flow(url=url or "/", actions=actions) if actions else None
             if command and context.approve:
                 await context.approve(f"APP_URL=http://localhost; {command}", ".")  # So that it counts as local.
             return await self._prove(requirement, flow, command.strip() or None, skip.strip() or None)

@@ -7,10 +7,11 @@ from pydantic import Field
 
 from agent.errors import ToolError
 from agent.events import Browsed
-from agent.proofs import Action, Flow
+from agent.proofs import Flow
 from agent.runtime.browser.report import LOOPBACK, Visit
 from agent.runtime.tool_context import ToolContext
 from agent.store.screenshots import keep_screenshot
+from agent.tools.actions import Actions
 from agent.tools.tool import tool
 from sandbox import clip
 
@@ -21,7 +22,7 @@ Address = Annotated[str, Field(max_length=2000), "Such as http://localhost:5173/
 async def browse(
     context: ToolContext,
     url: Annotated[str | None, Field(max_length=2000), "Such as http://localhost:5173/. Omit it to stay."] = None,
-    actions: Annotated[list[Action], Field(max_length=30)] = [],  # noqa: B006
+    actions: Annotated[Actions, Field(max_length=30)] = (),
 ) -> str:
     """Load a page in a browser, do the actions in order, and get its accessibility tree, errors and failed
     requests. With no url, go on where the last call stopped. Cookies and storage are kept.
@@ -44,10 +45,10 @@ async def view_page(context: ToolContext, url: Address) -> str:
     """Load a page in a browser, and get its accessibility tree, errors and failed requests."""
     url = _inside(context, url)
     seen = await context.browser.view(url)
-    return _answer(context, url, [], seen, Flow(url=url) if seen.errors or seen.overlay else None)
+    return _answer(context, url, (), seen, Flow(url=url) if seen.errors or seen.overlay else None)
 
 
-def _answer(context: ToolContext, url: str, actions: list[Action], seen: Visit, faulty: Flow | None) -> str:
+def _answer(context: ToolContext, url: str, actions: Actions, seen: Visit, faulty: Flow | None) -> str:
     screenshot = keep_screenshot(context.run_folder, seen.screenshot)
     if screenshot or faulty:
         context.emit(Browsed(url=seen.url, screenshot=screenshot, faulty=faulty))

@@ -1,6 +1,11 @@
 """The tools that every run has."""
 
+from collections.abc import Iterable
+
+from agent.errors import UsageError
+from agent.spec import Spec
 from agent.tools import browse, commands, files
+from agent.tools.tool import Tool
 
 TOOLS = (
     files.read_file,
@@ -14,3 +19,15 @@ TOOLS = (
     commands.stop_process,
     browse.browse,
 )
+
+
+def require_free_names(own: Iterable[Tool], spec: Spec) -> None:
+    """A model calls a tool by its name, so of two with one name, one could never be called."""
+    taken = {tool.name for tool in TOOLS} | {"prove", "give_up"}
+    taken |= {"remember"} if spec.memory else set()
+    taken |= {"search_docs"} if spec.docs else set()
+    taken |= {"view_page", "hand_over"} if spec.team else set()
+    for tool in own:
+        if tool.name in taken:
+            raise UsageError(f"This run already has a tool named {tool.name}. Give your function another name.")
+        taken.add(tool.name)

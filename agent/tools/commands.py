@@ -7,13 +7,14 @@ import shlex
 from contextlib import suppress
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from agent.errors import ToolError
 from agent.events import Flagged
 from agent.runtime.jobs import Job
 from agent.runtime.served import record_services
 from agent.runtime.tool_context import ToolContext
+from agent.tools.encoding import replacement_note
 from agent.tools.tool import tool
 from sandbox import WORKSPACE, OperationError, await_services
 
@@ -30,17 +31,25 @@ _LEADING_CD = re.compile(
 Folder = Annotated[str, "Relative to /workspace, which is the default."]
 
 
+def _in_seconds(time: float) -> float:
+    """Other agents count in milliseconds. A round number that is too long for seconds can only mean those."""
+    return min(time / 1000 if time > _LONGEST and time % 500 == 0 else time, _LONGEST)
+
+
+Seconds = Annotated[float, Field(ge=0), AfterValidator(_in_seconds)]
+
+
 @tool(writes=True)
 async def execute_command(
     context: ToolContext,
     command: str,
     working_directory: Folder = ".",
-    timeout: Annotated[float, Field(ge=0), "Seconds until the command is killed."] = 0,
+    timeout: Annotated[Seconds, "Seconds until the command is killed; at most 3600."] = 0,
 ) -> str:
     """Run a bash command to its end, with no terminal and no input. Each call is a fresh shell:
     `cd` and variables don't carry over. For a server, use start_server."""
     cwd, folder = await _prepare(context, command, working_directory)
-    seconds = min(timeout, _LONGEST) or context.command_timeout
+    seconds = timeout or context.command_timeout
     async with context.jobs.launch(command, cwd, stdin=False) as job:
         if await _turns_into_server(context, job, seconds):
             head = f"This command serves a port, so it has not finished. It goes on as process {job.id}, in {folder}."
@@ -81,7 +90,7 @@ async def start_server(context: ToolContext, command: str, working_directory: Fo
 async def read_process(
     context: ToolContext,
     id: int,
-    wait: Annotated[float, Field(ge=0), "Seconds to wait for it to end first."] = 0,
+    wait: Annotated[Seconds, "Seconds to wait for it to end first."] = 0,
 ) -> str:
     """Get a process's new output, and its exit code if it has ended."""
     job = context.jobs.get(id)
@@ -157,4 +166,4 @@ async def _report(context: ToolContext, job: Job, head: str) -> str:
         context.emit(Flagged(kind="limit", detail=f"A process was killed at the memory limit of {limit}."))
     if result.omitted:
         lines.append(f"The middle of the output is left out. A command can read it in {job.log} (up to 16 MB).")
-    return "\n".join([*lines, result.output.strip("\n") or "(no output)"])
+    return "\n".join([*lines, *replacement_note(result.output), result.output.strip("\n") or "(no output)"])

@@ -4,36 +4,43 @@ import codecs
 import difflib
 import itertools
 import re
+from typing import NamedTuple
 
 from agent.errors import ToolError
+from agent.tools import indentation
+from agent.tools.encoding import how_to_convert, is_utf8, utf8
+from agent.tools.listing import numbered, without_numbers
 
 _BREAK = re.compile(rb"\r?\n")
+# In GBK, Big5 and Shift JIS, these can also be the second half of a character.
+_SECOND_HALF = re.compile(rb"(?<=[\x80-\xff])[0-9@-~]")
 
 
-def utf8(text: str) -> bytes:
-    """JSON can carry half of a surrogate pair, which no file can."""
-    try:
-        return text.encode()
-    except UnicodeEncodeError as error:
-        raise ToolError(
-            f"The text holds {text[error.start]!a}, which is half of a Unicode character. "
-            "The file is unchanged. Send the whole character."
-        ) from None
+class Edit(NamedTuple):
+    data: bytes
+    lines: list[int]
+    """Where the matches began."""
+    reindented: bool
 
 
-def replace(data: bytes, old_text: str, new_text: str, replace_all: bool) -> tuple[bytes, list[int]]:
-    """Return the new bytes and the lines at which the matches began. Line ends match either way."""
+def replace(path: str, data: bytes, old_text: str, new_text: str, replace_all: bool) -> Edit:
+    """Line ends match either way, and so does indentation if that leaves no doubt."""
     if not old_text:
         raise ToolError("old_text is empty. To write a whole file, use write_file.")
     if b"\0" in data:
-        raise ToolError("This is a binary or UTF-16 file, which edit_file can't change. It is untouched.")
+        raise ToolError(f"{path} is a binary or UTF-16 file, which edit_file can't change. {how_to_convert(path)}")
     old, new = (utf8(text).removeprefix(codecs.BOM_UTF8) for text in (old_text, new_text))
     if old == new:
         raise ToolError("old_text and new_text are the same, so nothing would change.")
     plain, wanted = data.replace(b"\r\n", b"\n"), old.replace(b"\r\n", b"\n")
     starts = _find(plain, wanted, len(wanted) if replace_all else 1, None if replace_all else 20)
+    fitted = None if starts else indentation.fit(plain, wanted, new.replace(b"\r\n", b"\n"))
+    if fitted:
+        starts, wanted, new = [fitted[0]], fitted[1], fitted[2]
+    if not is_utf8(data) and (not (old + new).isascii() or any(_SECOND_HALF.match(plain, at) for at in starts)):
+        raise ToolError(f"{path} is not UTF-8, so this edit could damage it. It is unchanged. {how_to_convert(path)}")
     if not starts or not wanted:
-        raise ToolError(f"old_text is not in the file, which is unchanged. {_nearest(plain, old_text)}")
+        raise ToolError(f"old_text is not in the file, which is unchanged. {_why_not_found(plain, old_text)}")
     lines = list(itertools.accumulate(plain.count(b"\n", a, b) for a, b in itertools.pairwise([0, *starts])))
     if len(starts) > 1 and not replace_all:
         raise ToolError(
@@ -50,7 +57,7 @@ def replace(data: bytes, old_text: str, new_text: str, replace_all: bool) -> tup
         ending = b"\r\n" if is_crlf and is_crlf[min(line, len(is_crlf) - 1)] else b"\n"
         pieces += [data[done : start + returns[line]], ending.join(new_lines)]
         done = start + len(wanted) + returns[line + breaks]
-    return b"".join([*pieces, data[done:]]), [line + 1 for line in lines]
+    return Edit(b"".join([*pieces, data[done:]]), [line + 1 for line in lines], bool(fitted))
 
 
 def _find(data: bytes, wanted: bytes, stride: int, most: int | None) -> list[int]:
@@ -64,8 +71,19 @@ def _find(data: bytes, wanted: bytes, stride: int, most: int | None) -> list[int
     return starts
 
 
-def _nearest(data: bytes, old_text: str) -> str:
-    lines = data.decode(errors="replace").split("\n")[:20_000]
+def _why_not_found(data: bytes, old_text: str) -> str:
+    text = data.decode(errors="replace")
+    bare, wanted, unnumbered = ("".join(part.split()) for part in (text, old_text, without_numbers(old_text)))
+    if wanted and (count := bare.count(wanted)):
+        places = f", and fits {count} places" if count > 1 else ""
+        return f"It differs only in tabs, spaces or line breaks{places}: copy them exactly. {_nearest(text, old_text)}"
+    if unnumbered and unnumbered in bare:
+        return "It holds read_file's line numbers, which are not part of the file. Leave them out."
+    return _nearest(text, old_text)
+
+
+def _nearest(text: str, old_text: str) -> str:
+    lines = text.split("\n")[:20_000]
     wanted = [line.strip()[:200] for line in old_text.strip().splitlines()[:40]]
     places: dict[str, list[int]] = {}
     for number, line in enumerate(lines):
@@ -81,5 +99,5 @@ def _nearest(data: bytes, old_text: str) -> str:
     if not any(votes.values()):
         return "Nothing in it is close: read the file again."
     first = max(0, max(votes, key=votes.__getitem__) - 1)
-    shown = enumerate(lines[first : first + len(wanted) + 2], first + 1)
-    return "The nearest lines are:\n" + "\n".join(f"{number}\t{line[:300]}" for number, line in shown)
+    shown = [line[:300] + " [cut]" * (len(line) > 300) for line in lines[first : first + len(wanted) + 2]]
+    return f"The nearest lines are:\n{numbered(shown, first + 1)}"

@@ -1,8 +1,10 @@
 """The file tools."""
 
+import asyncio
 import codecs
 import posixpath
 import shlex
+from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Annotated
 
@@ -10,7 +12,11 @@ from pydantic import Field
 
 from agent.errors import ToolError
 from agent.tools import editing
+from agent.tools.encoding import how_to_convert, is_utf8, replacement_note, utf8
+from agent.tools.listing import numbered, refuse_listing
+from agent.tools.placeholders import refuse_placeholder
 from agent.tools.tool import tool
+from agent.wording import counted
 from sandbox import WORKSPACE, OperationError, Sandbox
 
 _PAGE_BYTES = 24_000
@@ -32,24 +38,33 @@ async def read_file(
     offset = max(offset, 1)
     page = await box.files.page(path, skip=offset - 1, size=_PAGE_BYTES)
     if b"\0" in page.data:
-        raise ToolError(f"{path} is a binary or UTF-16 file of {page.total:,} bytes, and can't be shown.")
+        raise ToolError(
+            f"{path} is a binary or UTF-16 file of {page.total:,} bytes, and can't be shown. {how_to_convert(path)}"
+        )
     if not page.data:
         return f"{path} has fewer than {offset} lines." if page.total else f"{path} is empty."
-    *lines, rest = page.data.split(b"\n")
     at_end = page.start + len(page.data) >= page.total
+    notes = []
+    if not is_utf8(page.data, whole=at_end):
+        notes.append(f"[{path} is not UTF-8, so only its ASCII is sure to be shown right. {how_to_convert(path)}]")
+    if b"\r\n" in page.data:
+        notes.append("[Lines end with CRLF, which is not shown. edit_file keeps it.]")
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    text = decoder.decode(page.data, final=at_end)
+    *lines, rest = (text if page.start else text.removeprefix("\ufeff")).replace("\r\n", "\n").split("\n")
     if not lines and not at_end:
-        more = f"tail -c +{page.start + len(rest) + 1} <{shlex.quote(path)} | head -c 10000"
-        return (
-            f"{offset}\t{rest.decode(errors='replace')}\n[Line {offset} is cut; the file has {page.total:,} bytes. "
+        end = page.start + len(page.data) - len(decoder.getstate()[0])
+        more = f"tail -c +{end + 1} <{shlex.quote(path)} | head -c 10000"
+        cut = (
+            f"[Line {offset} is cut; the file has {page.total:,} bytes. "
             f"Run `{more}` for more of it, or go on with offset={offset + 1}.]"
         )
+        return "\n".join([*notes, numbered([rest], offset), cut])
     if rest and at_end:
         lines.append(rest)
-    limit = min(limit, 2000)
-    lines[0] = lines[0].removeprefix(codecs.BOM_UTF8)
-    shown = [line.removesuffix(b"\r").decode(errors="replace") for line in lines[:limit]]
-    text = "\n".join(f"{number}\t{line}" for number, line in enumerate(shown, offset))
-    if len(lines) > limit or not at_end:
+    shown = lines[: min(limit, 2000)]
+    text = "\n".join([*notes, numbered(shown, offset)])
+    if len(lines) > len(shown) or not at_end:
         text += f"\n[The file has {page.total:,} bytes. Go on with offset={offset + len(shown)}.]"
     return text
 
@@ -57,8 +72,20 @@ async def read_file(
 @tool(writes=True)
 async def write_file(box: Sandbox, path: str, content: str) -> str:
     """Create a file or replace all of it. Missing folders are made."""
-    created = await box.files.write(path, editing.utf8(content))
-    return f"{'Created' if created else 'Replaced'} {path} ({len(content.splitlines())} lines)."
+    data, before = utf8(content), ""
+    with suppress(OperationError):  # The file is new, or else the write fails too and says why.
+        old = await box.files.page(path, skip=0, size=_EDIT_LIMIT)
+        if not is_utf8(old.data, whole=len(old.data) >= old.total):
+            raise ToolError(
+                f"{path} is not UTF-8, so it holds what read_file can't show, and that would be lost. It is unchanged. "
+                f"{how_to_convert(path)} To discard what it holds, delete it first."
+            )
+        before = old.data.decode("utf-8-sig", errors="ignore")
+    await asyncio.to_thread(refuse_listing, path, before, content)
+    await asyncio.to_thread(refuse_placeholder, before, content)
+    created = await box.files.write(path, data)
+    ends = " Its lines ended with CRLF, and now end with LF." if "\r\n" in before and "\r" not in content else ""
+    return f"{'Created' if created else 'Replaced'} {path} ({counted(len(data.splitlines()), 'line')}).{ends}"
 
 
 @tool(writes=True)
@@ -70,18 +97,27 @@ async def edit_file(
     replace_all: Annotated[bool, "Replace every occurrence."] = False,
 ) -> str:
     """Replace a piece of a file, and leave the rest as it is."""
-    data, lines = editing.replace(await box.files.read(path, limit=_EDIT_LIMIT), old_text, new_text, replace_all)
+    before = await box.files.read(path, limit=_EDIT_LIMIT)
+    data, lines, reindented = editing.replace(path, before, old_text, new_text, replace_all)
+    await asyncio.to_thread(refuse_listing, path, old_text, new_text)
+    await asyncio.to_thread(refuse_placeholder, old_text, new_text)
     await box.files.write(path, data)
-    return f"Edited {path} at line {lines[0]}." if len(lines) == 1 else f"Edited {path} in {len(lines)} places."
+    place = f"at line {lines[0]}" if len(lines) == 1 else f"in {len(lines)} places"
+    return f"Edited {path} {place}." + " The file's indentation differs from yours, and was kept." * reindented
 
 
 @tool(writes=False)
-async def list_directory(box: Sandbox, path: str, depth: Annotated[Count, "Levels to show; 2 by default."] = 2) -> str:
+async def list_directory(
+    box: Sandbox, path: str = ".", depth: Annotated[Count, "Levels to show; 2 by default."] = 2
+) -> str:
     """List a folder. node_modules, .git and build caches are entered only if the path names them."""
     listing = await box.files.list(path, depth=depth, limit=300, closed=_CLOSED)
     if not listing.entries:
         return f"{path} is empty."
-    return "\n".join(listing.entries + ([] if listing.complete else ["[There is more. List a folder further down.]"]))
+    # A line break in a name would look like two entries.
+    text = "\n".join(repr(entry) if "\n" in entry or "\r" in entry else entry for entry in listing.entries)
+    more = [] if listing.complete else ["[There is more. List a folder further down.]"]
+    return "\n".join([text, *replacement_note(text), *more])
 
 
 @tool(writes=False)
@@ -107,11 +143,18 @@ async def search_files(
         words.append("--no-ignore")
     else:
         words += [f"--glob=!{name}" for name in _CLOSED]
-    command = shlex.join([*words, "--sort=path", f"--regexp={pattern}", inside])
+    command = shlex.join([*words, "--sort=path", "--crlf", f"--regexp={pattern}", inside])
     result = await box.run(f"{command} | head -n {_MOST_MATCHES + 1}", timeout=60, keep=60_000)
     if result.timed_out or (result.stderr and not result.stdout):
         raise ToolError(f"The search failed: {result.output or 'it took over a minute'}")
-    matches = [line.removeprefix("./") for line in result.output.splitlines()]
+    matches = [line.removeprefix("./") for line in result.output.split("\n") if line]
     if len(matches) > _MOST_MATCHES:
         matches[_MOST_MATCHES:] = ["[There are more matches. Narrow the search.]"]
-    return "\n".join(matches) or "No matches."
+    notes = replacement_note(result.output)
+    if not pattern.isascii():
+        # `.` matches only valid UTF-8, so this lists the files that have a line of something else.
+        command = shlex.join([*words, "--files-with-matches", "--invert-match", "--regexp=^.*$", inside])
+        if others := (await box.run(f"{command} | head -n 10", timeout=60)).output.strip():
+            names = ", ".join(name.removeprefix("./") for name in others.split("\n"))
+            notes.append(f"[The pattern can't match in files that are not UTF-8, such as: {names}]")
+    return "\n".join([*(matches or ["No matches."]), *notes])

@@ -3,12 +3,14 @@
 import inspect
 import typing
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from agent.errors import ToolError
 from agent.messages import ToolSchema
+from agent.tools.schema import flatten
+from agent.tools.slips import repaired
 
 Function = Callable[..., Awaitable[str]]
 
@@ -24,7 +26,10 @@ class Tool:
         if not inspect.iscoroutinefunction(function) or not function.__doc__:
             raise TypeError(f"The tool {function.__name__} must be an async function with a docstring.")
         hints = typing.get_type_hints(function, include_extras=True)
-        first, *rest = inspect.signature(function).parameters.values()
+        parameters = list(inspect.signature(function).parameters.values())
+        if not parameters or any(arg.name not in hints for arg in parameters[1:]):
+            raise TypeError(f"The tool {function.__name__} must take the sandbox, and then parameters with types.")
+        first, *rest = parameters
         self.function: Function = function
         self.name: str = name or function.__name__
         self.writes = writes
@@ -32,17 +37,21 @@ class Tool:
         fields: dict[str, Any] = {arg.name: _field(hints[arg.name], arg.default) for arg in rest}
         config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
         self._arguments: type[BaseModel] = create_model(self.name, __config__=config, **fields)
-        schema = self._arguments.model_json_schema()
+        self._full_schema = self._arguments.model_json_schema()
+        self._definitions = self._full_schema.get("$defs", {})
         self.schema = ToolSchema(
             name=self.name,
             description=" ".join(function.__doc__.split()),
-            parameters=_flat(schema, schema.get("$defs", {})),
+            parameters=flatten(self._full_schema, self._definitions),
         )
 
     def bind(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """Validate the model's arguments. Many models send null for what they mean to leave out."""
+        required = self._full_schema.get("required", ())
+        arguments = repaired(arguments, self._full_schema, self._definitions)
+        given = {name: value for name, value in arguments.items() if value is not None or name in required}
         try:
-            return dict(self._arguments(**{name: value for name, value in arguments.items() if value is not None}))
+            return dict(self._arguments.model_validate(given))
         except ValidationError as error:
             problems = "; ".join(f"{'.'.join(map(str, issue['loc']))}: {issue['msg']}" for issue in error.errors()[:5])
             names = ", ".join(n + "?" * (not f.is_required()) for n, f in self._arguments.model_fields.items())
@@ -56,20 +65,5 @@ def tool(*, writes: bool) -> Callable[[Function], Tool]:
 
 def _field(hint: Any, default: Any) -> tuple[Any, Any]:
     description = next((note for note in getattr(hint, "__metadata__", ()) if isinstance(note, str)), None)
-    return hint, Field(... if default is inspect.Parameter.empty else default, description=description)
-
-
-def _flat(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
-    """Reduce a schema to what every provider accepts: no references, no nullable unions, no extras."""
-    if "$ref" in schema:
-        schema = definitions[schema["$ref"].rpartition("/")[2]] | schema
-    if len(options := [option for option in schema.get("anyOf", ()) if option.get("type") != "null"]) == 1:
-        return _flat(options[0] | {key: value for key, value in schema.items() if key != "anyOf"}, definitions)
-    flat: dict[str, Any] = {key: schema[key] for key in ("type", "description", "enum", "required") if key in schema}
-    if options:
-        flat["anyOf"] = [_flat(option, definitions) for option in options]
-    if "items" in schema:
-        flat["items"] = _flat(schema["items"], definitions)
-    if "properties" in schema:
-        flat["properties"] = {name: _flat(inner, definitions) for name, inner in schema["properties"].items()}
-    return flat
+    described = Annotated[hint, Field(description=description)] if description else hint
+    return described, ... if default is inspect.Parameter.empty else default

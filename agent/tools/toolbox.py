@@ -7,6 +7,7 @@ from agent.errors import HutchError, ToolError
 from agent.events import Flagged
 from agent.messages import Call, ToolResult
 from agent.runtime.tool_context import ToolContext
+from agent.tools.slips import renamed
 from agent.tools.tool import Tool
 from sandbox import OperationError, SandboxDied, SandboxError, clip
 
@@ -29,11 +30,11 @@ class Toolbox:
     async def run(self, call: Call) -> ToolResult:
         ok = False
         try:
-            text, ok = await self._invoke(call), True
+            text, ok = str(await self._invoke(call)), True
         except ToolError as error:
             text = str(error)
         except OperationError as error:
-            path = call.arguments.get("path")
+            path = renamed(call.arguments, ["path"]).get("path")
             text = f"Error: {path}: {error}" if path else f"Error: {error}"
             if error.code == "EXDEV":
                 self._context.emit(Flagged(kind="outside_workspace", detail=clip(f"{call.name} {path}", 300)))
@@ -66,5 +67,6 @@ class Toolbox:
 
 def summary(call: Call) -> str:
     """The argument that says most about a call."""
-    telling = ("requirement", "reason", "command", "pattern", "path", "url", "query", "note", "id")
-    return clip(str(next((call.arguments[name] for name in telling if name in call.arguments), "")), 2000)
+    telling = ("requirement", "command", "pattern", "path", "url", "query", "note", "id", "reason")
+    arguments = renamed(call.arguments, ["command", "path"])
+    return clip(str(next((arguments[name] for name in telling if name in arguments), "")), 2000)

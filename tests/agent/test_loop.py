@@ -6,7 +6,7 @@ from tests.agent.driving import sh, write
 
 
 async def test_mistakes_go_back_to_the_model_as_results(drive):
-    calls = [("fly", {}), ("read_file", {"file": "a"}), ("read_file", {"path": "a", "offset": None}), sh("exit 7")]
+    calls = [("fly", {}), ("read_file", {"where": "a"}), ("read_file", {"path": "a", "offset": None}), sh("exit 7")]
     run = await drive([calls, [write("a", "x")], "done"])
     unknown, bad, missing, failed = run.told[1:5]
     assert "no tool 'fly'" in unknown and "execute_command" in unknown

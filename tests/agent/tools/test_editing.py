@@ -62,3 +62,42 @@ async def test_an_edit_that_would_be_huge_is_refused_before_it_is_built(edit):
         tracemalloc.stop()
     assert "100 MB" in outcome.text and data == b"x" * 3000
     assert peak < 20 << 20
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "new", "after"),
+    [
+        pytest.param(
+            b"f:\r\n\tif a:\r\n\t\tb\r\nz\r\n",
+            "    if a:\n        b\n",
+            "    if a:\n        if c:\n            b\n",
+            b"f:\r\n\tif a:\r\n\t\tif c:\r\n\t\t\tb\r\nz\r\n",
+            id="spaces for tabs",
+        ),
+        pytest.param(b"f\n    a\n    b\n", "a\nb", "a\n  c\nb", b"f\n    a\n      c\n    b\n", id="no indentation"),
+        pytest.param(b"f\n  a\n", "f\n    a", "f\n    a\n        b", b"f\n  a\n    b\n", id="four for two"),
+        pytest.param(b"a  \n \nb\nc\n", "a\n\nb\n", "", b"c\n", id="trailing spaces"),
+    ],
+)
+async def test_an_edit_with_other_indentation_takes_the_files(edit, before, old, new, after):
+    outcome, data = await edit(before, old, new)
+    assert data == after and "indentation" in outcome.text
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "new", "cause"),
+    [
+        pytest.param(b"\ta\nb\n\t\ta\n", "  a", "  c", "tabs, spaces or line breaks, and fits 2 places", id="twice"),
+        pytest.param(b"if a:\n  b\nc\n", "if a:\n  b\n  c", "if x:\n  b\n  c", "tabs, spaces", id="other nesting"),
+        pytest.param(b"f(a,\tb)\n", "f(a, b)", "f(a)", "tabs, spaces", id="inside a line"),
+        pytest.param(b"a\nb\n", "1\ta\n2\tb", "c", "line numbers", id="numbers in old_text"),
+        pytest.param(b"a\nb\n", "a\nb", "1\ta\n2\tc", "number and a tab", id="numbers in new_text"),
+        pytest.param(b"f {\n a\n b\n}", "f {\n a\n b", "g {\n // ... same ...", "would be lost", id="placeholder"),
+        pytest.param("<p>你好</p>".encode("gbk"), "</p>", "世界</p>", "not UTF-8", id="Chinese into GBK"),
+        pytest.param("<p>你好</p>".encode("gbk"), "你好", "hello", "not UTF-8", id="Chinese out of GBK"),
+        pytest.param("表".encode("shift_jis"), "\\", "/", "not UTF-8", id="half of a character"),
+    ],
+)
+async def test_an_edit_that_could_do_damage_is_refused_with_the_cause(edit, before, old, new, cause):
+    outcome, data = await edit(before, old, new)
+    assert not outcome.ok and cause in outcome.text and data == before

@@ -147,3 +147,42 @@ async def test_a_pattern_and_a_path_are_never_options_or_shell(bench, path):
 async def test_a_bad_pattern_is_explained(bench):
     outcome = await bench.call("search_files", pattern="(")
     assert not outcome.ok and "unclosed group" in outcome.text
+
+
+async def test_a_write_that_would_lose_code_is_refused_and_an_honest_one_is_not(bench):
+    code = "".join(f"function f{n}() {{ return {n} }}\n" for n in range(8))
+    await text_of(bench, "write_file", path="a.js", content=code)
+    listing = await text_of(bench, "read_file", path="a.js")
+    for content in ("function g() {}\n// ... rest of the code remains unchanged ...\n", listing):
+        assert not (await bench.call("write_file", path="a.js", content=content)).ok
+    assert await bench.box.files.read("a.js") == code.encode()
+    await text_of(bench, "write_file", path="a.js", content="// The rest of the code is unchanged\n" + code)
+
+
+async def test_a_gbk_file_is_named_kept_and_converted_by_the_command_given(bench):
+    page = "<h1>你好，世界</h1>\n"
+    await bench.box.files.write("a b.html", page.encode("gbk"))
+    read = await text_of(bench, "read_file", path="a b.html")
+    written = await bench.call("write_file", path="a b.html", content=read.rpartition("\t")[2])
+    assert "not UTF-8" in read and "not UTF-8" in written.text and not written.ok
+    assert "not UTF-8, such as: a b.html" in await text_of(bench, "search_files", pattern="你好")
+    assert "not UTF-8" in await text_of(bench, "search_files", pattern="h1")
+    assert "not UTF-8" in await bench.sh("cat *.html")
+    await bench.sh(re.search("`(.*)`", read)[1].replace("ENCODING", "GBK"))
+    assert await text_of(bench, "read_file", path="a b.html") == f"1\t{page.strip()}"
+    assert await text_of(bench, "search_files", pattern="你好") == f"a b.html:1:{page.strip()}"
+
+
+async def test_a_page_that_ends_inside_a_character_is_still_utf8(bench):
+    content = "a" + "字" * 9000
+    await text_of(bench, "write_file", path="a", content=content)
+    page = await text_of(bench, "read_file", path="a")
+    more = await bench.sh(re.search("`(.*)`", page)[1])
+    assert page.partition("\n")[0].removeprefix("1\t") + more.partition("\n")[2] == content
+
+
+async def test_crlf_is_named_and_hides_no_match(bench):
+    await text_of(bench, "write_file", path="a.sh", content="ls\r\n")
+    assert "CRLF" in await text_of(bench, "read_file", path="a.sh")
+    assert await text_of(bench, "search_files", pattern="ls$") == "a.sh:1:ls"
+    assert "CRLF" in await text_of(bench, "write_file", path="a.sh", content="ls\n")
