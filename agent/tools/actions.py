@@ -39,7 +39,7 @@ def _as_meant(step: Any) -> Any:
         step = renamed(step, ["value"], {"value": f"text {_VALUE_WORDS.get(kind, '')}"})
     elif "text" in step:
         step = renamed(step, ["name"], {"name": "text"})
-    elif not step.get("role") and not step.get("name"):
+    elif not step.get("role") and not step.get("name") and kind != "wait":  # There, a value may be a time.
         step = renamed(step, ["name"], {"name": "value"})
     if kind == "viewport" and step.keys() == {"action", "width", "height"}:
         return {"action": kind, "value": f"{step['width']}x{step['height']}"}

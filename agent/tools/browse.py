@@ -15,6 +15,8 @@ from agent.tools.actions import Actions
 from agent.tools.tool import tool
 from sandbox import clip
 
+_MOST_LINES = 20  # The browser keeps no more of one kind.
+
 Address = Annotated[str, Field(max_length=2000), "Such as http://localhost:5173/"]
 
 
@@ -95,8 +97,11 @@ def _describe(seen: Visit) -> str:
         "Dialogs, all accepted": seen.dialogs,
     }
     parts = [f"{seen.url} (HTTP {seen.status}) {seen.title}".strip()]
-    parts += [f"{title}:\n" + clip("\n".join(lines), 2500) for title, lines in sections.items() if lines]
+    for title, lines in sections.items():
+        if lines:
+            cut = " (there may be more)" if len(lines) >= _MOST_LINES else ""
+            parts.append(f"{title}{cut}:\n" + clip("\n".join(lines), 2500))
     if len(parts) == 1:
         parts.append("No errors and no failed requests.")
-    parts.append("The page is blank." if seen.blank else clip(seen.tree, 12_000))
+    parts.append("The page is blank." if seen.blank else clip(seen.tree, 12_000) or "Its tree could not be read.")
     return "\n\n".join(parts)

@@ -117,6 +117,8 @@ async def list_directory(
     # A line break in a name would look like two entries.
     text = "\n".join(repr(entry) if "\n" in entry or "\r" in entry else entry for entry in listing.entries)
     more = [] if listing.complete else ["[There is more. List a folder further down.]"]
+    if not more and any(entry.endswith("/") and entry.count("/") == depth > 1 for entry in listing.entries):
+        more = [f"[Folders {depth} levels down were not entered.]"]
     return "\n".join([text, *replacement_note(text), *more])
 
 
@@ -143,18 +145,28 @@ async def search_files(
         words.append("--no-ignore")
     else:
         words += [f"--glob=!{name}" for name in _CLOSED]
-    command = shlex.join([*words, "--sort=path", "--crlf", f"--regexp={pattern}", inside])
+    wanted = ["--crlf", f"--regexp={pattern}", inside]
+    command = shlex.join([*words, "--sort=path", *wanted])
     result = await box.run(f"{command} | head -n {_MOST_MATCHES + 1}", timeout=60, keep=60_000)
     if result.timed_out or (result.stderr and not result.stdout):
-        raise ToolError(f"The search failed: {result.output or 'it took over a minute'}")
-    matches = [line.removeprefix("./") for line in result.output.split("\n") if line]
+        raise ToolError(f"The search failed: {'it took over a minute' if result.timed_out else result.output}")
+    matches = _rows(result.stdout)
     if len(matches) > _MOST_MATCHES:
         matches[_MOST_MATCHES:] = ["[There are more matches. Narrow the search.]"]
-    notes = replacement_note(result.output)
-    if not pattern.isascii():
-        # `.` matches only valid UTF-8, so this lists the files that have a line of something else.
-        command = shlex.join([*words, "--files-with-matches", "--invert-match", "--regexp=^.*$", inside])
-        if others := (await box.run(f"{command} | head -n 10", timeout=60)).output.strip():
-            names = ", ".join(name.removeprefix("./") for name in others.split("\n"))
-            notes.append(f"[The pattern can't match in files that are not UTF-8, such as: {names}]")
+    notes = _rows(result.stderr) + replacement_note(result.stdout)
+    if not matches and (names := await _some_files(box, [*words, "--no-ignore", "--binary", *wanted])):
+        notes.append(f"[Ignored and binary files were left out. It occurs in some, such as: {names}]")
+    # `.` matches only valid UTF-8, so this finds the files that have a line of something else.
+    if not pattern.isascii() and (names := await _some_files(box, [*words, "--invert-match", "--regexp=^.*$", inside])):
+        notes.append(f"[The pattern can't match in files that are not UTF-8, such as: {names}]")
     return "\n".join([*(matches or ["No matches."]), *notes])
+
+
+async def _some_files(box: Sandbox, search: list[str]) -> str:
+    result = await box.run(f"{shlex.join(search)} --files-with-matches | head -n 10", timeout=10)
+    return ", ".join(sorted(_rows(result.stdout)))
+
+
+def _rows(output: str) -> list[str]:
+    """Only LF ends a row, and control characters stay: a match must read as it does in read_file."""
+    return [row.removeprefix("./").removesuffix("\r") for row in output.split("\n") if row]

@@ -11,7 +11,7 @@ def resolved(schema: Schema, definitions: Schema) -> tuple[Schema, str | None]:
     if "$ref" in schema:
         name = schema["$ref"].rpartition("/")[2]
         return resolved(definitions[name] | rest, definitions)[0], name
-    options = [option for option in schema.get("anyOf", schema.get("oneOf", ())) if option.get("type") != "null"]
+    options = [option for key in ("anyOf", "oneOf") for option in schema.get(key, ()) if option.get("type") != "null"]
     if len(options) == 1:
         return resolved(options[0] | rest, definitions)
     return rest | ({"anyOf": options} if options else {}), None

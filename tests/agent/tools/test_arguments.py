@@ -74,6 +74,7 @@ def test_an_action_in_other_words_is_taken_as_meant(sent, meant):
         ("execute_command", {"command": "ls", "dry_run": True}, "dry_run"),
         ("browse", {"actions": [{"action": "click", "selector": "#a"}]}, "no 'selector', only action, role, name"),
         ("browse", {"actions": [{"action": "type", "text": "a", "value": "b"}]}, "no 'text'"),
+        ("browse", {"actions": [{"action": "wait", "value": 1000}]}, "needs a role or a name"),
         ("browse", {"actions": [CLICK] * 31}, "at most 30"),
     ],
 )

@@ -186,3 +186,16 @@ async def test_crlf_is_named_and_hides_no_match(bench):
     assert "CRLF" in await text_of(bench, "read_file", path="a.sh")
     assert await text_of(bench, "search_files", pattern="ls$") == "a.sh:1:ls"
     assert "CRLF" in await text_of(bench, "write_file", path="a.sh", content="ls\n")
+
+
+async def test_what_a_search_or_a_listing_leaves_out_is_named(bench):
+    await bench.sh(r"mkdir -p a/b/c; echo x.log >.gitignore; echo hit >x.log; printf '\0hit' >bin; touch $'d\ne'")
+    assert (await text_of(bench, "search_files", pattern="hit")).endswith("such as: bin, x.log]")
+    listing = (await text_of(bench, "list_directory")).splitlines()
+    assert r"'d\ne'" in listing and listing[-1] == "[Folders 2 levels down were not entered.]"
+
+
+async def test_a_match_reads_as_it_does_in_the_file(bench):
+    line = "a\rhit \x1b[1m \u2028b"
+    await text_of(bench, "write_file", path="a", content=line)
+    assert await text_of(bench, "search_files", pattern="hit") == f"a:1:{line}"
