@@ -17,7 +17,7 @@ from sandbox.options import Limits, Options
 from sandbox.process import Process, Result
 from sandbox.removal import remove_tree
 from sandbox.servers import Service, await_services, probe
-from sandbox.snapshots import Change, restore_files, scan_files
+from sandbox.snapshots import Change, Visitor, restore_files, scan_files, visit
 from sandbox.text import clip, strip_controls
 
 __all__ = [
@@ -42,6 +42,7 @@ __all__ = [
     "SandboxError",
     "Service",
     "Stream",
+    "Visitor",
     "await_services",
     "clip",
     "connect_engine",
@@ -58,4 +59,5 @@ __all__ = [
     "splice",
     "strip_controls",
     "sweep",
+    "visit",
 ]

@@ -1,19 +1,52 @@
 """Takes a workspace's changes out of a sandbox, and puts files back. The host opens no path in it."""
 
+import asyncio
 import json
-from collections.abc import AsyncGenerator, Iterable
-from typing import Literal, NamedTuple
+import os
+import socket
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from typing import Any, Literal, NamedTuple
 
 from sandbox.channel import Channel
+from sandbox.engine import connect_engine, translated
+from sandbox.errors import SandboxDied
+from sandbox.options import Options
 from sandbox.worker import frames
 
 _LONGEST_PATH = 4096
+_VISIT = "import sys; sys.path.append('/opt/hutch'); import worker.snapshots as s; s.visit()"
 
 
 class Change(NamedTuple):
     path: str
     kind: Literal["file", "link", "folder", "gone"]
     mode: int
+
+
+class Visitor(NamedTuple):
+    channel: Channel
+    options: Options
+
+
+@asynccontextmanager
+async def visit(container_id: str, options: Options) -> AsyncIterator[Visitor]:
+    """A way to scan a sandbox that another process owns. That sandbox's processes are paused until the block ends."""
+    attached = await asyncio.to_thread(_start_visitor, container_id)
+    channel = (await asyncio.get_running_loop().create_connection(Channel, sock=attached))[1]
+    try:
+        yield Visitor(channel, options)
+    finally:
+        channel.fail(SandboxDied("The visit has ended."))
+
+
+def _start_visitor(container_id: str) -> socket.socket:
+    api = connect_engine().api
+    with translated("enter the run's sandbox"):
+        id = api.exec_create(container_id, ["python3", "-I", "-S", "-c", _VISIT], stdin=True)["Id"]
+        attached: Any = api.exec_start(id, socket=True)
+        with attached._response:
+            return socket.socket(fileno=os.dup(attached.fileno()))
 
 
 def is_plain_path(path: object) -> bool:

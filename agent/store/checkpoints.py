@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from agent.store.tree import Tree, TreeEntry
-from sandbox import Change, DiskLimitExceeded, Sandbox, restore_files, scan_files
+from sandbox import Change, DiskLimitExceeded, Sandbox, Visitor, restore_files, scan_files
 
 _HASH = 20
 _SCHEMA = """
@@ -29,11 +29,14 @@ class Checkpoints:
 
     def __init__(self, path: Path | None, last: int) -> None:
         """With no `path`, they are kept in a temporary file."""
-        self._db = sqlite3.connect(path or "", check_same_thread=False)
-        self._db.executescript(_SCHEMA)
+        if path and not os.access(path.parent, os.W_OK):  # Even a reader would make SQLite's files beside it.
+            self._db = sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True, check_same_thread=False)
+        else:
+            self._db = sqlite3.connect(path or "", check_same_thread=False)
+            self._db.executescript(_SCHEMA)
         self.last = last
         self._entries = dict(self.tree(last).entries)
-        self._scanned: Sandbox | None = None
+        self._scanned: Sandbox | Visitor | None = None
 
     def close(self) -> None:
         self._db.close()
@@ -53,7 +56,9 @@ class Checkpoints:
             self._db.execute("DELETE FROM changes")
         self.last = 1
 
-    async def take(self, box: Sandbox, *, always: bool = False) -> dict[str, tuple[TreeEntry | None, TreeEntry | None]]:
+    async def take(
+        self, box: Sandbox | Visitor, *, always: bool = False
+    ) -> dict[str, tuple[TreeEntry | None, TreeEntry | None]]:
         """Store the workspace if it changed. Returns the old and the new entry of each path that did."""
         full, self._scanned = self._scanned is not box, None
         with self._db:
@@ -75,7 +80,7 @@ class Checkpoints:
         self._scanned = box
         return changes
 
-    async def _receive(self, box: Sandbox, full: bool) -> dict[str, TreeEntry | None]:
+    async def _receive(self, box: Sandbox | Visitor, full: bool) -> dict[str, TreeEntry | None]:
         limits = box.options.limits
         found: dict[str, TreeEntry | None] = {}
         path, hashes, size, total, count = "", bytearray(), 0, 0, 0 if full else len(self._entries)
@@ -104,14 +109,14 @@ class Checkpoints:
         finish_path()
         return found
 
-    def _store(self, box: Sandbox, block: bytes) -> bytes:
+    def _store(self, box: Sandbox | Visitor, block: bytes) -> bytes:
         hash = hashlib.sha256(block).digest()[:_HASH]
         if not self._db.execute("SELECT 1 FROM blocks WHERE hash = ?", (hash,)).fetchone():
             self._db.execute("INSERT INTO blocks VALUES (?, ?)", (hash, zlib.compress(block, 1)))
             self._check_size(box)
         return hash
 
-    def _check_size(self, box: Sandbox) -> None:
+    def _check_size(self, box: Sandbox | Visitor) -> None:
         size = self._db.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()[0]
         if size > (limit := box.options.limits.disk):
             raise DiskLimitExceeded(

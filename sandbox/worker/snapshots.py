@@ -3,50 +3,148 @@
 Both ways, the stream's bytes are frames again: a NOTE of [path, kind, mode], then that path's bytes as DATA.
 """
 
+import fcntl
 import json
 import os
+import signal
 import stat
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
+from functools import partial
 
 from . import frames
 from .disk import walk
 from .files import WORKSPACE, open_regular
-from .streams import Result, Stream
-from .tasks import yield_if_due
+from .processes import all_pids
+from .streams import Result, Stream, serve
+from .tasks import Task, run_forever, sleep, yield_if_due
 
 # An install or a build makes these again.
 LEFT_OUT = frozenset(
     ("node_modules", ".pnpm-store", ".next", ".nuxt", ".svelte-kit", ".turbo", ".vite", ".parcel-cache", ".angular")
 )
 _KINDS = {stat.S_IFREG: "file", stat.S_IFLNK: "link", stat.S_IFDIR: "folder"}
+_AT_REST = b"TtZX"
+_STOP_SECONDS = 5
+_TURN_SECONDS = 30
 
 _known: dict[str, int | None] = {}
 
 
-async def scan(stream: Stream, full: bool) -> Result:
+async def scan(stream: Stream, full: bool, is_paused: bool = False) -> Result:
     """Send each path that differs from the last scan that ran to its end, or every path."""
     known = {} if full else _known
-    seen: dict[str, int | None] = {}
-    began = time.time_ns()
-    async for path, status in walk(WORKSPACE, lambda folder: folder.rpartition("/")[2] not in LEFT_OUT):
-        if not (kind := _KINDS.get(stat.S_IFMT(status.st_mode))):
-            continue
-        changed_at = status.st_ctime_ns
-        stamp = hash((changed_at, status.st_mtime_ns, status.st_size, status.st_ino, status.st_mode))
-        if known.get(path) != stamp:
+    seen, changed = await _compare(known)
+    async with AsyncExitStack() as stack:
+        # A database is binary, and changes by writing its files or by deleting its journal.
+        if not is_paused and all_pids() and (known.keys() - seen.keys() or await _any_binary(changed)):
+            await stack.enter_async_context(_paused())
+            seen, changed = await _compare(known)
+        for path, mode in changed.items():
             try:
-                await _send(stream, path, kind, stat.S_IMODE(status.st_mode))
+                await _send(stream, path, _KINDS[stat.S_IFMT(mode)], stat.S_IMODE(mode))
             except (FileNotFoundError, NotADirectoryError):
-                continue
-        # Within one tick of the file system's clock, a second write would leave the same stamp.
-        tick = 20_000_000 if changed_at % 1_000_000_000 else 2_000_000_000
-        seen[path] = stamp if began - changed_at > tick else None
+                del seen[path]
+            await yield_if_due()
     for path in known.keys() - seen.keys():
         await stream.send(_header(path, "gone", 0))
     _known.clear()
     _known.update(seen)
     return {}
+
+
+async def _compare(known: dict[str, int | None]) -> tuple[dict[str, int | None], dict[str, int]]:
+    """The stamp of every path, and the mode of each one whose stamp is not the known one."""
+    seen: dict[str, int | None] = {}
+    changed: dict[str, int] = {}
+    began = time.time_ns()
+    async for path, status in walk(WORKSPACE, lambda folder: folder.rpartition("/")[2] not in LEFT_OUT):
+        if stat.S_IFMT(status.st_mode) not in _KINDS:
+            continue
+        changed_at = status.st_ctime_ns
+        stamp = hash((changed_at, status.st_mtime_ns, status.st_size, status.st_ino, status.st_mode))
+        if known.get(path) != stamp:
+            changed[path] = status.st_mode
+        # Within one tick of the file system's clock, a second write would leave the same stamp.
+        tick = 20_000_000 if changed_at % 1_000_000_000 else 2_000_000_000
+        seen[path] = stamp if began - changed_at > tick else None
+    return seen, changed
+
+
+async def _any_binary(modes: dict[str, int]) -> bool:
+    """A file that is empty or can't be read counts too: it may be a journal that is just being made or deleted."""
+    for path in (path for path, mode in modes.items() if stat.S_ISREG(mode)):
+        start = b""
+        with suppress(OSError), open_regular(path) as file:
+            start = file.read(512)
+        if not start or b"\0" in start:
+            return True
+        await yield_if_due()
+    return False
+
+
+@asynccontextmanager
+async def _paused() -> AsyncIterator[None]:
+    """Pause the task's processes, so that files which belong together are read as they were at one moment.
+
+    That is the state which a crash would leave, and a database recovers from it. Taking the database's own locks
+    instead would make the app's writes fail.
+    """
+    with ExitStack() as stack:
+        await _wait_for_turn(stack)
+        stopped: set[int] = set()
+        deadline = time.monotonic() + _STOP_SECONDS
+        # A signal takes effect only after a write that is under way, and a process may have forked meanwhile.
+        while (running := sorted(filter(_is_running, all_pids()))) and time.monotonic() < deadline:
+            for pid in running:
+                _signal(pid, signal.SIGSTOP)
+                if pid not in stopped:  # Children go on first, so that a shell never sees its job stopped.
+                    stack.callback(_signal, pid, signal.SIGCONT)
+            stopped.update(running)
+            await sleep(0.001)
+        yield
+
+
+async def _wait_for_turn(stack: ExitStack) -> None:
+    """A visitor pauses the processes too. Neither worker may let them go on while the other reads."""
+    turn = os.open(os.path.dirname(__file__), os.O_RDONLY)
+    stack.callback(os.close, turn)
+    deadline = time.monotonic() + _TURN_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(BlockingIOError):
+            fcntl.flock(turn, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return
+        await sleep(0.02)
+
+
+def _signal(pid: int, number: int) -> None:
+    with suppress(OSError):
+        os.kill(pid, number)
+
+
+def _is_running(pid: int) -> bool:
+    with suppress(OSError):
+        for thread in os.listdir(f"/proc/{pid}/task") if pid != os.getpid() else ():
+            with suppress(OSError), open(f"/proc/{pid}/task/{thread}/stat", "rb", buffering=0) as file:
+                if file.read().rpartition(b") ")[2][:1] not in _AT_REST:
+                    return True
+    return False
+
+
+def visit() -> None:
+    """The start of a second worker, which only scans, for a process that does not own the container."""
+
+    async def serve_while_paused() -> None:
+        async with _paused():
+            if child := os.fork():  # The parent lets the processes go on, however the child ends.
+                os.waitpid(child, 0)
+            else:
+                await serve({"scan": partial(scan, is_paused=True)})
+        os._exit(0)
+
+    Task(serve_while_paused())
+    run_forever()
 
 
 def _header(path: str, kind: str, mode: int) -> bytes:
