@@ -1,18 +1,61 @@
 """Writes a checkpoint out as ordinary files."""
 
+import json
 import os
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from agent.errors import UsageError
 from agent.store.folder import enclosing_run
+from agent.store.journal import lock
 from agent.store.tree import Tree
 
+_DRAFT = "unfinished-hutch-export"
 
-def require_free(target: Path) -> None:
+
+def require_free(target: Path, leftovers: Collection[str] = ()) -> None:
     if enclosing_run(target):
         raise UsageError(f"{target} is inside a run's workspace. Choose a folder elsewhere.")
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+    if target.exists() and (not target.is_dir() or set(os.listdir(target)).difference(leftovers)):
         raise UsageError(f"{target} exists and is not an empty folder. Choose another.")
+
+
+def require_exportable(target: Path) -> None:
+    require_free(target, () if enclosing_run(target) else _leftovers(target))
+
+
+def _leftovers(target: Path) -> set[str]:
+    """The names that an export made in `target`, if it was killed."""
+    with suppress(OSError, ValueError):
+        return {_DRAFT, *json.loads((target / _DRAFT / "names").read_bytes())}
+    return {_DRAFT}
+
+
+@contextmanager
+def exporting(target: Path) -> Iterator[Path]:
+    """A folder to fill, whose content moves to `target` once it is whole. Until then, its name marks the export.
+
+    It lies inside `target`, which may be a mount point or the user's current folder, and so can't be replaced.
+    """
+    require_exportable(target)
+    draft = target / _DRAFT
+    files = draft / "files"
+    draft.mkdir(parents=True, exist_ok=True)
+    with lock(draft / "names") as names:
+        for name in _leftovers(target).intersection(os.listdir(target)) - {_DRAFT}:
+            (target / name).rename(draft / f"old-{os.urandom(8).hex()}")
+        names.truncate(0)
+        with suppress(FileNotFoundError):
+            shutil.rmtree(files)
+        files.mkdir()
+        yield files
+        made = os.listdir(files)
+        names.write(json.dumps(made).encode())
+        for name in made:
+            (files / name).rename(target / name)
+        shutil.rmtree(draft)
 
 
 def write_tree(tree: Tree, target: Path) -> None:

@@ -4,6 +4,7 @@ import fcntl
 import functools
 import json
 import os
+import time
 from contextlib import suppress
 from io import FileIO
 from pathlib import Path
@@ -13,6 +14,8 @@ from pydantic import TypeAdapter, ValidationError
 from agent.errors import RunInUse, UsageError
 from agent.events import FORMAT, Event, Started
 from agent.store.folder import escape_controls
+
+_POLLERS_SECONDS = 10
 
 
 @functools.cache
@@ -47,20 +50,29 @@ def require_known_format(path: Path, format: int) -> None:
 def lock(path: Path) -> FileIO:
     """Lock a file until it is closed. The kernel also releases the lock if this process dies."""
     file = FileIO(path, "a+", opener=lambda name, flags: os.open(name, flags, 0o600))
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        file.close()
-        raise RunInUse(f"Another Hutch process is using {path.parent}. Stop it first.") from None
+    deadline = time.monotonic() + _POLLERS_SECONDS
+    while not _try_lock(file, fcntl.LOCK_EX):
+        # Only an owner blocks a shared lock. Anyone else is in `is_in_use`, and lets go at once.
+        if not _try_lock(file, fcntl.LOCK_SH) or time.monotonic() > deadline:
+            file.close()
+            raise RunInUse(f"Another Hutch process is using {path.parent}. Stop it first.")
+        fcntl.flock(file, fcntl.LOCK_UN)
+        time.sleep(0.001)
     return file
 
 
 def is_in_use(path: Path) -> bool:
+    """Asking never keeps another process from taking the lock."""
+    with FileIO(path) as file:
+        return not _try_lock(file, fcntl.LOCK_SH)
+
+
+def _try_lock(file: FileIO, kind: int) -> bool:
     try:
-        lock(path).close()
-    except RunInUse:
-        return True
-    return False
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 class Journal:
