@@ -16,7 +16,7 @@ MAIN = "main"
 ENGINEER = "engineer"
 
 Status = Literal["passed", "unchecked", "failed", "limit", "error", "interrupted"]
-Cause = Literal["start", "step", "guard", "checks", "outside", "undo"]
+Cause = Literal["start", "step", "guard", "checks", "outside", "undo", "interrupted"]
 
 
 class Check(Value):
@@ -195,17 +195,18 @@ class ProofsRequested(Timed):
 
 
 class Compacted(Timed):
-    """From here on, the conversation consists of these messages."""
+    """From here on, the conversation consists of these messages. A number keeps the message that had that index."""
 
     type: Literal["compacted"] = "compacted"
     conversation: str
-    messages: list[Annotated[Message, Field(discriminator="role")]]
+    messages: list[int | Annotated[Message, Field(discriminator="role")]]
 
 
 class Checkpointed(Timed):
     """The workspace was stored. Changes by hand and undos are steps of their own, so that each can be gone back to.
 
-    A `guard` is taken just before a risky command. `paths` names the first of the `changed` paths.
+    A `guard` is taken just before a risky command. What is found after a step was `interrupted` may be the work of
+    its calls or of the user. `paths` names the first of the `changed` paths.
     """
 
     type: Literal["checkpointed"] = "checkpointed"
@@ -271,6 +272,10 @@ class Finished(Timed):
     """The step whose files did best in the checks, if later repairs made things worse."""
     fatal: bool = False
     """Whether any other run with these settings would fail too, as with a wrong key."""
+    undo_to: int | None = None
+    """An undo to this step begins. It is done once a checkpoint has the cause `undo`."""
+    traceback: str | None = Field(None, exclude=True)
+    """That of an unexpected error. Only the log keeps it."""
 
 
 Event = Annotated[

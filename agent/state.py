@@ -65,6 +65,12 @@ class Spent:
     usage: Usage = field(default_factory=lambda: Usage(cost=0))
 
 
+@dataclass(frozen=True)
+class Undo:
+    from_step: int
+    to_step: int
+
+
 class State:
     started: events.Started
 
@@ -81,6 +87,8 @@ class State:
         self.grade: events.Grade | None = None
         self.mid_step = False
         """Whether a call may have changed files since the last checkpoint."""
+        self.undoing: Undo | None = None
+        """An undo that has begun and not ended."""
         self.servers: list[events.Server] = []
         self.faulty_flows: list[Flow] = []
         """What led to an uncaught error in the model's own browser, during the work on this request."""
@@ -180,17 +188,15 @@ class State:
                 self.conversations[event.conversation].add(event.outcome)
             case events.Compacted():
                 history = self.conversations[event.conversation]
-                history.messages, history.estimated_tokens = (
-                    list(event.messages),
-                    sum(map(estimated_tokens, event.messages)),
-                )
+                history.messages = [history.messages[it] if isinstance(it, int) else it for it in event.messages]
+                history.estimated_tokens = sum(map(estimated_tokens, history.messages))
             case events.Checkpointed():
                 self.checkpoints.append(event)
                 self.step, self.mid_step = event.step, event.cause == "guard"
-                for history in self.conversations.values() if event.cause in ("outside", "undo") else ():
+                for history in self.conversations.values() if event.cause in ("outside", "undo", "interrupted") else ():
                     history.unseen.append(event)
                 if event.cause == "undo":
-                    self.checks, self._undone = [], True
+                    self.checks, self._undone, self.undoing = [], True, None
             case events.Checked():
                 self.checks, self._undone = event.checks, False
                 self.baselines.append(event.checkpoint)
@@ -226,3 +232,6 @@ class State:
                 self.grade = event.grade
             case events.Finished():
                 self.finished, self.mid_step, self.grade = event, False, None
+                if event.undo_to is not None:
+                    self.undoing = Undo(self.step, event.undo_to)
+                    self.checks, self._undone = [], True

@@ -8,10 +8,11 @@ from typer import Argument
 from agent.cli.flags import Json, Run
 from agent.cli.view import COLOURS, View
 from agent.errors import UsageError
-from agent.report.result import summarize
+from agent.report import read_result
 from agent.state import State
 from agent.store.folder import RunFolder, enclosing_run, escape_controls, find_run
 from agent.store.journal import is_in_use, read_events
+from agent.store.run_store import never_began
 
 
 def ls(folder: Annotated[Path, Argument(metavar="DIR", help="A folder of runs.")] = Path("runs")) -> None:
@@ -35,12 +36,12 @@ def ls(folder: Annotated[Path, Argument(metavar="DIR", help="A folder of runs.")
 def show(run: Run, as_json: Json = False) -> None:
     folder, view = find_run(run), View()
     if not (state := State(read_events(folder.journal))).events:
-        raise UsageError(f"{run} was stopped before it began.")
+        raise never_began(folder)
     if as_json:
-        print(escape_controls(summarize(state, folder).model_dump_json(indent=2)))
+        print(escape_controls(read_result(state, folder).model_dump_json(indent=2)))
         return
     for event in state.events:
         if event.type == "prompted" and event.by == "user":
             view.line(f"\n{event.text}", "bold")
         view.show(event)
-    view.result(summarize(state, folder))
+    view.result(read_result(state, folder))

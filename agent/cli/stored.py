@@ -19,7 +19,7 @@ from agent.session import stored
 from agent.session.proof_export import proof_files, write_proofs
 from agent.settings import Settings
 from agent.state import State
-from agent.store.export import require_free, write_tree
+from agent.store.export import exporting, require_exportable, write_tree
 from agent.store.folder import find_run
 from agent.store.ignore import holds_secrets
 from agent.store.journal import read_events
@@ -43,9 +43,7 @@ async def diff(run: Run) -> None:
 async def undo(
     run: Run, to: Annotated[int | None, Option(metavar="N", help="Go to the files after step N.")] = None
 ) -> None:
-    async with stored.revisit(find_run(run), Settings.load()) as (store, context):
-        before = await stored.undo(store, context, to)
-        done = store.state.checkpoints[-1]
+    before, done = await stored.undo(find_run(run), Settings.load(), to)
     print(f"The files are as they were after step {done.undone_to}: {done.changed} paths changed.")
     print(f"To take this back: hutch undo {shlex.quote(str(run))} --to {before}")
 
@@ -57,17 +55,19 @@ async def export(
     proofs: Annotated[bool, Option("--proofs", help="Add the flows that held, as Playwright tests.")] = False,
 ) -> None:
     view = View()
-    require_free(target)
+    require_exportable(target)
     folder, settings = find_run(run), Settings.load()
     async with stored.first_and_last(folder, settings, _warn) as (first, last):
         state = State(read_events(folder.journal))
         tests = await proof_files(folder, state, last, settings) if proofs else {}
-        write_tree(last, target)
+        with exporting(target) as draft:
+            write_tree(last, draft)
+            tests_folder = target / write_proofs(tests, draft).name
         view.line(f"Copied {len(last.files())} files to {target}.")
         if commands := how_to_run(last, state.servers):
             view.line("\n  ".join(["To run it, outside any sandbox:", f"cd {shlex.quote(str(target))}", *commands]))
         if tests:
-            enter = f"cd {shlex.quote(str(write_proofs(tests, target)))}"
+            enter = f"cd {shlex.quote(str(tests_folder))}"
             steps = [enter, "npm install", "npx playwright install chromium", "npm test"]
             view.line("\n  ".join(["To run its proofs, which start the app outside any sandbox:", *steps]))
         if hazards := host_hazards(last, first):

@@ -103,7 +103,7 @@ class View:
                 self.line(f"\nstep {event.step}: {counted(event.changed, 'path')} changed by hand", "bold")
             case events.Checkpointed(cause="undo"):
                 self.line(f"\nstep {event.step}: back to step {event.undone_to}", "bold")
-            case events.Checkpointed(cause="step" | "guard"):
+            case events.Checkpointed(cause="step" | "guard" | "interrupted"):
                 self.line(f"  stored as step {event.step}: {counted(event.changed, 'changed path')}", "dim")
             case events.Compacted():
                 self.line("! Older steps were shortened to fit the model's window.", "yellow")

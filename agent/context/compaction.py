@@ -10,6 +10,7 @@ from agent.tools.toolbox import summary
 from sandbox import clip
 
 ASSUMED_WINDOW = 128_000
+STEPS_LEFT_OUT = "[Hutch: some steps are left out here to save space.]"
 _TOOL_SCHEMAS = 1500
 
 
@@ -18,10 +19,16 @@ class Window:
         self._tokens = tokens
         self._ceiling = float("inf")
 
-    def fit(self, history: History) -> list[Message] | None:
-        """Shorter messages, if the window is nearly full. It is half emptied, as each change costs the cache."""
+    def fit(self, history: History) -> list[Message | int] | None:
+        """Shorter messages, if the window is nearly full. It is half emptied, as each change costs the cache.
+
+        A message that stays as it is stands as its index, so that the journal does not hold it twice.
+        """
         room = min(self._ceiling, 0.85 * self._tokens - len(history.system.encode()) // 3 - _TOOL_SCHEMAS)
-        return _shorter(history, room / 2) if history.estimated_tokens > room else None
+        if history.estimated_tokens <= room or not (shorter := _shorter(history, room / 2)):
+            return None
+        indexes = {id(message): at for at, message in enumerate(history.messages)}
+        return [indexes.get(id(message), message) for message in shorter]
 
     def narrow(self, history: History) -> bool:
         """Learn from an overflow. Returns whether there is anything left to cut."""
@@ -45,19 +52,35 @@ def _shorter(history: History, target: float) -> list[Message] | None:
     if sum(map(estimated_tokens, recent)) > 0.7 * target:
         recent = [_clipped(message, max(200, int(target / len(recent)))) for message in recent]
     pinned: list[Message] = [message for message in old if isinstance(message, Prompt) and message.pinned]
-    if lines := _digest(old):
-        pinned.append(Prompt(text=f"{COMPACTED}\n{clip(lines, max(300, int(target * 0.6)))}"))
-    shorter = pinned + recent
+    shorter = [*pinned, *_digests(old, max(300, int(target * 0.6))), *recent]
     return shorter if sum(map(estimated_tokens, shorter)) < 0.95 * history.estimated_tokens else None
+
+
+def _digests(old: list[Message], room: int) -> list[Prompt]:
+    """The earlier digests and one of these steps, in about `room` characters. The first and the last steps stay."""
+    prompts = [message for message in old if isinstance(message, Prompt) and not message.pinned]
+    digests = [prompt for prompt in prompts if prompt.text.startswith(COMPACTED) or prompt.text == STEPS_LEFT_OUT]
+    lines = _digest(old)
+    if digests and _length(digests) + len(lines) > room:
+        first, *later = (digest for digest in digests if digest.text != STEPS_LEFT_OUT)
+        if len(first.text) > room // 2:
+            first = Prompt(text=first.text[: room // 2].rpartition("\n")[0])
+        room -= len(first.text)
+        while later and _length(later) + len(lines) > room:
+            del later[0]
+        digests = [first, Prompt(text=STEPS_LEFT_OUT), *later]
+    return [*digests, Prompt(text=f"{COMPACTED}\n{clip(lines, room)}")] if lines else digests
+
+
+def _length(prompts: list[Prompt]) -> int:
+    return sum(len(prompt.text) for prompt in prompts)
 
 
 def _digest(messages: list[Message]) -> str:
     results = {m.call_id: m.text.partition("\n")[0][:80] for m in messages if isinstance(m, ToolResult)}
     lines = []
     for message in messages:
-        if isinstance(message, Prompt) and message.text.startswith(COMPACTED):
-            lines.append(message.text.removeprefix(COMPACTED).strip())
-        elif isinstance(message, Reply):
+        if isinstance(message, Reply):
             lines += [f"- you said: {' '.join(message.text.split())[:300]}"] if message.text.strip() else []
             for call in message.calls:
                 lines.append(f"- {call.name} {' '.join(summary(call).split())[:120]} => {results.get(call.id)}")
@@ -75,4 +98,5 @@ def _clipped(message: Message, keep: int) -> Message:
             )
             for call in message.calls
         )
-    return message.model_copy(update=changes)
+    clipped = message.model_copy(update=changes)
+    return message if clipped == message else clipped

@@ -38,6 +38,11 @@ def _unseen(history: History) -> Iterator[str]:
         paths = ", ".join(change.paths) + ", ..." * (change.changed > len(change.paths))
         if paths and change.cause == "undo":
             yield f"[Hutch: the user put the files back as they were after step {change.undone_to}. Changed: {paths}]"
+        elif paths and change.cause == "interrupted":
+            yield (
+                "[Hutch: these files changed during your last calls, or while the run was stopped. "
+                f"What you did not change is the user's work, so read them before you edit, and keep it: {paths}]"
+            )
         elif paths:
             yield f"[Hutch: these files changed since your last call, probably by the user. Keep that work: {paths}]"
     if history.new_requirements:

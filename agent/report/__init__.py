@@ -2,12 +2,15 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import closing
 
 from agent.report.hazards import host_hazards
 from agent.report.page import run_page
 from agent.report.result import AuditFinding, RunResult, summarize
 from agent.report.trajectory import trajectory
-from agent.store.folder import escape_controls, replace_file
+from agent.state import State
+from agent.store.checkpoints import Checkpoints
+from agent.store.folder import RunFolder, escape_controls, replace_file
 from agent.store.run_store import RunStore
 from sandbox import strip_controls
 
@@ -15,12 +18,34 @@ from sandbox import strip_controls
 def write_reports(store: RunStore, previews: Sequence[str] = ()) -> RunResult:
     folder = store.folder
     first, last = store.checkpoints.tree(1), store.checkpoints.latest
-    hazards = [
-        AuditFinding(kind="runs_on_host", detail=strip_controls(f"{hazard.path}: {hazard.why}"))
-        for hazard in host_hazards(last, first)[:200]
-    ]
-    result = summarize(store.state, folder, previews, hazards)
+    result = summarize(store.state, folder, previews, _hazards(store.checkpoints))
     replace_file(folder.report, run_page(store, result, first, last))
     replace_file(folder.trajectory, escape_controls(json.dumps(trajectory(store.state, result), ensure_ascii=False)))
     replace_file(folder.result, escape_controls(result.model_dump_json(indent=2)) + "\n")
     return result
+
+
+def replace_old_reports(store: RunStore) -> None:
+    """Bring the reports up to date, if there are any. Where that fails, none is better than an outdated verdict."""
+    folder = store.folder
+    if folder.result.exists():
+        try:
+            write_reports(store)
+        except OSError:
+            for path in (folder.result, folder.report, folder.trajectory):
+                path.unlink(missing_ok=True)
+
+
+def read_result(state: State, folder: RunFolder) -> RunResult:
+    """What `result.json` holds for this state, without the previews. It needs no lock on the run."""
+    if not state.checkpoints:
+        return summarize(state, folder)
+    with closing(Checkpoints(folder.checkpoints, state.checkpoints[-1].id)) as checkpoints:
+        return summarize(state, folder, hazards=_hazards(checkpoints))
+
+
+def _hazards(checkpoints: Checkpoints) -> list[AuditFinding]:
+    return [
+        AuditFinding(kind="runs_on_host", detail=strip_controls(f"{hazard.path}: {hazard.why}"))
+        for hazard in host_hazards(checkpoints.latest, checkpoints.tree(1))[:200]
+    ]

@@ -111,7 +111,7 @@ def _roles(state: State) -> dict[str, Contribution]:
                 current.usage += event.reply.usage
             case events.Discarded():
                 roles.setdefault(event.conversation, Contribution()).usage += event.counted
-            case events.Checkpointed(cause="step" | "guard") if roles:
+            case events.Checkpointed(cause="step" | "guard" | "interrupted") if roles:
                 current.paths |= dict.fromkeys(event.paths)
             case events.HandedOver() if event.conversation in roles:
                 roles[event.conversation].handovers.append(event.content)

@@ -90,7 +90,8 @@ def summarize(
         model=state.started.model,
         scripted=any(event.spec.replay for event in of_type(events.Started)),
         settings=state.started.settings
-        | spec.model_dump(exclude={"prompt", "start", "replay", "env", "task_hash", "project"}),
+        | spec.model_dump(exclude={"prompt", "start", "replay", "env", "task_hash", "project", "memory"})
+        | {"use_memory": spec.memory},  # `memory` is the sandbox's limit.
         image=images[-1] if images else None,
         steps=state.replies,
         seconds=round(state.seconds, 2),

@@ -42,6 +42,8 @@ class _Steps:
         self._started: events.Started | None = None
         # Providers reuse call ids, and conversations interleave, so a result belongs to its conversation's last reply.
         self._last_reply: dict[str, Json] = {}
+        self._places: dict[str, list[Json]] = {}
+        """Where in the steps each message of a conversation stands."""
 
     def add(self, event: events.Timed, source: str, message: str, **extra: Any) -> Json:
         time = datetime.fromtimestamp(event.time, UTC).isoformat()
@@ -58,17 +60,36 @@ class _Steps:
             case events.Opened():
                 self.add(event, "system", event.system, role=event.conversation, kind="system_prompt")
             case events.Prompted(by="user"):
-                self.add(event, "user", event.text, role=event.conversation)
+                self._hold(event.conversation, "user", self.add(event, "user", event.text, role=event.conversation))
             case events.Prompted():
-                self.add(event, "system", event.text, role=event.conversation, kind="prompt")
+                step = self.add(event, "system", event.text, role=event.conversation, kind="prompt")
+                self._hold(event.conversation, "user", step)
             case events.Replied():
                 self._reply(event)
+                self._hold(event.conversation, "assistant", self._last_reply[event.conversation])
             case events.CallFinished():
                 self._outcome(event)
+                self._hold(event.conversation, "tool", self._last_reply[event.conversation], event.outcome.call_id)
             case events.Compacted():
-                kept = [message.model_dump(mode="json", exclude={"payload", "usage"}) for message in event.messages]
-                text = "The conversation was shortened to fit the model's window."
-                self.add(event, "system", text, role=event.conversation, kind="compaction", messages=kept)
+                self._compaction(event)
+
+    def _hold(self, conversation: str, role: str, step: Json, call_id: str | None = None) -> None:
+        place = {"role": role, "step_id": step["step_id"]} | ({"call_id": call_id} if call_id else {})
+        self._places.setdefault(conversation, []).append(place)
+
+    def _compaction(self, event: events.Compacted) -> None:
+        """It lists the conversation from here on: a new message in full, and a kept one by the step that holds it."""
+        text, messages = "The conversation was shortened to fit the model's window.", list[Json]()
+        step = self.add(event, "system", text, role=event.conversation, kind="compaction", messages=messages)
+        before, after = self._places[event.conversation], []
+        for at, message in enumerate(event.messages):
+            if isinstance(message, int):
+                messages.append(before[message])
+                after.append(before[message])
+            else:
+                messages.append(message.model_dump(mode="json", exclude={"payload", "usage"}))
+                after.append({"role": message.role, "step_id": step["step_id"], "index": at})
+        self._places[event.conversation] = after
 
     def _reply(self, event: events.Replied) -> None:
         reply = event.reply

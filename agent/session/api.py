@@ -3,6 +3,9 @@
 import asyncio
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +13,8 @@ from agent.context.project import RULES_LIMIT, rules_file
 from agent.errors import UsageError
 from agent.events import Noticed
 from agent.knowledge.sources import project_key, require_docs
-from agent.models.replay import load_script
+from agent.models.replay import Script, load_script
+from agent.report import replace_old_reports
 from agent.report.result import RunResult
 from agent.session.host import Host
 from agent.session.lifecycle import Session
@@ -34,10 +38,14 @@ async def run(spec: Spec, folder: Path | str, host: Host | None = None) -> RunRe
     }
     spec = spec.model_copy(update=located)
     require_free_names(host.tools, spec)
+    _require_plain_registry(host.settings)
     if spec.docs:
         await require_docs(spec.docs, host.settings)
-    secrets = await asyncio.to_thread(_prepare, spec, run_folder, host.settings)
+    script, files, secrets = await asyncio.to_thread(_prepare, spec, run_folder, host.settings)
     with RunStore(run_folder, host.on_event) as store:
+        require_unused(run_folder.path)  # Another run may have used the folder before this one had the lock.
+        await asyncio.to_thread(_fill, run_folder, Path(spec.start or "."), files, script)
+        store.on_started = partial(replace_old_reports, store)
         session = Session(store, spec, host, request=spec.prompt)
         if secrets:
             store.emit(Noticed(text=f"Not copied, as they may hold secrets: {', '.join(secrets[:20])}"))
@@ -50,7 +58,9 @@ async def resume(folder: Path | str, request: str | None = None, host: Host | No
     `changes` replace fields of its spec, but add to `allow_hosts`, `checks` and `env`.
     """
     host = host or Host()
+    _require_plain_registry(host.settings)
     with RunStore.existing(find_run(folder), host.on_event) as store:
+        store.on_started = partial(replace_old_reports, store)
         fields = dict(store.state.started.spec) | {"env": store.load_env()}
         for name, value in changes.items():
             if value is None:
@@ -69,15 +79,24 @@ async def resume(folder: Path | str, request: str | None = None, host: Host | No
         return await Session(store, spec, host, request).work()
 
 
-def _prepare(spec: Spec, folder: RunFolder, settings: Settings) -> list[str]:
-    """Check all input, then fill the folder. Returns the files that were left out of the copy as secret."""
+def _require_plain_registry(settings: Settings) -> None:
+    """The mirror can't use such an address, and each failed install would look like the task's fault."""
+    if {"?", "#"} & set(settings.sandbox().registry.url or ""):
+        raise UsageError(
+            "The registry's address has a query or a fragment. Set HUTCH_NPM_REGISTRY to a plain one, with any "
+            "special characters of a password percent-encoded. A token goes in HUTCH_NPM_TOKEN."
+        )
+
+
+def _prepare(spec: Spec, folder: RunFolder, settings: Settings) -> tuple[Script | None, list[Path], list[str]]:
+    """Check all input, then make the folder. Returns the script, the files to copy, and those left out as secret."""
     script = load_script(Path(spec.replay)) if spec.replay else None
     if not script:
         settings.endpoint()
     if spec.team:
         load_roles(settings.roles)
     secrets: list[str] = []
-    try:
+    with _as_usage_error(folder):
         require_unused(folder.path)
         if spec.start:
             source.require_folder(Path(spec.start), "--from")
@@ -86,14 +105,28 @@ def _prepare(spec: Spec, folder: RunFolder, settings: Settings) -> list[str]:
                 read_text(rules, RULES_LIMIT)
         files = source.plan_copy(Path(spec.start), settings.sandbox().limits, secrets) if spec.start else []
         folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        folder.workspace.mkdir()  # Of two runs that race for one folder, the second fails here.
+        folder.starting.touch()
+    return script, files, secrets
+
+
+def _fill(folder: RunFolder, start: Path, files: list[Path], script: Script | None) -> None:
+    with _as_usage_error(folder):
+        if folder.workspace.exists():  # Left by a start that was killed.
+            shutil.rmtree(folder.workspace)
+        folder.env.unlink(missing_ok=True)
+        folder.workspace.mkdir()
         try:
-            source.copy(Path(spec.start or "."), files, folder.workspace)
+            source.copy(start, files, folder.workspace)
         except OSError:
             shutil.rmtree(folder.workspace)
             raise
         if script:
             replace_file(folder.script, script.model_dump_json())
+
+
+@contextmanager
+def _as_usage_error(folder: RunFolder) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise UsageError(f"{error.filename or folder.path} can't be used: {error.strerror}.") from None
-    return secrets

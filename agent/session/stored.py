@@ -1,21 +1,21 @@
 """Work on a stored run that needs no model."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import aclosing, asynccontextmanager, closing
+from contextlib import ExitStack, aclosing, asynccontextmanager, closing
 
 from agent.errors import RunInUse, UsageError
-from agent.events import Checkpointed, Emit, Finished, Live
-from agent.report import write_reports
+from agent.events import Checkpointed, Emit, Finished, Live, SandboxStarted
+from agent.report import replace_old_reports, write_reports
 from agent.runtime.supervisor import SandboxSupervisor
 from agent.runtime.tool_context import ToolContext
 from agent.settings import Settings
 from agent.state import State
-from agent.store.checkpoints import Checkpoints, restore
+from agent.store.checkpoints import Checkpoints
 from agent.store.folder import RunFolder
 from agent.store.journal import read_events
 from agent.store.run_store import RunStore
 from agent.store.tree import Tree
-from sandbox import EngineError
+from sandbox import EngineError, SandboxDied, visit
 
 
 @asynccontextmanager
@@ -32,7 +32,10 @@ async def revisit(
         sandbox = SandboxSupervisor(folder.workspace, options, state, store.emit, previews=True)
         async with aclosing(sandbox):
             await sandbox.start()
+            last = store.checkpoints.last
             await store.catch_up(sandbox.box)
+            if store.checkpoints.last != last:
+                replace_old_reports(store)
             yield store, ToolContext(sandbox, settings.command_timeout)
 
 
@@ -41,31 +44,51 @@ async def first_and_last(
     folder: RunFolder, settings: Settings, warn: Callable[[str], None]
 ) -> AsyncIterator[tuple[Tree, Tree]]:
     """The project as the run got it, and as it is now."""
-    try:
-        async with revisit(folder, settings, lambda event: warn(event.text) if isinstance(event, Live) else None):
-            pass
-    except (RunInUse, EngineError) as error:
-        cause = "the run is in use" if isinstance(error, RunInUse) else "no sandbox could be started"
-        warn(f"This is the last checkpoint, without later changes by hand: {cause}.")
-    if not (taken := State(read_events(folder.journal)).checkpoints):
-        raise UsageError(f"{folder.path} has no checkpoint yet.")
-    with closing(Checkpoints(folder.checkpoints, taken[-1].id)) as checkpoints:
-        yield checkpoints.tree(1), checkpoints.latest
+    with ExitStack() as stack:
+        current = None
+        try:
+            try:
+                async with revisit(folder, settings, lambda it: warn(it.text) if isinstance(it, Live) else None):
+                    pass
+            except RunInUse:
+                current = await _read_in_use(folder, settings, stack.enter_context(closing(Checkpoints(None, 0))))
+        except (EngineError, SandboxDied) as error:
+            warn(f"This is the last checkpoint, without later changes, as no sandbox could read them. {error}")
+        if not (taken := State(read_events(folder.journal)).checkpoints):
+            raise UsageError(f"{folder.path} has no checkpoint yet.")
+        checkpoints = stack.enter_context(closing(Checkpoints(folder.checkpoints, taken[-1].id)))
+        yield checkpoints.tree(1), current or checkpoints.latest
 
 
-async def undo(store: RunStore, context: ToolContext, step: int | None) -> int:
-    """Put the files back as they were after a step. Returns the step that holds what they were until now."""
-    state, checkpoints = store.state, store.checkpoints
-    before = state.step
-    step = step_before_last_change(state.checkpoints) if step is None else step
-    if not 0 <= step <= state.step:
-        raise UsageError(f"There is no step {step}: this run has steps 0 to {state.step}.")
-    target = [checkpoint for checkpoint in state.checkpoints if checkpoint.step <= step][-1]
-    store.emit(Finished(status="unchecked", reason=f"Undone to step {step}, and not checked since."))
-    await restore(context.box, checkpoints.latest, checkpoints.tree(target.id))
-    await store.checkpoint(context.box, "undo", undone_to=step)
-    write_reports(store)
-    return before
+async def _read_in_use(folder: RunFolder, settings: Settings, scratch: Checkpoints) -> Tree:
+    """The files of a run that another process owns. Only that process may add to the run's own checkpoints."""
+    containers = [event.container for event in read_events(folder.journal) if isinstance(event, SandboxStarted)]
+    if not containers:
+        raise EngineError("The run's sandbox has not started yet.")
+    async with visit(containers[-1], settings.sandbox()) as visitor:
+        await scratch.take(visitor)
+    return scratch.latest
+
+
+async def undo(folder: RunFolder, settings: Settings, step: int | None) -> tuple[int, Checkpointed]:
+    """Put the files back as they were after a step.
+
+    Returns the step that holds what they were until now, and the undo's checkpoint.
+    """
+    async with revisit(folder, settings) as (store, context):
+        state = store.state
+        # Opening the run has finished any undo that was killed. The same command again asks for no more than that.
+        if not (store.last_undo and step in (None, store.last_undo.to_step)):
+            step = step_before_last_change(state.checkpoints) if step is None else step
+            if not 0 <= step <= state.step:
+                raise UsageError(f"There is no step {step}: this run has steps 0 to {state.step}.")
+            reason = f"Undone to step {step}, and not checked since."
+            store.emit(Finished(status="unchecked", reason=reason, undo_to=step))
+            replace_old_reports(store)
+            await store.catch_up(context.box)
+            write_reports(store)
+        assert store.last_undo
+        return store.last_undo.from_step, state.checkpoints[-1]
 
 
 def step_before_last_change(checkpoints: Sequence[Checkpointed]) -> int:

@@ -28,6 +28,8 @@ class RunFolder:
         self.script = path / "script.json"
         self.env = path / "env.json"
         self.reserve = path / ".reserve"
+        self.starting = path / ".starting"
+        """It exists until the first event. The workspace then holds nothing but a part of the --from copy."""
 
     @property
     def exists(self) -> bool:

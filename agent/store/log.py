@@ -1,6 +1,7 @@
 """`log.jsonl`: one short line per event, for log collectors. It holds no conversation text."""
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -35,7 +36,13 @@ class Log:
             case _:
                 fields = {name: value for name, value in event if isinstance(value, str | int) and name != "type"}
         short = {name: value[:300] if isinstance(value, str) else value for name, value in fields.items()}
+        if isinstance(event, events.Finished) and event.traceback:
+            short["traceback"] = event.traceback
+        self.write(event.type, short)
+
+    def write(self, name: str, fields: Mapping[str, object]) -> None:
+        level = "error" if "traceback" in fields else "info"
         timestamp = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
-        line = {"run": self._run, **short, "event": event.type, "level": "info", "timestamp": timestamp}
+        line = {"run": self._run, **fields, "event": name, "level": level, "timestamp": timestamp}
         with suppress(OSError):  # The journal reports a full disk.
             self._file.write(json.dumps(line) + "\n")

@@ -3,22 +3,31 @@
 import json
 import os
 import sqlite3
+import traceback
+from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Self
 
-from agent.errors import UsageError
-from agent.events import Browsed, Cause, Checked, Checkpointed, Emit, Event, Live, Proved
-from agent.state import State
-from agent.store.checkpoints import Checkpoints
+from agent.errors import HutchError, UsageError
+from agent.events import Browsed, Cause, Checked, Checkpointed, Emit, Event, Live, Proved, Started
+from agent.state import State, Undo
+from agent.store.checkpoints import Checkpoints, restore
 from agent.store.export import require_free
-from agent.store.folder import RunFolder, replace_file
-from agent.store.journal import Journal
+from agent.store.folder import RunFolder, enclosing_run, replace_file
+from agent.store.journal import Journal, read_events
 from agent.store.log import Log
 from agent.store.screenshots import drop_old_screenshots
+from agent.store.tree import Tree
 from sandbox import Sandbox, strip_controls
 
 _RESERVE = 256 << 10
+# The loop emits these. Others also come from callbacks and tools, where an exception would be blamed on the task.
+_MAY_END_THE_RUN = ("opened", "prompted", "replied", "call_finished", "checked")
+
+
+class ListenerFailed(HutchError):
+    """The calling program's `on_event` raised an exception."""
 
 
 class RunStore:
@@ -26,11 +35,16 @@ class RunStore:
         self.folder = folder
         self.fingerprint = 0
         """A hash of the checkpointed workspace. It is comparable only within this process."""
+        self.on_started: Callable[[], None] = lambda: None
+        self.last_undo: Undo | None = None
+        """The last undo that this process brought to its end."""
         self._listener = listener
+        self._listener_error: Exception | None = None
         with ExitStack() as files:
             self._journal = Journal(folder.journal)
             files.callback(self._journal.close)
             self.state = State(self._journal.past)
+            self._stopped_mid_step = self.state.mid_step
             last = self.state.checkpoints[-1].id if self.state.checkpoints else 0
             try:
                 self.checkpoints = files.enter_context(closing(Checkpoints(folder.checkpoints, last)))
@@ -45,7 +59,7 @@ class RunStore:
         store = cls(folder, listener)
         if not store.state.events:
             store.__exit__()
-            raise UsageError(f"{folder.path} was stopped before it began. Delete it, and run the task again.")
+            raise never_began(folder)
         return store
 
     def __enter__(self) -> Self:
@@ -61,8 +75,22 @@ class RunStore:
             self._log.record(event)
         if isinstance(event, Browsed | Checked | Proved):
             drop_old_screenshots(self.folder.path, self.state)
-        if self._listener:
-            self._listener(event)
+        if isinstance(event, Started):
+            self.folder.starting.unlink(missing_ok=True)
+            self.on_started()
+        self._tell_listener(event)
+
+    def _tell_listener(self, event: Event | Live) -> None:
+        try:
+            if self._listener:
+                self._listener(event)
+        except Exception as error:
+            if not self._listener_error:
+                self._listener_error = error
+                self._log.write("listener_failed", {"traceback": "".join(traceback.format_exception(error))})
+        if self._listener_error and not isinstance(event, Live) and event.type in _MAY_END_THE_RUN:
+            cause, self._listener_error = self._listener_error, None
+            raise ListenerFailed(f"The `on_event` listener raised {cause!r:.300}. The traceback is in log.jsonl.")
 
     def keep_reserve(self) -> None:
         """Reserve disk space, so that a run that fills the disk can still record how it ended."""
@@ -101,8 +129,18 @@ class RunStore:
         return True
 
     async def catch_up(self, box: Sandbox) -> None:
-        """Store what changed while Hutch was not running."""
-        await self.checkpoint(box, "step" if self.state.mid_step else "outside")
+        """Store what changed while Hutch was not running, and finish an undo that has begun."""
+        await self.checkpoint(box, "interrupted" if self._stopped_mid_step else "outside")
+        self._stopped_mid_step = False
+        if undo := self.state.undoing:
+            before, target = (self._tree_after(step) for step in (undo.from_step, undo.to_step))
+            now = self.checkpoints.latest
+            await restore(box, now, _with_changes(now, before, target))
+            await self.checkpoint(box, "undo", undone_to=undo.to_step)
+            self.last_undo = undo
+
+    def _tree_after(self, step: int) -> Tree:
+        return self.checkpoints.tree([taken.id for taken in self.state.checkpoints if taken.step <= step][-1])
 
     # The app's variables may be secret, so they stay out of the journal and all that is made from it.
     def save_env(self, env: dict[str, str]) -> None:
@@ -118,7 +156,25 @@ def read_env(folder: RunFolder) -> dict[str, str]:
     return dict(json.loads(folder.env.read_bytes())) if folder.env.exists() else {}
 
 
+def _with_changes(tree: Tree, old: Tree, new: Tree) -> Tree:
+    """`tree` with the changes from `old` to `new`. What the user has changed elsewhere since `old` stays."""
+    paths = {path for path in {*old.entries, *new.entries} if old.entries.get(path) != new.entries.get(path)}
+    paths |= {path[:at] for path in paths & new.entries.keys() for at, letter in enumerate(path) if letter == "/"}
+    kept = {path: entry for path, entry in tree.entries.items() if path not in paths}
+    return Tree(kept | {path: entry for path, entry in new.entries.items() if path in paths}, new.chunks)
+
+
+def never_began(folder: RunFolder) -> UsageError:
+    first = "" if folder.starting.exists() else "Delete it. "
+    return UsageError(f"{folder.path} was stopped before it began. {first}Repeat the `hutch run` command.")
+
+
 def require_unused(path: Path) -> None:
-    if RunFolder(path).journal.exists():
+    """A run that was stopped before its first event may be replaced."""
+    folder = RunFolder(path)
+    if enclosing_run(path):
+        require_free(path)
+    if folder.journal.exists() and (not folder.starting.exists() or read_events(folder.journal)):
         raise UsageError(f"{path} already holds a run. Run `hutch resume {path}`, or choose another folder.")
-    require_free(path)
+    if not folder.starting.exists():
+        require_free(path)

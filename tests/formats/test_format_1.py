@@ -83,6 +83,7 @@ def test_runs_are_listed_with_their_status_and_steps():
 def test_a_run_gives_the_result_that_it_stored(run):
     stored = load(f"{run}/result.json") | {"folder": str(Path(run).absolute()), "previews": []}
     del stored["format"]
+    stored["settings"]["use_memory"] = stored["settings"].pop("memory")  # That release put the flag over the limit.
     assert known_part(json.loads(hutch("show", run, "--json")), stored) == stored
 
 

@@ -19,7 +19,7 @@ async def test_a_command_in_flight_at_a_kill_is_reported_and_not_run_again(drive
     run = await drive(["done"])
     assert "was interrupted" in run.told[1] and "was not run" in run.told[2] and "new sandbox" in run.told[3]
     assert Path("run/workspace/count").read_text() == "once\n" and not Path("run/workspace/later").exists()
-    assert [(one.cause, one.step) for one in run.events("checkpointed")] == [("start", 0), ("step", 1)]
+    assert [(one.cause, one.step) for one in run.events("checkpointed")] == [("start", 0), ("interrupted", 1)]
 
 
 def _moments():

@@ -1,0 +1,54 @@
+import json
+from pathlib import Path
+
+from agent.context.compaction import STEPS_LEFT_OUT, Window
+from agent.events import CallFinished, Compacted, Replied
+from agent.messages import Call, Reply, ToolResult
+from agent.report.result import summarize
+from agent.report.trajectory import trajectory
+from agent.state import State
+from agent.store.folder import RunFolder
+from agent.store.journal import read_events
+from tests.agent.report.test_trajectory import opening, start, valid
+
+
+def run_of(steps, window=128_000):
+    state, fits = State([start(), *opening()]), Window(window)
+    for step in range(steps):
+        if shorter := fits.fit(state.conversations["main"]):
+            state.apply(Compacted(conversation="main", messages=shorter))
+        call = Call(id=str(step), name="write_file", arguments={"path": f"file-{step}", "content": "x" * 2000})
+        state.apply(Replied(conversation="main", step=step + 1, reply=Reply(calls=[call])))
+        state.apply(CallFinished(conversation="main", outcome=ToolResult(call_id=call.id, text="Created.")))
+    return state
+
+
+def stored(state):
+    journal = "".join(event.model_dump_json() + "\n" for event in state.events)
+    return journal, json.dumps(trajectory(state, summarize(state, RunFolder(Path("run")))))
+
+
+def test_ten_times_the_steps_store_ten_times_the_bytes():
+    for short, long in zip(stored(run_of(100)), stored(run_of(1000)), strict=True):
+        assert long.count("x" * 2000) == 1000 and long.count("write_file file-500 =>") == 1
+        assert len(long) / len(short) < 10.5
+
+
+def test_the_journal_gives_back_the_compacted_conversation():
+    state = run_of(200, window=10_000)
+    Path("events.jsonl").write_text(stored(state)[0])
+    messages = State(read_events(Path("events.jsonl"))).conversations["main"].messages
+    assert messages == state.conversations["main"].messages
+    assert messages[0].text == "Do it." and "file-0 =>" in messages[1].text and messages[2].text == STEPS_LEFT_OUT
+    first_whole = next(int(message.calls[0].id) for message in messages if isinstance(message, Reply))
+    assert f"file-{first_whole - 1} =>" in "".join(message.text for message in messages)
+
+
+def test_a_trajectory_names_the_step_that_holds_each_kept_message():
+    steps = valid(json.loads(stored(run_of(30, window=10_000))[1]))["steps"]
+    last = [step for step in steps if step["extra"].get("kind") == "compaction"][-1]
+    task, digest, *_, reply, outcome = last["extra"]["messages"]
+    assert steps[task["step_id"] - 1]["message"] == "Do it."
+    assert "file-0 =>" in steps[digest["step_id"] - 1]["extra"]["messages"][digest["index"]]["text"]
+    assert reply["step_id"] == outcome["step_id"] == last["step_id"] - 1
+    assert outcome["call_id"] == steps[reply["step_id"] - 1]["tool_calls"][0]["tool_call_id"]
