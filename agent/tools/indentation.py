@@ -54,6 +54,8 @@ def _translate(indent: bytes, levels: dict[bytes, bytes]) -> bytes | None:
     (low, real_low), (high, real_high) = widths[0], widths[-1]
     if high > low:
         scale = Fraction(real_high - real_low, high - low)
+    elif len(indent) < low:  # One level does not show how far out this line is meant to go.
+        return None
     elif sent == real:
         scale = Fraction(1)
     elif low:

@@ -89,6 +89,7 @@ async def test_an_edit_with_other_indentation_takes_the_files(edit, before, old,
     [
         pytest.param(b"\ta\nb\n\t\ta\n", "  a", "  c", "tabs, spaces or line breaks, and fits 2 places", id="twice"),
         pytest.param(b"if a:\n  b\nc\n", "if a:\n  b\n  c", "if x:\n  b\n  c", "tabs, spaces", id="other nesting"),
+        pytest.param(b"    a\n    b\n", "  a\n  b", "  a\nc", "tabs, spaces", id="a level that is unclear"),
         pytest.param(b"f(a,\tb)\n", "f(a, b)", "f(a)", "tabs, spaces", id="inside a line"),
         pytest.param(b"a\nb\n", "1\ta\n2\tb", "c", "line numbers", id="numbers in old_text"),
         pytest.param(b"a\nb\n", "a\nb", "1\ta\n2\tc", "number and a tab", id="numbers in new_text"),
