@@ -1,5 +1,6 @@
 """What a run is asked to do. It holds no secret of Hutch's, so it can be stored and sent."""
 
+from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, ValidationError, model_validator
@@ -19,12 +20,21 @@ def _host_rule(text: str) -> str:
     return text
 
 
+def _inner_path(text: str) -> str:
+    path = PurePosixPath(text)
+    if path.is_absolute() or not path.parts or ".." in path.parts:
+        raise ValueError(f"{text!r} is not a path inside the folder, such as certs/test.key")
+    return str(path)
+
+
 class Spec(Value):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     prompt: Annotated[str, Field(pattern=r"\S", max_length=MAX_TASK_BYTES)]
     start: str | None = None
     """A project folder. The run starts from a copy of it."""
+    include: tuple[Annotated[str, AfterValidator(_inner_path)], ...] = ()
+    """Paths inside `start` or `docs` that are taken even if they are ignored or may hold secrets."""
     replay: str | None = None
     """A script or an earlier run that stands in for the model."""
     max_steps: Annotated[int, Field(ge=1)] = 30

@@ -136,7 +136,7 @@ def _spec(attempt: Attempt, scratch: Path) -> Spec:
     project, script, solve = scratch / "project", scratch / "script.json", solution / "solve.sh"
     project.mkdir()
     for layer in filter(None, (start, solution)):
-        paths = [path for path in source.source_files(layer) if path != solve.resolve()]
+        paths = [path for path in source.source_files(layer, include=attempt.spec.include) if path != solve.resolve()]
         source.copy(layer, [path.relative_to(layer.resolve()) for path in paths], project)
     lines = [ScriptedReply(text="This is the task's reference solution.")]
     if solve.is_file():

@@ -66,7 +66,8 @@ class Cluster:
 def _pack_task(attempt: Attempt) -> bytes:
     task = attempt.task
     paths = [part for name in ("start", "tests", "solution") if (part := task.part(name))]
-    paths += [path for part in paths for path in (part.rglob("*") if part.name == "tests" else source_files(part))]
+    for part in list(paths):
+        paths += part.rglob("*") if part.name == "tests" else source_files(part, include=attempt.spec.include)
     if sum(path.lstat().st_size for path in paths) > _MAX_BYTES:
         raise UsageError(f"The task {task.id} is too large to send to a worker: the limit is {_MAX_BYTES >> 20} MB.")
     archive = io.BytesIO()

@@ -50,7 +50,7 @@ class Batch:
         if not (lock_file.exists() or (self.folder / NAME).exists()):
             require_free(self.folder)
         if docs := self.plan.flags.get("docs"):
-            await require_docs(docs, self.plan.settings)
+            await require_docs(docs, self.plan.settings, self.plan.include)
         async with aclosing(self.executor):
             capacity = await self.executor.open()
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from agent.batch.attempt import SOLUTIONS, Attempt
@@ -12,7 +13,7 @@ from agent.batch.task import Task
 from agent.errors import UsageError
 from agent.settings import Settings
 from agent.spec import Spec
-from agent.store.source import plan_copy
+from agent.store.source import is_in, plan_copy, require_included
 
 DEFAULT_MAX_TIME = 3600.0
 _MAX_ATTEMPTS = 1_000_000
@@ -28,6 +29,10 @@ class Plan:
     models: list[str]
     attempts: int = 1
     remote: bool = False
+
+    @cached_property
+    def include(self) -> tuple[str, ...]:
+        return Spec.of(prompt="any", include=self.flags.get("include")).include
 
     def model_names(self) -> list[str]:
         if self.models:
@@ -62,7 +67,8 @@ class Plan:
             if task.part("tests"):
                 read_tests(task)
             if start := task.part("start"):
-                plan_copy(start, self.settings.sandbox().limits, [])
+                plan_copy(start, self.settings.sandbox().limits, [], self.include)
+        require_included(self.include, [self.flags.get("docs"), *(task.part("start") for task in self.tasks)])
         shared = Spec.of(prompt="any", **self.flags)
         flags = dict.fromkeys(self.flags) | shared.model_dump(mode="json", exclude={"prompt"}, exclude_unset=True)
         flags["env"] = hashlib.sha256(repr(sorted(shared.env.items())).encode()).hexdigest()  # Values may be secret.
@@ -83,4 +89,5 @@ class Plan:
         own = {"max_steps": task.max_steps, "max_cost": task.max_cost, "max_time": task.max_time or DEFAULT_MAX_TIME}
         given = {name: value for name, value in self.flags.items() if value is not None}
         given["allow_hosts"] = task.allowed_hosts(Spec.of(prompt=task.prompt, **given).allow_hosts)
+        given["include"] = [path for path in self.include if is_in(path, [task.part("start"), given.get("docs")])]
         return Spec.of(prompt=task.prompt, task_hash=task.hash, previews=False, keep_packages=False, **own | given)

@@ -15,7 +15,7 @@ from agent.batch.executors import Executor, LocalExecutor
 from agent.batch.plan import Plan
 from agent.batch.reading import read_tasks
 from agent.batch.summary import Summary
-from agent.cli.flags import Team, with_spec_flags
+from agent.cli.flags import Include, Team, with_spec_flags
 from agent.cli.signals import run_until_signal
 from agent.cli.view import COLOURS, View
 from agent.errors import UsageError
@@ -38,6 +38,7 @@ def batch(
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on a Dask cluster.")] = None,
     *,
     flags: dict[str, Any],
+    include: Include = None,
     team: Team = None,
     memory: Annotated[bool, Option("--memory", help="Give the model your global notes.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print summary.json alone on stdout.")] = False,
@@ -46,7 +47,7 @@ def batch(
         raise UsageError("--budget must be more than 0.")
     if scheduler and not find_spec("distributed"):
         raise UsageError("--scheduler needs Dask. In Hutch's checkout, run: pip install '.[cluster]'")
-    flags |= {"team": team, "memory": memory}
+    flags |= {"include": include, "team": team, "memory": memory}
     names = [*(models or ()), *([SOLUTIONS] if solutions else ())]
     plan = Plan(read_tasks(tasks), Settings.load(), flags, names, attempts, remote=bool(scheduler))
     folder = out or Path("batches") / (tasks.resolve().stem + "-solutions" * solutions)

@@ -13,6 +13,9 @@ from agent.errors import UsageError
 Run = Annotated[Path, Argument(metavar="RUN", help="A run's folder, or its id under runs/.")]
 Json = Annotated[bool, Option("--json", help="Print result.json alone on stdout.")]
 Team = Annotated[bool | None, Option("--team", help="Work as five roles, with 80 steps by default.")]
+Include = Annotated[
+    list[str] | None, Option(metavar="PATH", help="Take this file or folder even if it is ignored or secret.")
+]
 Project = Annotated[str | None, Option(metavar="DIR|NAME", help="The project that notes belong to.")]
 
 # The flags of `run`, `resume` and `batch`, by the Spec field that each one sets.

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from agent.cli.flags import Json, Project, Run, Team, with_spec_flags
+from agent.cli.flags import Include, Json, Project, Run, Team, with_spec_flags
 from agent.cli.terminal import Terminal
 from agent.errors import UsageError
 from agent.session import api
@@ -32,6 +32,7 @@ def run(
     ] = None,
     *,
     flags: dict[str, Any],
+    include: Include = None,
     team: Team = None,
     project: Project = None,
     memory: Annotated[bool, Option("--memory/--no-memory", help="Give the model your notes.")] = True,
@@ -47,6 +48,7 @@ def run(
         prompt = read_task(sys.stdin.buffer if file == "-" else Path(file))
     elif not (prompt and prompt.strip()):
         raise UsageError("The task after -p is empty.")
+    flags |= {"include": include}
     spec = Spec.of(prompt=prompt, start=start, replay=replay, team=team, project=project, memory=memory, **flags)
     terminal = Terminal(out or new_run_path(), as_json=as_json, serve=serve)
     raise Exit(terminal.run(api.run(spec, terminal.folder, terminal.host)))

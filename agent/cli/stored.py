@@ -21,9 +21,9 @@ from agent.settings import Settings
 from agent.state import State
 from agent.store.export import exporting, require_exportable, write_tree
 from agent.store.folder import find_run
-from agent.store.ignore import holds_secrets
 from agent.store.journal import read_events
 from agent.store.patch import changed_paths, file_patch
+from agent.store.secrets import is_secret_name
 from sandbox import strip_controls
 
 
@@ -31,7 +31,8 @@ from sandbox import strip_controls
 async def diff(run: Run) -> None:
     async with stored.first_and_last(find_run(run), Settings.load(), _warn) as (first, last):
         for path in changed_paths(first, last):
-            if holds_secrets(path.rpartition("/")[2]):  # The user's file was never copied, so a patch would conflict.
+            # If the user has such a file, it was never copied, so a patch would conflict.
+            if is_secret_name(path) and path not in first.entries:
                 _warn(f"Left out, as it may hold secrets: {path}")
                 continue
             for piece in file_patch(first, last, path):

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -17,7 +17,7 @@ from agent.knowledge.chunking import Chunk
 from agent.knowledge.database import Database, insert
 from agent.knowledge.embedding import Embedder
 from agent.models.json_values import fix_surrogates
-from agent.store.source import require_folder
+from agent.store.source import is_included, require_folder
 
 FORMAT = 1
 """Part of the file's name. Raise it when files are cut or words are split in a new way."""
@@ -39,16 +39,23 @@ class Docs:
 
     @classmethod
     async def open(
-        cls, folder: Path, cache_dir: Path, embedder: Embedder | None, notice: Callable[[str], None]
+        cls,
+        folder: Path,
+        cache_dir: Path,
+        embedder: Embedder | None,
+        notice: Callable[[str], None],
+        include: Sequence[str] = (),
     ) -> Self:
         """Bring the folder's index up to date. The caller closes the embedder."""
         await asyncio.to_thread(require_folder, folder, "--docs")
         root = folder.resolve()
-        name = f"docs-{FORMAT}-{hashlib.sha256(os.fsencode(root)).hexdigest()[:24]}.sqlite"
+        # Runs that are under way share an index, so what one includes must not be in that of the others.
+        identity = os.fsencode("\0".join([str(root), *sorted(include)]))
+        name = f"docs-{FORMAT}-{hashlib.sha256(identity).hexdigest()[:24]}.sqlite"
         database = Database(cache_dir / name, FORMAT, _SCHEMA, "Delete it, and it will be built again.")
         try:
             with await database.indexing_lock():
-                await _update(database, root, notice)
+                await _update(database, root, notice, include)
                 size = await database.run(lambda db: db.execute("SELECT count(*) FROM passages").get)
             if not size:
                 raise UsageError(
@@ -74,19 +81,24 @@ class Docs:
         return self._size
 
 
-async def _update(database: Database, root: Path, notice: Callable[[str], None]) -> None:
+async def _update(database: Database, root: Path, notice: Callable[[str], None], include: Sequence[str]) -> None:
     skipped: list[str] = []
-    stamps = await asyncio.to_thread(documents.list_files, root, skipped.append)
+    stamps = await asyncio.to_thread(documents.list_files, root, skipped.append, include)
     known: dict[str, str] = await database.run(lambda db: dict(db.execute("SELECT source, stamp FROM files")))
     pending = [name for name in sorted(stamps | known, reverse=True) if stamps.get(name) != known.get(name)]
     while pending:
-        await database.run(_index_batch, root, pending, stamps, skipped.append)
+        await database.run(_index_batch, root, pending, stamps, skipped.append, include)
     for reason in skipped:
         notice("Not indexed: " + "".join(c if c.isprintable() else "?" for c in fix_surrogates(reason)))
 
 
 def _index_batch(
-    db: Connection, root: Path, pending: list[str], stamps: dict[str, str], skipped: Callable[[str], None]
+    db: Connection,
+    root: Path,
+    pending: list[str],
+    stamps: dict[str, str],
+    skipped: Callable[[str], None],
+    include: Sequence[str],
 ) -> None:
     """One short transaction, so that an interruption loses little and other processes can search meanwhile."""
     read: dict[str, list[Chunk] | None] = {}
@@ -94,7 +106,9 @@ def _index_batch(
     while pending and size < _PER_COMMIT:
         name = pending.pop()
         try:
-            read[name] = documents.read(root / name) if name in stamps else None
+            read[name] = (
+                documents.read(root / name, allow_secrets=is_included(name, include)) if name in stamps else None
+            )
         except UsageError as error:
             # Without a stamp, the file is tried and reported again on the next run.
             read[name] = None

@@ -2,14 +2,15 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from agent.errors import UsageError
 from agent.knowledge import chunking, openapi, spec_parser
 from agent.knowledge.chunking import Chunk
 from agent.models.json_values import fix_surrogates
-from agent.store.source import source_files
+from agent.store.secrets import holds_secret, is_secret_name
+from agent.store.source import is_included, project_files
 from agent.store.textfile import read_text
 
 MAX_FILES = 50_000
@@ -19,53 +20,51 @@ _MARKDOWN = (".md", ".mdx", ".markdown")
 _DATA = (".json", ".yaml", ".yml")
 _OFFICE = (".pdf", ".doc", ".docx", ".ppt", ".pptx", ".xls", ".xlsx", ".odt", ".rtf", ".epub")
 _GENERATED = re.compile(r".*(\.(lock|map|svg|pyc|min\.js|min\.css)|-lock\.(json|yaml))", re.IGNORECASE)
-_SECRET = re.compile(
-    r".*\.(pem|key|p12|pfx|jks|tfvars|tfstate)|id_(rsa|dsa|ecdsa|ed25519)"
-    r"|credentials|(.*[._-])?(secrets?|credentials)\.(json|ya?ml|toml|ini|csv)",
-    re.IGNORECASE,
-)
-_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,9}-----(?:\s|\\n){1,99}(?:[\w+/]{40}|Proc-Type)")
+# Part of each stamp. Raise it when more counts as a secret, so that files which were indexed before are read again.
+_SECRET_RULE = 2
 
 
-def list_files(root: Path, skipped: Callable[[str], None]) -> dict[str, str]:
+def list_files(root: Path, skipped: Callable[[str], None], include: Sequence[str]) -> dict[str, str]:
     """Each file to index, with a stamp that changes when the file does."""
     stamps: dict[str, str] = {}
-    secrets: list[str] = []
     try:
-        for path in source_files(root, secrets):
-            name = path.relative_to(root).as_posix()
-            # Hidden files are tools' settings, which is where tokens are kept.
-            if (f"/{name}".count("/.") and not name.endswith(_MARKDOWN)) or _GENERATED.fullmatch(path.name):
+        for name, path in project_files(root, include):
+            wanted = is_included(name, include)
+            # Hidden files are tools' settings, not documents.
+            unusual = ("/." in f"/{name}" and not name.endswith(_MARKDOWN)) or _GENERATED.fullmatch(path.name)
+            if not wanted and is_secret_name(name) and not path.is_dir():
+                skipped(_left_out(path))
+            elif not wanted and unusual:
                 continue
-            if path.is_symlink():  # A target inside the folder is handled under its own name.
+            elif path.is_symlink():  # A target inside the folder is handled under its own name.
                 if not Path(os.path.realpath(path)).is_relative_to(root):
                     skipped(f"{path} is a link that leaves the folder.")
-            elif _SECRET.fullmatch(path.name):
-                secrets.append(name)
             elif fix_surrogates(name) != name:
                 skipped(f"{path} has a name that is not UTF-8. Rename it.")
             elif path.is_file():
                 stat = path.stat()
-                stamps[name] = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+                stamps[name] = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {_SECRET_RULE}"
             if len(stamps) > MAX_FILES:
                 raise UsageError(f"{root} holds more than {MAX_FILES:,} files. Give --docs a smaller folder.")
     except OSError as error:
         raise UsageError(
             f"{error.filename} can't be read: {error.strerror}. Fix it, or put it in .gitignore."
         ) from None
-    for name in secrets:
-        skipped(f"{root / name} may hold secrets.")
     return stamps
 
 
-def read(path: Path) -> list[Chunk]:
+def _left_out(path: Path) -> str:
+    return f"{path} may hold secrets. --include takes it all the same."
+
+
+def read(path: Path, *, allow_secrets: bool = False) -> list[Chunk]:
     """A file's passages, or a UsageError that names the file and the cause."""
     suffix = path.suffix.lower()
     if suffix in _OFFICE:
         raise UsageError(f"{path} is in a format that can't be indexed. Export it as Markdown, text or HTML.")
     text = read_text(path, MAX_SPEC_BYTES if suffix in _DATA else MAX_BYTES)
-    if _PRIVATE_KEY.search(text):
-        raise UsageError(f"{path} holds a private key.")
+    if not allow_secrets and holds_secret(path.name, text):
+        raise UsageError(_left_out(path))
     try:
         if suffix in _DATA and openapi.looks_like_spec(text):
             spec, lines = spec_parser.from_json(text) if suffix == ".json" else spec_parser.from_yaml(text)

@@ -1,6 +1,6 @@
 """Opens the user's documents and memory for a run."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, closing, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,11 +24,13 @@ def _embedder(settings: Settings) -> AbstractAsyncContextManager[Embedder | None
 
 
 @asynccontextmanager
-async def open_docs(folder: str, settings: Settings, notice: Callable[[str], None]) -> AsyncIterator["Docs"]:
+async def open_docs(
+    folder: str, settings: Settings, notice: Callable[[str], None], include: Sequence[str]
+) -> AsyncIterator["Docs"]:
     from agent.knowledge.docs import Docs  # Its parsers are slow to import, and most runs have no --docs.
 
     async with _embedder(settings) as embedder:
-        with closing(await Docs.open(Path(folder), settings.cache_dir, embedder, notice)) as docs:
+        with closing(await Docs.open(Path(folder), settings.cache_dir, embedder, notice, include)) as docs:
             yield docs
 
 
@@ -39,7 +41,7 @@ async def open_memory(settings: Settings) -> AsyncIterator[Memory]:
             yield memory
 
 
-async def require_docs(folder: str, settings: Settings) -> None:
+async def require_docs(folder: str, settings: Settings, include: Sequence[str]) -> None:
     """Refuse a folder with nothing to index before a run begins. The keyword index that this builds is kept."""
-    async with open_docs(folder, settings.model_copy(update={"embedding_model": None}), lambda _: None):
+    async with open_docs(folder, settings.model_copy(update={"embedding_model": None}), lambda _: None, include):
         pass

@@ -40,7 +40,7 @@ async def run(spec: Spec, folder: Path | str, host: Host | None = None) -> RunRe
     require_free_names(host.tools, spec)
     _require_plain_registry(host.settings)
     if spec.docs:
-        await require_docs(spec.docs, host.settings)
+        await require_docs(spec.docs, host.settings, spec.include)
     script, files, secrets = await asyncio.to_thread(_prepare, spec, run_folder, host.settings)
     with RunStore(run_folder, host.on_event) as store:
         require_unused(run_folder.path)  # Another run may have used the folder before this one had the lock.
@@ -48,7 +48,8 @@ async def run(spec: Spec, folder: Path | str, host: Host | None = None) -> RunRe
         store.on_started = partial(replace_old_reports, store)
         session = Session(store, spec, host, request=spec.prompt)
         if secrets:
-            store.emit(Noticed(text=f"Not copied, as they may hold secrets: {', '.join(secrets[:20])}"))
+            names = ", ".join(secrets)
+            store.emit(Noticed(text=f"Not copied, as they may hold secrets (--include PATH copies one): {names}"))
         return await session.work()
 
 
@@ -66,7 +67,8 @@ async def resume(folder: Path | str, request: str | None = None, host: Host | No
             if value is None:
                 continue
             if name == "docs":
-                await require_docs(value := str(Path(value).absolute()), host.settings)
+                value = str(Path(value).absolute())
+                await require_docs(value, host.settings, store.state.started.spec.include)
             if name in ("allow_hosts", "checks"):
                 value = list(dict.fromkeys([*fields[name], *value]))
             fields[name] = fields["env"] | value if name == "env" else value
@@ -103,7 +105,9 @@ def _prepare(spec: Spec, folder: RunFolder, settings: Settings) -> tuple[Script 
             rules = Path(spec.start, rules_file(os.listdir(spec.start)) or ".")
             if rules.is_file() and not rules.is_symlink():
                 read_text(rules, RULES_LIMIT)
-        files = source.plan_copy(Path(spec.start), settings.sandbox().limits, secrets) if spec.start else []
+        source.require_included(spec.include, [spec.start, spec.docs])
+        limits = settings.sandbox().limits
+        files = source.plan_copy(Path(spec.start), limits, secrets, spec.include) if spec.start else []
         folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder.starting.touch()
     return script, files, secrets

@@ -109,7 +109,7 @@ class Session:
             models = await stack.enter_async_context(aclosing(ModelPool(host, script, meter)))
             tools, docs = [*TOOLS, *([remember] if spec.memory else ())], None
             if spec.docs:
-                opening = open_docs(spec.docs, host.settings, lambda text: store.emit(Noticed(text=text)))
+                opening = open_docs(spec.docs, host.settings, lambda text: store.emit(Noticed(text=text)), spec.include)
                 tools.append(docs_tool(docs := await stack.enter_async_context(opening)))
             if store.checkpoint_if_empty():
                 await stack.enter_async_context(sandbox.starting())

@@ -20,8 +20,8 @@ _LENGTH_MARKS = (string.ascii_uppercase + string.ascii_lowercase).encode()
 
 
 def changed_paths(old: Tree, new: Tree) -> list[str]:
-    """The source files that differ. What the new tree ignores is left out, unless the old one tracked it."""
-    paths = old.source().entries.keys() | new.source().entries.keys()
+    """The source files that differ. `old` is a run's start, so all that it holds is source, even if ignored."""
+    paths = old.entries.keys() | new.source().entries.keys()
     return sorted(path for path in paths if _mode_and_content(old, path) != _mode_and_content(new, path))
 
 

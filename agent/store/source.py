@@ -1,18 +1,20 @@
 """Reads a folder of the user's: a project to start from, or documents."""
 
-import re
+import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from agent.errors import UsageError
 from agent.store.folder import RunFolder, enclosing_run
-from agent.store.ignore import Ignores, holds_secrets
+from agent.store.git import GitIgnores, ask_git, is_repository
+from agent.store.ignore import Ignores
+from agent.store.secrets import holds_secret, is_secret_name
 from sandbox import Limits
 
 # node_modules may be built for another platform, so it is installed again.
 _ALWAYS_SKIPPED = {".git", "node_modules", ".pnpm-store"}
-_CREDENTIAL = re.compile(rb"(?im)^[^#;\n]*(_auth|_password|npmAuth)\w*\s*[=:]\s*[\"']?(?!\$\{)[^\s\"']")
+_SEARCHED = 20 << 20
 
 
 def require_folder(path: Path, flag: str) -> None:
@@ -22,44 +24,67 @@ def require_folder(path: Path, flag: str) -> None:
         raise UsageError(f"{flag} needs a folder, and {path} is not one.")
 
 
-def source_files(root: Path, secrets: list[str] | None = None) -> Iterator[Path]:
-    """A project's files, links and empty folders, except what is ignored, secret or Hutch's own.
+def is_in(path: str, folders: Sequence[Path | str | None]) -> bool:
+    return any(os.path.lexists(Path(folder, path)) for folder in folders if folder)
 
-    No link is followed. The paths left out as secret are added to `secrets`.
+
+def require_included(include: Sequence[str], folders: Sequence[Path | str | None]) -> None:
+    for path in include:
+        if _ALWAYS_SKIPPED.intersection(path.split("/")):
+            raise UsageError(f"--include can't take {path}: {', '.join(sorted(_ALWAYS_SKIPPED))} are never read.")
+        if not is_in(path, folders):
+            raise UsageError(f"--include needs a path inside the folder of --from or --docs, and {path} is in neither.")
+
+
+def is_included(name: str, include: Sequence[str]) -> bool:
+    """Whether the user asked for this path, or for a folder above it."""
+    return any(f"{name}/".startswith(f"{path}/") for path in include)
+
+
+def project_files(root: Path, include: Sequence[str] = ()) -> Iterator[tuple[str, Path]]:
+    """A project's files, links and empty folders, except what is ignored or Hutch's own. No link is followed.
+
+    Each comes with its name, which is its path from the root.
     """
     root = root.resolve()
-    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
-    ignores = Ignores()
-    _add_rules(ignores, top / ".git/info/exclude", "")
-    for parent in root.relative_to(top).parents:
-        _add_rules(ignores, top / parent / ".gitignore", "/".join(parent.parts))
-    if ignores.ignores(_relative(root, top), is_folder=True):  # The user chose an ignored folder: use only its rules.
-        top, ignores = root, Ignores()
-    folders = [root]
+    # A folder, its name, its rules (None if all of it is ignored), and its path as those rules know it.
+    folders: list[tuple[Path, str, Ignores | GitIgnores | None, str]] = [(root, "", ask_git(root) or Ignores(), "")]
     while folders:
-        folder = folders.pop()
-        _add_rules(ignores, folder / ".gitignore", _relative(folder, top))
+        folder, prefix, rules, inner = folders.pop()
+        if rules and folder != root and is_repository(folder):
+            rules, inner = GitIgnores(folder, folder), ""
+        if isinstance(rules, Ignores) and (file := folder / ".gitignore").is_file() and not file.is_symlink():
+            rules.add(inner.removesuffix("/"), file.read_bytes())
         entries = sorted(folder.iterdir())
         if not entries and folder != root:
-            yield folder
+            yield prefix.removesuffix("/"), folder
         for path in entries:
-            is_folder = path.is_dir() and not path.is_symlink()
-            if path.name in _ALWAYS_SKIPPED or ignores.ignores(_relative(path, top), is_folder):
+            if path.name in _ALWAYS_SKIPPED:
+                continue
+            name, is_folder = prefix + path.name, path.is_dir() and not path.is_symlink()
+            ignored = not rules or rules.ignores(inner + path.name, is_folder)
+            if ignored and not (is_included(name, include) or any(is_included(wanted, [name]) for wanted in include)):
                 continue
             if is_folder:
                 if not (RunFolder(path).exists or ((path / "batch.json").is_file() and (path / "runs").is_dir())):
-                    folders.append(path)
-            elif holds_secrets(path.name) or _holds_token(path):
-                if secrets is not None:
-                    secrets.append(_relative(path, root))
+                    folders.append((path, f"{name}/", None if ignored else rules, f"{inner}{path.name}/"))
             elif path.is_symlink() or path.is_file():
-                yield path
+                yield name, path
 
 
-def plan_copy(root: Path, limits: Limits, secrets: list[str]) -> list[Path]:
+def source_files(root: Path, secrets: list[str] | None = None, include: Sequence[str] = ()) -> Iterator[Path]:
+    """`project_files`, without those that may hold secrets. Their names are added to `secrets`."""
+    for name, path in project_files(root, include):
+        if is_included(name, include) or not _is_secret(name, path):
+            yield path
+        elif secrets is not None:
+            secrets.append(name)
+
+
+def plan_copy(root: Path, limits: Limits, secrets: list[str], include: Sequence[str] = ()) -> list[Path]:
     """What a copy would take, or an error as soon as that is more than a task may store."""
     paths, size = [], 0
-    for path in source_files(root, secrets):
+    for path in source_files(root, secrets, include):
         paths.append(path.relative_to(root.resolve()))
         size += path.lstat().st_size
         if size > limits.disk or len(paths) > limits.files:
@@ -85,15 +110,11 @@ def copy(root: Path, paths: list[Path], target: Path) -> None:
             destination.chmod(0o755 if source.stat().st_mode & 0o100 else 0o644)
 
 
-def _add_rules(ignores: Ignores, file: Path, folder: str) -> None:
-    if file.is_file() and not file.is_symlink():
-        ignores.add(folder, file.read_bytes())
-
-
-def _holds_token(path: Path) -> bool:
-    is_config = path.name in (".npmrc", ".yarnrc.yml") and path.is_file() and not path.is_symlink()
-    return is_config and bool(_CREDENTIAL.search(path.read_bytes()))
-
-
-def _relative(path: Path, top: Path) -> str:
-    return "/".join(path.relative_to(top).parts)
+def _is_secret(name: str, path: Path) -> bool:
+    if path.is_dir():
+        return False
+    if is_secret_name(name) or path.is_symlink():  # A link is copied without its target, so only its name counts.
+        return is_secret_name(name)
+    with path.open("rb") as file:
+        start = file.read(8000)
+        return b"\0" not in start and holds_secret(name, (start + file.read(_SEARCHED)).decode(errors="replace"))

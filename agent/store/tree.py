@@ -2,9 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from agent.store.ignore import Ignores
+
+# A task writes the rules and the paths, and other runs wait while they are matched. This is about two seconds.
+_IGNORE_WORK = 2e9
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,11 @@ class Tree:
 
     def source(self) -> "Tree":
         """The files and links that git would track."""
-        ignores = Ignores()
+        return self._source
+
+    @cached_property
+    def _source(self) -> "Tree":
+        ignores = Ignores(_IGNORE_WORK)
         kept: dict[str, TreeEntry] = {}
         ignored = {"": False}
 
@@ -59,7 +67,7 @@ class Tree:
 
         for path in self.entries:
             folder, _, name = path.rpartition("/")
-            if name == ".gitignore":
+            if name == ".gitignore" and ignores.work > 0:
                 ignores.add(folder, self.read(path) or b"")
         for path, entry in self.entries.items():
             folder, _, name = path.rpartition("/")

@@ -1,4 +1,5 @@
 import os
+import subprocess
 
 import pytest
 
@@ -31,6 +32,7 @@ async def test_a_run_starts_from_a_copy_without_ignored_files_secrets_or_runs(dr
 
 
 def test_the_rules_of_the_repository_around_a_folder_apply(tmp_path):
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
     lay_out(
         tmp_path, {".git/info/exclude": "mine", ".gitignore": "/app/out", "app/out/a": "", "app/mine": "", "app/b": ""}
     )
