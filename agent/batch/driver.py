@@ -58,7 +58,9 @@ class Batch:
                 (self.folder / "runs").mkdir(exist_ok=True)
                 tasks = [task for task in self.plan.tasks if task.part("tests")]
                 if stored := Manifest.load(self.folder):
-                    manifest = manifest.merged(stored, self.folder, models_named=bool(self.plan.models))
+                    manifest = manifest.merged(
+                        self.plan.continued(stored), self.folder, models_named=bool(self.plan.models)
+                    )
                     tasks = [task for task in tasks if task.id not in stored.tasks]
                 await self.executor.validate_tests(tasks)
                 replace_file(self.folder / NAME, manifest.model_dump_json(indent=2) + "\n")

@@ -43,6 +43,12 @@ class Manifest(Value):
             )
         return self.model_copy(update={"models": old.models | self.models})
 
+    def with_temperature(self, default: float, new: str) -> "Manifest":
+        """This manifest, with another temperature for each model that had the default."""
+        changed = [name for name, settings in self.models.items() if settings.get("temperature") == default]
+        models = self.models | {name: self.models[name] | {"temperature": new} for name in changed}
+        return self.model_copy(update={"models": models})
+
     def _changes_from(self, old: "Manifest", models_named: bool) -> list[str]:
         changes = [
             f"the task {id} {'has changed' if id in self.tasks else 'is gone'}"

@@ -41,9 +41,18 @@ class Plan:
 
     def settings_for(self, model: str) -> Settings:
         settings = self.settings.for_model(model)
-        if self.attempts > 1 and "temperature" not in settings.model_fields_set:  # At 0, attempts would be copies.
-            return settings.model_copy(update={"temperature": "provider"})
-        return settings
+        return settings.model_copy(update={"temperature": "provider"}) if self._samples else settings
+
+    @property
+    def _samples(self) -> bool:
+        """Whether the temperature is left to the provider. At the default of 0, attempts would be copies."""
+        return self.attempts > 1 and "temperature" not in self.settings.model_fields_set
+
+    def continued(self, stored: Manifest) -> Manifest:
+        """A stored manifest as this plan takes it over: more attempts change a temperature that nobody set."""
+        if self._samples and stored.attempts == 1:
+            return stored.with_temperature(Settings.model_fields["temperature"].default, "provider")
+        return stored
 
     def all_attempts(self, models: list[str]) -> Iterator[Attempt]:
         """All first attempts come first, so that a batch which stops early has covered its tasks evenly."""

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, ValidationError
 
+from agent.batch.reading import harbor
 from agent.batch.reading.problems import Problems
 from agent.errors import UsageError
 from agent.messages import Value
@@ -18,7 +19,8 @@ from sandbox import HostRule
 
 MAX_CONFIG_BYTES = 100_000
 
-# The keys that Harbor 0.26 reads, plus max_steps and max_cost. Hutch ignores those that it doesn't use.
+# The keys that Harbor 0.26 reads, plus max_steps and max_cost. Those that Hutch doesn't use are ignored,
+# unless the task's meaning depends on them.
 KEYS = {
     "": "schema_version version task metadata verifier agent environment solution source steps artifacts "
     "multi_step_reward_strategy",
@@ -81,6 +83,8 @@ def read_config(path: Path, problems: Problems) -> dict[str, Any]:
             raise UsageError(f"{path} is not valid TOML: {error}.") from None
         for table, key in _unknown(data):
             problems.add(_where(path, text, table, key), f"unknown key {key[:60]!r}. {_advice(table, key)}")
+        for table, key in harbor.unsupported_keys(data):
+            problems.add(_where(path, text, table, key), f"Hutch can't follow {key}. {harbor.ADVICE}")
         try:
             return _fields(_Config.model_validate(data))
         except ValidationError as error:

@@ -135,6 +135,17 @@ def test_graded_attempts_are_scored_by_tests_that_the_model_never_sees(tmp_path)
     assert [finding["kind"] for finding in result["audit"]] == ["runs_on_host"]
 
 
+def test_a_batch_goes_on_with_more_attempts_but_not_with_a_temperature_that_was_changed():
+    with ScriptedEndpoint(solve) as model:
+        arguments = [tasks("a"), "--check", "cat answer.txt"]
+        batch(model, *arguments)
+        asked = len(model.requests)
+        assert "temperature was 0" in batch(model, *arguments, "--attempts", 2, env={"HUTCH_TEMPERATURE": "1"}, code=2)
+        summary = batch(model, *arguments, "--attempts", 2)
+    assert [row["attempt"] for row in summary["results"]] == [1, 2]
+    assert [request.get("temperature") for request in model.requests] == [0] * asked + [None] * asked
+
+
 def test_specs_that_do_not_load_are_named_before_anything_is_spent(tmp_path):
     lay_out(tmp_path / "suite/one", {"instruction.md": "x", "tests/app.spec.js": "test(("})
     with ScriptedEndpoint(solve) as model:

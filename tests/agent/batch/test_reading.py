@@ -211,3 +211,27 @@ def test_narrowed_hosts_allow_exactly_what_both_sides_allow():
 def test_a_task_without_hosts_keeps_the_users_and_an_empty_list_removes_them():
     assert Task(id="a", prompt="x", hash="").allowed_hosts(["a.com"]) == ("a.com",)
     assert Task(id="a", prompt="x", hash="", hosts=()).allowed_hosts(["a.com"]) == ()
+
+
+REWARDING = "if [ -f /app/out ]; then echo 1; else echo 0; fi > /logs/verifier/reward.txt\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "said"),
+    [
+        ({"environment/Dockerfile": "FROM ubuntu", "tests/test.sh": REWARDING}, ["own image", "writes a reward"]),
+        ({"tests/test.sh": REWARDING}, ["writes a reward"]),
+        ({"task.toml": "[environment]\ndocker_image='a/b'"}, ["line 2: Hutch can't follow docker_image"]),
+        ({"task.toml": "[verifier.env]\nANSWER='4'"}, ["can't follow env"]),
+        ({"task.toml": "[[steps]]\nname='one'"}, ["can't follow steps"]),
+    ],
+)
+def test_a_task_that_needs_harbors_set_up_is_refused_with_the_cause(tmp_path, files, said):
+    message = refusal(tree(tmp_path, {"instruction.md": "Do it."} | files))
+    assert all(cause in message for cause in said)
+
+
+def test_a_ported_harbor_task_is_read(tmp_path):
+    toml = "[environment]\ngpus=0\nmcp_servers=[]\nworkdir='/workspace'\n[verifier.env]"
+    files = {"instruction.md": "Do it.", "task.toml": toml, "tests/test.sh": "# was /logs/verifier\ntest -f out"}
+    assert len(read_tasks(tree(tmp_path, files))) == 1
