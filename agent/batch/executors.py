@@ -29,6 +29,15 @@ class Executor(Protocol):
     async def aclose(self) -> None: ...
 
 
+def capacity(cpus: int, memory: int, memory_each: int) -> int:
+    """How many attempts fit on an engine at once.
+
+    An attempt spends much of its time waiting for the model. Its clean rooms mostly work while its own sandbox is
+    idle, so it counts as one sandbox. The share is rounded, as an engine with 8 GiB reports somewhat less.
+    """
+    return max(1, min(2 * cpus, round(memory / memory_each)))
+
+
 class LocalExecutor:
     def __init__(self, settings: Settings, progress: Callable[[str], None]) -> None:
         self._options, self._progress = settings.sandbox(), progress
@@ -37,8 +46,7 @@ class LocalExecutor:
     async def open(self) -> int:
         docker, options = await asyncio.to_thread(connect_engine), self._options
         await provide_image(docker.api, options, self._progress)
-        # An attempt spends much of its time waiting for the model, but each may use all the memory that it is allowed.
-        return max(1, min(2 * docker.traits.cpus, docker.traits.memory // options.limits.memory))
+        return capacity(docker.traits.cpus, docker.traits.memory, options.limits.memory)
 
     async def validate_tests(self, tasks: Sequence[Task]) -> None:
         for at in range(0, len(tasks), _VALIDATED_AT_ONCE):
