@@ -5,6 +5,7 @@ import io
 import os
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -36,7 +37,7 @@ from agent.origins import UNSET, merge
 from agent.spec import Spec
 from agent.store.folder import enclosing_run
 from agent.store.textfile import read_text
-from sandbox import Limits, Options, Registry
+from sandbox import Limits, Options, Registry, SettingError, host_proxies, with_npmrc
 
 _DOTENV_LIMIT = 1 << 20
 _UNPREFIXED = ("OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_API_BASE", "MODEL_NAME", "NPM_CONFIG_REGISTRY")
@@ -98,6 +99,7 @@ class Settings(BaseSettings):
         None, validation_alias=AliasChoices("hutch_npm_registry", "npm_config_registry"), repr=False
     )
     npm_token: SecretStr | None = None
+    debian_mirror: str | None = Field(None, repr=False)
     cache_dir: Location = Field(default_factory=lambda: user_cache_path("hutch"))
     cache_size: Annotated[Size, Field(ge=1 << 20)] = ByteSize(Registry.cache_bytes)
 
@@ -197,9 +199,17 @@ class Settings(BaseSettings):
     def sandbox(self, spec: Spec | None = None) -> Options:
         offline = spec is not None and spec.offline
         token = self.npm_token and self.npm_token.get_secret_value()
+        registry = Registry(self.npm_registry, token or None, offline, self.cache_dir / "npm", int(self.cache_size))
+        origin = f"HUTCH_NPM_REGISTRY or NPM_CONFIG_REGISTRY in {self.origin('HUTCH_NPM_REGISTRY')}"
+        registry = replace(registry, origin=origin, debian_mirror=self.debian_mirror)
+        try:
+            host_proxies()  # A bad one stops the command now, not an install within it.
+            registry = with_npmrc(registry)
+        except SettingError as error:
+            raise UsageError(str(error)) from None
         return Options(
             limits=Limits(int(self.memory), self.cpus, self.processes, int(self.disk), self.files),
-            registry=Registry(self.npm_registry, token or None, offline, self.cache_dir / "npm", int(self.cache_size)),
+            registry=registry,
             env=spec.env if spec else {},
             allow_hosts=spec.allow_hosts if spec else (),
             image=self.image,

@@ -1,8 +1,10 @@
 # Built by sandbox/image.py, which adds worker/ and host/ (the CA bundle and npm settings) to the context.
 # The classic builder runs this, so it uses no BuildKit syntax.
 ARG BASE_IMAGE=node:24-bookworm-slim
+# This is "mirrored" if the user has a Debian mirror.
+ARG DEBIAN_BASE=${BASE_IMAGE}
 
-# A stage of its own keeps the host's CA bundle and registry token out of the final image.
+# A stage of its own keeps the host's files out of the final image. They hold no secret: see build_inputs.py.
 FROM ${BASE_IMAGE} AS packages
 COPY host/ /host/
 COPY package.json /opt/hutch/
@@ -18,7 +20,15 @@ RUN export NODE_EXTRA_CA_CERTS=/host/ca.pem PATH="/opt/hutch/node_modules/.bin:$
     done \
     && rm -rf /opt/hutch/store/*/projects /opt/hutch/store/*/index.db-shm && chmod -R a+rX /opt/hutch/store
 
-FROM ${BASE_IMAGE}
+# The base image has no certificates for a mirror on HTTPS, so apt gets Node's and the host's until it has its own.
+FROM ${BASE_IMAGE} AS mirrored
+ARG DEBIAN_MIRROR
+COPY host/ca.pem /host/
+RUN node -p '"\n" + tls.rootCertificates.join("\n")' >> /host/ca.pem \
+    && echo 'Acquire::https::CAInfo "/host/ca.pem";' > /etc/apt/apt.conf.d/host-ca \
+    && find /etc/apt -name '*.list' -o -name '*.sources' | xargs sed -Ei "s#https?://[^/ ]+/debian#$DEBIAN_MIRROR#"
+
+FROM ${DEBIAN_BASE}
 # libnss-unknown gives any uid a passwd entry, which create-next-app and git need.
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
@@ -35,7 +45,7 @@ RUN chmod 755 /usr/local/bin/pnpm && ln -s /opt/hutch/node_modules/.bin/pnpx /us
     && npm config get registry > /opt/hutch/registry \
     && git config --system init.defaultBranch main \
     && git config --system safe.directory '*' \
-    && rm -rf /tmp /var/tmp \
+    && rm -rf /tmp /var/tmp /host /etc/apt/apt.conf.d/host-ca \
     && install -d -m 1777 /scratch /scratch/tmp /scratch/tmp/output /workspace \
     && ln -s /scratch/tmp /tmp && ln -s /scratch/tmp /var/tmp
 COPY worker/ /opt/hutch/worker/

@@ -31,6 +31,18 @@ start_engine() {
     exit 3
 }
 
+# The base image is public, so a credential helper that is missing or broken need not stop the pull.
+pull_without_login() {
+    local endpoint config status=0
+    endpoint=${DOCKER_HOST:-$(docker context inspect -f '{{.Endpoints.docker.Host}}')}
+    config=$(mktemp -d)
+    # With no entry at all, docker would look for its platform's usual helper.
+    echo '{"auths": {"none.invalid": {}}}' >"$config/config.json"
+    DOCKER_CONTEXT='' DOCKER_HOST=$endpoint docker --config "$config" pull -q "$1" || status=$?
+    rm -rf "$config"
+    return $status
+}
+
 build_stand_in() {
     if ! root_on_debian || ! command -v micromamba >/dev/null; then
         say "$base can't be pulled. Check the engine's access to its registry, or load that image with 'docker load'."
@@ -62,7 +74,7 @@ fi
 
 if [ -z "${HUTCH_IMAGE:-}" ] && ! has_image hutch-base && ! has_image "$base"; then
     say "pulling $base"
-    docker pull -q "$base" >&2 || build_stand_in
+    docker pull -q "$base" >&2 || pull_without_login "$base" >&2 || build_stand_in
 fi
 
 # As root, the containment tests run the main job under gVisor.

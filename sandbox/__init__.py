@@ -7,13 +7,25 @@ from sandbox.egress import EgressEvent
 from sandbox.egress.rules import HostRule
 from sandbox.engine import connect_engine, require_engine
 from sandbox.environment import HOME
-from sandbox.errors import DiskLimitExceeded, EngineError, OperationError, RegistryError, SandboxDied, SandboxError
+from sandbox.errors import (
+    DiskLimitExceeded,
+    EngineError,
+    OperationError,
+    RegistryError,
+    SandboxDied,
+    SandboxError,
+    SettingError,
+)
 from sandbox.files import WORKSPACE
 from sandbox.image import ensure_image, image_tag, provide_image, remove_outdated
 from sandbox.isolation import read_isolation
 from sandbox.mirror import MirrorEvent, Registry
+from sandbox.mirror.npmrc import with_npmrc
 from sandbox.network import splice
+from sandbox.open_files import raise_open_files
 from sandbox.options import Limits, Options
+from sandbox.outbound import host_proxies, no_proxy, proxy_for, tls_context
+from sandbox.packages import probe_registry
 from sandbox.process import Process, Result
 from sandbox.removal import remove_tree
 from sandbox.servers import Service, await_services, probe
@@ -41,15 +53,21 @@ __all__ = [
     "SandboxDied",
     "SandboxError",
     "Service",
+    "SettingError",
     "Stream",
     "Visitor",
     "await_services",
     "clip",
     "connect_engine",
     "ensure_image",
+    "host_proxies",
     "image_tag",
+    "no_proxy",
     "probe",
+    "probe_registry",
     "provide_image",
+    "proxy_for",
+    "raise_open_files",
     "read_isolation",
     "remove_outdated",
     "remove_tree",
@@ -59,5 +77,7 @@ __all__ = [
     "splice",
     "strip_controls",
     "sweep",
+    "tls_context",
     "visit",
+    "with_npmrc",
 ]

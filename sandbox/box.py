@@ -22,6 +22,7 @@ from sandbox.files import Files
 from sandbox.image import provide_image
 from sandbox.mirror import MirrorEvent
 from sandbox.network import Network
+from sandbox.open_files import raise_open_files
 from sandbox.options import Options
 from sandbox.packages import Packages
 from sandbox.process import KEEP, OutputListener, Process, Result
@@ -126,6 +127,7 @@ class Sandbox:
 
     async def _open(self) -> None:
         loop = asyncio.get_running_loop()
+        raise_open_files()
         docker = await asyncio.to_thread(connect_engine)
         options = self.options
         self.image_id = await provide_image(docker.api, options, self._report)

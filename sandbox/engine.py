@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from docker.auth import INDEX_URL, AuthConfig
 from docker.errors import APIError, DockerException
 
 import docker
@@ -26,6 +27,7 @@ class Traits:
     podman: bool = False
     selinux: bool = False
     remapped: bool = False
+    desktop: bool = False
     unenforced: tuple[str, ...] = ()
 
     @classmethod
@@ -45,6 +47,7 @@ class Traits:
             podman=podman,
             selinux="name=selinux" in security,
             remapped="name=userns" in security,
+            desktop="Docker Desktop" in info.get("OperatingSystem", ""),
             unenforced=tuple(name for key, name in limits.items() if ignored or info.get(key) is False),
         )
 
@@ -80,6 +83,8 @@ def require_engine(doing: str = "be reached") -> None:
 def _client(version: str | None = None) -> docker.APIClient:
     api = docker.from_env(version=version, timeout=120, max_pool_size=64).api
     api.trust_env = False  # The engine is never behind the user's proxy.
+    # The base image is public. Given no entry at all, a build would run the user's credential helpers, which can fail.
+    api._auth_configs = AuthConfig({"auths": {INDEX_URL: {}}})  # type: ignore[attr-defined]
     return api
 
 

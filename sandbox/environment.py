@@ -2,6 +2,7 @@
 
 import math
 
+from sandbox.mirror import FETCH_SECONDS
 from sandbox.options import Limits
 
 MIRROR_PORT = 14873
@@ -15,6 +16,8 @@ HOME = "/scratch/home"
 
 def environment(limits: Limits) -> dict[str, str]:
     cores = math.ceil(limits.cpus)
+    # The mirror answers once it has the whole file, and has its own deadlines.
+    fetch_timeout = str(int(FETCH_SECONDS + 60) * 1000)
     # CI is left unset: it would freeze the lock file, and fail each install after an edit of package.json.
     return {
         "HOME": HOME,
@@ -48,6 +51,7 @@ def environment(limits: Limits) -> dict[str, str]:
         "npm_config_fund": "false",
         "npm_config_update_notifier": "false",
         "npm_config_fetch_retries": "0",  # The mirror has retried.
+        "npm_config_fetch_timeout": fetch_timeout,
         # Native modules find their headers offline. pnpm hides the lower-case name from install scripts.
         "NPM_PACKAGE_CONFIG_NODE_GYP_NODEDIR": "/opt/hutch/node",
         "PNPM_HOME": f"{HOME}/.pnpm",
@@ -60,4 +64,6 @@ def environment(limits: Limits) -> dict[str, str]:
         "pnpm_config_pm_on_fail": "ignore",  # A project may pin another pnpm.
         "pnpm_config_update_notifier": "false",
         "pnpm_config_fetch_retries": "0",
+        "pnpm_config_fetch_timeout": fetch_timeout,
+        "pnpm_config_network_concurrency": "32",  # More would only wait in the mirror, and hold the host's files open.
     }

@@ -9,6 +9,10 @@ class EngineError(SandboxError):
     """The Docker engine can't be reached, or could not build the image or start the container."""
 
 
+class SettingError(SandboxError):
+    """A setting of the host can't be used: a proxy, a CA file, a mirror or the user's `.npmrc`."""
+
+
 class RegistryError(SandboxError):
     """The upstream package registry failed."""
 

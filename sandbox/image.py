@@ -4,9 +4,7 @@ import asyncio
 import functools
 import hashlib
 import io
-import os
 import re
-import ssl
 import tarfile
 import threading
 from collections import deque
@@ -14,12 +12,12 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from docker.errors import APIError, ImageNotFound
 
 import docker
-from sandbox.engine import translated
+from sandbox.build_inputs import build_inputs
+from sandbox.engine import Traits, translated
 from sandbox.errors import EngineError
 from sandbox.mirror import Registry
 from sandbox.options import Options
@@ -27,7 +25,6 @@ from sandbox.options import Options
 FALLBACK_BASE = "hutch-base"
 
 _PACKAGE = Path(__file__).parent
-_PROXY_VARIABLES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 _build_lock = threading.Lock()
 
 
@@ -95,12 +92,13 @@ def _find(api: docker.APIClient, name: str) -> str | None:
 
 def _build(api: docker.APIClient, registry: Registry, progress: Callable[[str], None]) -> str:
     progress(f"Building the image {image_tag()}. The first build takes a few minutes.")
-    arguments = {name: os.environ[name] for name in _PROXY_VARIABLES if name in os.environ}
+    host = build_inputs(registry, Traits.of(api.info(), api.version()))
+    arguments = dict(host.arguments)
     if _find(api, FALLBACK_BASE):
         arguments["BASE_IMAGE"] = FALLBACK_BASE
     recent: deque[str] = deque(maxlen=12)
     for message in api.build(
-        fileobj=_context(registry),
+        fileobj=_context(_inputs() | host.files),
         custom_context=True,
         tag=image_tag(),
         buildargs=arguments,
@@ -113,7 +111,8 @@ def _build(api: docker.APIClient, registry: Registry, progress: Callable[[str], 
         if "error" in message:
             raise EngineError(
                 f"The image could not be built: {message['error']}\n{''.join(recent)}"
-                "If the base image can't be pulled, run `make setup` in Hutch's checkout."
+                "If the base image can't be pulled, run `make setup` in Hutch's checkout. "
+                "If packages can't be fetched, check HUTCH_NPM_REGISTRY, HUTCH_DEBIAN_MIRROR and the proxy."
             )
         recent.append(line := message.get("stream", ""))
         if line.startswith("Step "):
@@ -122,29 +121,12 @@ def _build(api: docker.APIClient, registry: Registry, progress: Callable[[str], 
     return str(api.inspect_image(image_tag())["Id"])
 
 
-def _context(registry: Registry) -> io.BytesIO:
+def _context(files: dict[str, bytes]) -> io.BytesIO:
     archive = io.BytesIO()
-    host = {"host/ca.pem": _certificates(), "host/npmrc": _npmrc(registry)}
     with tarfile.open(fileobj=archive, mode="w") as tar:
-        for name, data in (_inputs() | host).items():
+        for name, data in files.items():
             entry = tarfile.TarInfo(name)
             entry.size = len(data)
             tar.addfile(entry, io.BytesIO(data))
     archive.seek(0)
     return archive
-
-
-def _certificates() -> bytes:
-    """The host's CA certificates, for builds behind a proxy that intercepts TLS."""
-    paths = (ssl.get_default_verify_paths().cafile, os.environ.get("NODE_EXTRA_CA_CERTS"))
-    return b"\n".join(Path(path).read_bytes() for path in dict.fromkeys(paths) if path)
-
-
-def _npmrc(registry: Registry) -> bytes:
-    if not registry.url:
-        return b""
-    lines = [f"registry={registry.url}"]
-    if registry.token:
-        parts = urlsplit(registry.url)
-        lines.append(f"//{parts.netloc}{parts.path.rstrip('/')}/:_authToken={registry.token}")
-    return "\n".join(lines).encode()

@@ -41,7 +41,8 @@ class HostConnection:
         await self._writer.drain()
 
     def write_eof(self) -> None:
-        self._writer.write_eof()
+        if self._writer.can_write_eof():  # TLS, as to an HTTPS proxy, can't close one direction alone.
+            self._writer.write_eof()
 
 
 async def splice(left: Connection, right: Connection) -> None:

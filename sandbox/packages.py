@@ -16,10 +16,18 @@ if TYPE_CHECKING:
     from sandbox.mirror.server import Mirror
 
 
+async def probe_registry(registry: Registry) -> None:
+    """Raise RegistryError if the registry does not answer."""
+    from sandbox.mirror.server import probe
+
+    await probe(registry)
+
+
 class Packages:
     def __init__(self, registry: Registry, default_url: str, report: Callable[[MirrorEvent], None]) -> None:
         # The default is the image's. It was read before any command ran, and is never given the user's token.
-        self.registry = registry if registry.url else replace(registry, url=default_url, token=None)
+        default = replace(registry, url=default_url, token=None, origin="the default of the image's npm")
+        self.registry = registry if registry.url else default
         self._report = report
         self._mirror: Mirror | None = None
 
@@ -37,9 +45,7 @@ class Packages:
 
     async def probe(self) -> None:
         """Raise RegistryError if the registry does not answer."""
-        from sandbox.mirror.server import probe
-
-        await probe(self.registry)
+        await probe_registry(self.registry)
 
     async def aclose(self) -> None:
         if self._mirror:

@@ -8,7 +8,7 @@ from hypothesis import settings
 
 from sandbox import Options, Sandbox
 
-pytest_plugins = ["tests.agent.driving"]
+pytest_plugins = ["tests.agent.driving", "tests.proxy"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -28,13 +28,15 @@ class Reply:
     status: int = 200
     body: bytes = b""
     headers: dict[str, str] = field(default_factory=dict)
+    seconds: int = 0  # The body is spread over this time.
 
 
 class MockRegistry:
     """`with MockRegistry() as r: r.publish("a", "1.0.0")`, then install from `r.url`.
 
     `requests` lists what arrived. `fail()` breaks the registry and `recover()` mends it. `routes` maps a decoded path
-    to a fixed Reply. `tarball_url` decides where the metadata says a tarball is.
+    to a fixed Reply. `tarball_url` decides where the metadata says a tarball is. `before_reply` can hold a
+    request up.
     """
 
     def __init__(
@@ -44,6 +46,7 @@ class MockRegistry:
         self.requests: list[Request] = []
         self.routes: dict[str, Reply] = {}
         self.tarball_url: Callable[[str, str], str] = lambda name, version: self.url + _tarball_path(name, version)
+        self.before_reply: Callable[[Request], object] = lambda _: None
         self._prefix = prefix
         self._packages: dict[str, dict[str, dict]] = {}
         self._fault: int | str | None = None
@@ -166,6 +169,7 @@ class _Handler(BaseHTTPRequestHandler):
         if fault in ("hang", "drop"):
             self.close_connection = True
             return
+        registry.before_reply(request)
         reply = Reply(fault) if isinstance(fault, int) else registry._reply(request)
         self.send_response(reply.status)
         for name, value in reply.headers.items():
@@ -175,7 +179,12 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         if fault == "truncate":
             self.close_connection = True
-        if self.command != "HEAD":
+        if reply.seconds:
+            step = -(-len(reply.body) // reply.seconds)
+            for at in range(0, len(reply.body), step):
+                registry._stopped.wait(1)
+                self.wfile.write(reply.body[at : at + step])
+        elif self.command != "HEAD":
             self.wfile.write(reply.body[: len(reply.body) // 2] if fault == "truncate" else reply.body)
 
     do_HEAD = do_PUT = do_POST = do_DELETE = do_GET

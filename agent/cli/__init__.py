@@ -22,7 +22,7 @@ COMMANDS = {
     "serve": ("stored", "Serve a run's app from a new sandbox until Ctrl-C."),
     "shell": ("stored", "Open bash in a new sandbox on a run's workspace."),
     "clean": ("setup", "Delete the runs that you name. With none, remove left-over containers and outdated images."),
-    "doctor": ("doctor", "Check the engine, image, mount, isolation, registry and model. A failure names its fix."),
+    "doctor": ("doctor", "Check the proxy, engine, image, isolation, registry and model. A failure names its fix."),
     "build": ("setup", "Build the sandbox's image now. Otherwise the first run does."),
     "memory": ("memory", "Keep preferences and project decisions for later runs."),
 }
@@ -65,9 +65,10 @@ def main() -> None:
         gc.enable()
         app()
     except Exception as error:
-        from sandbox import DiskLimitExceeded, SandboxError, strip_controls  # Too slow to load for `hutch --help`.
+        from sandbox import DiskLimitExceeded, SandboxError, SettingError, strip_controls  # Too slow for `--help`.
 
         if not isinstance(error, HutchError | SandboxError | OSError):
             raise
         print(f"hutch: {strip_controls(str(error))}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, UsageError) else 1 if isinstance(error, ToolError | DiskLimitExceeded) else 3)
+        usage = isinstance(error, UsageError | SettingError)
+        sys.exit(2 if usage else 1 if isinstance(error, ToolError | DiskLimitExceeded) else 3)

@@ -3,25 +3,23 @@
 import asyncio
 import json
 import os
-import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
-from functools import cache
 from typing import cast
 
 import httpx2
+from socksio import SOCKSError
 
 from agent.errors import ModelFailed, UsageError
 from agent.models.endpoint import OPENAI_URL, Endpoint
 from agent.models.failures import Kind, RequestFailed
 from agent.models.json_values import Json, as_dict, as_dicts
 from agent.models.reader import Reader
+from sandbox import SettingError, proxy_for, tls_context
 
 MAX_STREAM_BYTES = 256 * 2**20  # Each token comes in an envelope of some 300 bytes.
 MAX_EVENT_BYTES = 16 * 2**20
 _DRAIN_SECONDS = 0.5
-_tls = cache(httpx2.create_ssl_context)  # Loading the certificates takes 20 ms, so all clients share them.
-_tls_lock = threading.Lock()
 
 
 class _LimitedStream(httpx2.AsyncByteStream):
@@ -66,13 +64,22 @@ class Transport:
         except httpx2.InvalidURL as error:
             raise UsageError(f"OPENAI_BASE_URL is not a valid address: {endpoint.redact(str(error))}.") from None
         auth = (url.username, url.password) if url.userinfo else None
-        with _tls_lock:
-            tls = _tls()
+        try:
+            proxy = proxy_for(url.scheme, url.raw_host.decode(), url.port or (443 if url.scheme == "https" else 80))
+            tls = tls_context()
+        except SettingError as error:
+            raise UsageError(str(error)) from None
+        self._via = f" through the proxy {proxy}" if proxy else ""
         self._timeout = endpoint.timeout
         # The query and the password are kept apart: the path goes before the query, and httpx2 logs each address.
         self._url, self._query = endpoint.public_url, url.params
         self._http = httpx2.AsyncClient(
-            verify=tls, auth=auth, headers=_headers(endpoint), timeout=httpx2.Timeout(None, connect=10)
+            verify=tls,
+            proxy=httpx2.Proxy(proxy.url, ssl_context=tls if proxy.scheme == "https" else None) if proxy else None,
+            trust_env=False,
+            auth=auth,
+            headers=_headers(endpoint),
+            timeout=httpx2.Timeout(None, connect=10),
         )
 
     async def aclose(self) -> None:
@@ -108,13 +115,14 @@ class Transport:
             raise RequestFailed(
                 f"no full reply in {self._timeout:g} s (HUTCH_MODEL_TIMEOUT)", kind=Kind.TRANSIENT
             ) from None
-        except (httpx2.RequestError, OSError) as error:
+        except (httpx2.RequestError, OSError, SOCKSError) as error:
             if reader.done:
                 return
-            kind = (
-                Kind.UNREACHABLE if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout) else Kind.TRANSIENT
-            )
-            raise RequestFailed(f"the connection failed ({str(error) or type(error).__name__})", kind=kind) from None
+            unreachable = isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | SOCKSError)
+            raise RequestFailed(
+                f"the connection{self._via} failed ({str(error) or type(error).__name__})",
+                kind=Kind.UNREACHABLE if unreachable else Kind.TRANSIENT,
+            ) from None
 
     async def _send(self, path: str, body: bytes) -> httpx2.Response:
         request = self._http.build_request("POST", self._url + path, params=self._query, content=body)

@@ -8,7 +8,9 @@ from ipaddress import ip_address
 
 from sandbox.egress import EgressEvent
 from sandbox.egress.rules import Address, HostRule, literal, may_connect, target
+from sandbox.errors import SettingError
 from sandbox.network import HostConnection
+from sandbox.outbound import Proxy, proxy_for
 
 RESOLVE_SECONDS = 15.0
 CONNECT_SECONDS = 10.0
@@ -28,6 +30,25 @@ async def resolve(name: str) -> list[Address]:
     return list(dict.fromkeys(ip_address(entry[4][0]) for entry in found))
 
 
+def _host_proxy(scheme: str, host: str, address: Address, port: int) -> Proxy | None:
+    """None if the name or its address is to be reached directly."""
+    return proxy_for(scheme, host, port) and proxy_for(scheme, str(address), port)
+
+
+async def _open(address: Address, port: int, proxy: Proxy | None) -> HostConnection:
+    """A proxy gets the address that was checked. Given the name, it would look it up again, and might find another."""
+    if proxy is None:
+        return HostConnection(*await asyncio.open_connection(str(address), port))
+    from python_socks import ProxyError as Refused
+    from python_socks.async_.asyncio.v2 import Proxy as Tunnel
+
+    try:
+        stream = await Tunnel(**await asyncio.to_thread(proxy.tunnel_arguments)).connect(str(address), port)
+    except Refused:
+        raise ConnectionRefusedError from None
+    return HostConnection(stream.reader, stream.writer)
+
+
 class EgressPolicy:
     def __init__(self, allow_hosts: Iterable[str], report: Callable[[EgressEvent], None]) -> None:
         self._rules = [HostRule.parse(text) for text in allow_hosts]
@@ -43,8 +64,8 @@ class EgressPolicy:
             raise self._refuse(host, port, "it is not an allowed host", HostRule.allowing(host, port))
         return host, port
 
-    async def connect(self, host: str, port: int) -> HostConnection:
-        """Connect to a target that `check` allowed."""
+    async def connect(self, host: str, port: int, scheme: str) -> HostConnection:
+        """Connect to a target that `check` allowed. `scheme` chooses among the host's proxies."""
         try:
             async with asyncio.timeout(RESOLVE_SECONDS):
                 found = [address] if (address := literal(host)) else await resolve(host)
@@ -58,10 +79,15 @@ class EgressPolicy:
         self._report(EgressEvent(host, port, True, "it is an allowed host", None))
         # Always try the last address: it is IPv4 if the first ones are IPv6 with no route, or the reverse.
         for address in usable[: MAX_ADDRESSES - 1] + usable[MAX_ADDRESSES - 1 :][-1:]:
-            with suppress(OSError):
-                async with asyncio.timeout(CONNECT_SECONDS):
-                    return HostConnection(*await asyncio.open_connection(str(address), port))
-        raise ProxyError(502, f"{HostRule(host, port)} is allowed, but it accepted no connection.")
+            try:
+                proxy = await asyncio.to_thread(_host_proxy, scheme, host, address, port)
+                with suppress(OSError):
+                    async with asyncio.timeout(CONNECT_SECONDS):
+                        return await _open(address, port, proxy)
+            except SettingError as error:
+                raise ProxyError(502, str(error)) from None
+        cause = "the host's proxy did not connect to it" if proxy else "it accepted no connection"
+        raise ProxyError(502, f"{HostRule(host, port)} is allowed, but {cause}.")
 
     def _refuse(self, host: str, port: int, reason: str, rule: HostRule | None) -> ProxyError:
         self._report(EgressEvent(host, port, False, reason, str(rule) if rule else None))

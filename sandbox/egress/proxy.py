@@ -87,7 +87,7 @@ async def _head(client: _Peer) -> h11.Request:
 
 
 async def _tunnel(policy: EgressPolicy, client: _Peer, request: h11.Request) -> None:
-    with await policy.connect(*policy.check(request.target.decode(), None)) as connection:
+    with await policy.connect(*policy.check(request.target.decode(), None), "https") as connection:
         await client.send(h11.Response(status_code=200, headers=[], reason=b"Connection established"))
         await connection.write(client.http.trailing_data[0])
         await splice(client, _Peer(connection, h11.CLIENT, client.idle))
@@ -99,7 +99,7 @@ async def _forward(policy: EgressPolicy, client: _Peer, request: h11.Request) ->
     host, port = policy.check(url[1], 80)
     # The client's own Host header could pick another site at the same address.
     headers = [(b"Host", str(HostRule(host, None if port == 80 else port)).encode()), *_forwarded_headers(request)]
-    with await policy.connect(host, port) as connection:
+    with await policy.connect(host, port, "http") as connection:
         server = _Peer(connection, h11.CLIENT, client.idle)
         await server.send(h11.Request(method=request.method, target="/" + url[2].removeprefix("/"), headers=headers))
         upload = asyncio.create_task(_upload(client, server))

@@ -1,5 +1,6 @@
 """What an evaluation may change about its sandboxes."""
 
+import os
 from dataclasses import asdict
 from pathlib import Path
 
@@ -7,7 +8,10 @@ import yaml
 from pydantic import BaseModel, ValidationError, field_validator
 
 from sandbox.egress.rules import HostRule
+from sandbox.mirror import Registry
+from sandbox.mirror.npmrc import with_npmrc
 from sandbox.options import Limits, Options
+from sandbox.outbound import host_proxies
 
 
 class HutchConfig(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
@@ -32,13 +36,22 @@ class HutchConfig(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
 def options_from(config: BaseModel | str | None) -> Options:
     """`config` is None, the task's own object, or the path of a YAML file."""
+    host_proxies()  # A bad one fails the task, not an install within it.
     if config is None:
-        return Options()
+        config = HutchConfig()
     if isinstance(config, str):
         config = _read(config)
     if not isinstance(config, HutchConfig):
         raise ValueError(f"The hutch sandbox takes a HutchConfig or a YAML file's path, not a {type(config).__name__}.")
-    return Options(limits=config.limits, allow_hosts=config.allow_hosts)
+    return Options(limits=config.limits, allow_hosts=config.allow_hosts, registry=_registry())
+
+
+def _registry() -> Registry:
+    variables = {name.upper(): value.strip() or None for name, value in os.environ.items()}
+    url = variables.get("HUTCH_NPM_REGISTRY") or variables.get("NPM_CONFIG_REGISTRY")
+    return with_npmrc(
+        Registry(url, variables.get("HUTCH_NPM_TOKEN"), debian_mirror=variables.get("HUTCH_DEBIAN_MIRROR"))
+    )
 
 
 def _read(path: str) -> HutchConfig:

@@ -7,16 +7,23 @@ from typing import Literal
 
 from platformdirs import user_cache_path
 
+FETCH_SECONDS = 1800.0
+
 
 @dataclass(frozen=True, repr=False)
 class Registry:
-    """Where packages come from and where they are kept. A `url` of None stands for the default of the image's npm."""
+    """Where packages come from and where they are kept. A `url` of None stands for the default of the image's npm.
+
+    `origin` says where the URL was set. `debian_mirror` is used only to build the image.
+    """
 
     url: str | None = None
     token: str | None = field(default=None, repr=False)
     offline: bool = False
     cache: Path = field(default_factory=lambda: user_cache_path("hutch") / "npm")
     cache_bytes: int = 5 * 1024**3
+    origin: str = "HUTCH_NPM_REGISTRY"
+    debian_mirror: str | None = None
 
     def __repr__(self) -> str:
         url = self.url and re.sub(r"^(\w+://)?.*@", r"\1", self.url)

@@ -1,5 +1,7 @@
 """Why a request can't be served. The messages are Hutch's own words, so the container may read them."""
 
+import errno
+
 
 class MirrorError(Exception):
     """The base class. `status` is the HTTP status that the package manager gets."""
@@ -26,8 +28,9 @@ class CacheFailed(MirrorError):
     """The cache's disk is full, or can't be read or written."""
 
     def __init__(self, cause: OSError) -> None:
+        fix = "Free some space there, or set HUTCH_CACHE_DIR to a writable folder."
+        if cause.errno in (errno.EMFILE, errno.ENFILE):
+            fix = "Raise the host's hard limit on open files (ulimit -Hn), or run fewer tasks at once."
         super().__init__(
-            f"The host's package cache can't be used ({cause.strerror or type(cause).__name__}). "
-            "Free some space there, or set HUTCH_CACHE_DIR to a writable folder.",
-            424,
+            f"The host's package cache can't be used ({cause.strerror or type(cause).__name__}). {fix}", 424
         )

@@ -9,14 +9,14 @@ from collections.abc import Callable
 from aiohttp import web
 
 from sandbox.errors import RegistryError
-from sandbox.mirror import MirrorEvent, Registry, paths
+from sandbox.mirror import FETCH_SECONDS, MirrorEvent, Registry, paths
 from sandbox.mirror.cache import CacheEntry
 from sandbox.mirror.errors import CacheFailed, MirrorError, UpstreamFailed, UpstreamRefused
 from sandbox.mirror.packages import Packages
 from sandbox.mirror.rewrite import gunzip
 from sandbox.mirror.upstream import ABBREVIATED, Upstream
 
-FETCH_SECONDS = 600.0
+MAX_ABANDONED = 32
 WRITE_SECONDS = 120.0
 IDLE_SECONDS = 120.0
 PROBE_SECONDS = 20.0
@@ -58,11 +58,12 @@ class Mirror:
         self._packages = Packages(registry, self._upstream, address)
         self._transports: set[asyncio.Transport] = set()
         self._requests: set[asyncio.Task[object]] = set()
+        self._abandoned: dict[paths.Metadata | paths.Tarball, asyncio.Task[CacheEntry]] = {}
         self._closed = False
 
     async def serve(self, sock: socket.socket) -> None:
         """Answer requests on a connected socket until either side closes it. The socket is closed on return."""
-        # Cancel a download when its client disconnects, so that a container can't queue unlimited work.
+        # Cancel a request when its client disconnects, so that a container can't queue unlimited work.
         server = web.Server(self._handle, handler_cancellation=True)
         loop = asyncio.get_running_loop()
         transport, connection = await loop.connect_accepted_socket(lambda: _Connection(server), sock)
@@ -78,10 +79,11 @@ class Mirror:
         self._closed = True
         for transport in self._transports:
             transport.abort()
-        for task in self._requests:
+        tasks = [*self._requests, *self._abandoned.values()]
+        for task in tasks:
             task.cancel()
-        if self._requests:
-            await asyncio.wait(self._requests, timeout=5)
+        if tasks:
+            await asyncio.wait(tasks, timeout=5)
         await self._upstream.aclose()
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -98,7 +100,7 @@ class Mirror:
         if target is None:
             return self._refuse(request.method, path)
         try:
-            entry = await self._find(target, ABBREVIATED in request.headers.get("Accept", ""))
+            entry = await self._find_or_abandon(target, ABBREVIATED in request.headers.get("Accept", ""))
         except MirrorError as error:
             if isinstance(error, UpstreamFailed | CacheFailed):
                 where = self._registry.cache if isinstance(error, CacheFailed) else self._upstream.origin
@@ -106,6 +108,21 @@ class Mirror:
             return _error(error.status, str(error))
         with entry:
             return await _send(request, entry, metadata=isinstance(target, paths.Metadata))
+
+    async def _find_or_abandon(self, target: paths.Metadata | paths.Tarball, abbreviated: bool) -> CacheEntry:
+        """A download outlives a client that gives up. On a slow network, each retry would otherwise start from zero."""
+        finding = asyncio.create_task(self._find(target, abbreviated))
+        try:
+            return await asyncio.shield(finding)
+        except asyncio.CancelledError:
+            finding.add_done_callback(_discard)
+            if self._closed or target in self._abandoned or len(self._abandoned) >= MAX_ABANDONED:
+                finding.cancel()
+                await asyncio.wait([finding])
+            else:
+                self._abandoned[target] = finding
+                finding.add_done_callback(lambda _: self._abandoned.pop(target))
+            raise
 
     async def _find(self, target: paths.Metadata | paths.Tarball, abbreviated: bool) -> CacheEntry:
         try:
@@ -126,6 +143,11 @@ class Mirror:
         if not routine:
             self._report(MirrorEvent("refused", method, path, message))
         return _error(404 if routine or method in ("GET", "HEAD") else 405, message)
+
+
+def _discard(finding: asyncio.Task[CacheEntry]) -> None:
+    if not finding.cancelled() and finding.exception() is None:
+        finding.result().file.close()
 
 
 def _error(status: int, message: str) -> web.Response:

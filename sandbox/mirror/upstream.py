@@ -2,22 +2,22 @@
 
 import asyncio
 import base64
-import os
 import ssl
-import urllib.request
 import zlib
-from functools import lru_cache, partial
+from functools import partial
 from typing import IO
 
 import aiohttp
+import aiohttp_socks
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait_exponential
 from yarl import URL
 
-from sandbox.errors import RegistryError
+from sandbox.errors import RegistryError, SettingError
 from sandbox.mirror import Registry
 from sandbox.mirror.cache import CHUNK
 from sandbox.mirror.errors import MirrorError, UpstreamFailed, UpstreamRefused
 from sandbox.mirror.rewrite import gunzip
+from sandbox.outbound import Proxy, proxy_for, tls_context
 
 ABBREVIATED = "application/vnd.npm.install-v1+json"
 MAX_OBJECT_BYTES = 512 * 1024**2
@@ -30,7 +30,8 @@ _MAX_REDIRECTS = 5
 _REDACTED = "HUTCH-CREDENTIAL-{}-"
 # A short password can be an ordinary word, which has to stay as it is in a package's metadata.
 _DISTINCTIVE_LENGTH = 12
-_ADVICE = "Check HUTCH_NPM_REGISTRY, the network and HTTPS_PROXY, or use --offline."
+_ADVICE = "Check HUTCH_NPM_REGISTRY, the network and the proxy (`hutch doctor`), or use --offline."
+_SOCKS_ERRORS = (aiohttp_socks.ProxyError, aiohttp_socks.ProxyConnectionError, aiohttp_socks.ProxyTimeoutError)
 
 
 class Upstream:
@@ -51,7 +52,7 @@ class Upstream:
         self._url = url.with_user(None)
         self._base = str(self._url).rstrip("/")
         self._limit = min(MAX_OBJECT_BYTES, registry.cache_bytes)
-        self._session: aiohttp.ClientSession | None = None
+        self._sessions: dict[Proxy | None, aiohttp.ClientSession] = {}
         self.origin = str(self._url.origin())
         self.scope = f"{self._base}\0{self._authorization}"
 
@@ -85,8 +86,8 @@ class Upstream:
         return await retrying(self._attempt, url, headers, out)
 
     async def aclose(self) -> None:
-        if self._session:
-            await self._session.close()
+        for session in self._sessions.values():
+            await session.close()
 
     async def _attempt(self, location: str, headers: dict[str, str], out: IO[bytes]) -> str | None:
         url: URL | None = self._url
@@ -104,14 +105,16 @@ class Upstream:
                     await self._save(response, out, tarball=headers["Accept"] == "*/*")
                     etag = response.headers.get("ETag", "")
                     return self.redact(etag) if etag.isascii() else ""
-        except (aiohttp.ClientError, TimeoutError) as error:
+        except (aiohttp.ClientError, TimeoutError, *_SOCKS_ERRORS) as error:
             raise _explain(error) from None
         raise UpstreamFailed(f"The registry redirected more than {_MAX_REDIRECTS} times. {_ADVICE}")
 
     async def _get(self, url: URL, headers: dict[str, str]) -> aiohttp.ClientResponse:
         proxy, context = await asyncio.to_thread(_proxy_and_tls, url)
-        if self._session is None:
-            self._session = aiohttp.ClientSession(
+        socks = proxy if proxy and proxy.socks else None  # aiohttp itself knows only HTTP proxies.
+        if socks not in self._sessions:
+            self._sessions[socks] = aiohttp.ClientSession(
+                connector=aiohttp_socks.ProxyConnector(**socks.tunnel_arguments()) if socks else None,
                 cookie_jar=aiohttp.DummyCookieJar(),
                 headers={"User-Agent": "hutch"},
                 timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=SILENCE_SECONDS),
@@ -120,7 +123,8 @@ class Upstream:
         if own and self._authorization:
             headers = {**headers, "Authorization": self._authorization}
             url = url.with_user(None)
-        return await self._session.get(url, headers=headers, proxy=proxy, ssl=context, allow_redirects=False)
+        via = proxy.url if proxy and not socks else None
+        return await self._sessions[socks].get(url, headers=headers, proxy=via, ssl=context, allow_redirects=False)
 
     async def _save(self, response: aiohttp.ClientResponse, out: IO[bytes], *, tarball: bool) -> None:
         too_large = MirrorError(
@@ -167,28 +171,13 @@ def _parse(text: str, base: URL | None = None) -> URL | None:
         return None
 
 
-def _proxy_and_tls(url: URL) -> tuple[str | None, ssl.SSLContext | bool]:
+def _proxy_and_tls(url: URL) -> tuple[Proxy | None, ssl.SSLContext | bool]:
     """The host's proxy and CAs for `url`. aiohttp's `trust_env` would also send ~/.netrc's logins to other hosts."""
-    bypass = urllib.request.proxy_bypass(f"{url.host}:{url.port}")
-    proxy = None if bypass else urllib.request.getproxies().get(url.scheme)
-    if proxy and "://" not in proxy:
-        proxy = f"http://{proxy}"
-    if url.scheme == "http":
-        return proxy, True
-    return proxy, _ssl_context(os.environ.get("SSL_CERT_FILE"), os.environ.get("NODE_EXTRA_CA_CERTS"))
-
-
-@lru_cache(maxsize=4)
-def _ssl_context(*files: str | None) -> ssl.SSLContext:
-    context = ssl.create_default_context()
-    for file in set(filter(None, files)):
-        try:
-            context.load_verify_locations(file)
-        except OSError:
-            raise UpstreamFailed(
-                "SSL_CERT_FILE or NODE_EXTRA_CA_CERTS on the host is not a readable PEM file. Correct or unset it."
-            ) from None
-    return context
+    try:
+        proxy = proxy_for(url.scheme, url.raw_host or "", url.port or 0)
+        return proxy, tls_context() if "https" in (url.scheme, proxy and proxy.scheme) else True
+    except SettingError as error:
+        raise UpstreamFailed(str(error)) from None
 
 
 def _raise_for_status(status: int) -> None:
@@ -197,7 +186,7 @@ def _raise_for_status(status: int) -> None:
     if status in (404, 410):
         raise UpstreamRefused("The registry has no such package or version.", 404)
     if status == 401:
-        raise UpstreamFailed("The registry wants valid credentials (HTTP 401). Check HUTCH_NPM_TOKEN.")
+        raise UpstreamFailed("The registry wants valid credentials (HTTP 401). Check HUTCH_NPM_TOKEN or ~/.npmrc.")
     if status == 407:
         raise UpstreamFailed("The host's proxy wants valid credentials (HTTP 407). Check HTTP_PROXY.")
     if 400 <= status < 500 and status not in (408, 429):
@@ -208,13 +197,16 @@ def _raise_for_status(status: int) -> None:
 def _explain(error: Exception) -> UpstreamFailed:
     """aiohttp's own messages are left out because they quote URLs and headers, which may hold credentials."""
     match error:
-        case aiohttp.ClientSSLError():
+        # Through a SOCKS proxy, the TLS error is the cause of a general one.
+        case aiohttp.ClientSSLError() | aiohttp.ClientOSError(__cause__=ssl.SSLCertVerificationError()):
             return UpstreamFailed(
                 "The registry's TLS certificate could not be verified. Point NODE_EXTRA_CA_CERTS at its CA."
             )
         case aiohttp.ClientHttpProxyError():
             cause = f"The host's proxy answered HTTP {error.status}"
-        case aiohttp.ClientProxyConnectionError():
+        case aiohttp_socks.ProxyError():
+            cause = "The host's SOCKS proxy refused the login or the connection"
+        case aiohttp.ClientProxyConnectionError() | aiohttp_socks.ProxyConnectionError():
             cause = "The host's proxy can't be reached"
         case TimeoutError():
             cause = "The registry did not answer in time"

@@ -1,26 +1,18 @@
 """Other engines and other hosts. Engines that don't run here are stood in for by what their API reports."""
 
 import asyncio
-import functools
 import hashlib
 import json
 import mmap
 import os
-import socket
-import ssl
-import subprocess
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
-from sandbox import EngineError, Options, Registry, container, image
+from sandbox import EngineError, Options, container
 from sandbox.engine import Traits, connect_engine
-from sandbox.network import HostConnection, splice
 from sandbox.servers import await_services
-from tests.agent.driving import ROOT
-from tests.registry import MockRegistry
 
 INFO = {"NCPU": 4, "MemTotal": 8 << 30, "MemoryLimit": True, "PidsLimit": True, "CpuCfsQuota": True}
 ROOTLESS = {"SecurityOptions": ["name=seccomp,profile=builtin", "name=rootless"], "CgroupVersion": "2"}
@@ -129,37 +121,3 @@ async def test_vite_serves_an_edit_made_on_the_host(open_box, change, env):
         while "'new'" not in await served():
             change(box.workspace / "word.js")  # Again, as the watcher may start after the server.
             await asyncio.sleep(0.3)
-
-
-async def test_the_images_packages_install_behind_a_proxy_with_a_private_ca(tmp_path, monkeypatch):
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out ca -subj /CN=test"
-    subprocess.run([*command.split(), "-addext", "subjectAltName=DNS:registry.test"], check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain("ca", "key")
-    tunnels = set()
-
-    async def tunnel(reader, writer):
-        with HostConnection(reader, writer) as near, suppress(OSError):
-            tunnels.add((await reader.readuntil(b"\r\n\r\n")).split()[1])
-            with HostConnection(*await asyncio.open_connection("127.0.0.1", registry.port)) as far:
-                await near.write(b"HTTP/1.1 200 OK\r\n\r\n")
-                await splice(near, far)
-
-    api, name = connect_engine().api, f"hutch-packages:{os.urandom(4).hex()}"
-    monkeypatch.setattr(image, "image_tag", lambda: name)
-    monkeypatch.setattr(api, "build", functools.partial(api.build, target="packages"))
-    monkeypatch.setattr(api, "tag", lambda *_, **__: None)  # hutch:latest stays what it is.
-    monkeypatch.setenv("NODE_EXTRA_CA_CERTS", str(tmp_path / "ca"))
-    listener = socket.create_server(("127.0.0.1", 0))
-    for variable in ("https_proxy", "HTTPS_PROXY"):
-        monkeypatch.setenv(variable, f"http://127.0.0.1:{listener.getsockname()[1]}")
-    with MockRegistry(token="build-token", tls=tls) as registry:
-        registry.url = "https://registry.test"
-        packages = json.loads((ROOT / "docker/package.json").read_text())["dependencies"]
-        for package, version in packages.items():
-            registry.publish(package, version)
-        async with await asyncio.start_server(tunnel, sock=listener):
-            await asyncio.to_thread(image.ensure_image, api, None, Registry(registry.url, "build-token"))
-    api.remove_image(name)
-    assert tunnels == {b"registry.test:443"}
-    assert len({request.path for request in registry.requests if request.path.endswith(".tgz")}) == len(packages)

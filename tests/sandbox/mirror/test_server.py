@@ -1,12 +1,15 @@
 import asyncio
+import errno
 import json
 import socket
 import subprocess
 import sys
+import threading
 
 import pytest
 
-from sandbox.mirror import MirrorEvent, Registry
+from sandbox.mirror import MirrorEvent, Registry, server
+from sandbox.mirror.errors import CacheFailed
 from tests.registry import ABBREVIATED
 
 
@@ -115,3 +118,37 @@ def test_a_registry_prints_without_its_credentials():
 
 def test_the_settings_import_without_aiohttp():
     subprocess.run([sys.executable, "-c", "import sys, sandbox.mirror; sys.exit('aiohttp' in sys.modules)"], check=True)
+
+
+async def test_a_download_outlives_a_client_that_gives_up(start, registry):
+    arrived, finish = threading.Event(), threading.Event()
+    registry.before_reply = lambda _: (arrived.set(), finish.wait(60))
+    client, path = start(), "/left/-/left-1.0.0.tgz"
+    serving, _, writer = await connect(client.mirror)
+    writer.write(f"GET {path} HTTP/1.1\r\nHost: x\r\n\r\n".encode())
+    await asyncio.to_thread(arrived.wait, 60)
+    writer.close()
+    await serving
+    finish.set()
+    assert (await client.ask(path)).body == registry.routes[path].body
+    assert len(registry.requests) == 1
+
+
+async def test_clients_that_give_up_leave_only_so_much_work(start, registry, monkeypatch):
+    monkeypatch.setattr(server, "MAX_ABANDONED", 2)
+    registry.fail("hang")
+    mirror = start().mirror
+    for number in range(5):
+        serving, _, writer = await connect(mirror)
+        writer.write(f"GET /p{number} HTTP/1.1\r\nHost: x\r\n\r\n".encode())
+        while len(registry.requests) <= number:
+            await asyncio.sleep(0.01)
+        writer.close()
+        await serving
+    await asyncio.gather(*mirror._requests, return_exceptions=True)
+    assert len(mirror._abandoned) == 2
+
+
+def test_running_out_of_open_files_is_not_blamed_on_the_disk():
+    said = str(CacheFailed(OSError(errno.EMFILE, "Too many open files")))
+    assert "ulimit" in said and "space" not in said

@@ -2,10 +2,7 @@ import asyncio
 import base64
 import json
 import socket
-import ssl
-import subprocess
 import zlib
-from contextlib import suppress
 
 import pytest
 
@@ -143,34 +140,12 @@ async def test_probe_accepts_a_404_and_names_each_fix(registry):
 
 
 @pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"])
-async def test_the_hosts_proxy_and_ca_apply(start, tmp_path, monkeypatch, variable):
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out ca -subj /CN=test"
-    subprocess.run([*command.split(), "-addext", "subjectAltName=IP:127.0.0.1"], cwd=tmp_path, check=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(tmp_path / "ca", tmp_path / "key")
-    tunnels = []
-
-    async def pipe(reader, writer):
-        with suppress(OSError):
-            while data := await reader.read(65536):
-                writer.write(data)
-        writer.close()
-
-    async def tunnel(reader, writer):
-        tunnels.append(await reader.readuntil(b"\r\n\r\n"))
-        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", secure.port)
-        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
-        await asyncio.gather(pipe(reader, far_writer), pipe(far_reader, writer))
-
-    with MockRegistry(token=TOKEN, tls=tls) as secure:
+async def test_the_hosts_proxy_and_ca_apply(start, host_proxy, private_tls, tmp_path, monkeypatch, variable):
+    monkeypatch.setenv("HTTPS_PROXY", f"http://me:pw@{host_proxy.address}")
+    with MockRegistry(token=TOKEN, tls=private_tls) as secure:
         secure.publish("left")
-        async with await asyncio.start_server(tunnel, "127.0.0.1", 0) as proxy:
-            monkeypatch.setenv("HTTPS_PROXY", f"http://me:pw@127.0.0.1:{proxy.sockets[0].getsockname()[1]}")
-            client = start(secure.url, token=TOKEN)
-            assert b"certificate" in (await client.ask("/left")).body
-            monkeypatch.setenv(variable, str(tmp_path / "ca"))
-            assert (await client.ask("/left")).status == 200
-            await client.mirror.aclose()
-    assert tunnels[-1].startswith(f"CONNECT 127.0.0.1:{secure.port}".encode())
-    assert base64.b64encode(b"me:pw") in tunnels[-1]
-    assert TOKEN.encode() not in tunnels[-1]
+        client = start(f"https://site.test:{secure.port}", token=TOKEN)
+        assert b"certificate" in (await client.ask("/left")).body
+        monkeypatch.setenv(variable, str(tmp_path / "ca"))
+        assert (await client.ask("/left")).status == 200
+    assert set(host_proxy.seen) == {("http", "site.test", "me:pw")}
