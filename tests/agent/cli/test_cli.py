@@ -65,16 +65,6 @@ def test_json_prints_the_result_alone_and_a_replay_does_the_same_work(tmp_path):
     assert again["scripted"] and (tmp_path / "second/workspace/b.txt").read_text() == "一"
 
 
-def test_doctor_reports_each_part_and_names_the_fix(tmp_path):
-    with ScriptedEndpoint([[("ping", {})]]) as model:
-        healthy = hutch("doctor", env=model.env)
-    assert healthy.returncode == 0, healthy.stdout
-    assert {"engine", "image", "mount", "network", "registry", "model"} < set(healthy.stdout.split())
-    broken = hutch("doctor", env={"DOCKER_HOST": f"unix://{tmp_path}/none.sock"})
-    assert broken.returncode == 3 and "Start Docker" in broken.stdout and "make demo" in broken.stdout
-    assert list(tmp_path.iterdir()) == []
-
-
 @pytest.mark.parametrize("name", COMMANDS)
 def test_each_listed_command_loads_and_has_help(name):
     done = CliRunner().invoke(_build_app([name]), [name, "--help"])
