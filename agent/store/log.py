@@ -1,4 +1,4 @@
-"""`log.jsonl`: one short line per event, for log collectors. It holds no conversation text."""
+"""`log.jsonl`: one short line per event, for log collectors. It holds no prompt, reply, command or output."""
 
 import json
 from collections.abc import Mapping
@@ -8,6 +8,9 @@ from pathlib import Path
 
 from agent import events
 from agent.events import Event
+
+# The text fields that are logged. Any other may quote the conversation, so it stays in the journal.
+_LABELS = {"conversation", "call_id", "name", "kind", "cause", "status", "image", "container", "host", "rule"}
 
 
 class Log:
@@ -34,7 +37,7 @@ class Log:
             case events.Started():
                 fields = {"model": event.model, **event.settings}
             case _:
-                fields = {name: value for name, value in event if isinstance(value, str | int) and name != "type"}
+                fields = {name: value for name, value in event if isinstance(value, int) or name in _LABELS}
         short = {name: value[:300] if isinstance(value, str) else value for name, value in fields.items()}
         if isinstance(event, events.Finished) and event.traceback:
             short["traceback"] = event.traceback
