@@ -1,6 +1,7 @@
 """The files that present a run. All of them are derived from its journal and checkpoints."""
 
 import json
+import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
 
@@ -40,8 +41,11 @@ def read_result(state: State, folder: RunFolder) -> RunResult:
     """What `result.json` holds for this state, without the previews. It needs no lock on the run."""
     if not state.checkpoints:
         return summarize(state, folder)
-    with closing(Checkpoints(folder.checkpoints, state.checkpoints[-1].id)) as checkpoints:
-        return summarize(state, folder, hazards=_hazards(checkpoints))
+    try:
+        with closing(Checkpoints(folder.checkpoints, state.checkpoints[-1].id)) as checkpoints:
+            return summarize(state, folder, hazards=_hazards(checkpoints))
+    except sqlite3.DatabaseError as error:
+        raise OSError(f"{folder.checkpoints} can't be read: {error}.") from error
 
 
 def _hazards(checkpoints: Checkpoints) -> list[AuditFinding]:

@@ -18,8 +18,7 @@ FILES = {"a": b"1", "b": b"2", "c": b"3"}
 POLL = """
 import sys, pathlib
 from agent.store.journal import is_in_use
-print(flush=True)
-while True:
+for _ in range(50_000):
     is_in_use(pathlib.Path(sys.argv[1]))
 """
 
@@ -73,11 +72,7 @@ def test_polling_a_run_never_keeps_it_from_being_opened():
     path = Path("events.jsonl")
     with lock(path):
         assert is_in_use(path)
-    with subprocess.Popen([sys.executable, "-c", POLL, path], stdout=subprocess.PIPE) as poller:
-        try:
-            poller.stdout.readline()
-            for _ in range(2000):
-                lock(path).close()
-            assert poller.poll() is None and not is_in_use(path)
-        finally:
-            poller.kill()
+    with subprocess.Popen([sys.executable, "-c", POLL, path]) as poller:
+        while poller.poll() is None:
+            lock(path).close()
+    assert poller.returncode == 0 and not is_in_use(path)
