@@ -45,6 +45,8 @@ class Submission:
     proofs: Sequence[Proof] = ()
     suspects: Sequence[Flow] = ()
     """Flows on which the model's browser met an uncaught error."""
+    is_new: bool = True
+    """The run began with no files."""
     unchanged: bool = False
     """The model changed nothing, so the project's own checks would say nothing of its work."""
 
@@ -181,7 +183,7 @@ async def _explore(app: RunningApp, work: Submission, held: list[tuple[Flow, Vis
         proofs=held,
         suspects=[app.portable(flow) for flow in work.suspects],
         links_only=bool(app.room.box.options.allow_hosts),
-        requests=work.requests,
+        requests=work.requests if work.is_new else (),  # The user's own starter page may be meant to stay.
     )
     is_used = work.commands or found.buttons_with_effect or any(visit.discriminates for _, visit in held)
     if found.check.ok and found.buttons and not is_used:

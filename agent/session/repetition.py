@@ -8,6 +8,7 @@ from agent.context import notices
 from agent.errors import ModelFailed
 from agent.messages import Call, Reply, ToolResult
 from agent.state import History
+from agent.tools.slips import renamed
 
 _WARN_AT = 3
 _STOP_AT = 5
@@ -42,6 +43,6 @@ class Repetition:
 
 
 def _is_waiting(call: Call, running: set[int]) -> bool:
-    id, wait = str(call.arguments.get("id")), call.arguments.get("wait")
+    id, wait = str(renamed(call.arguments, ["id"]).get("id")), call.arguments.get("wait")
     is_long = isinstance(wait, int | float) and wait >= _LONG_WAIT
     return call.name == "read_process" and is_long and id in map(str, running)

@@ -128,6 +128,7 @@ class RunSupervisor:
             commands=self._spec.checks,
             proofs=[proof for proof in state.proofs.values() if proof.state in ("held", "failed")],
             suspects=state.faulty_flows[-5:],
+            is_new=not checkpoints.tree(1).files(),
             unchanged=not self._spec.check_start and tree.entries == checkpoints.tree(1).entries,
         )
 

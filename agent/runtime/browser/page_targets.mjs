@@ -25,7 +25,7 @@ export function findTargets(hutch) {
     const path = lineage(anchor).slice(0, lineage(anchor).indexOf(row)).reverse()
     const follows = (element, [next, ...rest]) => !next || hutch.childrenOf(element).some((child) => alike(child, next) && follows(child, rest))
     if (row.matches('td, th') || hutch.childrenOf(row).length < (row === anchor ? 1 : 2)) return false
-    return [...(row.parentNode?.children ?? [])].some((other) => other !== row && alike(other, row) && other.children.length && follows(other, path))
+    return (row.parentNode ? hutch.childrenOf(row.parentNode) : []).some((other) => other !== row && alike(other, row) && hutch.childrenOf(other).length && follows(other, path))
   }
 
   hutch.anchors = (text) => {

@@ -2,7 +2,7 @@
 const MOST = 20
 const LOOPBACK = /^(localhost|.*\.localhost|127\.[\d.]+|\[::1\]|0\.0\.0\.0)$/
 
-export const cut = (text, size = 1000) => String(text).slice(0, size).toWellFormed()
+export const cut = (text, size = 1000) => (String(text).length > size ? `${String(text).slice(0, size - 1)}…` : String(text)).toWellFormed()
 export const isOwn = (url) => LOOPBACK.test(URL.parse(url)?.hostname ?? '')
 const add = (list, item) => list.length < MOST && !list.includes(item) && list.push(item)
 
