@@ -7,14 +7,15 @@ import pytest
 
 import agent
 import sandbox
-from tests.agent.driving import ROOT, write
+from tests.agent.driving import ROOT, prove, told, write
 from tests.endpoint import ScriptedEndpoint
 
 EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs/library.md").read_text(), re.DOTALL)
 PAGE = write("index.html", "<h1>one two three</h1>")
+PROOF = prove(1, ("expect", "one two three"))
 CASES = [
-    ([[PAGE], "done"], "write_file index.html\npassed\n", "Created"),
-    ([[PAGE, ("count_words", {"path": "index.html"})], "done"], "passed\n", "3 words"),
+    ([[PAGE, PROOF], "done"], "write_file index.html\nprove 1\npassed\n", "The proof holds"),
+    ([[PAGE, PROOF, ("count_words", {"path": "index.html"})], "done"], "passed\n", "3 words"),
     ([], "0 42\n\n", None),
 ]
 
@@ -30,7 +31,7 @@ async def test_the_manuals_examples_run(example, case, monkeypatch, capsys):
             monkeypatch.setenv(name, value)
         await asyncio.to_thread(runpy.run_path, "example.py")
     assert capsys.readouterr().out == printed
-    assert not last_told or last_told in model.requests[-1]["messages"][-1]["content"]
+    assert not last_told or last_told in told(model.requests[-1])[-1]
 
 
 def test_the_public_names_are_these_and_all_load():

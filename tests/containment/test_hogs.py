@@ -114,4 +114,5 @@ async def test_visitors_past_a_previews_limit_are_turned_away_until_others_leave
     async with asyncio.timeout(60):
         while not await visit():
             await asyncio.sleep(0.05)
-    writers[-1].close()
+    for writer in writers:
+        writer.close()

@@ -127,7 +127,7 @@ def test_a_team_run_goes_back_to_before_its_review():
 
 
 def test_a_follow_up_goes_on_from_the_compacted_conversation_with_the_apps_variables():
-    with ScriptedEndpoint([sh("sh greet.sh > greeting.txt"), *["Done."] * 3]) as model:
+    with ScriptedEndpoint([sh("sh greet.sh > greeting.txt"), *["Done."] * 3], proves=True) as model:
         hutch("resume", "runs/solo", "-p", "Store the greeting.", env=model.env)
     assert files("runs/solo/workspace") == files(STORED / "runs/solo/workspace") | {
         "greeting.txt": (b"good-day\n", False)
@@ -163,7 +163,7 @@ def test_a_follow_up_goes_through_the_team_again():
 
 def test_a_batch_keeps_its_grades_and_finishes_the_attempt_that_was_left():
     manifest = Path("batch/batch.json")
-    with ScriptedEndpoint(["Done."] * 3) as model:
+    with ScriptedEndpoint(["Done."] * 3, proves=True) as model:
         old_url = load(manifest)["models"]["scripted-model"]["endpoint"]
         manifest.write_text(manifest.read_text().replace(old_url, model.url))
         hutch("batch", "tasks", "--out", "batch", env=model.env, exit_code=1)

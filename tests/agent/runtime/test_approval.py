@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.agent.driving import hutch, sh, spawn, write
+from tests.agent.driving import hutch, sh, spawn, told, write
 from tests.endpoint import ScriptedEndpoint
 
 DELETE, PUBLISH = sh("rm -rf src"), sh("touch published; git push")
@@ -45,6 +45,6 @@ def test_at_a_terminal_the_user_is_asked_and_can_follow_up():
             answer_when_asked(ours, b"Run it?", "a\n")
             answer_when_asked(ours, b"follow-up", "加一个文件\n")
             answer_when_asked(ours, b"follow-up", "\x04")
-        told = [message["content"] for message in model.requests[-1]["messages"]]
+        heard = told(model.requests[-1])
     assert process.returncode == 0 and sorted(os.listdir("run/workspace")) == ["b", "c"]
-    assert "The user said no. 我还要用" in told[4] and "加一个文件" in told
+    assert "The user said no. 我还要用" in heard[2] and "加一个文件" in heard

@@ -25,7 +25,7 @@ async def test_a_command_in_flight_at_a_kill_is_reported_and_not_run_again(drive
 def _moments():
     """Before the demo's first call, at both ends of its calls that write, inside its long commands, and its checks."""
     calls = [(kind, count) for kind in ("call_started", "call_finished") for count in (1, 2, 6, 12, 13, 14)]
-    for kind, count in [("started", 1), ("sandbox_started", 1), *calls, ("replied", 5)]:
+    for kind, count in [("started", 1), ("sandbox_started", 1), *calls, ("replied", 5), ("proved", 4), ("replied", 6)]:
         yield pytest.param(kind, count, ".", marks=pytest.mark.exhaustive)
     yield pytest.param("call_started", 1, "react-todo-app", marks=pytest.mark.exhaustive)
     yield pytest.param("call_started", 13, "react-todo-app/node_modules")
@@ -73,7 +73,7 @@ async def test_a_dead_sandbox_is_restarted_and_the_model_is_told_until_the_resta
 
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
-    [('"format":2', '"format":99', "Upgrade Hutch"), ('"opened"', '"op', "Line 4 .* is damaged")],
+    [('"format":2', '"format":99', "Upgrade Hutch"), ('"opened"', '"op', "Line [34] .* is damaged")],
 )
 async def test_a_journal_that_cannot_be_read_is_refused_and_left_alone(drive, old, new, cause):
     await drive(["done"])

@@ -20,7 +20,7 @@ def files(root="run/workspace"):
 
 
 async def test_undo_goes_back_step_by_step_and_loses_nothing(drive, tmp_path):
-    await drive(STEPS)
+    await drive(STEPS, checks=["true"])
     assert "--to 4" in hutch("undo", "run").stdout and files() == {"a.txt": "one"}
     assert hutch("undo", "run").returncode == 0 and files() == {}
     assert "no earlier change" in hutch("undo", "run").stderr
@@ -67,7 +67,7 @@ async def test_a_moved_run_can_be_listed_served_and_entered(drive, tmp_path):
     await drive([[write("index.html", "<h1>你好</h1>")], "done"], prompt="A page")
     Path("runs").mkdir()
     shutil.copytree("run", "runs/moved")
-    assert re.search(r"runs/moved +passed +2 steps +A page", hutch("ls").stdout)
+    assert re.search(r"runs/moved +unchecked +3 steps +A page", hutch("ls").stdout)
     assert json.loads(hutch("show", "moved", "--json").stdout)["status"] == "passed"
     assert hutch("shell", "moved", stdin=b"echo ! >> index.html; exit 4").returncode == 4
     with served(spawn("serve", "moved", stdout=subprocess.PIPE, text=True, start_new_session=True)) as (url, _):

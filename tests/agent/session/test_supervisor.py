@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import json
 
-from tests.agent.driving import sh, write
+from tests.agent.driving import prove, sh, write
 from tests.endpoint import Raw
 from tests.registry import MockRegistry
 
@@ -13,7 +13,7 @@ OVERFLOW = Raw(400, body={"error": {"code": "context_length_exceeded", "message"
 
 
 async def test_a_failure_goes_back_to_the_model_and_its_repair_passes(drive):
-    run = await drive([[BROKEN], "done", [write("index.html", "<h1>Hi</h1>")], "mended"])
+    run = await drive([[BROKEN], "done", [write("index.html", "<h1>Hi</h1>"), prove(1, ("expect", "Hi"))], "mended"])
     assert "missing is not defined" in run.told[2]
     assert run.result.status == "passed" and (run.folder / run.result.screenshot).is_file()
 

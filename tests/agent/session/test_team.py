@@ -4,13 +4,13 @@ import pytest
 
 from agent.errors import UsageError
 from agent.session.team.roles import load_roles
-from tests.agent.driving import sh, write
+from tests.agent.driving import prove, sh, write
 
 FINDING = {"kind": "security", "path": "app.txt", "problem": "It holds a password.", "fix": "Remove it."}
 CRITERIA = [("hand_over", {"criteria": ["app.txt greets"]})]
 PLAN = [("hand_over", {"approach": "One file.", "files": [{"path": "app.txt", "purpose": "the greeting"}]})]
 BUILD = [[write("app.txt", "hello password")], "Built."]
-TESTS = [write("test.sh", "grep hello app.txt"), ("hand_over", {"summary": "One test.", "findings": []})]
+TESTS = [prove(1, command="grep hello app.txt"), ("hand_over", {"summary": "One test.", "findings": []})]
 OBJECTION, APPROVAL = [("hand_over", {"findings": [FINDING]})], [("hand_over", {"findings": []})]
 STORY = [CRITERIA, PLAN, *BUILD, TESTS, OBJECTION, [write("app.txt", "hello")], "Mended.", APPROVAL]
 TURNS = ["product-manager", "architect", "engineer", "tester", "reviewer", "engineer", "reviewer"]
@@ -24,6 +24,7 @@ async def test_a_reviewers_finding_goes_back_to_the_engineer(drive):
     Path("roles.toml").write_text('[reviewer]\nmodel = "stricter"')
     run = await drive(STORY, team=True, checks=["grep hello app.txt"], settings={"roles": "roles.toml"})
     assert turns(run) == TURNS and (run.result.status, run.result.answer) == ("passed", "Built.\n\nMended.")
+    assert [part.state for part in run.result.requirements] == ["proven"]
     assert "app.txt greets" in run.requests[2]["messages"][-1]["content"]
     assert "It holds a password." in run.requests[6]["messages"][-1]["content"]
     assert [at for at, request in enumerate(run.requests) if request["model"] == "stricter"] == [5, 8]
@@ -47,7 +48,7 @@ async def test_planners_cannot_write_and_a_hand_over_must_have_its_type(drive):
 
 
 async def test_rounds_are_bounded_and_the_checks_decide_the_status(drive):
-    breaks = [write("broken", ""), TESTS[1]]
+    breaks = [sh("touch broken"), TESTS[1]]
     story = [CRITERIA, PLAN, *BUILD, TESTS, OBJECTION, "Disagree.", OBJECTION, "Disagree.", OBJECTION]
     assert "1 finding still open" in (await drive(story, team=True)).events("noticed")[-1].text
     story = [CRITERIA, PLAN, *BUILD, breaks, APPROVAL, *["It is fine."] * 3]
