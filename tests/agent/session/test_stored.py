@@ -68,7 +68,7 @@ async def test_a_moved_run_can_be_listed_served_and_entered(drive, tmp_path):
     Path("runs").mkdir()
     shutil.copytree("run", "runs/moved")
     assert re.search(r"runs/moved +unchecked +3 steps +A page", hutch("ls").stdout)
-    assert json.loads(hutch("show", "moved", "--json").stdout)["status"] == "passed"
+    assert json.loads(hutch("show", "moved", "--json").stdout)["status"] == "unchecked"
     assert hutch("shell", "moved", stdin=b"echo ! >> index.html; exit 4").returncode == 4
     with served(spawn("serve", "moved", stdout=subprocess.PIPE, text=True, start_new_session=True)) as (url, _):
         assert urllib.request.urlopen(url).read().decode() == "<h1>你好</h1>!\n"
