@@ -14,8 +14,8 @@ from agent.events import FORMAT, Graded, Status
 from agent.messages import Usage, Value
 from agent.models.replay import Script, ScriptedCall, ScriptedReply
 from agent.proofs import Requirement
-from agent.report import write_reports
-from agent.report.result import RunResult, summarize
+from agent.report import read_result, write_reports
+from agent.report.result import RunResult
 from agent.session import api
 from agent.session.host import Host
 from agent.spec import Spec
@@ -99,7 +99,7 @@ def _shortened(part: Requirement) -> Requirement:
 def stored_result(folder: RunFolder) -> RunResult | None:
     """The result according to the journal, or None if the run has not started."""
     state = State(read_events(folder.journal) if folder.exists else ())
-    return summarize(state, folder) if state.events else None
+    return read_result(state, folder) if state.events else None
 
 
 async def run_attempt(attempt: Attempt, folder: RunFolder, host: Host) -> Row:
