@@ -8,7 +8,9 @@ from pathlib import PurePosixPath
 from agent.checks.projects import Project
 from agent.checks.scripts import expanded_script, script_for
 
-_TEST_FILE = re.compile(r"((^|[/._-])(tests?|spec)|(^|/)(tests?|__tests__|spec)/.*|(^|/)test[-_][^/]*)\.[cm]?[jt]sx?$")
+_TEST_FILE = re.compile(
+    r"((^|[/._-])(tests?|spec)|^(?>(.*?/)??(tests?|__tests__|spec)/).*|(^|/)test[-_][^/]*)\.[cm]?[jt]sx?$"
+)
 _TEST_DATA = re.compile(r"(^|/)(tests?|spec|__(tests|mocks|snapshots|fixtures)__)/|\.snap(shot)?$")
 _RUNNER_CONFIG = re.compile(r"(^|/)((vite|vitest|jest)\.[\w.]*(config|workspace|setup)[\w.]*|\.mocharc\.\w+)$")
 _ASSERTS = re.compile(r"\b(assert|expect)\b|node:test")
@@ -47,8 +49,10 @@ def is_test_material(project: Project, path: str) -> bool:
     if _TEST_FILE.search(inner) or _TEST_DATA.search(inner):
         return True
     # A script such as `node t.js` shows that a file of any name is a test. `node cli.js --help` does not.
-    words = re.findall(r"[\w./-]+", expanded_script(project, script_for(project, "tests")))
-    return inner in map(posixpath.normpath, words) and bool(_ASSERTS.search(project.text(inner)))
+    if project.test_script_words is None:
+        words = re.findall(r"[\w./-]+", expanded_script(project, script_for(project, "tests")))
+        project.test_script_words = set(map(posixpath.normpath, words))
+    return inner in project.test_script_words and bool(_ASSERTS.search(project.text(inner)))
 
 
 def is_runner_config(path: str) -> bool:

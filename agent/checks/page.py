@@ -20,7 +20,7 @@ _BROWSER_LACKS = re.compile(
     r"|[Pp]ermissions? (denied|check failed)|User denied|play\(\) request|no supported source|ResizeObserver loop"
     r"|WebGL (context|not supported)"
 )
-_MISSING_NAME = re.compile(r"([\w$]+) is not (?:defined|a function|a constructor)")
+_MISSING_NAME = re.compile(r"(?<![\w$])([\w$]+) is not (?:defined|a function|a constructor)")
 
 
 async def check_pages(context: CheckContext, started: Started, *, page_elsewhere: bool) -> list[Check]:

@@ -16,6 +16,8 @@ from sandbox import strip_controls
 
 MOST_PROJECTS = 40
 _MOST_ENTRIES = 500
+_MOST_SCRIPT_TEXT = 50_000
+_LONGEST_PATTERN = 255
 _MOST_YAML = 100_000
 _NOT_THE_PROJECT = re.compile(
     r"(^|/)(\.[^/]+|node_modules|dist|build|out|coverage|vendor|examples?|templates?|(__)?(fixtures|tests?)(__)?)/"
@@ -35,6 +37,8 @@ class Project:
     problem: str = ""
     parent: "Project | None" = None
     files: list[str] = field(default_factory=list)
+    test_script_words: set[str] | None = field(default=None, compare=False)
+    """Kept once it is worked out, as it is needed for every file."""
 
     def path(self, name: str) -> str:
         return posixpath.normpath(posixpath.join(self.folder, name))
@@ -69,7 +73,7 @@ class Project:
         listed = listed.get("packages") if isinstance(listed, dict) else listed
         patterns = self.pnpm_settings.get("packages", listed)
         patterns = patterns[:_MOST_ENTRIES] if isinstance(patterns, list) else []
-        return [posixpath.normpath(pattern) for pattern in patterns if isinstance(pattern, str)]
+        return [posixpath.normpath(pattern[:_LONGEST_PATTERN]) for pattern in patterns if isinstance(pattern, str)]
 
     @cached_property
     def pnpm_settings(self) -> dict[str, Any]:
@@ -176,11 +180,8 @@ def _depth(path: str) -> int:
 
 
 def _owner(found: dict[str, Project], path: str) -> Project | None:
-    while path != ".":
-        path = posixpath.dirname(path) or "."
-        if path in found:
-            return found[path]
-    return None
+    above = [folder for folder in found if path.startswith(f"{folder}/")]
+    return found.get(max(above, key=len, default=".")) if path != "." else None
 
 
 def _read(tree: Tree, path: str) -> Project:
@@ -191,7 +192,11 @@ def _read(tree: Tree, path: str) -> Project:
         return Project(tree, folder, problem=f"{path} is not valid JSON: {error}")
     if not isinstance(manifest, dict):
         return Project(tree, folder, problem=f"{path} must hold a JSON object.")
-    return Project(tree, folder, manifest)
+    project = Project(tree, folder, manifest)
+    if sum(map(len, project.scripts.values())) > _MOST_SCRIPT_TEXT:  # The host searches them many times.
+        problem = f"The scripts of {path} are over {_MOST_SCRIPT_TEXT:,} characters. Move the long ones into files."
+        return Project(tree, folder, problem=problem)
+    return project
 
 
 def _in_order(projects: list[Project]) -> list[Project]:

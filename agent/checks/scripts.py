@@ -80,16 +80,14 @@ def _is_special(name: str, kind: Kind) -> bool:
 def expanded_script(project: Project, script: str | None) -> str:
     """A script's text, with that of the project's other scripts that it names."""
     names = [script] if script in project.scripts else []
+    waiting = [name for name in project.scripts if name != script]
     for name in names:
-        for word in re.findall(r"(?:run|pnpm|yarn|npm:|run-[ps]|npm-run-all) ?([^&;|]*)", project.scripts[name]):
-            for called in re.findall(r"[\w:*.-]+", word):
-                prefix = called.removeprefix("npm:").rstrip("*")
-                matches = [
-                    other
-                    for other in project.scripts
-                    if other == prefix or ("*" in called and other.startswith(prefix))
-                ]
-                names += [other for other in matches if other not in names]
+        arguments = re.findall(r"(?:run|pnpm|yarn|npm:|run-[ps]|npm-run-all) ?([^&;|]*)", project.scripts[name])
+        words = {word.removeprefix("npm:") for word in re.findall(r"[\w:*.-]+", " ".join(arguments))}
+        prefixes = tuple(word.rstrip("*") for word in words if "*" in word)
+        called = dict.fromkeys(other for other in waiting if other in words or other.startswith(prefixes))
+        names += called
+        waiting = [other for other in waiting if other not in called]
     return "\n".join(project.scripts[name] for name in names)
 
 

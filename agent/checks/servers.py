@@ -19,7 +19,7 @@ _SIBLING_TIMEOUT = 15.0
 _FIRST_ANSWER_TIMEOUT = 180.0
 # nodemon and `node --watch` outlive the program that they run.
 _CRASHED = re.compile(r"app crashed - waiting|Failed running '")
-_STACK = re.compile(r"(?m)^\s+at .*:\d+|command not found|: not found|Traceback \(most recent call last\)")
+_STACK = re.compile(r"(?m)^[ \t]+at .*:\d+|command not found|: not found|Traceback \(most recent call last\)")
 # What argument parsers print. An exception's line is none of that, whatever its message says.
 _USAGE = re.compile(r"(?im)^[ \t]*(usage\b|用法|(error: )?(missing|required|not enough) .{0,40}(argument|option))")
 

@@ -21,6 +21,8 @@ from agent.tools.toolbox import summary
 
 _SPEAKERS = {"user": "Request", "hutch": "Hutch", "team": "Brief"}
 _MAX_FILES = 200
+# Comparing two files can take time in proportion to the product of their line counts, and other runs wait meanwhile.
+_LINE_PAIRS = 100_000_000
 _FILE_BYTES = 100_000
 _PICTURE_BYTES = 4 << 20
 _LOCK_FILES = ("pnpm-lock.yaml", "package-lock.json", "yarn.lock", "bun.lock")
@@ -158,13 +160,14 @@ def _timeline(state: State) -> list[TimelineEntry]:
 
 
 def _changes(first: Tree, last: Tree, paths: list[str]) -> list[FileChange]:
-    changes, bytes_left = [], 10 * _FILE_BYTES
+    changes, bytes_left, pairs_left = [], 10 * _FILE_BYTES, _LINE_PAIRS
     for path in paths:
         how = "added" if path not in first.entries else "removed" if path not in last.entries else "changed"
         size = max(tree.entries[path].size for tree in (first, last) if path in tree.entries)
         lines: list[str] = []
-        if size < min(bytes_left, _FILE_BYTES) and not path.endswith(_LOCK_FILES):
+        if size < min(bytes_left, _FILE_BYTES) and pairs_left > 0 and not path.endswith(_LOCK_FILES):
             bytes_left -= size
+            pairs_left -= first.text(path).count("\n") * last.text(path).count("\n")
             _, mark, hunks = b"".join(file_patch(first, last, path)).partition(b"\n@@ ")
             lines = (mark + hunks).decode(errors="replace").split("\n")[1:-1]
         changes.append(FileChange(path, how, lines))

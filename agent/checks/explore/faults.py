@@ -76,7 +76,7 @@ def _is_upstream(request: FailedRequest, survey: Survey) -> bool:
 
 
 def _error(text: str) -> Fault:
-    return Fault(Kind.ERROR, re.sub(r"[\w-]*\d[\w-]*", "", text.splitlines()[0]), text)
+    return Fault(Kind.ERROR, re.sub(r"(?<![\w-])[\w-]*\d[\w-]*", "", text.splitlines()[0]), text)
 
 
 def _request_faults(request: FailedRequest, survey: Survey, origin: str) -> list[Fault]:

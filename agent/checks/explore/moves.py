@@ -18,7 +18,7 @@ _REMOVE = re.compile(
 _DISMISS = re.compile(r"\b(cancel|close|dismiss|back)\b|取消|关闭|返回", re.IGNORECASE)
 _SEARCH = re.compile(r"search|filter|搜索|筛选|查找", re.IGNORECASE)
 _LOOPBACK = re.compile(r"127\.0\.0\.1|\[::1\]|0\.0\.0\.0")
-_ID = re.compile(r"[^/#]*\d[^/#]*")
+_ID = re.compile(r"(?<![^/#])[^/#\d]*\d[^/#]*")
 _KEYS = ("Space", "ArrowUp", "ArrowLeft", "Enter")
 
 

@@ -59,7 +59,7 @@ def _number(control: Control) -> str:
 
 
 def _bound(text: str, default: float) -> float:
-    return float(text) if re.fullmatch(r"-?\d*\.?\d+", text) else default
+    return float(text) if re.fullmatch(r"-?(\d*\.)?\d+", text) else default
 
 
 def _moment(control: Control, today: date) -> str | None:

@@ -18,7 +18,7 @@ from agent.runtime.browser.survey import Step, Survey
 
 _MOST_FAULTS = 6
 _MOST_NAMES = 4
-_NAMED_CONTROL = re.compile(r'^\s*- \'?(button|link|textbox|combobox|tab|menuitem)(?: "(.*?)")?', re.MULTILINE)
+_NAMED_CONTROL = re.compile(r'^ *- \'?(button|link|textbox|combobox|tab|menuitem)(?: "(.*?)")?', re.MULTILINE)
 
 
 @dataclass

@@ -9,6 +9,9 @@ from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
+from agent.batch.plan import Plan
+from agent.batch.reading import read_tasks
+from agent.settings import Settings
 from tests.agent.driving import container_exists, hutch, journal, sh, spawn, until, write
 from tests.agent.models.talk import stream, usage
 from tests.agent.store.test_source import lay_out
@@ -144,6 +147,13 @@ def test_a_batch_goes_on_with_more_attempts_but_not_with_a_temperature_that_was_
         summary = batch(model, *arguments, "--attempts", 2)
     assert [row["attempt"] for row in summary["results"]] == [1, 2]
     assert [request.get("temperature") for request in model.requests] == [0] * asked + [None] * asked
+
+
+def test_an_include_applies_to_the_tasks_that_have_that_path(tmp_path):
+    lay_out(tmp_path / "suite", {"a/instruction.md": "a", "a/start/test.key": "", "b/instruction.md": "b"})
+    plan = Plan(read_tasks(tmp_path / "suite"), Settings(), {"include": ["./test.key"]}, ["model"], remote=True)
+    assert plan.manifest().flags["include"] == ["test.key"]
+    assert [attempt.spec.include for attempt in plan.all_attempts(["model"])] == [("test.key",), ()]
 
 
 def test_specs_that_do_not_load_are_named_before_anything_is_spent(tmp_path):

@@ -80,15 +80,15 @@ def test_a_repository_that_git_cannot_read_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("rule", "path"),
-    [("*a*a*a*ab", "a" * 240), ("*a" * 50 + "[b]", "a" * 240), ("**/a/" * 50 + "[b]", "a/" * 200 + "a")],
+    ("rule", "path", "copies"),
+    [("*a*a*a*ab", "a" * 240, 500), ("*a" * 50 + "[b]", "a" * 240, 5), ("**/a/" * 50 + "[b]", "a/" * 200 + "a", 2)],
     ids=["four stars", "fifty stars", "fifty folders"],
 )
-def test_no_rule_stalls_the_host(rule, path):
+def test_no_rule_stalls_the_host(rule, path, copies):
     """A matcher that tries every place for each star needs minutes for the first, and never ends the others."""
-    files = {f"{number}/{path}{end}": b"" for number in range(5) for end in ("", "b", "/b")}
+    files = {f"{number}/{path}{end}": b"" for number in range(copies) for end in ("", "b", "/b")}
     kept = Tree.of(files | {".gitignore": rule.encode()}).source().entries
-    assert f"0/{path}" in kept and len(kept) == 11
+    assert f"0/{path}" in kept and len(kept) == 1 + 2 * copies
 
 
 def test_rules_stop_applying_when_their_work_is_spent():
