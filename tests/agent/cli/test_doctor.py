@@ -30,6 +30,7 @@ def ask(tmp_path, monkeypatch):
 
 
 def test_it_says_what_is_used_and_where_that_was_set_and_prints_no_secret(tmp_path, host_proxy):
+    assert hutch("build").returncode == 0  # The mock registry has no packages to build it from.
     with ScriptedEndpoint([PING]) as model, MockRegistry(token="npm-secret") as registry:
         address = f"//site.test:{registry.port}/"
         (tmp_path / "npmrc").write_text(f"registry=http:{address}\n{address}:_authToken=npm-secret")
