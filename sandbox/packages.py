@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from sandbox.channel import Stream
 from sandbox.environment import MIRROR
+from sandbox.errors import RegistryError
 from sandbox.mirror import MirrorEvent, Registry
 from sandbox.network import HostConnection, splice
 
@@ -34,7 +35,11 @@ class Packages:
     async def serve(self, stream: Stream) -> None:
         if self._mirror is None:
             server = await asyncio.to_thread(importlib.import_module, "sandbox.mirror.server")
-            self._mirror = self._mirror or server.Mirror(self.registry, MIRROR, self._report)
+            try:
+                self._mirror = self._mirror or server.Mirror(self.registry, MIRROR, self._report)
+            except RegistryError as error:  # Its settings are unusable, and the task must not be blamed for that.
+                self._report(MirrorEvent("failed", "GET", "/", str(error)))
+                return
         ours, theirs = socket.socketpair()
         serving = asyncio.create_task(self._mirror.serve(theirs))
         try:

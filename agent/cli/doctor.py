@@ -140,7 +140,9 @@ async def _check_model(settings: Settings, found: _Findings) -> None:
     origin = settings.origin("OPENAI_BASE_URL") if endpoint.base_url else "the default"
     found.ok(f"{endpoint.public_url}, from {origin}")
     found.subject = "key"
-    found.ok(f"from {settings.origin('OPENAI_API_KEY')}" if endpoint.key else "none is sent")
+    found.ok(
+        f"from {settings.origin('OPENAI_API_KEY')}" if endpoint.key else f"none is sent. {endpoint.key_origin}".strip()
+    )
     found.subject = "model"
     request = Request("Use the tools.", [Prompt(text='Call ping with the word "hello".')], [_PING])
     async with aclosing(await models.connect(endpoint)) as model:

@@ -38,7 +38,6 @@ async def run(spec: Spec, folder: Path | str, host: Host | None = None) -> RunRe
     }
     spec = spec.model_copy(update=located)
     require_free_names(host.tools, spec)
-    _require_plain_registry(host.settings)
     if spec.docs:
         await require_docs(spec.docs, host.settings, spec.include)
     script, files, secrets = await asyncio.to_thread(_prepare, spec, run_folder, host.settings)
@@ -59,7 +58,6 @@ async def resume(folder: Path | str, request: str | None = None, host: Host | No
     `changes` replace fields of its spec, but add to `allow_hosts`, `checks` and `env`.
     """
     host = host or Host()
-    _require_plain_registry(host.settings)
     with RunStore.existing(find_run(folder), host.on_event) as store:
         store.on_started = partial(replace_old_reports, store)
         fields = dict(store.state.started.spec) | {"env": store.load_env()}
@@ -79,15 +77,6 @@ async def resume(folder: Path | str, request: str | None = None, host: Host | No
         spec = Spec.of(**fields)
         require_free_names(host.tools, spec)
         return await Session(store, spec, host, request).work()
-
-
-def _require_plain_registry(settings: Settings) -> None:
-    """The mirror can't use such an address, and each failed install would look like the task's fault."""
-    if {"?", "#"} & set(settings.sandbox().registry.url or ""):
-        raise UsageError(
-            "The registry's address has a query or a fragment. Set HUTCH_NPM_REGISTRY to a plain one, with any "
-            "special characters of a password percent-encoded. A token goes in HUTCH_NPM_TOKEN."
-        )
 
 
 def _prepare(spec: Spec, folder: RunFolder, settings: Settings) -> tuple[Script | None, list[Path], list[str]]:

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from agent.errors import UsageError
 from agent.session import stored
 from agent.session.supervisor import RunSupervisor
 from agent.settings import Settings
@@ -101,8 +100,10 @@ async def test_an_unexpected_error_leaves_its_traceback_in_the_log_alone(drive, 
     assert "faulty_step" not in Path("run/events.jsonl").read_text()
 
 
-async def test_a_registry_address_with_a_query_is_refused_before_anything_is_spent(drive):
+@pytest.mark.parametrize(("query", "token"), [("?key=1", None), ("", "令牌")])
+async def test_unusable_registry_settings_are_an_error_and_not_the_tasks_failure(drive, query, token):
     ask = sh('curl -s "$(npm config get registry)left-pad"')
-    with pytest.raises(UsageError, match="has a query"):
-        await drive([[ask], "done"], settings={"hutch_npm_registry": "http://127.0.0.1:9/?key=1"})
-    assert not Path("run").exists()
+    run = await drive(
+        [[ask], "done"], settings={"hutch_npm_registry": f"http://127.0.0.1:9/{query}", "npm_token": token}
+    )
+    assert run.result.status == "error" and "HUTCH_NPM_" in run.result.reason
