@@ -1,5 +1,6 @@
 """The `prove` tool."""
 
+import re
 from collections.abc import Awaitable, Callable
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -18,9 +19,14 @@ from agent.session.requirements import number_requests, tree_before
 from agent.store.run_store import RunStore
 from agent.tools.actions import Actions
 from agent.tools.tool import Tool
-from sandbox import clip
+from sandbox import WORKSPACE, clip
 
 MAX_PROOFS = 200
+_ABOUT_USE = re.compile(
+    r"\b(button that|(I|you|users?|visitors?) (can|typed?|enter|click|press)|when (I|you|the user)|clicking|clicked"
+    r"|calculator|converter|stopwatch)\b|点击|输入|(用户|我|后)可以|计算器",
+    re.IGNORECASE,
+)
 
 
 class Prover:
@@ -59,6 +65,8 @@ class Prover:
         if len(work.proofs) >= MAX_PROOFS:
             raise ToolError(f"A run takes at most {MAX_PROOFS} proofs.")
         flow = flow and _validated(flow)
+        if flow and not any(action.acts for action in flow.actions) and _needs_an_action(requirement):
+            raise ToolError("The proof is refused: this requirement is about using the app, and the proof only looks.")
         proof = Proof(id=len(self._state.proofs) + 1, requirement=number, flow=flow, command=command, skip=skip)
         if skip:
             self._require_skippable(requirement)
@@ -105,6 +113,10 @@ class Prover:
         ]
 
 
+def _needs_an_action(requirement: Requirement) -> bool:
+    return requirement.state != "proven" and bool(_ABOUT_USE.search(requirement.text))
+
+
 def _validated(flow: Flow) -> Flow:
     if not any(action.is_expectation for action in flow.actions):
         raise ToolError("The proof is refused: it expects nothing, so it can't fail. End it with an `expect` action.")
@@ -125,4 +137,4 @@ def _address(url: str) -> str:
         raise ToolError(f"{url!r} is not an address: {error}.") from None
     if parts.scheme or parts.netloc or "\\" in url:
         raise ToolError(f"A proof stays in the app, and {url!r} is outside it. Give a path, such as /login.")
-    return "/" + url.lstrip("/")
+    return "/" + re.sub(rf"^{WORKSPACE}/(?=.*\.html?$)|^/+", "", url)  # Weak models give the page's file.

@@ -67,6 +67,13 @@ async def test_a_model_is_asked_once_and_a_dead_page_does_not_pass(drive):
     assert run.result.status == "unchecked" and "No button" in run.result.reason
 
 
+async def test_a_requirement_about_using_the_app_needs_a_proof_that_acts(drive):
+    looks = prove(1, ("expect", "My list"), url="/workspace/index.html")
+    title = prove(2, ("expect", "My list"), url="/workspace/index.html")
+    run = await drive([[page("<h1>My list</h1>"), looks, title], "done"], prompt="I can add items. It has a title.")
+    assert (run.result.status, states(run)) == ("unchecked", ["unproven", "proven"])
+
+
 async def test_hard_coded_output_fails_its_proof_until_the_app_is_fixed(drive):
     run = await drive([[page(ECHO % "'Buy milk'"), ECHOES], [page(ECHO % "i.value")], "done"])
     assert "hard-coded" in run.told[2]
