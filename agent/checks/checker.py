@@ -78,10 +78,15 @@ class Checker:
 
         return await self._with_retry(attempt)
 
-    async def aclose(self) -> None:
+    def release(self) -> None:
+        """Start to remove every room. A later check opens a new one."""
         self._drop_spare()
+        self._drop_deployed()
         for room in list(self._rooms):
             self._close(room)
+
+    async def aclose(self) -> None:
+        self.release()
         await asyncio.shield(asyncio.gather(*self._closing))
 
     async def _succeeded_before(self, proof: Proof, before: Tree, servers: Sequence[Server], url: str) -> bool:
@@ -107,6 +112,8 @@ class Checker:
                 await self._audit.require_registry(room.box)
             raise
         self._deployed[slot] = tree, servers, app
+        if slot == "now":
+            self.prepare(tree)  # A verdict often follows the proofs.
         return app
 
     async def _take_room(self, tree: Tree) -> CleanRoom:

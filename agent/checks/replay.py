@@ -1,5 +1,8 @@
 """Runs one proof against the app, and says whether it held."""
 
+from collections.abc import Sequence
+from functools import partial
+
 from agent.checks.running import EVIDENCE
 from agent.checks.running_app import RunningApp
 from agent.checks.variation import echoed_texts, vary
@@ -29,6 +32,13 @@ async def replay_command(app: RunningApp, proof: Proof) -> ProofResult:
         return result_of(proof, "failed", str(error))
     check = await app.run("proof", proof.command)
     return result_of(proof, "held" if check.ok else "failed", check.evidence)
+
+
+async def replay_flows(app: RunningApp, proofs: Sequence[Proof], seed: int) -> list[tuple[ProofResult, Visit | None]]:
+    """A front end keeps no data, so its flows can run at once. Any that does not hold there is tried again alone."""
+    plays = [partial(replay_flow, app, proof, seed) for proof in proofs]
+    early = await app.side_by_side(plays) if app.is_front_end and len(plays) > 1 else None
+    return [early[at] if early and early[at][0].state == "held" else await play() for at, play in enumerate(plays)]
 
 
 async def replay_flow(app: RunningApp, proof: Proof, seed: int) -> tuple[ProofResult, Visit | None]:

@@ -1,8 +1,9 @@
 """The app in a clean room. Each flow or command meets it as the checkpoint has it, whatever ran before."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
-from typing import Self
+from typing import Self, TypeVar
 from urllib.parse import urlsplit
 
 from agent.checks.clean_room import CleanRoom
@@ -17,13 +18,17 @@ from agent.proofs import Flow
 from agent.runtime.browser.report import LOOPBACK, Visit
 from agent.store.tree import Tree
 
+_SIDE_BY_SIDE = 4
+
+T = TypeVar("T")
+
 
 class RunningApp:
     def __init__(self, room: CleanRoom, files: Tree, started: list[Started], files_once_started: Tree) -> None:
         self.room, self.browser, self.run_folder = room, room.browser, room.run_folder
         self.started, self.refused_hosts = started, room.refused_hosts
         self._files, self._files_once_started = files, files_once_started
-        self._visited = self._changed = False
+        self._visited = self._changed = self._shared = False
         self._note_addresses()
 
     @classmethod
@@ -77,21 +82,48 @@ class RunningApp:
 
     async def run(self, name: str, command: str, *, url: str = "") -> Check:
         """Run a command beside the app as it now is. `url` stands in if the app has none."""
-        self.mark_changed()
+        # Beside a mere front end, the next reset looks for changed files, and that is enough.
+        self._changed |= not self.is_front_end or "APP_URL" in command or "localhost" in command
         address = (self.url or url).removesuffix("/")
         return await run_check(self.room, name, command, env={"APP_URL": address} if address else {})
+
+    @property
+    def is_front_end(self) -> bool:
+        return all(server.launch.kind in ("static", "bundler") and server.services for server in self.started)
+
+    async def side_by_side(self, work: Sequence[Callable[[], Awaitable[T]]]) -> list[T] | None:
+        """Play flows at once, with no reset between them. None if they changed data, and so may have met."""
+        places = asyncio.Semaphore(_SIDE_BY_SIDE)
+
+        async def in_turn(play: Callable[[], Awaitable[T]]) -> T:
+            async with places:
+                return await play()
+
+        await self.reset()
+        self._shared = True
+        tasks = [asyncio.ensure_future(in_turn(play)) for play in work]
+        try:
+            results = await asyncio.gather(*tasks)
+        finally:
+            self._shared = False
+            for task in tasks:
+                task.cancel()
+        return None if await self._may_have_changed() else results
 
     def mark_changed(self) -> None:
         self._changed = True
 
     async def reset(self) -> None:
         """Put the files back and restart the servers, if anything may have changed their data."""
+        if self._shared:
+            return
         if await self._may_have_changed():
             await self._restart()
         self._visited, self._changed, self.browser.wrote = True, False, False
 
     async def _may_have_changed(self) -> bool:
-        if self._changed or self.browser.wrote:
+        has_died = any(server.job and server.job.services and not server.services for server in self.started)
+        if self._changed or self.browser.wrote or has_died:
             return True
         # A server of the project's own may count or delete on a GET, and keep that in memory.
         if self._visited and any(

@@ -1,5 +1,6 @@
 """All the checks on one tree, in their order."""
 
+import asyncio
 import re
 import zlib
 from collections.abc import Callable, Sequence
@@ -7,12 +8,12 @@ from dataclasses import dataclass, field
 
 from agent.checks.clean_room import CleanRoom
 from agent.checks.explore import explore
-from agent.checks.launches import Launch, plan_launches
+from agent.checks.launches import plan_launches
 from agent.checks.omissions import NotRun, check_over_limit, name_omissions
 from agent.checks.page import check_pages
 from agent.checks.production import check_production
 from agent.checks.projects import Project, find_projects
-from agent.checks.replay import replay_command, replay_flow, result_of
+from agent.checks.replay import replay_command, replay_flows, result_of
 from agent.checks.running import run_check
 from agent.checks.running_app import RunningApp
 from agent.checks.scripts import is_delegated
@@ -124,25 +125,7 @@ async def _check_projects(
         else:
             verdict.add(tests)
     progress("pages")
-    launches = plan_launches(projects, work.servers)
-    to_preview = [] if verdict.failed("build") else [launch for launch in launches if launch.kind != "static"]
-    # A dev server may overwrite the build, so a lone one starts second. Any other app needs its back end up.
-    production = [
-        await check_production(room, launch.project, launch) for launch in to_preview if _is_alone(launch, launches)
-    ]
-    await room.roll_back(built)
-    app = await RunningApp.start(room, work.tree, work.servers)
-    for server in app.started:
-        siblings = [other for other in app.started if other.launch.project is server.launch.project]
-        elsewhere = any(service.is_page for other in siblings for service in other.services)
-        verdict.add(*await check_pages(room, server, page_elsewhere=elsewhere))
-    verdict.add(*[await check_server(room, server) for server in app.started])
-    if not verdict.failed("server", "page"):  # Otherwise it would only repeat that failure.
-        for launch in {
-            launch.project.folder: launch for launch in to_preview if not _is_alone(launch, launches)
-        }.values():
-            production.append(await check_production(room, launch.project, launch))
-        verdict.add(*production)
+    app = await _check_served(room, work, projects, built, verdict)
     for project in waiting:
         verdict.add(await suites.check(project))
         app.mark_changed()
@@ -153,20 +136,46 @@ async def _check_projects(
     return app
 
 
-def _is_alone(launch: Launch, launches: Sequence[Launch]) -> bool:
-    return len(launches) == 1 and launch.kind != "program"
+async def _check_served(
+    room: CleanRoom, work: Submission, projects: list[Project], built: Tree, verdict: Verdict
+) -> RunningApp:
+    launches = plan_launches(projects, work.servers)
+    to_preview = {launch.project.folder: launch for launch in launches if launch.kind != "static"}
+    production: list[Check | None] = []
+
+    async def load_builds() -> None:
+        while to_preview and not verdict.failed("build"):
+            launch = to_preview.popitem()[1]
+            production.append(await check_production(room, launch.project, launch))
+
+    async def load_pages() -> None:
+        for server in app.started:
+            siblings = [other for other in app.started if other.launch.project is server.launch.project]
+            elsewhere = any(service.is_page for other in siblings for service in other.services)
+            verdict.add(*await check_pages(room, server, page_elsewhere=elsewhere))
+
+    # A framework's dev server may overwrite the build. Any other build may need its back end, so it waits for that.
+    if [launch.kind for launch in launches] == ["framework"]:
+        await load_builds()
+    await room.roll_back(built)
+    app = await RunningApp.start(room, work.tree, work.servers)
+    for error in filter(None, await asyncio.gather(load_pages(), load_builds(), return_exceptions=True)):
+        raise error
+    verdict.add(*[await check_server(room, server) for server in app.started])
+    if not verdict.failed("server", "page"):  # Otherwise it would only repeat that failure.
+        verdict.add(*production)
+    return app
 
 
 async def _use_app(app: RunningApp, work: Submission, verdict: Verdict, progress: Callable[[str], None]) -> None:
     """The model's commands come last, since they can change anything in the room."""
     held: list[tuple[Flow, Visit]] = []
-    for proof in work.proofs:
-        if proof.flow:
-            progress(f"proof of requirement {proof.requirement}")
-            result, visit = await replay_flow(app, proof, work.seed)
-            verdict.proofs.append(result)
-            if result.state == "held" and result.flow and visit:
-                held.append((result.flow, visit))
+    if flows := [proof for proof in work.proofs if proof.flow]:
+        progress("proofs")
+    for result, visit in await replay_flows(app, flows, work.seed):
+        verdict.proofs.append(result)
+        if result.state == "held" and result.flow and visit:
+            held.append((result.flow, visit))
     if any(check.name == "page" for check in verdict.checks) or (work.suspects and app.url):
         progress("exploring")
         verdict.add(*await _explore(app, work, held))

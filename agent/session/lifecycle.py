@@ -51,9 +51,12 @@ class Session:
         ask = host.user.ask if host.user else None
         approval = Approval(spec.risky, ask, lambda: store.checkpoint(sandbox.box, "guard"), store.emit)
         self._context = ToolContext(sandbox, host.settings.command_timeout, approval)
+        self._checker = Checker(
+            host.settings.sandbox(spec), host.settings.command_timeout, store.folder.path, sandbox.audit, store.emit
+        )
 
     async def work(self) -> RunResult:
-        async with aclosing(self._sandbox):
+        async with aclosing(self._sandbox), aclosing(self._checker):
             while True:
                 try:
                     verdict = await self._verdict()
@@ -118,16 +121,13 @@ class Session:
                 await sandbox.retry_on_restart(lambda: store.catch_up(sandbox.box))
             background = Background(store, host.settings, docs)
             conversations = Conversations(store, self._context, models, background, self._notices)
-            checker = Checker(
-                host.settings.sandbox(spec), host.settings.command_timeout, store.folder.path, sandbox.audit, store.emit
-            )
-            stack.push_async_callback(checker.aclose)
+            stack.callback(self._checker.release)
             last = ENGINEER if spec.team else MAIN
             supervisor = RunSupervisor(
                 store,
                 self._context,
                 spec,
-                checker,
+                self._checker,
                 self._notices,
                 lambda: models.can_reply(last, store.state.conversations[last]),
             )
