@@ -13,6 +13,7 @@ from agent.store.export import exporting, write_tree
 from agent.store.journal import is_in_use, lock
 from agent.store.run_store import require_unused
 from agent.store.tree import Tree
+from tests.agent.driving import ROOT
 
 FILES = {"a": b"1", "b": b"2", "c": b"3"}
 POLL = """
@@ -35,7 +36,8 @@ def hook(name, arguments):
             os.kill(os.getpid(), 9)
 sys.addaudithook(hook)
 """
-    done = subprocess.run([sys.executable, "-c", hook + code], capture_output=True, text=True)
+    env = os.environ | {"PYTHONPATH": str(ROOT)}
+    done = subprocess.run([sys.executable, "-c", hook + code], env=env, capture_output=True, text=True)
     assert done.returncode == -signal.SIGKILL, done.stderr
 
 
