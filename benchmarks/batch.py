@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from sandbox.engine import connect_engine
-from tests.agent.driving import container_exists, journal, sh, spawn, write
+from tests.agent.driving import container_exists, journal, sh, spawn, until, write
 from tests.endpoint import Json, Raw, Scripted, ScriptedEndpoint
 
 
@@ -34,10 +34,10 @@ def measure(count: int, home: Path) -> None:
             kill = task in doomed
             doomed.discard(task)
         if kill:
+            run = out / f"runs/{task}.scripted-model.1"
+            until(lambda: journal(run, "sandbox_started"))  # The first request comes before the sandbox is up.
             with suppress(OSError):
-                connect_engine().api.kill(
-                    journal(out / f"runs/{task}.scripted-model.1", "sandbox_started")[-1].container
-                )
+                connect_engine().api.kill(journal(run, "sandbox_started")[-1].container)
                 faults["containers killed"] += 1
         if request["messages"][-1]["content"].startswith("Exit code 0"):
             return "done"
