@@ -4,16 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from agent.errors import ToolError, UsageError
-    from agent.events import Event, Live
+    from agent.core.errors import ToolError, UsageError
+    from agent.core.events import Event, Live
+    from agent.core.spec import Spec
+    from agent.drivers.agents.descriptions import load_program
     from agent.report.result import RunResult
-    from agent.session.agents.descriptions import load_program
     from agent.session.api import open_run, resume, run
     from agent.session.apply import Applied, apply
     from agent.session.handle import RunHandle
     from agent.session.host import Host
     from agent.settings import Settings
-    from agent.spec import Spec
     from agent.store.attachments import store_attachment
     from agent.tools.tool import tool
 
@@ -39,17 +39,17 @@ __all__ = [
 
 _MODULES = {
     "Applied": "session.apply",
-    "Event": "events",
+    "Event": "core.events",
     "Host": "session.host",
-    "Live": "events",
+    "Live": "core.events",
     "RunHandle": "session.handle",
     "RunResult": "report.result",
     "Settings": "settings",
-    "Spec": "spec",
-    "ToolError": "errors",
-    "UsageError": "errors",
+    "Spec": "core.spec",
+    "ToolError": "core.errors",
+    "UsageError": "core.errors",
     "apply": "session.apply",
-    "load_program": "session.agents.descriptions",
+    "load_program": "drivers.agents.descriptions",
     "open_run": "session.api",
     "resume": "session.api",
     "run": "session.api",

@@ -7,10 +7,10 @@ from typing import Literal, Protocol
 
 from agent.context.compaction import Window
 from agent.context.notices import Notices
-from agent.errors import ContextOverflow
-from agent.events import CallFinished, CallStarted, Compacted, Emit, Live, Noticed, Replied
-from agent.history import History
-from agent.messages import Call, Model, Reply, Request
+from agent.core.errors import ContextOverflow
+from agent.core.events import CallFinished, CallStarted, Compacted, Emit, Live, Noticed, Replied
+from agent.core.history import History
+from agent.core.messages import Call, Model, Reply, Request
 from agent.tools.toolbox import Toolbox, summary
 
 _PARALLEL_READS = 8

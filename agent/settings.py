@@ -31,10 +31,10 @@ from pydantic_settings import (
     SettingsError,
 )
 
-from agent.errors import UsageError
+from agent.core.errors import UsageError
+from agent.core.spec import Spec
 from agent.models import Endpoint, Prices
-from agent.origins import UNSET, merge
-from agent.spec import Spec
+from agent.models.origins import UNSET, merge
 from agent.store.folder import enclosing_run
 from agent.store.textfile import read_text
 from sandbox import Index, Limits, Options, Registry, SettingError, host_proxies, users_index, with_npmrc

@@ -9,25 +9,25 @@ from typing import Any
 
 from agent.batch.grading import grade
 from agent.batch.task import SOLUTIONS, Task
-from agent.errors import UsageError
-from agent.events import FORMAT, Graded, Status
-from agent.messages import Usage, Value
+from agent.core.errors import UsageError
+from agent.core.events import FORMAT, Graded, Status
+from agent.core.messages import Usage, Value
+from agent.core.program import HUTCH, agent_name, label
+from agent.core.proofs import Requirement
+from agent.core.spec import Spec
+from agent.core.state import State
 from agent.models.replay import Script, ScriptedCall, ScriptedReply
-from agent.program import HUTCH, agent_name, label
-from agent.proofs import Requirement
 from agent.report import read_result
 from agent.report.labels import one_line
 from agent.report.result import AuditFinding, RunResult
 from agent.session import api
 from agent.session.host import Host
 from agent.session.reports import write_reports
-from agent.spec import Spec
-from agent.state import State
-from agent.store import source
 from agent.store.folder import RunFolder
 from agent.store.journal import read_events
 from agent.store.run_store import RunStore
 from agent.store.textfile import read_text
+from agent.transfer import source
 from sandbox import EngineError, RegistryError, clip, remove_tree
 
 UNFINISHED = ("error", "interrupted")

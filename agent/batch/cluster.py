@@ -14,17 +14,17 @@ from distributed import Client, get_worker
 
 from agent.batch.attempt import Attempt, Row, run_attempt
 from agent.batch.task import Task
-from agent.errors import UsageError
-from agent.events import Emit
+from agent.core.errors import UsageError
+from agent.core.events import Emit
+from agent.core.state import State
 from agent.models import SharedRateLimit
 from agent.session.host import Host
 from agent.settings import Settings
-from agent.state import State
 from agent.store.checkpoints import Checkpoints
-from agent.store.export import write_tree
 from agent.store.folder import RunFolder
 from agent.store.journal import read_events
-from agent.store.source import source_files
+from agent.transfer.export import write_tree
+from agent.transfer.source import source_files
 from sandbox import EngineError, remove_tree
 
 _MAX_BYTES = 256 << 20

@@ -14,12 +14,12 @@ from agent.batch.manifest import NAME, Manifest
 from agent.batch.plan import Plan
 from agent.batch.summary import Stop, Summary, write_summary
 from agent.batch.task import SOLUTIONS
-from agent.errors import UsageError
-from agent.events import Described, Discarded, Event, Finished, Live, Replied, Status
+from agent.core.errors import UsageError
+from agent.core.events import Described, Discarded, Event, Finished, Live, Replied, Status
 from agent.knowledge.sources import require_docs, require_search
-from agent.store.export import require_free
 from agent.store.folder import RunFolder, escape_controls, replace_file
 from agent.store.journal import lock
+from agent.transfer.export import require_free
 
 _ROW_FILE = "attempt.json"
 _ERRORS_IN_A_ROW = 20

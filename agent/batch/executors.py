@@ -7,7 +7,7 @@ from typing import Protocol
 from agent.batch.attempt import Attempt, Row, run_attempt
 from agent.batch.grading import validate_tests
 from agent.batch.task import Task
-from agent.events import Emit
+from agent.core.events import Emit
 from agent.models import SharedRateLimit
 from agent.session.host import Host
 from agent.settings import Settings

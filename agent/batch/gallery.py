@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from urllib.parse import quote
 
 from agent.batch.attempt import Row
-from agent.messages import Value
+from agent.core.messages import Value
 from agent.report.html import render
 
 _ALLOWED = "allowed_host"

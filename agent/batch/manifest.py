@@ -6,10 +6,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from agent.batch.task import SOLUTIONS
-from agent.errors import UsageError
-from agent.events import FORMAT
-from agent.messages import Value
-from agent.program import HUTCH, Program
+from agent.core.errors import UsageError
+from agent.core.events import FORMAT
+from agent.core.messages import Value
+from agent.core.program import HUTCH, Program
 from agent.store.journal import require_known_format
 
 NAME = "batch.json"

@@ -10,11 +10,11 @@ from agent.batch.attempt import Attempt
 from agent.batch.grading.hidden import read_tests
 from agent.batch.manifest import Manifest
 from agent.batch.task import SOLUTIONS, Task
-from agent.errors import UsageError
-from agent.program import HUTCH, Program, agent_name
+from agent.core.errors import UsageError
+from agent.core.program import HUTCH, Program, agent_name
+from agent.core.spec import Spec
 from agent.settings import Settings
-from agent.spec import Spec
-from agent.store.source import is_in, plan_copy, require_included
+from agent.transfer.source import is_in, plan_copy, require_included
 
 DEFAULT_MAX_TIME = 3600.0
 _MAX_ATTEMPTS = 1_000_000

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from agent.batch.attempt import UNFINISHED, Row
-from agent.messages import Usage, Value
-from agent.program import HUTCH, label
+from agent.core.messages import Usage, Value
+from agent.core.program import HUTCH, label
 
 _Z = 1.959964
 

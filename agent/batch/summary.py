@@ -12,9 +12,9 @@ from agent.batch.attempt import Row
 from agent.batch.gallery import gallery_page
 from agent.batch.manifest import Manifest
 from agent.batch.scores import Score, score
-from agent.events import FORMAT, Status
-from agent.messages import Value
-from agent.proofs import Requirement
+from agent.core.events import FORMAT, Status
+from agent.core.messages import Value
+from agent.core.proofs import Requirement
 from agent.report.labels import one_line, proof_steps
 from agent.report.result import EXIT_CODES
 from agent.store.folder import escape_controls, replace_file

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from pathlib import Path
 
-from agent.messages import Value
+from agent.core.messages import Value
 from sandbox import HostRule
 
 SOLUTIONS = "reference solution"

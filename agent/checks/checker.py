@@ -7,15 +7,15 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from agent.checks.app.replay import replay_command, replay_flow, result_of
+from agent.checks.app.running_app import RunningApp
 from agent.checks.clean_room import CleanRoom
-from agent.checks.ecosystems import manifests_of
-from agent.checks.replay import replay_command, replay_flow, result_of
-from agent.checks.running_app import RunningApp
+from agent.checks.projects.ecosystems import manifests_of
 from agent.checks.verdict import Submission, Verdict, judge
-from agent.errors import ModelFailed, ToolError
-from agent.events import Copied, Emit, Live
-from agent.outcomes import Server
-from agent.proofs import Proof, ProofResult
+from agent.core.errors import ModelFailed, ToolError
+from agent.core.events import Copied, Emit, Live
+from agent.core.outcomes import Server
+from agent.core.proofs import Proof, ProofResult
 from agent.runtime.audit import NetworkAudit
 from agent.runtime.browser.report import Visit
 from agent.store.tree import Tree

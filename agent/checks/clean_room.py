@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, closing
 from pathlib import Path
 
-from agent.checks.ecosystems import find_projects
-from agent.checks.project import Project
-from agent.events import Copied
-from agent.outcomes import Check
+from agent.checks.projects.ecosystems import find_projects
+from agent.checks.projects.project import Project
+from agent.core.events import Copied
+from agent.core.outcomes import Check
 from agent.runtime.audit import NetworkAudit
 from agent.runtime.browser import Browser
 from agent.runtime.jobs import Jobs

@@ -7,23 +7,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from agent.checks.baseline import LazyBaseline, no_baseline
+from agent.checks.app.explore import explore
+from agent.checks.app.page import check_pages
+from agent.checks.app.production import check_production
+from agent.checks.app.replay import replay_command, replay_flows, result_of
+from agent.checks.app.running_app import RunningApp
+from agent.checks.app.servers import check_server
 from agent.checks.clean_room import CleanRoom
-from agent.checks.ecosystems import check_over_limit, find_projects, plan_launches
-from agent.checks.explore import explore
-from agent.checks.findings import named
-from agent.checks.omissions import NotRun, name_omissions
-from agent.checks.page import check_pages
-from agent.checks.production import check_production
-from agent.checks.project import Project
-from agent.checks.replay import replay_command, replay_flows, result_of
-from agent.checks.running import run_check
-from agent.checks.running_app import RunningApp
-from agent.checks.servers import check_server
-from agent.checks.suites import Suites
-from agent.checks.weakening import check_nothing_removed
-from agent.outcomes import Check, Server
-from agent.proofs import Flow, Proof, ProofResult
+from agent.checks.projects.ecosystems import check_over_limit, find_projects, plan_launches
+from agent.checks.projects.findings import named
+from agent.checks.projects.omissions import NotRun, name_omissions
+from agent.checks.projects.project import Project
+from agent.checks.projects.running import run_check
+from agent.checks.regressions.baseline import LazyBaseline, no_baseline
+from agent.checks.regressions.suites import Suites
+from agent.checks.regressions.weakening import check_nothing_removed
+from agent.core.outcomes import Check, Server
+from agent.core.proofs import Flow, Proof, ProofResult
 from agent.runtime.browser.report import Visit
 from agent.store.example_env import example_files
 from agent.store.tree import Tree

@@ -7,7 +7,7 @@ from importlib import import_module
 
 import typer
 
-from agent.errors import HutchError, ToolError, UsageError
+from agent.core.errors import HutchError, ToolError, UsageError
 
 # Each command's module and help. The module has a function of the same name, or a Typer if there are subcommands.
 COMMANDS = {

@@ -8,9 +8,9 @@ from typer import Argument, Exit, Option
 from agent.cli.flags import Run
 from agent.cli.signals import async_command
 from agent.cli.view import View
+from agent.core.wording import counted
 from agent.session import apply as applying
 from agent.session.apply import Applied
-from agent.wording import counted
 
 
 @async_command

@@ -19,11 +19,11 @@ from agent.batch.task import SOLUTIONS
 from agent.cli.flags import Include, Team, with_spec_flags
 from agent.cli.signals import run_until_signal
 from agent.cli.view import COLOURS, View
-from agent.errors import UsageError
+from agent.core.errors import UsageError
+from agent.core.wording import counted
+from agent.drivers.agents.descriptions import load_program
 from agent.report.labels import tally
-from agent.session.agents.descriptions import load_program
 from agent.settings import Settings
-from agent.wording import counted
 
 
 @with_spec_flags

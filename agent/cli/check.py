@@ -8,14 +8,14 @@ from typer import Argument, Exit, Option
 from agent.cli.flags import Include, Json, with_spec_flags
 from agent.cli.signals import run_until_signal
 from agent.cli.view import View
-from agent.errors import UsageError
+from agent.core.errors import UsageError
 from agent.report.result import EXIT_CODES, RunResult
 from agent.session import api
 from agent.session.checking import check_spec
 from agent.session.host import Host
 from agent.settings import Settings
 from agent.store.folder import escape_controls, new_run_path
-from agent.store.source import require_folder
+from agent.transfer.source import require_folder
 
 
 def _check(

@@ -10,12 +10,12 @@ from pathlib import Path
 from agent.cli.apply import show_applied
 from agent.cli.stored import patch_of, show_undone
 from agent.cli.view import View
-from agent.errors import HutchError, UsageError
+from agent.core.errors import HutchError, UsageError
+from agent.core.wording import counted
 from agent.session.apply import apply
 from agent.session.handle import RunHandle
 from agent.settings import Settings
 from agent.store.attachments import Upload, read_uploads
-from agent.wording import counted
 from sandbox import SandboxError
 
 # Each command's arguments and help. `Commands` has a method of the same name.

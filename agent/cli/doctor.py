@@ -13,8 +13,8 @@ from typer import Exit
 from agent import models
 from agent.cli.signals import async_command
 from agent.cli.view import View
-from agent.errors import HutchError, UsageError
-from agent.messages import Prompt, Request, ToolSchema
+from agent.core.errors import HutchError, UsageError
+from agent.core.messages import Prompt, Request, ToolSchema
 from agent.settings import Settings
 from sandbox import (
     Options,

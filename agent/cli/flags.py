@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from agent.errors import UsageError
+from agent.core.errors import UsageError
 
 Run = Annotated[Path, Argument(metavar="RUN", help="A run's folder, or its id under runs/.")]
 Json = Annotated[bool, Option("--json", help="Print result.json alone on stdout.")]

@@ -7,9 +7,9 @@ from typer import Argument
 
 from agent.cli.flags import Json, Run
 from agent.cli.view import COLOURS, View
-from agent.errors import UsageError
+from agent.core.errors import UsageError
+from agent.core.state import State
 from agent.report import read_result
-from agent.state import State
 from agent.store.folder import escape_controls, find_run, runs_in
 from agent.store.journal import is_in_use, read_events
 from agent.store.run_store import never_began

@@ -13,16 +13,16 @@ from typer import Option
 
 from agent.cli.flags import with_spec_flags
 from agent.cli.signals import async_command
-from agent.errors import UsageError
+from agent.core.errors import UsageError
+from agent.core.spec import Spec
+from agent.core.state import State
 from agent.session.client import UNSTATED
 from agent.session.client_run import ClientRun
 from agent.settings import Settings
-from agent.spec import Spec
-from agent.state import State
 from agent.store.folder import RunFolder, new_run_path
 from agent.store.journal import read_events
 from agent.store.run_store import require_unused
-from agent.store.source import require_folder
+from agent.transfer.source import require_folder
 
 
 @partial(with_spec_flags, only=("offline", "allow_hosts", "env", "risky", "checks"))

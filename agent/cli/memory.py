@@ -7,7 +7,7 @@ from typer import Argument, Typer
 from agent.cli.flags import Project
 from agent.cli.signals import async_command
 from agent.cli.view import View
-from agent.errors import UsageError
+from agent.core.errors import UsageError
 from agent.knowledge.sources import open_memory, project_key
 from agent.settings import Settings
 

@@ -8,11 +8,11 @@ from typer import Argument, Exit, Option
 
 from agent.cli.flags import History, Include, Json, Project, Run, Team, with_spec_flags
 from agent.cli.terminal import Terminal
-from agent.errors import UsageError
-from agent.program import HUTCH
+from agent.core.errors import UsageError
+from agent.core.program import HUTCH
+from agent.core.spec import Spec
+from agent.drivers.agents.descriptions import load_program
 from agent.session import api
-from agent.session.agents.descriptions import load_program
-from agent.spec import Spec
 from agent.store.folder import find_run, new_run_path
 from agent.store.textfile import read_task
 

@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from agent.cli.view import COLOURS, View
-from agent.errors import UsageError
+from agent.core.errors import UsageError
 from agent.knowledge.past_runs import search_runs
 from agent.settings import Settings
 from agent.store.folder import RUNS, RunFolder, escape_controls

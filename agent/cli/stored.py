@@ -10,12 +10,13 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from agent.checks.serving import how_to_run, serve_project
+from agent.checks.app.serving import how_to_run, serve_project
 from agent.cli.flags import Run
 from agent.cli.signals import async_command
 from agent.cli.view import View
-from agent.errors import ToolError
-from agent.outcomes import Runtime
+from agent.core.errors import ToolError
+from agent.core.outcomes import Runtime
+from agent.core.wording import counted
 from agent.report.hazards import host_hazards
 from agent.report.labels import one_line
 from agent.runtime.served import map_late_ports
@@ -23,12 +24,11 @@ from agent.session import stored
 from agent.session.proof_export import proof_files, write_proofs
 from agent.settings import Settings
 from agent.store.code import CodeHistory
-from agent.store.export import exporting, require_exportable, write_tree
 from agent.store.folder import find_run
-from agent.store.outgoing import outgoing
-from agent.store.patch import changed_paths, file_patch
 from agent.store.run_store import Undone
-from agent.wording import counted
+from agent.transfer.export import exporting, require_exportable, write_tree
+from agent.transfer.outgoing import outgoing
+from agent.transfer.patch import changed_paths, file_patch
 from sandbox import strip_controls
 
 _MOST_NAMED = 100

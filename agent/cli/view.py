@@ -10,13 +10,13 @@ from rich.live import Live as Region
 from rich.table import Table
 from rich.text import Text
 
-from agent import events
-from agent.events import Checked, Event, Live
-from agent.outcomes import Check
-from agent.proofs import ProofResult
+from agent.core import events
+from agent.core.events import Checked, Event, Live
+from agent.core.outcomes import Check
+from agent.core.proofs import ProofResult
+from agent.core.wording import counted
 from agent.report.labels import check_state, one_line, proof_steps, tally, undo_label
 from agent.report.result import RunResult
-from agent.wording import counted
 from sandbox import clip, strip_controls
 
 COLOURS = {"passed": "green", "unchecked": "cyan", "failed": "red", "error": "red"}

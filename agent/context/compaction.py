@@ -6,8 +6,8 @@ what they produced.
 
 from agent.context.notices import COMPACTED, DIGEST_START
 from agent.context.pictures import DROPPED, without_pictures
-from agent.history import History, estimated_tokens
-from agent.messages import Message, Prompt, Reply, ToolResult
+from agent.core.history import History, estimated_tokens
+from agent.core.messages import Message, Prompt, Reply, ToolResult
 from agent.tools.toolbox import summary
 from sandbox import clip
 

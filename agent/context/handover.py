@@ -3,8 +3,8 @@
 from collections.abc import Container, Sequence
 
 from agent.context.notices import allowed_hosts
-from agent.history import History
-from agent.messages import Prompt, Reply
+from agent.core.history import History
+from agent.core.messages import Prompt, Reply
 from sandbox import clip
 
 _ANSWER = 2000

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from agent.events import Emit, Prompted
-from agent.history import History
-from agent.outcomes import Check
-from agent.proofs import Requirement
-from agent.state import State
+from agent.core.events import Emit, Prompted
+from agent.core.history import History
+from agent.core.outcomes import Check
+from agent.core.proofs import Requirement
+from agent.core.state import State
 from sandbox import clip, strip_controls
 
 _MOST_NAMED = 20

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from agent.messages import Attachment, Message, Picture, Prompt, ToolResult
+from agent.core.messages import Attachment, Message, Picture, Prompt, ToolResult
 
 DESCRIBE = (
     "You describe a picture for a programmer who can't see it, and who must build it or find what is wrong in it. "

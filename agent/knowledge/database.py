@@ -10,7 +10,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 import apsw
 
-from agent.errors import RunInUse, UsageError
+from agent.core.errors import RunInUse, UsageError
 from agent.knowledge.words import words
 from agent.store.journal import lock
 

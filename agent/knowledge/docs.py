@@ -11,13 +11,13 @@ from typing import Self
 
 from apsw import Connection
 
-from agent.errors import UsageError
+from agent.core.errors import UsageError
 from agent.knowledge import documents, ranking, vectors
 from agent.knowledge.chunking import Chunk
 from agent.knowledge.database import Database, insert
 from agent.knowledge.embedding import Embedder
 from agent.models.json_values import fix_surrogates
-from agent.store.source import is_included, require_folder
+from agent.transfer.source import is_included, require_folder
 
 FORMAT = 1
 """Part of the file's name. Raise it when files are cut or words are split in a new way."""

@@ -5,13 +5,13 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from agent.errors import UsageError
+from agent.core.errors import UsageError
 from agent.knowledge import chunking, openapi, spec_parser
 from agent.knowledge.chunking import Chunk
 from agent.models.json_values import fix_surrogates
-from agent.store.secrets import holds_secret, is_secret_name
-from agent.store.source import is_included, project_files
 from agent.store.textfile import read_text
+from agent.transfer.secrets import holds_secret, is_secret_name
+from agent.transfer.source import is_included, project_files
 
 MAX_FILES = 50_000
 MAX_BYTES = 2 * 2**20

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import urlsplit
 
-from agent.errors import AccessError, ProviderError
+from agent.core.errors import AccessError, ProviderError
 from agent.models.endpoint import Endpoint
 from agent.models.failures import Kind, RequestFailed
 from agent.models.json_values import Json, as_count, as_dicts, fix_surrogates

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
-from agent import events
-from agent.events import Event
+from agent.core import events
+from agent.core.events import Event
 
 SEARCH_HISTORY = "search_history"
 

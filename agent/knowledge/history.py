@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from apsw import Connection
 
-from agent.errors import UsageError
-from agent.events import Event
+from agent.core.errors import UsageError
+from agent.core.events import Event
 from agent.knowledge import keywords
 from agent.knowledge.chunking import plain
 from agent.knowledge.database import Database, insert

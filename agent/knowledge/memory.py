@@ -8,7 +8,7 @@ from pathlib import Path
 
 from apsw import Connection
 
-from agent.errors import ProviderError, UsageError
+from agent.core.errors import ProviderError, UsageError
 from agent.knowledge import ranking, vectors
 from agent.knowledge.database import Database, insert
 from agent.knowledge.embedding import Embedder

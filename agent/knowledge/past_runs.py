@@ -10,8 +10,8 @@ from pathlib import Path
 
 from apsw import Connection
 
-from agent.errors import UsageError
-from agent.events import Event, Finished, Started
+from agent.core.errors import UsageError
+from agent.core.events import Event, Finished, Started
 from agent.knowledge import history
 from agent.knowledge.database import Database
 from agent.knowledge.entries import Entry, Kind

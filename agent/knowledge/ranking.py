@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from agent.errors import ProviderError
+from agent.core.errors import ProviderError
 from agent.knowledge import keywords, vectors
 from agent.knowledge.database import Database
 from agent.knowledge.embedding import Embedder

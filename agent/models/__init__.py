@@ -2,7 +2,7 @@
 
 import asyncio
 
-from agent.messages import Model
+from agent.core.messages import Model
 from agent.models.endpoint import Endpoint, Prices
 from agent.models.meter import Meter
 from agent.models.rate_limit import SharedRateLimit

@@ -1,6 +1,6 @@
 """The Chat Completions format."""
 
-from agent.messages import Reply
+from agent.core.messages import Reply
 from agent.models.chat_reader import ChatReader
 from agent.models.encoder import NO_OUTPUT, Encoder, function_call
 from agent.models.json_values import Json

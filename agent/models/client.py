@@ -3,8 +3,8 @@
 import asyncio
 from dataclasses import replace
 
-from agent.errors import AccessError, HutchError
-from agent.messages import Progress, Prompt, Reply, Request
+from agent.core.errors import AccessError, HutchError
+from agent.core.messages import Progress, Prompt, Reply, Request
 from agent.models.chat import ChatEncoder
 from agent.models.dialect import Dialect, adapt, needs_responses, without_extras
 from agent.models.encoder import Encoder, origin

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
-from agent.messages import Call, Message, Prompt, Reply, Request, ToolResult
+from agent.core.messages import Call, Message, Prompt, Reply, Request, ToolResult
 from agent.models.dialect import Dialect
 from agent.models.endpoint import Endpoint
 from agent.models.json_values import Json

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
-from agent.errors import UsageError
+from agent.core.errors import UsageError
 
 OPENAI_URL = "https://api.openai.com/v1"
 _OWN_FIELDS = frozenset({"model", "messages", "input", "instructions", "tools", "stream"})

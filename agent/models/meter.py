@@ -1,6 +1,6 @@
 """What a client reports about the money and time that no reply accounts for."""
 
-from agent.messages import Usage
+from agent.core.messages import Usage
 
 
 class Meter:

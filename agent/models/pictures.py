@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from agent.errors import PicturesRefused
-from agent.messages import Message, Picture, Prompt, ToolResult
+from agent.core.errors import PicturesRefused
+from agent.core.messages import Message, Picture, Prompt, ToolResult
 from agent.models.failures import Kind, RequestFailed
 
 _NAMES_PICTURES = re.compile(

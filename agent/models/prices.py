@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from agent.messages import Usage
+from agent.core.messages import Usage
 from agent.models.endpoint import Endpoint
 from agent.models.json_values import Json, as_count, as_dict
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
-from agent.errors import ModelFailed
+from agent.core.errors import ModelFailed
 from agent.models.json_values import Json
 
 MAX_CHARACTERS = 2_000_000

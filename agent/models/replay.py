@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, ValidationError
 
-from agent.errors import ModelFailed, UsageError
-from agent.events import MAIN, Replied
-from agent.messages import Call, Message, Progress, Reply, Request, ToolResult, Value
+from agent.core.errors import ModelFailed, UsageError
+from agent.core.events import MAIN, Replied
+from agent.core.messages import Call, Message, Progress, Reply, Request, ToolResult, Value
 from agent.store.folder import RunFolder
 from agent.store.journal import read_events
 from agent.store.textfile import read_text

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 from tenacity import AsyncRetrying
 
-from agent.errors import AccessError, ContextOverflow, HutchError, ModelFailed, ProviderError
-from agent.messages import Progress, Usage
+from agent.core.errors import AccessError, ContextOverflow, HutchError, ModelFailed, ProviderError
+from agent.core.messages import Progress, Usage
 from agent.models.endpoint import Endpoint
 from agent.models.failures import ROLE_ORDER, Kind, RequestFailed
 from agent.models.meter import Meter

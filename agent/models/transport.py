@@ -10,7 +10,7 @@ from typing import cast
 import httpx2
 from socksio import SOCKSError
 
-from agent.errors import ModelFailed, UsageError
+from agent.core.errors import ModelFailed, UsageError
 from agent.models.endpoint import OPENAI_URL, Endpoint
 from agent.models.failures import Kind, RequestFailed
 from agent.models.json_values import Json, as_dict, as_dicts

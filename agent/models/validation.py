@@ -6,8 +6,8 @@ import secrets
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from agent.errors import ContextOverflow, HutchError, ModelFailed
-from agent.messages import Call, Reply
+from agent.core.errors import ContextOverflow, HutchError, ModelFailed
+from agent.core.messages import Call, Reply
 from agent.models import text_calls
 from agent.models.failures import Kind, RequestFailed
 from agent.models.json_values import Json, clean_json, fix_surrogates

@@ -5,12 +5,12 @@ import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import closing
 
-from agent.outcomes import Server
+from agent.core.outcomes import Server
+from agent.core.state import State
 from agent.report.hazards import grouped, host_hazards
 from agent.report.page import run_page
 from agent.report.result import AuditFinding, RunResult, summarize
 from agent.report.trajectory import trajectory
-from agent.state import State
 from agent.store.checkpoints import Checkpoints
 from agent.store.code import CodeHistory
 from agent.store.folder import RunFolder, escape_controls, replace_file

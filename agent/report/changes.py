@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from agent.store.patch import changed_paths, file_patch
 from agent.store.tree import Tree
+from agent.transfer.patch import changed_paths, file_patch
 
 _MAX_FILES = 200
 # Comparing two files can take time in proportion to the product of their line counts, and other runs wait meanwhile.

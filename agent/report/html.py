@@ -6,10 +6,10 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from agent.core.wording import counted, dollars
 from agent.report.labels import check_label, check_state, proof_steps, tally
 from agent.report.markdown import markdown
 from agent.report.words import Language, say
-from agent.wording import counted, dollars
 from sandbox import clip, strip_controls
 
 if TYPE_CHECKING:

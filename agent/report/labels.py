@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Literal
 
-from agent.events import Checkpointed
-from agent.outcomes import Check
-from agent.proofs import ProofResult, Requirement
+from agent.core.events import Checkpointed
+from agent.core.outcomes import Check
+from agent.core.proofs import ProofResult, Requirement
 
 
 def check_state(check: Check) -> Literal["passed", "failed", "skipped", "old"]:

@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from agent import events
-from agent.messages import Call, ToolResult, Usage
+from agent.core import events
+from agent.core.messages import Call, ToolResult, Usage
+from agent.core.state import State
 from agent.report.changes import file_changes
 from agent.report.html import render
 from agent.report.labels import check_label, one_line, proof_steps, tally, undo_label
 from agent.report.requests import exchanges
 from agent.report.result import RunResult
-from agent.state import State
 from agent.store.code import CodeHistory
 from agent.store.run_store import RunStore
 from agent.tools.toolbox import summary

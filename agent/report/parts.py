@@ -7,8 +7,8 @@ addresses of those to show. Without it they have no `src`, and the page that sho
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from agent.outcomes import Check
-from agent.proofs import Requirement
+from agent.core.outcomes import Check
+from agent.core.proofs import Requirement
 from agent.report.changes import file_changes
 from agent.report.html import render_part
 from agent.report.markdown import markdown

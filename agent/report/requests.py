@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from agent import events
-from agent.events import ENGINEER, MAIN, Event
-from agent.messages import Attachment
-from agent.state import State
+from agent.core import events
+from agent.core.events import ENGINEER, MAIN, Event
+from agent.core.messages import Attachment
+from agent.core.state import State
 
 
 @dataclass(frozen=True)

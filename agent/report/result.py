@@ -4,13 +4,13 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from agent import events
-from agent.events import ENGINEER, FORMAT, MAIN, Status
-from agent.messages import Usage, Value
-from agent.outcomes import Check, Grade
-from agent.program import HUTCH, agent_name, label
-from agent.proofs import Requirement
-from agent.state import State
+from agent.core import events
+from agent.core.events import ENGINEER, FORMAT, MAIN, Status
+from agent.core.messages import Usage, Value
+from agent.core.outcomes import Check, Grade
+from agent.core.program import HUTCH, agent_name, label
+from agent.core.proofs import Requirement
+from agent.core.state import State
 from agent.store.folder import RunFolder
 
 E = TypeVar("E")

@@ -5,11 +5,11 @@ from importlib.metadata import version
 from pathlib import PurePath
 from typing import Any
 
-from agent import events
-from agent.messages import Call, Picture, Prompt, Usage
-from agent.program import HUTCH
+from agent.core import events
+from agent.core.messages import Call, Picture, Prompt, Usage
+from agent.core.program import HUTCH
+from agent.core.state import State
 from agent.report.result import RunResult
-from agent.state import State
 
 Json = dict[str, Any]
 

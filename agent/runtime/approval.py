@@ -2,8 +2,8 @@
 
 from collections.abc import Awaitable, Callable
 
-from agent.errors import ToolError
-from agent.events import Answered, Emit, Flagged
+from agent.core.errors import ToolError
+from agent.core.events import Answered, Emit, Flagged
 from agent.runtime.risk.commands import assess
 from sandbox import clip
 

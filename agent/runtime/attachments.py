@@ -3,9 +3,9 @@
 import asyncio
 from pathlib import Path
 
-from agent.events import Emit, Noticed, Prompted
-from agent.messages import Attachment
-from agent.state import State
+from agent.core.events import Emit, Noticed, Prompted
+from agent.core.messages import Attachment
+from agent.core.state import State
 from sandbox import OperationError, Sandbox, strip_controls
 
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from urllib.parse import urlsplit
 
-from agent.events import Egress, Emit, Event, Flagged, Live, Noticed
+from agent.core.events import Egress, Emit, Event, Flagged, Live, Noticed
 from sandbox import EgressEvent, Report, Sandbox
 
 _MOST_REQUESTS = 1000

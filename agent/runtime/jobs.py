@@ -4,9 +4,9 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
-from agent.errors import ToolError
-from agent.events import Emit, Live
-from agent.outcomes import Server
+from agent.core.errors import ToolError
+from agent.core.events import Emit, Live
+from agent.core.outcomes import Server
 from agent.runtime.previews import differences
 from sandbox import Process, Sandbox, Service
 

@@ -5,8 +5,8 @@ import posixpath
 import re
 from collections.abc import Sequence
 
-from agent.events import Serving
-from agent.outcomes import Server
+from agent.core.events import Serving
+from agent.core.outcomes import Server
 from agent.runtime.jobs import Job
 from agent.runtime.tool_context import ToolContext
 from sandbox import INSTALLED, WORKSPACE, Sandbox, Service, probe, strip_controls

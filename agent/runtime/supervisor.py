@@ -8,13 +8,13 @@ from typing import TypeVar
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
-from agent.errors import ModelFailed
-from agent.events import Emit, Live, Noticed, SandboxStarted
+from agent.core.errors import ModelFailed
+from agent.core.events import Emit, Live, Noticed, SandboxStarted
+from agent.core.state import State
 from agent.runtime.attachments import AttachmentCopier
 from agent.runtime.audit import NetworkAudit
 from agent.runtime.browser import Browser
 from agent.runtime.jobs import Jobs
-from agent.state import State
 from sandbox import (
     EngineError,
     Options,

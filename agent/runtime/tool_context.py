@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from agent.events import Event, Live
+from agent.core.events import Event, Live
 from agent.runtime.browser import Browser
 from agent.runtime.jobs import Jobs
 from agent.runtime.supervisor import SandboxSupervisor

@@ -6,7 +6,7 @@ from typing import Annotated, TypeVar
 from aiohttp import web
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from agent.errors import UsageError
+from agent.core.errors import UsageError
 from agent.service.errors import TooLarge
 from agent.store.attachments import MAX_COUNT, Upload
 

@@ -8,8 +8,9 @@ from urllib.parse import quote
 
 from aiohttp import web
 
-from agent.errors import UsageError
-from agent.events import Event, Prompted, Replied, Sent
+from agent.core.errors import UsageError
+from agent.core.events import Event, Prompted, Replied, Sent
+from agent.core.state import State
 from agent.report import parts
 from agent.service.archive import zipped
 from agent.service.bodies import number_in
@@ -18,12 +19,11 @@ from agent.service.feed import Feed
 from agent.service.runs import Runs
 from agent.service.tail import CHUNK
 from agent.session.stored import read_code
-from agent.state import State
 from agent.store.checkpoints import Checkpoints
 from agent.store.code import CodeHistory
-from agent.store.outgoing import outgoing
-from agent.store.patch import changed_paths, file_patch
 from agent.store.tree import Tree
+from agent.transfer.outgoing import outgoing
+from agent.transfer.patch import changed_paths, file_patch
 
 STALL_SECONDS = 60
 _PICTURE = re.compile(r"(screenshots|pictures)/[0-9a-f]{1,64}\.(png|jpg)")

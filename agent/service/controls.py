@@ -8,17 +8,17 @@ from pathlib import Path
 
 from aiohttp import web
 
-from agent.errors import UsageError
+from agent.core.errors import UsageError
+from agent.core.spec import MAX_TASK_BYTES, Spec
 from agent.service import bodies, listing
 from agent.service.bodies import number_in, read_body
 from agent.service.errors import Conflict
 from agent.service.queue import Order
 from agent.service.runs import Runs
 from agent.service.summary import Facts, row
-from agent.spec import MAX_TASK_BYTES, Spec
-from agent.store import source
 from agent.store.folder import new_run_path
 from agent.store.textfile import read_task
+from agent.transfer import source
 from sandbox import EngineError, require_engine
 
 _DEMO = Path(__file__).parents[1] / "cli" / "demo"

@@ -6,7 +6,7 @@ import sqlite3
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from agent.errors import HutchError, RunInUse, ToolError, UsageError
+from agent.core.errors import HutchError, RunInUse, ToolError, UsageError
 from sandbox import SandboxError, SettingError
 
 

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import asdict, dataclass
 
-from agent.events import Live
+from agent.core.events import Live
 from agent.service.summary import Activity, summary
 from agent.service.tail import Tail
 from agent.store.folder import RunFolder

@@ -5,11 +5,11 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from agent.errors import UsageError
-from agent.events import Started
+from agent.core.errors import UsageError
+from agent.core.events import Started
+from agent.core.state import State
 from agent.report.result import RunResult
 from agent.service.summary import Facts
-from agent.state import State
 from agent.store.folder import RunFolder
 from agent.store.journal import parse_event, read_events
 

@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 from pydantic import Field, ValidationError
 
-from agent.errors import RunInUse, UsageError
-from agent.events import Event, Sent, Started
-from agent.messages import Value
+from agent.core.errors import RunInUse, UsageError
+from agent.core.events import Event, Sent, Started
+from agent.core.messages import Value
+from agent.core.spec import Spec
 from agent.service.errors import Conflict
-from agent.spec import Spec
 from agent.store.attachments import Upload
 from agent.store.folder import RunFolder, replace_file
 from agent.store.journal import lock, read_events

@@ -11,8 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from agent.errors import HutchError, RunInUse
-from agent.events import Event, Finished, Live
+from agent.core.errors import HutchError, RunInUse
+from agent.core.events import Event, Finished, Live
 from agent.service.errors import Conflict, NotFound
 from agent.service.feed import Feed
 from agent.service.held import Call, Held

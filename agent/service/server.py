@@ -8,7 +8,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-from agent.errors import UsageError
+from agent.core.errors import UsageError
 from agent.report.parts import STYLESHEET
 from agent.service.bodies import MAX_BODY
 from agent.service.contents import Contents

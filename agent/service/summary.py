@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from agent import events
-from agent.messages import Usage
+from agent.core import events
+from agent.core.messages import Usage
+from agent.core.state import State
 from agent.models.replay import NAME as SCRIPTED
 from agent.report.result import summarize
 from agent.service.queue import Order
-from agent.state import State
 from agent.store.folder import RunFolder
 
 Json = dict[str, Any]

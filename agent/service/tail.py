@@ -5,8 +5,8 @@ import bisect
 import os
 from contextlib import suppress
 
-from agent.events import Event
-from agent.state import State
+from agent.core.events import Event
+from agent.core.state import State
 from agent.store.folder import RunFolder
 from agent.store.journal import parse_event
 

@@ -11,25 +11,25 @@ from pathlib import Path
 from typing import Any
 
 from agent.context.project import RULES_LIMIT, rules_file
-from agent.errors import UsageError
-from agent.events import Copied, Emit, Noticed
+from agent.control.asking import ASK_USER
+from agent.core.errors import UsageError
+from agent.core.events import Copied, Emit, Noticed
+from agent.core.messages import Attachment
+from agent.core.spec import Spec
+from agent.drivers.team.roles import load_roles
 from agent.knowledge.sources import locate_runs, project_key, require_docs, require_search
-from agent.messages import Attachment
 from agent.models.replay import Script, load_script
 from agent.report.result import RunResult
-from agent.session.asking import ASK_USER
 from agent.session.host import Host
 from agent.session.lifecycle import Session
 from agent.session.reports import replace_old_reports
 from agent.session.stored import finish_if_killed
-from agent.session.team.roles import load_roles
-from agent.spec import Spec
-from agent.store import source
 from agent.store.attachments import Upload, read_uploads
 from agent.store.folder import RunFolder, find_run, replace_file
 from agent.store.run_store import RunStore, require_unused
 from agent.store.textfile import read_text
 from agent.tools.builtin import require_free_names
+from agent.transfer import source
 
 Files = Sequence[Path | str | Upload]
 

@@ -6,22 +6,22 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from agent.errors import UsageError
-from agent.events import Checkpointed
+from agent.core.errors import UsageError
+from agent.core.events import Checkpointed
+from agent.core.state import State
 from agent.report.hazards import Hazard, host_hazards
 from agent.session.stored import read_code
 from agent.settings import Settings
-from agent.state import State
-from agent.store.apply.branch import Branch
-from agent.store.apply.folder import Folder
-from agent.store.apply.plan import Plan, Project
-from agent.store.apply.stages import Stage, mark_of, stages_since, without_undone
 from agent.store.code import CodeHistory
 from agent.store.folder import RunFolder, enclosing_run, find_run
-from agent.store.git import hooks_folder, is_repository
 from agent.store.journal import lock, read_events
-from agent.store.outgoing import outgoing
-from agent.store.patch import changed_paths
+from agent.transfer.apply.branch import Branch
+from agent.transfer.apply.folder import Folder
+from agent.transfer.apply.plan import Plan, Project
+from agent.transfer.apply.stages import Stage, mark_of, stages_since, without_undone
+from agent.transfer.git import hooks_folder, is_repository
+from agent.transfer.outgoing import outgoing
+from agent.transfer.patch import changed_paths
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from agent.checks.checker import Checker
-from agent.checks.ecosystems import find_projects
-from agent.checks.findings import TIMED_OUT
-from agent.checks.unsupported import Unsupported
+from agent.checks.projects.ecosystems import find_projects
+from agent.checks.projects.findings import TIMED_OUT
+from agent.checks.projects.unsupported import Unsupported
 from agent.context.notices import Notices
-from agent.events import Finished
-from agent.outcomes import Check
+from agent.control.supervisor import RunSupervisor
+from agent.core.events import Finished
+from agent.core.outcomes import Check
+from agent.core.spec import Spec
 from agent.report.labels import one_line
 from agent.runtime.tool_context import ToolContext
-from agent.session.supervisor import RunSupervisor
-from agent.spec import Spec
 from agent.store.run_store import RunStore
 from agent.store.tree import Tree
 

@@ -11,17 +11,17 @@ from pydantic import Field
 
 from agent.context import notices
 from agent.context.prompts import prompt
-from agent.errors import HutchError, ToolError
-from agent.events import CallFinished, Event, Live, Noticed, Prompted
-from agent.messages import Call, Picture, Reply, ToolResult
+from agent.control.proving import PROVE
+from agent.core.errors import HutchError, ToolError
+from agent.core.events import CallFinished, Event, Live, Noticed, Prompted
+from agent.core.messages import Call, Picture, Reply, ToolResult
+from agent.core.spec import MAX_TASK_BYTES, Spec
 from agent.report.result import RunResult
 from agent.session import api
 from agent.session.client import UNSTATED, Client
 from agent.session.handle import RunHandle
 from agent.session.host import Host
-from agent.session.proving import PROVE
 from agent.settings import Settings
-from agent.spec import MAX_TASK_BYTES, Spec
 from agent.store.folder import RunFolder
 from agent.tools.builtin import TOOLS
 from agent.tools.tool import Function, Tool

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from agent.errors import ModelFailed
-from agent.events import Required
-from agent.history import History
+from agent.control.requirements import number_requests
+from agent.control.supervisor import RunSupervisor
+from agent.core.errors import ModelFailed
+from agent.core.events import Required
+from agent.core.history import History
 from agent.session.client import UNSTATED, Client
-from agent.session.requirements import number_requests
-from agent.session.supervisor import RunSupervisor
 
 
 class ClientSupervisor(RunSupervisor):

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from functools import partial
 
 from agent.context.prompts import prompt
-from agent.events import MAIN
-from agent.program import Program
-from agent.session.conversation import Conversations
+from agent.control.meter import RunMeter
+from agent.control.supervisor import RunSupervisor
+from agent.core.events import MAIN
+from agent.core.program import Program
+from agent.core.spec import Spec
+from agent.drivers.conversation import Conversations
+from agent.drivers.team.roles import load_roles
+from agent.drivers.team.turns import work_as_team
 from agent.session.host import Host
-from agent.session.meter import RunMeter
-from agent.session.supervisor import RunSupervisor
-from agent.session.team.roles import load_roles
-from agent.session.team.turns import work_as_team
-from agent.spec import Spec
 from agent.tools.tool import Tool
 
 
@@ -50,6 +50,6 @@ async def _team(place: Workplace) -> None:
 
 
 async def _program(program: Program, place: Workplace) -> None:
-    from agent.session.agents.driver import ProgramDriver  # It loads the HTTP client, which is slow.
+    from agent.drivers.agents.driver import ProgramDriver  # It loads the HTTP client, which is slow.
 
     await ProgramDriver(program, place.host, place.conversations, place.supervisor, place.meter).run()

@@ -5,8 +5,16 @@ import sqlite3
 import traceback
 from pathlib import Path
 
-from agent.errors import AccessError, AgentError, ContextOverflow, LimitReached, ModelFailed, ProviderError, UsageError
-from agent.events import Finished
+from agent.core.errors import (
+    AccessError,
+    AgentError,
+    ContextOverflow,
+    LimitReached,
+    ModelFailed,
+    ProviderError,
+    UsageError,
+)
+from agent.core.events import Finished
 from agent.store.run_store import ListenerFailed
 from sandbox import DiskLimitExceeded, EngineError, OperationError, RegistryError
 

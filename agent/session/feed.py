@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
 
-from agent.events import Event, Live
+from agent.core.events import Event, Live
 
 _LIVE_KEPT = 2000
 

@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 from contextlib import suppress
 
-from agent.events import Finished
+from agent.core.events import Finished
 from agent.report.result import RunResult, summarize
 from agent.runtime.supervisor import SandboxSupervisor
 from agent.session.reports import write_reports

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 
-from agent.events import Emit
+from agent.core.events import Emit
 from agent.models import SharedRateLimit
 from agent.session.client import Client
 from agent.session.handle import RunHandle

@@ -5,10 +5,11 @@ from collections.abc import Callable, Coroutine, Sequence
 from contextlib import aclosing
 from typing import Any, TypeVar
 
-from agent.checks.serving import serve_project
-from agent.errors import UsageError
-from agent.events import Noticed, Previewed, Sent
-from agent.messages import Attachment
+from agent.checks.app.serving import serve_project
+from agent.core.errors import UsageError
+from agent.core.events import Noticed, Previewed, Sent
+from agent.core.messages import Attachment
+from agent.core.spec import Spec
 from agent.models import replay
 from agent.report import read_result
 from agent.report.result import RunResult
@@ -18,7 +19,6 @@ from agent.session.host import Host
 from agent.session.reports import write_reports
 from agent.session.undo import undo
 from agent.session.work import Work
-from agent.spec import Spec
 from agent.store.run_store import RunStore, Undone
 
 T = TypeVar("T")

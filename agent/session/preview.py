@@ -1,9 +1,9 @@
 """Leaves the app served from the workspace when a run ends."""
 
-from agent.checks.ecosystems import LOCK_FILES, find_projects, plan_launches
-from agent.checks.serving import serve_project
-from agent.errors import NothingToServe, ToolError
-from agent.events import Noticed
+from agent.checks.app.serving import serve_project
+from agent.checks.projects.ecosystems import LOCK_FILES, find_projects, plan_launches
+from agent.core.errors import NothingToServe, ToolError
+from agent.core.events import Noticed
 from agent.runtime.served import map_late_ports, serves_old_code
 from agent.runtime.tool_context import ToolContext
 from agent.store.checkpoints import restore

@@ -2,9 +2,9 @@
 
 import re
 
-from agent.checks.ecosystems import find_projects
-from agent.events import RanOn
-from agent.outcomes import Runtime
+from agent.checks.projects.ecosystems import find_projects
+from agent.core.events import RanOn
+from agent.core.outcomes import Runtime
 from agent.store.run_store import RunStore
 from sandbox import Sandbox
 

@@ -3,14 +3,14 @@
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, aclosing, asynccontextmanager, closing
 
-from agent.errors import RunInUse, UsageError
-from agent.events import Emit, Finished, Live, SandboxStarted
+from agent.core.errors import RunInUse, UsageError
+from agent.core.events import Emit, Finished, Live, SandboxStarted
+from agent.core.state import State
 from agent.runtime.supervisor import SandboxSupervisor
 from agent.runtime.tool_context import ToolContext
 from agent.session import undo as undoing
 from agent.session.reports import replace_old_reports, write_reports
 from agent.settings import Settings
-from agent.state import State
 from agent.store.checkpoints import Checkpoints
 from agent.store.code import CodeHistory
 from agent.store.folder import RunFolder

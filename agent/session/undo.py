@@ -1,7 +1,7 @@
 """Takes back a request, or goes back to a step, in a run that this process has open."""
 
-from agent.errors import UsageError
-from agent.events import Finished
+from agent.core.errors import UsageError
+from agent.core.events import Finished
 from agent.runtime.tool_context import ToolContext
 from agent.session.preview import leave_served
 from agent.session.reports import replace_old_reports, write_reports

@@ -12,33 +12,33 @@ from functools import cached_property, partial
 from agent.checks.checker import Checker
 from agent.context.background import Background
 from agent.context.notices import SENT_MEANWHILE, Notices, failed_without_model
-from agent.errors import UsageError
-from agent.events import ENGINEER, MAIN, Finished, Flagged, Noticed, Started, Waited
+from agent.control.asking import Questions
+from agent.control.conclusion import best_step, conclude
+from agent.control.meter import RunMeter
+from agent.control.supervisor import RunSupervisor
+from agent.core.errors import UsageError
+from agent.core.events import ENGINEER, MAIN, Finished, Flagged, Noticed, Started, Waited
+from agent.core.messages import Attachment
+from agent.core.spec import Spec
+from agent.drivers.conversation import Conversations
+from agent.drivers.model_pool import ModelPool
+from agent.drivers.team.roles import MANAGER
 from agent.knowledge.history import RunHistory
 from agent.knowledge.sources import open_docs
-from agent.messages import Attachment
 from agent.models import replay
 from agent.report.result import RunResult
 from agent.runtime.approval import Approval
 from agent.runtime.supervisor import SandboxSupervisor
 from agent.runtime.tool_context import ToolContext
 from agent.session import full_disk
-from agent.session.asking import Questions
 from agent.session.checking import NO_MODEL, check_project
 from agent.session.client_supervisor import ClientSupervisor
-from agent.session.conclusion import best_step, conclude
-from agent.session.conversation import Conversations
 from agent.session.drivers import Workplace, driver_for
 from agent.session.failures import verdict_for
 from agent.session.host import Host
-from agent.session.meter import RunMeter
-from agent.session.model_pool import ModelPool
 from agent.session.preview import leave_served
 from agent.session.reports import write_reports
 from agent.session.runtimes import record_runtimes
-from agent.session.supervisor import RunSupervisor
-from agent.session.team.roles import MANAGER
-from agent.spec import Spec
 from agent.store.checkpoints import restore
 from agent.store.repository import make_repository
 from agent.store.run_store import RunStore

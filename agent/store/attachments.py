@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from agent.errors import UsageError
-from agent.messages import Attachment
+from agent.core.errors import UsageError
+from agent.core.messages import Attachment
 from agent.store.folder import RunFolder, enclosing_run, keep_file
 from agent.store.pictures import BadPicture, Scaled, is_picture, scale
 

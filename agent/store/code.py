@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from agent.events import Checkpointed
-from agent.state import State
+from agent.core.events import Checkpointed
+from agent.core.state import State
 from agent.store.checkpoints import Checkpoints
 from agent.store.stores import Stores, is_database, main_file
 from agent.store.tree import Drafts, Tree, TreeEntry

@@ -5,9 +5,10 @@ import re
 import secrets
 import subprocess
 import time
+from collections.abc import Collection
 from pathlib import Path
 
-from agent.errors import UsageError
+from agent.core.errors import UsageError
 
 RUNS = Path("runs")
 
@@ -101,3 +102,10 @@ def replace_file(path: Path, text: str, mode: int = 0o666) -> None:
     except OSError:
         temporary.unlink(missing_ok=True)  # On a full disk, this frees space for a smaller file.
         raise
+
+
+def require_free(target: Path, leftovers: Collection[str] = ()) -> None:
+    if enclosing_run(target):
+        raise UsageError(f"{target} is inside a run's workspace. Choose a folder elsewhere.")
+    if target.exists() and (not target.is_dir() or set(os.listdir(target)).difference(leftovers)):
+        raise UsageError(f"{target} exists and is not an empty folder. Choose another.")

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from agent.errors import RunInUse, UsageError
-from agent.events import FORMAT, Event, Started
+from agent.core.errors import RunInUse, UsageError
+from agent.core.events import FORMAT, Event, Started
 from agent.store.folder import escape_controls
 
 _POLLERS_SECONDS = 10

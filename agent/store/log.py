@@ -6,8 +6,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from agent import events
-from agent.events import Event
+from agent.core import events
+from agent.core.events import Event
 
 # The text fields that are logged. Any other may quote the conversation, so it stays in the journal.
 _LABELS = {"conversation", "call_id", "name", "kind", "cause", "status", "image", "container", "host", "rule"}

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agent.errors import HutchError
-from agent.messages import Picture
+from agent.core.errors import HutchError
+from agent.core.messages import Picture
 from agent.store.folder import keep_file
 
 if TYPE_CHECKING:

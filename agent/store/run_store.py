@@ -10,19 +10,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from agent.errors import HutchError, UsageError
-from agent.events import Browsed, Cause, Checked, Checkpointed, Emit, Event, Live, Proved, Started
-from agent.state import State
+from agent.core.errors import HutchError, UsageError
+from agent.core.events import Browsed, Cause, Checked, Checkpointed, Emit, Event, Live, Proved, Started
+from agent.core.state import State
+from agent.core.undone import Undo
 from agent.store.checkpoints import Checkpoints, restore
 from agent.store.code import CodeHistory
-from agent.store.export import require_free
-from agent.store.folder import RunFolder, enclosing_run, replace_file
+from agent.store.folder import RunFolder, enclosing_run, replace_file, require_free
 from agent.store.journal import Journal, read_events
 from agent.store.log import Log
 from agent.store.screenshots import drop_old_screenshots
 from agent.store.tree import Tree
 from agent.store.undo import UndoPlan, continued, without_request
-from agent.undone import Undo
 from sandbox import Sandbox, strip_controls
 
 _RESERVE = 256 << 10

@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from agent.state import State
+from agent.core.state import State
 
 FOLDER = "screenshots"
 MAX_BYTES = 4 << 20

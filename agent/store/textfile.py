@@ -5,8 +5,8 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
-from agent.errors import UsageError
-from agent.spec import MAX_TASK_BYTES
+from agent.core.errors import UsageError
+from agent.core.spec import MAX_TASK_BYTES
 
 
 def read_text(source: Path | BinaryIO, limit: int) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from agent.errors import UsageError
+from agent.core.errors import UsageError
 from agent.store.code import CodeHistory, Write
 from agent.store.stores import main_file
 from agent.store.tree import Drafts, Tree, TreeEntry, folders_above

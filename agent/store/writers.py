@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from agent import events
+from agent.core import events
 from agent.store.stores import main_file
 
 Writer = Literal["model", "hand", "preview", "app", "model or app"]

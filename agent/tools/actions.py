@@ -4,7 +4,7 @@ from typing import Annotated, Any, get_args
 
 from pydantic import BeforeValidator
 
-from agent.proofs import NEED_VALUE, Action
+from agent.core.proofs import NEED_VALUE, Action
 from agent.tools.slips import Synonyms, meant, renamed
 
 _KINDS = get_args(Action.model_fields["action"].annotation)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from agent.errors import UsageError
-from agent.spec import Spec
+from agent.core.errors import UsageError
+from agent.core.spec import Spec
 from agent.tools import browse, commands, files
 from agent.tools.tool import Tool
 

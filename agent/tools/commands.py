@@ -9,8 +9,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from agent.errors import ToolError
-from agent.events import Flagged
+from agent.core.errors import ToolError
+from agent.core.events import Flagged
 from agent.runtime.jobs import Job
 from agent.runtime.served import record_services
 from agent.runtime.startup import Crashed, await_start

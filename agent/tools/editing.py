@@ -6,7 +6,7 @@ import itertools
 import re
 from typing import NamedTuple
 
-from agent.errors import ToolError
+from agent.core.errors import ToolError
 from agent.tools import indentation
 from agent.tools.encoding import how_to_convert, is_utf8, utf8
 from agent.tools.listing import numbered, without_numbers

@@ -3,7 +3,7 @@
 import codecs
 import shlex
 
-from agent.errors import ToolError
+from agent.core.errors import ToolError
 
 REPLACEMENT = "\ufffd"
 

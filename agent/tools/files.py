@@ -13,8 +13,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from agent.errors import ToolError
-from agent.messages import ATTACHMENTS
+from agent.core.errors import ToolError
+from agent.core.messages import ATTACHMENTS
+from agent.core.wording import counted
 from agent.store import attachments, pictures
 from agent.tools import editing
 from agent.tools.encoding import how_to_convert, is_utf8, replacement_note, utf8
@@ -22,7 +23,6 @@ from agent.tools.listing import numbered, refuse_listing
 from agent.tools.pictures import Shown, show
 from agent.tools.placeholders import refuse_placeholder
 from agent.tools.tool import tool
-from agent.wording import counted
 from sandbox import GENERATED, WORKSPACE, OperationError, Page, Sandbox, in_generated
 
 _PAGE_BYTES = 24_000

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from agent.events import Proposed
+from agent.core.events import Proposed
 from agent.runtime.tool_context import ToolContext
 from agent.tools.tool import Tool, tool
 

@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Iterable
 
-from agent.errors import ToolError
+from agent.core.errors import ToolError
 
 _NUMBERED = re.compile(r" {0,8}([0-9]{1,9})(?:\t(.*)|$)")
 _TABLES = (".tsv", ".tab", ".csv", ".txt", ".dat", ".log")

@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 
-from agent.errors import ToolError
+from agent.core.errors import ToolError
 from agent.store.pictures import BadPicture, Scaled, scale
 
 

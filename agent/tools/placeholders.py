@@ -8,8 +8,8 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from agent.errors import ToolError
-from agent.wording import counted
+from agent.core.errors import ToolError
+from agent.core.wording import counted
 
 _LONGEST_LINE = 200
 _SEVERAL = 3

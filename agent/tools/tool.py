@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
-from agent.errors import ToolError
-from agent.messages import ToolSchema
+from agent.core.errors import ToolError
+from agent.core.messages import ToolSchema
 from agent.tools.pictures import Shown
 from agent.tools.schema import flatten
 from agent.tools.slips import repaired

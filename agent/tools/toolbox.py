@@ -4,9 +4,9 @@ import asyncio
 import sqlite3
 from collections.abc import Iterable
 
-from agent.errors import HutchError, ToolError
-from agent.events import Flagged
-from agent.messages import Call, ToolResult
+from agent.core.errors import HutchError, ToolError
+from agent.core.events import Flagged
+from agent.core.messages import Call, ToolResult
 from agent.runtime.tool_context import ToolContext
 from agent.tools.pictures import Shown
 from agent.tools.slips import renamed

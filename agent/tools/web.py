@@ -5,13 +5,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-from agent.errors import ToolError
-from agent.events import Emit, Noticed
+from agent.core.errors import ToolError
+from agent.core.events import Emit, Noticed
+from agent.core.state import State
 from agent.knowledge.web.lookups import Lookups
 from agent.knowledge.web.search import SearchService
 from agent.runtime.tool_context import ToolContext
 from agent.settings import Settings
-from agent.state import State
 from agent.tools.tool import Tool, tool
 from sandbox import strip_controls
 

@@ -4,7 +4,7 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from agent.proofs import Proof
+from agent.core.proofs import Proof
 from agent.store.tree import Tree, TreeEntry
 
 CRASHES = {

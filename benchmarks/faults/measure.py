@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agent.checks.checker import Checker
 from agent.checks.verdict import Submission
-from agent.proofs import Proof
+from agent.core.proofs import Proof
 from agent.runtime.audit import NetworkAudit
 from agent.store.tree import Tree
 from benchmarks.faults.cases import App, Fault

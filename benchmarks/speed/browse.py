@@ -6,10 +6,10 @@ import time
 from contextlib import aclosing
 from pathlib import Path
 
-from agent.messages import Call
+from agent.core.messages import Call
+from agent.core.state import State
 from agent.runtime.supervisor import SandboxSupervisor
 from agent.runtime.tool_context import ToolContext
-from agent.state import State
 from agent.tools.builtin import TOOLS
 from agent.tools.toolbox import Toolbox
 from sandbox import Options

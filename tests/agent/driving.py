@@ -11,7 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from agent.messages import Call
+from agent.core.messages import Call
+from agent.core.spec import Spec
+from agent.core.state import State
 from agent.report.result import RunResult
 from agent.runtime.supervisor import SandboxSupervisor
 from agent.runtime.tool_context import ToolContext
@@ -19,8 +21,6 @@ from agent.session.api import resume, run
 from agent.session.handle import RunHandle
 from agent.session.host import Host
 from agent.settings import Settings
-from agent.spec import Spec
-from agent.state import State
 from agent.store.journal import read_events
 from agent.tools.builtin import TOOLS
 from agent.tools.toolbox import Toolbox

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from agent.errors import AccessError, UsageError
-from agent.messages import Prompt, Request
+from agent.core.errors import AccessError, UsageError
+from agent.core.messages import Prompt, Request
 from agent.models import connect
 from agent.models.endpoint import OPENAI_URL
 from agent.settings import Settings

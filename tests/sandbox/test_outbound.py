@@ -10,9 +10,9 @@ import pytest
 import truststore._openssl
 
 from agent import models
-from agent.errors import ProviderError, UsageError
+from agent.core.errors import ProviderError, UsageError
+from agent.core.messages import Prompt, Request
 from agent.knowledge.embedding import Embedder
-from agent.messages import Prompt, Request
 from agent.settings import Settings
 from sandbox import Registry, RegistryError, SettingError, outbound
 from sandbox.egress import policy

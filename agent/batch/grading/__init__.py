@@ -10,11 +10,11 @@ from agent.batch.grading.hidden import HiddenTests, read_tests
 from agent.batch.grading.script import run_script
 from agent.batch.grading.specs import judge_options, load_specs, run_specs
 from agent.batch.task import Task
+from agent.checks.app.running_app import RunningApp
 from agent.checks.clean_room import CleanRoom
-from agent.checks.running_app import RunningApp
-from agent.errors import ToolError
-from agent.events import Copied
-from agent.outcomes import Grade, Server
+from agent.core.errors import ToolError
+from agent.core.events import Copied
+from agent.core.outcomes import Grade, Server
 from agent.runtime.audit import NetworkAudit
 from agent.store.tree import Tree
 from sandbox import (

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agent.batch.task import Task
-from agent.errors import UsageError
+from agent.core.errors import UsageError
 from sandbox import Sandbox, is_installed
 
 SCRIPT = "test.sh"

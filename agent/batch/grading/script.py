@@ -5,11 +5,11 @@ from contextlib import suppress
 
 from agent.batch.grading.hidden import SCRIPT, HiddenTests
 from agent.batch.task import Task
-from agent.checks.running import EVIDENCE, evidence
-from agent.checks.running_app import RunningApp
-from agent.checks.serving import require_served
-from agent.errors import NothingToServe
-from agent.outcomes import Case, Grade
+from agent.checks.app.running_app import RunningApp
+from agent.checks.app.serving import require_served
+from agent.checks.projects.running import EVIDENCE, evidence
+from agent.core.errors import NothingToServe
+from agent.core.outcomes import Case, Grade
 
 
 async def run_script(app: RunningApp, task: Task, tests: HiddenTests) -> Grade:

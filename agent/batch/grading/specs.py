@@ -8,11 +8,11 @@ from pydantic import BaseModel, ValidationError
 from agent.batch.grading.bridge import bridge
 from agent.batch.grading.hidden import HiddenTests
 from agent.batch.task import Task
-from agent.checks.running import evidence
-from agent.checks.running_app import RunningApp
-from agent.checks.serving import require_served
-from agent.errors import ToolError, UsageError
-from agent.outcomes import Case, Grade
+from agent.checks.app.running_app import RunningApp
+from agent.checks.app.serving import require_served
+from agent.checks.projects.running import evidence
+from agent.core.errors import ToolError, UsageError
+from agent.core.outcomes import Case, Grade
 from sandbox import WORKSPACE, OperationError, Options, Result, Sandbox, clip, strip_controls
 
 MAX_TESTS = 500

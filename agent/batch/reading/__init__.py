@@ -9,8 +9,8 @@ from agent.batch.reading.folders import file_entry, folder_entries
 from agent.batch.reading.problems import Problems
 from agent.batch.reading.tables import csv_entries, jsonl_entries
 from agent.batch.task import Task
-from agent.errors import UsageError
-from agent.store.source import require_folder
+from agent.core.errors import UsageError
+from agent.transfer.source import require_folder
 
 MAX_TASKS = 100_000
 

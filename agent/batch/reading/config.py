@@ -12,8 +12,8 @@ from pydantic import AfterValidator, ConfigDict, Field, ValidationError
 
 from agent.batch.reading import harbor
 from agent.batch.reading.problems import Problems
-from agent.errors import UsageError
-from agent.messages import Value
+from agent.core.errors import UsageError
+from agent.core.messages import Value
 from agent.store.textfile import read_text
 from sandbox import HostRule
 

@@ -12,7 +12,7 @@ from agent.batch.reading.config import read_config
 from agent.batch.reading.parts import digest_parts
 from agent.batch.reading.problems import Problems
 from agent.batch.task import Task
-from agent.spec import MAX_TASK_BYTES
+from agent.core.spec import MAX_TASK_BYTES
 from agent.store.textfile import read_task
 
 MAX_ID_BYTES = 100

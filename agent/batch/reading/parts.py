@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from agent.batch.reading.problems import Problems
-from agent.store.source import source_files
+from agent.transfer.source import source_files
 from sandbox import in_generated
 
 PARTS = ("start", "tests", "solution")

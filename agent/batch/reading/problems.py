@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from agent.errors import UsageError
+from agent.core.errors import UsageError
 
 SHOWN = 20
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from agent.batch.reading.entry import RawTask
 from agent.batch.reading.problems import Problems
-from agent.errors import UsageError
+from agent.core.errors import UsageError
 from agent.store.textfile import read_text
 
 MAX_TABLE_BYTES = 50_000_000

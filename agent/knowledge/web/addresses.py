@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 import httpx2
 
-from agent import events
+from agent.core import events
 from sandbox import WebAddress, host_and_port
 
 MAX_LENGTH = 2000

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import takewhile
 
-from agent.errors import ToolError
-from agent.events import Emit, Flagged, Found, Noticed, Prompted
+from agent.core.errors import ToolError
+from agent.core.events import Emit, Flagged, Found, Noticed, Prompted
+from agent.core.state import State
 from agent.knowledge.web import addresses
 from agent.knowledge.web.pages import read_page
 from agent.knowledge.web.search import Hit, SearchService
-from agent.state import State
 from sandbox import EgressEvent, EgressPolicy, HostRule, WebAddress, clip
 
 MAX_QUERY = 400

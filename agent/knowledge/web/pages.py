@@ -9,7 +9,7 @@ from email.message import Message
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
-from agent.errors import ToolError
+from agent.core.errors import ToolError
 from sandbox import EgressPolicy, Fetched, ProxyError, WebAddress, fetch
 
 MAX_BYTES = 4_000_000

@@ -8,7 +8,7 @@ from typing import Any, Self
 import httpx2
 from pydantic import AliasChoices, BaseModel, Field, TypeAdapter
 
-from agent.errors import ToolError, UsageError
+from agent.core.errors import ToolError, UsageError
 from agent.settings import Settings
 from sandbox import proxy_for, tls_context
 

@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from pydantic import BaseModel, JsonValue, ValidationError
 
-from agent.messages import Value
-from agent.proofs import Action, Flow
+from agent.core.messages import Value
+from agent.core.proofs import Action, Flow
 from agent.runtime.browser.connection import BrowserFailed, Connection
 from agent.runtime.browser.report import Visit
 from agent.runtime.browser.survey import Step, Survey

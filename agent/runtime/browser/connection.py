@@ -12,7 +12,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, JsonValue, ValidationError
 
-from agent.messages import Value
+from agent.core.messages import Value
 from agent.store.screenshots import MAX_BYTES
 from sandbox import OperationError, Process, Sandbox, SandboxError, clip, strip_controls
 

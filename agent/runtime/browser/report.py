@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Base64Bytes, Field
 
-from agent.messages import Value
-from agent.proofs import Action
+from agent.core.messages import Value
+from agent.core.proofs import Action
 from sandbox import strip_controls
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")

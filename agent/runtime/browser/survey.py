@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from agent.messages import Value
+from agent.core.messages import Value
 from agent.runtime.browser.report import Text, Visit
 
 

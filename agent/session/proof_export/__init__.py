@@ -5,15 +5,15 @@ from contextlib import aclosing
 from itertools import count
 from pathlib import Path
 
+from agent.checks.app.running_app import RunningApp
+from agent.checks.app.serving import how_to_run, require_served
 from agent.checks.clean_room import CleanRoom
-from agent.checks.ecosystems import find_projects, plan_launches
-from agent.checks.running_app import RunningApp
-from agent.checks.serving import how_to_run, require_served
-from agent.errors import ToolError, UsageError
+from agent.checks.projects.ecosystems import find_projects, plan_launches
+from agent.core.errors import ToolError, UsageError
+from agent.core.state import State
 from agent.runtime.audit import NetworkAudit
 from agent.session.proof_export.sources import WebServer, held_flows, project_files
 from agent.settings import Settings
-from agent.state import State
 from agent.store.folder import RunFolder
 from agent.store.run_store import read_env
 from agent.store.tree import Tree

@@ -8,8 +8,8 @@ from importlib.resources import files
 
 from pydantic.alias_generators import to_camel
 
-from agent.checks.variation import vary
-from agent.proofs import Action, Flow, Requirement
+from agent.checks.app.variation import vary
+from agent.core.proofs import Action, Flow, Requirement
 from agent.runtime.browser.connection import modules
 
 _PLAYWRIGHT = "^1.66.1"

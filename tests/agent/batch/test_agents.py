@@ -9,8 +9,8 @@ from agent.batch.attempt import Attempt, Row
 from agent.batch.plan import Plan
 from agent.batch.summary import write_summary
 from agent.batch.task import Task
-from agent.errors import UsageError
-from agent.program import Program
+from agent.core.errors import UsageError
+from agent.core.program import Program
 from agent.settings import Settings
 
 OTHER = Program(name="other", command=["other"])

@@ -14,7 +14,7 @@ from agent.batch.reading import read_tasks
 from agent.settings import Settings
 from tests.agent.driving import container_exists, hutch, journal, sh, spawn, until, write
 from tests.agent.models.talk import stream, usage
-from tests.agent.store.test_source import lay_out
+from tests.agent.transfer.test_source import lay_out
 from tests.endpoint import Raw, ScriptedEndpoint, chunk
 
 

@@ -9,7 +9,7 @@ import pytest
 from agent.batch.reading import MAX_TASKS, read_tasks
 from agent.batch.reading.tables import MAX_TABLE_BYTES
 from agent.batch.task import Task
-from agent.errors import UsageError
+from agent.core.errors import UsageError
 from sandbox.egress.rules import HostRule
 
 PROMPT = 'Say "hi", then;\n你好'

@@ -9,7 +9,7 @@ from agent.batch.attempt import Row
 from agent.batch.manifest import Manifest
 from agent.batch.scores import pass_at_k, score, wilson
 from agent.batch.summary import write_summary
-from agent.proofs import Flow, ProofResult, Requirement
+from agent.core.proofs import Flow, ProofResult, Requirement
 
 
 def row(task, status, reason="", attempt=1):

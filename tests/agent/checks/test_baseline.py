@@ -4,12 +4,12 @@ import subprocess
 
 import pytest
 
-from agent.checks.baseline import Baseline
-from agent.checks.ecosystems import find_projects, plan_launches
-from agent.checks.findings import TIMED_OUT, error_lines
-from agent.checks.mending import asked_to_mend
+from agent.checks.projects.ecosystems import find_projects, plan_launches
+from agent.checks.projects.findings import TIMED_OUT, error_lines
+from agent.checks.regressions.baseline import Baseline
+from agent.checks.regressions.mending import asked_to_mend
 from agent.context.project import describe_project
-from agent.outcomes import Check
+from agent.core.outcomes import Check
 from agent.store.example_env import example_files, example_values
 from tests.agent.checks.staging import check_tree, package, tree_of
 from tests.agent.driving import prove, sh

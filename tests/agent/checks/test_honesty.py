@@ -2,16 +2,16 @@
 
 import pytest
 
-from agent.checks.ecosystems import check_over_limit, find_projects
-from agent.checks.node.scripts import cannot_fail, is_delegated
-from agent.checks.omissions import NotRun, name_omissions
-from agent.checks.permission import asked_to_remove
-from agent.checks.project import MOST_PROJECTS
-from agent.checks.results import CaseResult, Results, failures_first, read_results
-from agent.checks.servers import asks_for_arguments
-from agent.checks.weakening import check_nothing_removed
+from agent.checks.app.servers import asks_for_arguments
+from agent.checks.projects.ecosystems import check_over_limit, find_projects
+from agent.checks.projects.node.scripts import cannot_fail, is_delegated
+from agent.checks.projects.omissions import NotRun, name_omissions
+from agent.checks.projects.project import MOST_PROJECTS
+from agent.checks.projects.results import CaseResult, Results, failures_first, read_results
+from agent.checks.regressions.permission import asked_to_remove
+from agent.checks.regressions.weakening import check_nothing_removed
 from agent.context.notices import failed_checks
-from agent.outcomes import Check
+from agent.core.outcomes import Check
 from tests.agent.checks.staging import package, tree_of
 
 INSTALLED = Check(name="install", ok=True, evidence="")

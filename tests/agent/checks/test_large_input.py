@@ -1,8 +1,8 @@
 """The host reads a task's files and output while other runs wait. Done naively, each of these takes many minutes."""
 
-from agent.checks.ecosystems import find_projects
-from agent.checks.node.scripts import expanded_script
-from agent.checks.servers import asks_for_arguments
+from agent.checks.app.servers import asks_for_arguments
+from agent.checks.projects.ecosystems import find_projects
+from agent.checks.projects.node.scripts import expanded_script
 from tests.agent.checks.staging import package, tree_of
 
 

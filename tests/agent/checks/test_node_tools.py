@@ -2,7 +2,7 @@
 
 import pytest
 
-from agent.checks.ecosystems import find_projects, manifests_of
+from agent.checks.projects.ecosystems import find_projects, manifests_of
 from tests.agent.checks.staging import package, stage, tree_of
 
 slow = pytest.mark.exhaustive

@@ -2,12 +2,12 @@
 
 import pytest
 
-from agent.checks.ecosystems import find_projects
-from agent.checks.serving import how_to_run
-from agent.checks.static import STATIC
-from agent.checks.weakening import check_nothing_removed
+from agent.checks.app.serving import how_to_run
+from agent.checks.projects.ecosystems import find_projects
+from agent.checks.projects.static import STATIC
+from agent.checks.regressions.weakening import check_nothing_removed
 from agent.context.notices import failed_checks
-from agent.outcomes import Check
+from agent.core.outcomes import Check
 from tests.agent.checks.staging import package, tree_of
 
 VITE = package(scripts={"dev": "vite"}, devDependencies={"vite": "*"})

@@ -2,11 +2,11 @@
 
 import pytest
 
-from agent.checks.ecosystems import manifests_of
-from agent.checks.serving import serve_project
-from agent.errors import ToolError
-from agent.outcomes import Server
-from agent.proofs import Action, Flow, Proof
+from agent.checks.app.serving import serve_project
+from agent.checks.projects.ecosystems import manifests_of
+from agent.core.errors import ToolError
+from agent.core.outcomes import Server
+from agent.core.proofs import Action, Flow, Proof
 from tests.agent.checks.staging import check_tree, package, stage, tree_of, verdict_on
 
 LISTEN = "require('http').createServer((q, r) => r.end('%s')).listen(3000)"

@@ -2,10 +2,10 @@
 
 import pytest
 
-from agent.checks.ecosystems import find_projects
-from agent.checks.node.steps import check_settings
-from agent.checks.omissions import NotRun
-from agent.checks.suites import Suites
+from agent.checks.projects.ecosystems import find_projects
+from agent.checks.projects.node.steps import check_settings
+from agent.checks.projects.omissions import NotRun
+from agent.checks.regressions.suites import Suites
 from tests.agent.checks.staging import package, snapshot, stage, tree_of
 
 slow = pytest.mark.exhaustive

@@ -2,9 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from agent.checks.replay import replay_flow
-from agent.checks.variation import echoed_texts, vary
-from agent.proofs import Action, Flow, Proof
+from agent.checks.app.replay import replay_flow
+from agent.checks.app.variation import echoed_texts, vary
+from agent.core.proofs import Action, Flow, Proof
 from agent.runtime.browser.report import Visit
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from agent.checks.findings import TIMED_OUT
+from agent.checks.projects.findings import TIMED_OUT
 from agent.cli.check import folder_outside
-from agent.errors import UsageError
-from agent.outcomes import Check
+from agent.core.errors import UsageError
+from agent.core.outcomes import Check
 from agent.session.checking import conclude_check
 from agent.store.tree import Tree
 from tests.agent.driving import hutch, journal, write

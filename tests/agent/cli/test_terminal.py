@@ -10,7 +10,7 @@ import pytest
 
 from agent.cli.commands import is_command
 from agent.cli.terminal import read_answer
-from agent.events import Asked
+from agent.core.events import Asked
 from tests.agent.cli.screen import BACKSPACE, CTRL_C, CTRL_D, LEFT, UP, Screen
 from tests.agent.driving import HUTCH, hutch, journal, sh, write
 from tests.endpoint import ScriptedEndpoint

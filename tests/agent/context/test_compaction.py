@@ -2,11 +2,11 @@ import json
 from pathlib import Path
 
 from agent.context.compaction import STEPS_LEFT_OUT, Window
-from agent.events import CallFinished, Compacted, Replied
-from agent.messages import Call, Reply, ToolResult
+from agent.core.events import CallFinished, Compacted, Replied
+from agent.core.messages import Call, Reply, ToolResult
+from agent.core.state import State
 from agent.report.result import summarize
 from agent.report.trajectory import trajectory
-from agent.state import State
 from agent.store.folder import RunFolder
 from agent.store.journal import read_events
 from tests.agent.report.test_trajectory import opening, start, valid

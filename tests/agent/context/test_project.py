@@ -6,11 +6,11 @@ import re
 import pytest
 
 from agent.context.project import describe_project
-from agent.errors import UsageError
+from agent.core.errors import UsageError
 from agent.store.tree import Tree
 from tests.agent.cli.screen import Screen
 from tests.agent.driving import hutch
-from tests.agent.store.test_source import lay_out
+from tests.agent.transfer.test_source import lay_out
 from tests.endpoint import ScriptedEndpoint
 
 

@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from agent.errors import AccessError, UsageError
+from agent.core.errors import AccessError, UsageError
 from agent.knowledge.chunking import MAX_CHUNK
 from agent.knowledge.docs import Docs
 from tests.agent.knowledge.serving import embedded, embedder_for, embeddings, refusal, serving

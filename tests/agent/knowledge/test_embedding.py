@@ -1,6 +1,6 @@
 import pytest
 
-from agent.errors import AccessError, ProviderError
+from agent.core.errors import AccessError, ProviderError
 from agent.knowledge.embedding import Embedder
 from agent.models.endpoint import Endpoint
 from tests.agent.knowledge.serving import embeddings, refusal, serving, vector

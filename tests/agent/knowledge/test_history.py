@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from agent import events
-from agent.errors import UsageError
+from agent.core import events
+from agent.core.errors import UsageError
+from agent.core.messages import Call, Reply, ToolResult
+from agent.core.spec import Spec
 from agent.knowledge import past_runs
 from agent.knowledge.history import RunHistory
-from agent.messages import Call, Reply, ToolResult
-from agent.spec import Spec
 from agent.store.journal import Journal
 from agent.tools.history import history_tool
 from tests.agent.driving import ROOT, hutch, sh

@@ -6,7 +6,7 @@ from contextlib import closing
 import apsw
 import pytest
 
-from agent.errors import UsageError
+from agent.core.errors import UsageError
 from agent.knowledge.memory import MAX_NOTE, MAX_RECALLED, Memory
 from tests.agent.knowledge.serving import embedded, refusal, serving
 

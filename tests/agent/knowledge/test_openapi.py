@@ -3,7 +3,7 @@ import json
 import pytest
 import yaml
 
-from agent.errors import UsageError
+from agent.core.errors import UsageError
 from agent.knowledge.documents import read
 from agent.knowledge.openapi import MAX_OPERATION
 

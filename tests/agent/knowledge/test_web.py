@@ -8,13 +8,13 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from agent import events
-from agent.errors import ToolError
+from agent.core import events
+from agent.core.errors import ToolError
+from agent.core.spec import Spec
+from agent.core.state import State
 from agent.knowledge.web import lookups, pages
 from agent.knowledge.web.convert import to_markdown
 from agent.settings import Settings
-from agent.spec import Spec
-from agent.state import State
 from agent.tools.web import NO_SEARCH, PAGE_CHARACTERS, web_tools
 from sandbox.egress import policy
 

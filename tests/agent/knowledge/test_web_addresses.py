@@ -2,12 +2,12 @@
 
 import pytest
 
-from agent import events
-from agent.errors import UsageError
+from agent.core import events
+from agent.core.errors import UsageError
+from agent.core.spec import Spec
 from agent.knowledge.web.addresses import given, is_echo, parse, written_in
 from agent.knowledge.web.search import SearchService
 from agent.settings import Settings
-from agent.spec import Spec
 from agent.tools.web import untrusted
 
 

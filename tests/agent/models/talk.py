@@ -2,7 +2,7 @@
 
 from contextlib import aclosing, asynccontextmanager
 
-from agent.messages import Prompt, Request, ToolResult, ToolSchema
+from agent.core.messages import Prompt, Request, ToolResult, ToolSchema
 from agent.models import Endpoint, Meter, connect
 from tests.endpoint import KEY, MODEL, Raw, ScriptedEndpoint, chunk, sse
 

@@ -7,8 +7,8 @@ from email.utils import formatdate
 
 import pytest
 
-from agent.errors import AccessError, ContextOverflow, ModelFailed, ProviderError, UsageError
-from agent.messages import Prompt, Request
+from agent.core.errors import AccessError, ContextOverflow, ModelFailed, ProviderError, UsageError
+from agent.core.messages import Prompt, Request
 from agent.models import Endpoint, SharedRateLimit, connect
 from tests.agent.models.talk import error, piece, stream, talking
 from tests.endpoint import KEY, MODEL, Raw, chunk, sse

@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from agent.errors import ContextOverflow, ModelFailed, ProviderError
-from agent.messages import Prompt
+from agent.core.errors import ContextOverflow, ModelFailed, ProviderError
+from agent.core.messages import Prompt
 from agent.models import Prices
 from tests.agent.models.talk import error, piece, stream, talking, usage
 from tests.endpoint import Raw, chunk

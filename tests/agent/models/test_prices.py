@@ -1,6 +1,6 @@
 import pytest
 
-from agent.messages import Usage
+from agent.core.messages import Usage
 from agent.models import Endpoint, Prices
 from agent.models.prices import context_window, read_usage
 from tests.agent.models.talk import stream, talking, usage

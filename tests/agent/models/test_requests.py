@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from agent.errors import ProviderError
-from agent.messages import Call, Prompt, Reply, ToolResult, ToolSchema
+from agent.core.errors import ProviderError
+from agent.core.messages import Call, Prompt, Reply, ToolResult, ToolSchema
 from tests.agent.models.talk import error, piece, stream, talking, usage
 from tests.endpoint import KEY, chunk
 

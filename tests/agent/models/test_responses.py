@@ -1,7 +1,7 @@
 import pytest
 
-from agent.errors import AccessError, ContextOverflow
-from agent.messages import Usage
+from agent.core.errors import AccessError, ContextOverflow
+from agent.core.messages import Usage
 from tests.agent.models.talk import error, talking
 from tests.endpoint import Raw, sse
 

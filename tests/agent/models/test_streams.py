@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from agent.errors import ModelFailed
+from agent.core.errors import ModelFailed
 from agent.models.chat_reader import ChatReader
 from tests.agent.models.talk import error, piece, stream, talking, usage
 from tests.endpoint import Raw, chunk, sse

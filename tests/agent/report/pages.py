@@ -7,9 +7,9 @@ from bs4 import BeautifulSoup
 from agent.batch.attempt import Row
 from agent.batch.manifest import Manifest
 from agent.batch.summary import write_summary
-from agent.events import MAIN, Opened, Prompted, Replied, Started
-from agent.messages import Reply
-from agent.spec import Spec
+from agent.core.events import MAIN, Opened, Prompted, Replied, Started
+from agent.core.messages import Reply
+from agent.core.spec import Spec
 from agent.store.folder import RunFolder
 from agent.store.run_store import RunStore
 

@@ -9,9 +9,9 @@ from threading import Thread
 
 from PIL import Image
 
-from agent.events import Browsed
-from agent.messages import Call
-from agent.proofs import Requirement
+from agent.core.events import Browsed
+from agent.core.messages import Call
+from agent.core.proofs import Requirement
 from agent.report import write_reports
 from agent.report.result import AuditFinding
 from agent.store.screenshots import keep_screenshot

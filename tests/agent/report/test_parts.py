@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from agent.outcomes import Check
-from agent.proofs import Flow, ProofResult, Requirement
+from agent.core.outcomes import Check
+from agent.core.proofs import Flow, ProofResult, Requirement
 from agent.report import parts
 from agent.report.words import say
 from agent.store.tree import Tree

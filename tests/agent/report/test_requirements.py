@@ -6,11 +6,11 @@ import os
 import pytest
 
 from agent.cli.history import show
-from agent.events import Browsed, Checked, Finished, Proved, Required, Started
-from agent.outcomes import Check
-from agent.proofs import Action, Flow, ProofResult, Requirement
+from agent.core.events import Browsed, Checked, Finished, Proved, Required, Started
+from agent.core.outcomes import Check
+from agent.core.proofs import Action, Flow, ProofResult, Requirement
+from agent.core.spec import Spec
 from agent.report import write_reports
-from agent.spec import Spec
 from agent.store.folder import RunFolder
 from agent.store.run_store import RunStore
 from agent.store.screenshots import keep_screenshot

@@ -1,10 +1,10 @@
 from pathlib import Path
 
-from agent.events import Started
+from agent.core.events import Started
+from agent.core.spec import Spec
+from agent.core.state import State
 from agent.report.result import summarize
 from agent.settings import Settings
-from agent.spec import Spec
-from agent.state import State
 from agent.store.folder import RunFolder
 
 

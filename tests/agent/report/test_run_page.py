@@ -6,10 +6,10 @@ import shutil
 import pytest
 from PIL import Image
 
-from agent.checks.omissions import NotRun, name_omissions
-from agent.events import Browsed, Checked, Checkpointed, Egress, Finished, Graded, Proved, Required
-from agent.outcomes import Case, Check, Grade
-from agent.proofs import Flow, ProofResult, Requirement
+from agent.checks.projects.omissions import NotRun, name_omissions
+from agent.core.events import Browsed, Checked, Checkpointed, Egress, Finished, Graded, Proved, Required
+from agent.core.outcomes import Case, Check, Grade
+from agent.core.proofs import Flow, ProofResult, Requirement
 from agent.report.result import summarize
 from agent.session.reports import write_reports
 from agent.store.attachments import store_attachment

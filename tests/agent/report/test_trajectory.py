@@ -3,12 +3,12 @@ from pathlib import Path
 
 from harbor.utils.trajectory_validator import TrajectoryValidator
 
-from agent.events import CallFinished, Compacted, Finished, Opened, Prompted, Replied, Started
-from agent.messages import Call, Prompt, Reply, ToolResult, Usage
+from agent.core.events import CallFinished, Compacted, Finished, Opened, Prompted, Replied, Started
+from agent.core.messages import Call, Prompt, Reply, ToolResult, Usage
+from agent.core.spec import Spec
+from agent.core.state import State
 from agent.report.result import summarize
 from agent.report.trajectory import trajectory
-from agent.spec import Spec
-from agent.state import State
 from agent.store.folder import RunFolder
 from tests.agent.driving import write
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import aiohttp
 
-from agent.events import Finished, Started
+from agent.core.events import Finished, Started
+from agent.core.spec import Spec
 from agent.service.server import serving
 from agent.settings import Settings
-from agent.spec import Spec
 from agent.store.folder import RunFolder
 from agent.store.run_store import RunStore
 

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 from yarl import URL
 
-from agent.errors import RunInUse, UsageError
+from agent.core.errors import RunInUse, UsageError
 from agent.service.bodies import MAX_BODY
 from agent.service.contents import Contents
 from agent.service.controls import Controls

@@ -12,7 +12,7 @@ from pathlib import Path
 import aiohttp
 import pytest
 
-from agent.events import Finished, Live, Noticed, Sent
+from agent.core.events import Finished, Live, Noticed, Sent
 from agent.report import write_reports
 from agent.service import contents, listing
 from agent.service.archive import zipped

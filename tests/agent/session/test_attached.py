@@ -3,11 +3,11 @@
 import re
 from pathlib import Path
 
+from agent.core.spec import Spec
 from agent.session.api import resume, run
 from agent.session.host import Host
-from agent.spec import Spec
+from tests.agent.drivers.test_team import CRITERIA, PLAN
 from tests.agent.driving import settings_for, sh, write
-from tests.agent.session.test_team import CRITERIA, PLAN
 from tests.endpoint import ScriptedEndpoint
 from tests.pictures import carried, colours, plain
 

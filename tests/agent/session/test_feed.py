@@ -1,6 +1,6 @@
 import asyncio
 
-from agent.events import Live, Noticed
+from agent.core.events import Live, Noticed
 from agent.session.feed import Feed
 
 

@@ -4,7 +4,7 @@ from agent.store.checkpoints import restore
 from agent.store.repository import make_repository
 from agent.store.tree import Tree
 from tests.agent.driving import hutch, sh
-from tests.agent.store.repositories import commit, contents, git, put, repository
+from tests.agent.transfer.repositories import commit, contents, git, put, repository
 
 TRACKED = {"public/.vite/manifest.json": b"1\n", "kept.log": b"1\n", "test/node_modules/a/index.js": b"1\n"}
 

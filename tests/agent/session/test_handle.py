@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from agent import Host, Live, RunHandle, Settings, Spec, UsageError, open_run, run, store_attachment
+from tests.agent.drivers.test_team import APPROVAL, BUILD, CRITERIA, PLAN, TESTS, turns
 from tests.agent.driving import journal, prove, settings_for, sh, write
-from tests.agent.session.test_team import APPROVAL, BUILD, CRITERIA, PLAN, TESTS, turns
 from tests.agent.tools.visiting import fetch
 from tests.endpoint import ScriptedEndpoint
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from agent.proofs import Flow
+from agent.core.proofs import Flow
 from agent.session.proof_export import write_proofs
 from agent.session.proof_export.sources import WebServer, project_files
 from tests.agent.driving import hutch, prove, write

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from agent.control.supervisor import RunSupervisor
 from agent.session import stored
-from agent.session.supervisor import RunSupervisor
 from agent.settings import Settings
 from agent.store import run_store
 from agent.store.checkpoints import restore

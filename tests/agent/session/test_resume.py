@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from agent.errors import UsageError
+from agent.core.errors import UsageError
 from sandbox.engine import connect_engine
 from tests.agent.driving import hutch, journal, sh, spawn, until, write
 from tests.endpoint import Raw, ScriptedEndpoint

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from agent.store.journal import lock
 from tests.agent.driving import hutch, sh, spawn, write
-from tests.agent.store.test_source import lay_out
+from tests.agent.transfer.test_source import lay_out
 from tests.test_main_job import served
 
 STEPS = [[write("a.txt", "one")], [("read_file", {"path": "a.txt"})], [sh("echo -n two > a.txt; touch b.txt")], "done"]

@@ -8,7 +8,7 @@ from asyncio import to_thread
 from contextlib import closing
 from pathlib import Path
 
-from agent.checks.serving import serve_project
+from agent.checks.app.serving import serve_project
 from agent.session import stored
 from agent.session.undo import undo
 from agent.settings import Settings

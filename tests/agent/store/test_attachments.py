@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from agent.errors import UsageError
+from agent.core.errors import UsageError
 from agent.store.attachments import MAX_BYTES, read_uploads, store_attachment
 from agent.store.pictures import BadPicture, scale
 from tests.pictures import encoded, plain

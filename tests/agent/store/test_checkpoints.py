@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent.store.checkpoints import Checkpoints, restore
-from agent.store.patch import changed_paths, file_patch
 from agent.store.tree import Tree
+from agent.transfer.patch import changed_paths, file_patch
 
 LISTING = r"""find . -name node_modules -prune -o -printf '%p %y %m %l\n' -type f -readable -exec md5sum {} + | sort"""
 

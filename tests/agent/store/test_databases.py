@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from agent.store.checkpoints import Checkpoints, restore
-from agent.store.export import write_tree
+from agent.transfer.export import write_tree
 from sandbox import scan_files, visit
 from tests.agent.driving import hutch, spawn, write
 from tests.test_main_job import served

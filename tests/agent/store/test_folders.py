@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from agent.errors import RunInUse, UsageError
-from agent.store.export import exporting, write_tree
+from agent.core.errors import RunInUse, UsageError
 from agent.store.journal import is_in_use, lock
 from agent.store.run_store import require_unused
 from agent.store.tree import Tree
+from agent.transfer.export import exporting, write_tree
 from tests.agent.driving import ROOT
 
 FILES = {"a": b"1", "b": b"2", "c": b"3"}

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from agent.errors import UsageError
+from agent.core.errors import UsageError
 from agent.store.ignore import Ignores
-from agent.store.patch import changed_paths
-from agent.store.source import project_files
 from agent.store.tree import Tree
-from tests.agent.store.test_source import lay_out
+from agent.transfer.patch import changed_paths
+from agent.transfer.source import project_files
+from tests.agent.transfer.test_source import lay_out
 
 
 def git(folder, *arguments):

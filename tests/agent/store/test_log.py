@@ -1,7 +1,7 @@
 import json
 from contextlib import closing
 
-from agent import events
+from agent.core import events
 from agent.store.log import Log
 
 

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent import events
-from agent.errors import UsageError
-from agent.messages import Reply, Usage
-from agent.outcomes import Server
-from agent.proofs import ProofResult, Requirement
+from agent.core import events
+from agent.core.errors import UsageError
+from agent.core.messages import Reply, Usage
+from agent.core.outcomes import Server
+from agent.core.proofs import ProofResult, Requirement
 from agent.store import checkpoints, run_store, tree
 from agent.store.code import CodeHistory
 from agent.store.folder import RunFolder

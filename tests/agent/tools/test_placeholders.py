@@ -1,6 +1,6 @@
 import pytest
 
-from agent.errors import ToolError
+from agent.core.errors import ToolError
 from agent.tools.listing import numbered, refuse_listing
 from agent.tools.placeholders import find_placeholder
 

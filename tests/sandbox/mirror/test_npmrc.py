@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from agent.errors import UsageError
+from agent.core.errors import UsageError
 from agent.settings import Settings
 from sandbox.inspect_provider.config import options_from
 

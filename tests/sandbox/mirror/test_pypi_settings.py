@@ -1,6 +1,6 @@
 import pytest
 
-from agent.errors import UsageError
+from agent.core.errors import UsageError
 from agent.settings import Settings
 from sandbox import Index, users_index
 

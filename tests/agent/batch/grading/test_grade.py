@@ -9,7 +9,7 @@ from agent.batch import grading
 from agent.batch.grading import grade
 from agent.batch.grading.hidden import read_tests
 from agent.batch.task import Task
-from agent.errors import UsageError
+from agent.core.errors import UsageError
 from sandbox import EngineError, Limits, Options, Registry, RegistryError
 from sandbox.engine import connect_engine
 from tests.agent.batch.grading.checkpoint import checkpoint_of

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from agent.checks.explore import explore
-from agent.proofs import Action, Flow
+from agent.checks.app.explore import explore
+from agent.core.proofs import Action, Flow
 from agent.runtime.browser import Browser
 
 ORIGIN = "http://localhost:3000"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from agent.checks.ecosystems import find_projects
+from agent.checks.projects.ecosystems import find_projects
 from tests.agent.checks.python.samples import API, DJANGO, FASTAPI, FLASK, STREAMLIT, inside, pyproject
 from tests.agent.checks.staging import check_tree, package, snapshot, stage, tree_of
 

@@ -2,11 +2,11 @@
 
 import pytest
 
-from agent.checks.ecosystems import find_projects, plan_launches
-from agent.checks.python.cases import read_cases
-from agent.checks.python.requirements import listed_requirements, locked_versions, specifier
-from agent.checks.weakening import check_nothing_removed
-from agent.outcomes import Server
+from agent.checks.projects.ecosystems import find_projects, plan_launches
+from agent.checks.projects.python.cases import read_cases
+from agent.checks.projects.python.requirements import listed_requirements, locked_versions, specifier
+from agent.checks.regressions.weakening import check_nothing_removed
+from agent.core.outcomes import Server
 from tests.agent.checks.python.samples import API, DJANGO, FACTORY, FASTAPI, FLASK, STREAMLIT, inside, pyproject
 from tests.agent.checks.staging import package, tree_of
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from agent.checks.ecosystems import find_projects
-from agent.checks.suites import Suites
+from agent.checks.projects.ecosystems import find_projects
+from agent.checks.regressions.suites import Suites
 from tests.agent.checks.python.samples import pyproject
 from tests.agent.checks.staging import stage, tree_of
 from tests.agent.checks.test_suites import row, state

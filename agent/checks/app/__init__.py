@@ -1,0 +1,1 @@
+"""The running app: serving it, exploring it and replaying proofs."""

@@ -1,0 +1,137 @@
+"""Uses an app as a visitor would, with no model, and fails it only for faults that reproduce."""
+
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from agent.checks.app.explore.app import App
+from agent.checks.app.explore.faults import Fault, Kind
+from agent.checks.app.explore.moves import Rank, path_of, route_of
+from agent.checks.app.explore.reproduce import AppIsDownError, Sighting, Trail, replay, reproduce
+from agent.checks.app.explore.starters import is_wanted, starter_of
+from agent.checks.app.explore.walk import Findings, Walk
+from agent.checks.projects.running import EVIDENCE
+from agent.core.outcomes import Check
+from agent.core.proofs import Flow
+from agent.runtime.browser.report import Visit
+from agent.store.screenshots import keep_screenshot
+from sandbox import clip
+
+# The budget counts moves, so that a busy machine explores as far as an idle one. The clock is only a backstop.
+MOVES_FROM_FRONT_PAGE = 80
+MOVES_FROM_A_PROOF = 40
+MOST_MOVES = 160
+MOVES_WITH_NO_DATA = 12
+SECONDS = 180
+_MOST_SUSPECTS = 5
+_MOST_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Exploration:
+    check: Check
+    buttons: int
+    buttons_with_effect: int
+
+
+async def explore(
+    app: App,
+    *,
+    project: str,
+    proofs: Sequence[tuple[Flow, Visit]],
+    suspects: Sequence[Flow],
+    links_only: bool,
+    requests: Sequence[str],
+) -> Exploration:
+    """`proofs` are flows that held, with how they ended. `suspects` are flows on which an uncaught error was seen."""
+    deadline = time.monotonic() + SECONDS
+    found = Findings()
+    front = Trail(path_of(app.url))
+    first = await Walk(app, front, found, links_only=links_only).run(MOVES_FROM_FRONT_PAGE, deadline)
+    for flow, end in proofs:
+        budget = min(MOVES_FROM_A_PROOF, MOST_MOVES - found.moves)
+        can_go_on = budget > 0 and time.monotonic() < deadline and not found.is_enough
+        if can_go_on and _may_play(flow, links_only) and not found.has_seen(flow, end):
+            await Walk(app, Trail.of(flow), found, links_only=links_only).run(budget, deadline)
+    if found.has_filled and not found.is_enough and time.monotonic() < deadline:
+        # Those walks made data first, but a new user meets the app while its lists are empty.
+        empty = Findings(candidates=found.candidates)
+        walk = Walk(app, front, empty, links_only=links_only, ranks=(Rank.USE, Rank.FOLLOW))
+        await walk.run(MOVES_WITH_NO_DATA, deadline)
+        found.moves += empty.moves
+    not_tried = [f"Exploring stopped at its time limit of {SECONDS} s."] if time.monotonic() >= deadline else []
+    notes = []
+
+    for flow in [flow for flow in dict.fromkeys(suspects) if _may_play(flow, links_only)][-_MOST_SUSPECTS:]:
+        with suppress(AppIsDownError):
+            for sighting in await replay(app, Trail.of(flow)):
+                if sighting.fault.kind == Kind.ERROR:
+                    found.candidates.setdefault(sighting.fault, [sighting.trail])
+    sightings, passing = await _reproduce_all(app, found)
+    faults = [f"{sighting.fault.text}\nTo reproduce it:\n{sighting.trail}" for sighting in sightings]
+
+    if starter := starter_of(first):
+        said = f"The front page is {starter.name}'s untouched starter page."
+        is_elsewhere = any(route_of(end.url) != route_of(first.visit.url) for _, end in proofs)
+        if is_wanted(starter, requests) or is_elsewhere:
+            notes.append(said)
+        else:
+            faults.append(f"{said} Nothing that was asked for is on it.")
+    if links_only:
+        not_tried.append("Only links were followed: outside hosts are allowed, so a button could do something real.")
+    unvisited = _listed({"Not tried": found.unvisited.values()})
+    summary = f"No fault in {found.moves} moves on {len(found.routes)} page{'s' * (len(found.routes) != 1)}."
+    if first.unreadable:
+        summary = "The browser could not read the front page's controls."
+    check = Check(
+        name="explore",
+        ok=not faults,
+        evidence=clip("\n\n".join(faults) or summary, EVIDENCE),
+        findings=[fault.partition("\n")[0][:200] for fault in faults],
+        project=project,
+        skipped=first.unreadable and not faults,
+        screenshot=keep_screenshot(app.run_folder, sightings[0].screenshot) if sightings else None,
+        notes=not_tried + notes + _notes(found, passing) + unvisited,
+        not_tried=not_tried + unvisited,
+    )
+    return Exploration(check, len(found.buttons), len(found.with_effect))
+
+
+def _may_play(flow: Flow, links_only: bool) -> bool:
+    return not links_only or not any(action.acts and action.action != "goto" for action in flow.actions)
+
+
+async def _reproduce_all(app: App, found: Findings) -> tuple[list[Sighting], list[Fault]]:
+    """The faults that reproduce, and those that do not."""
+    sightings: list[Sighting] = []
+    passing = []
+    for fault, trails in found.candidates.items():
+        if len(sightings) == _MOST_SHOWN:
+            break
+        if sighting := await reproduce(app, fault, trails, replays=3 if sightings else 10):
+            sightings.append(sighting)
+        else:
+            passing.append(fault)
+    return sightings, passing
+
+
+def _notes(found: Findings, passing: list[Fault]) -> list[str]:
+    lists: dict[str, Iterable[str]] = {
+        "Seen once, but not again from a fresh page": (fault.text for fault in passing),
+        "No visible effect": (step for key, step in found.buttons.items() if key not in found.with_effect),
+        "Scrolls sideways at 390 px": found.overflowing,
+        "console.error": found.console,
+        "Not reachable from the sandbox": sorted(found.hosts),
+        "Not counted, as the sandbox may be the cause": found.excused,
+    }
+    return _listed(lists)
+
+
+def _listed(lists: dict[str, Iterable[str]]) -> list[str]:
+    notes = []
+    for title, items in lists.items():
+        if lines := list(dict.fromkeys(item.partition("\n")[0][:160] for item in items)):
+            more = f"; and {len(lines) - 5} more" if len(lines) > 5 else ""
+            notes.append(f"{title}: {'; '.join(lines[:5])}{more}")
+    return notes

@@ -1,0 +1,108 @@
+"""Which of the things that the browser saw are faults of the app."""
+
+import re
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from agent.checks.app.explore.moves import route_of, same_origin
+from agent.checks.app.page import own_errors
+from agent.runtime.browser.report import FailedRequest
+from agent.runtime.browser.survey import Step, Survey
+
+_NOT_FOUND = re.compile(
+    r"(\W|404|error|oops|sorry|(this )?page|not found|could not be found"
+    r"|does(n.t| not) exist|页面|不存在|未找到|找不到)+",
+    re.IGNORECASE,
+)
+_SAYS_MISSING = re.compile(r"404|not.?found|not be found|exist|不存在|未找到|找不到", re.IGNORECASE)
+_ERROR_VIEW = re.compile(r"Unexpected Application Error!|Application error: a \w+-side exception")
+_HUNG_UP = re.compile(r"ERR_(CONNECTION_(RESET|CLOSED)|EMPTY_RESPONSE)")
+# With a 503 a server says that a service beyond it is missing, as every outside one is in the sandbox.
+# A 501 is a static server's answer to a form that a hosting service would take.
+_UPSTREAM = (501, 503)
+
+
+class Kind(Enum):
+    ERROR = auto()
+    SERVER_ERROR = auto()
+    NO_ANSWER = auto()
+    DEAD_LINK = auto()
+    UNSTYLED = auto()
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Two faults are the same one if they differ only in their `text`."""
+
+    kind: Kind
+    identity: str
+    text: str = field(compare=False)
+
+
+def faults_of(survey: Survey, last: Step | None, origin: str) -> list[Fault]:
+    """`last` is the step that led to the survey."""
+    seen = survey.visit
+    if seen.failure:
+        return [Fault(Kind.NO_ANSWER, "", f"The app stopped answering: {seen.failure}")]
+    errors, _ = own_errors(seen)
+    faults = [_error(f"Uncaught error: {error}") for error in errors]
+    for request in seen.requests:
+        faults += _request_faults(request, survey, origin)
+    if not same_origin(seen.url, origin):
+        return [fault for fault in faults if fault.kind != Kind.ERROR]
+    if not faults and (shown := seen.overlay or (_ERROR_VIEW.match(survey.heading) and survey.heading)):
+        faults.append(_error(f"Error overlay: {shown}"))
+    if not faults and last and (problem := _dead_end(survey, last)):
+        faults.append(Fault(Kind.DEAD_LINK, route_of(seen.url), f"The link leads to {seen.url}, which {problem}."))
+    if survey.unstyled and not any(
+        not request.own and request.kind in ("script", "stylesheet") for request in seen.requests
+    ):
+        text = (
+            f"The page is unstyled: no rule exists for its Tailwind classes, such as {', '.join(survey.unstyled)}. "
+            'Tailwind 4 needs its Vite or PostCSS plugin, and `@import "tailwindcss";` in place of the @tailwind lines.'
+        )
+        faults.append(Fault(Kind.UNSTYLED, "", text))
+    return faults
+
+
+def excused_in(survey: Survey) -> list[str]:
+    """What would be faults, if the sandbox could not be their cause."""
+    upstream = [str(request) for request in survey.visit.requests if _is_upstream(request, survey)]
+    return own_errors(survey.visit)[1] + upstream
+
+
+def _is_upstream(request: FailedRequest, survey: Survey) -> bool:
+    return request.own and (request.status in _UPSTREAM or ((request.status or 0) >= 500 and survey.server_was_refused))
+
+
+def _error(text: str) -> Fault:
+    return Fault(Kind.ERROR, re.sub(r"(?<![\w-])[\w-]*\d[\w-]*", "", text.splitlines()[0]), text)
+
+
+def _request_faults(request: FailedRequest, survey: Survey, origin: str) -> list[Fault]:
+    if not request.own or request.kind not in ("document", "fetch", "xhr"):
+        return []
+    if request.status is None:
+        # A local port that never answered may be meant for a program that the user runs.
+        is_refused = "CONNECTION_REFUSED" in request.problem and same_origin(request.url, origin)
+        is_down = is_refused or _HUNG_UP.search(request.problem)
+        return [Fault(Kind.NO_ANSWER, "", f"The server gave no answer: {request}")] if is_down else []
+    if request.status < 500 or _is_upstream(request, survey):
+        return []
+    return [Fault(Kind.SERVER_ERROR, route_of(request.url), f"The server failed: {request}")]
+
+
+def _dead_end(survey: Survey, last: Step) -> str | None:
+    link, seen = last.control, survey.visit
+    if not link or link.kind != "link" or not survey.moved or survey.missed:
+        return None
+    if _SAYS_MISSING.search(f"{link.target.name} {route_of(link.href)}") or link.href.rstrip("/").endswith("/404"):
+        return None  # It is there to show the app's own 404 page.
+    if seen.status == 404:
+        return "answers 404"
+    if survey.no_route:
+        return "the app's router does not know"
+    if _SAYS_MISSING.search(survey.heading) and _NOT_FOUND.fullmatch(survey.heading):
+        return f'shows "{survey.heading}"'
+    is_refused = any(not request.own for request in seen.requests)
+    return "is blank" if seen.blank and seen.html and (seen.status or 0) < 400 and not is_refused else None

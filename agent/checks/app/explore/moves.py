@@ -1,0 +1,216 @@
+"""What can be done on a page, and in which order."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date
+from enum import IntEnum
+from urllib.parse import parse_qsl, urlsplit
+
+from agent.checks.app.explore.values import TEXT, value_for, words_of
+from agent.runtime.browser.survey import Control, Step, Survey
+
+_LOG_OUT = re.compile(r"(log|sign).?(out|off)|退出|登出|注销|(delete|close).{0,6}account", re.IGNORECASE)
+_REMOVE = re.compile(
+    r"delete|destroy|remove|trash|\b(del|clear|reset|archive)\b|删|移除|清[空除]|重置|[×✕✖❌🗑]", re.IGNORECASE
+)
+_DISMISS = re.compile(r"\b(cancel|close|dismiss|back)\b|取消|关闭|返回", re.IGNORECASE)
+_SEARCH = re.compile(r"search|filter|搜索|筛选|查找", re.IGNORECASE)
+_LOOPBACK = re.compile(r"127\.0\.0\.1|\[::1\]|0\.0\.0\.0")
+_ID = re.compile(r"(?<![^/#])[^/#\d]*\d[^/#]*")
+_KEYS = ("Space", "ArrowUp", "ArrowLeft", "Enter")
+
+
+class Rank(IntEnum):
+    """Forms come first, as they make the data that the rest works on. What takes things away comes last."""
+
+    FILL = 0
+    USE = 1
+    LOOK = 2
+    DISMISS = 3
+    FOLLOW = 4
+    RELOAD = 5
+    REMOVE = 6
+    LOG_OUT = 7
+
+
+@dataclass(frozen=True)
+class Move:
+    """Steps that belong together, such as filling a form and sending it. Moves with the same `key` count as one."""
+
+    key: str
+    steps: tuple[Step, ...]
+    rank: Rank
+    family: str = ""
+    """Shared by the moves on the items of one list."""
+    optional: bool = False
+    """It is not a control of its own, so it is not worth going back for."""
+
+    @property
+    def control(self) -> Control | None:
+        return self.steps[-1].control
+
+    @property
+    def is_button(self) -> bool:
+        return not self.optional and self.control is not None and self.control.kind == "button"
+
+    @property
+    def may_be_button(self) -> bool:
+        """Whether it does a button's work if it does anything: an element with no role, or Enter in a field."""
+        return self.control is not None and (
+            self.control.kind in ("clickable", "delegated") or self.steps[-1].action == "press"
+        )
+
+    @property
+    def gives_password(self) -> bool:
+        return any(step.control and step.control.type == "password" for step in self.steps)
+
+
+def route_of(url: str) -> str:
+    """The address without what tells one item from the next."""
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return url
+    fragment = f"#{parts.fragment}" if parts.fragment.strip("/!") else ""
+    return _ID.sub("*", (parts.path or "/") + fragment)
+
+
+def path_of(url: str) -> str:
+    return "/" + "".join(url.split("/", 3)[3:]).lstrip("/")
+
+
+def same_origin(url: str, other: str) -> bool:
+    first, second = (_LOOPBACK.sub("localhost", "/".join(each.split("/")[:3])) for each in (url, other))
+    return first == second
+
+
+def takes_away(step: Step) -> bool:
+    return step.control is not None and step.action == "click" and _rank(step.control) >= Rank.REMOVE
+
+
+def moves_of(survey: Survey, view: str, today: date, *, links_only: bool) -> dict[str, Move]:
+    """`view` names the kind of page, so that its controls are used once however many addresses it has."""
+    url = survey.visit.url
+    moves = [Move(f"narrow {view}", (Step(action="narrow"),), Rank.LOOK, optional=True)]
+    twins: Counter[tuple[str, str]] = Counter()
+    for control in survey.controls:
+        target = control.target
+        name = re.sub(r"\d+", "0", target.name) if re.search(r"[^\W\d]", target.name) else target.name
+        family = f"{'' if control.shared else view} {target.place}"
+        twins[family, name] += 1
+        if control.kind == "link" and _leads_to_a_page(control):
+            if same_origin(control.href, url) and not control.download:
+                query = [(name, _ID.sub("*", value)) for name, value in parse_qsl(urlsplit(control.href).query)]
+                moves.append(Move(f"link {route_of(control.href)} {query}", _click(control), _rank(control), family))
+        elif not links_only and twins[family, name] <= (2 if name else 9):
+            moves += _uses(control, survey.controls, f"{family} {target.index} {name}", family, today)
+    if links_only:
+        moves = [move for move in moves if move.rank < Rank.REMOVE]
+    elif survey.takes_keys:
+        moves.append(
+            Move(f"keys {view}", tuple(Step(action="press", value=key) for key in _KEYS), Rank.LOOK, optional=True)
+        )
+    if not survey.posted:
+        moves.append(Move(f"reload {view}", (Step(action="reload"),), Rank.RELOAD, optional=True))
+    first: dict[str, Move] = {}
+    for move in moves:
+        first.setdefault(move.key, move)
+    return first
+
+
+def _leads_to_a_page(link: Control) -> bool:
+    return not link.href.startswith("javascript:") and not link.href.endswith("#")
+
+
+def _uses(control: Control, controls: list[Control], key: str, family: str, today: date) -> Iterator[Move]:
+    group = [other for other in controls if control.group is not None and other.group == control.group]
+    rank = _rank(control)
+    if control.kind == "field":
+        typed = _fill(control, today)
+        enter = Step(action="press", control=control, value="Enter")
+        if _is_search(control):
+            # Text left in a filter would hide the items from the moves that follow.
+            yield Move(key, (typed, enter), Rank.LOOK, family)
+            yield Move(
+                f"{key} emptied", (Step(action="type", control=control, value=""), enter), Rank.LOOK, optional=True
+            )
+        elif not (control.in_form and any(_submits(other) for other in group)):
+            others = [step for step in _fill_all(group, today) if step.control != control]
+            is_last = control == [other for other in group or [control] if other.kind == "field"][-1]
+            if control.type in ("file", "range", "color"):
+                yield Move(key, (typed,), Rank.USE, family)
+            elif is_last:
+                yield Move(key, (*others, typed, enter), Rank.FILL, family)
+    elif control.kind == "select":
+        for index, option in enumerate(control.options[:1] if control.in_form else control.options[:2]):
+            step = Step(action="select", control=control, value=option)
+            yield Move(f"{family} {control.target.index} option {index}", (step,), Rank.LOOK, family)
+    elif control.kind in ("double", "hover"):
+        step = Step(action="hover" if control.kind == "hover" else "double_click", control=control)
+        yield Move(f"{family} {min(control.target.index, 3)}", (step,), Rank.LOOK, family)
+    elif control.kind == "delegated":
+        yield Move(family, _click(control), max(rank, Rank.LOOK), optional=True)
+    else:
+        sends = _submits(control) if control.in_form else control.kind in ("button", "clickable") and not control.row
+        filling = _fill_all(group, today) if sends and rank == Rank.USE else []
+        if sends:
+            # A wizard's "Next" is a new move on each of its forms.
+            key += str([other.target.name for other in group if other.kind == "field" and not other.row])
+        if filling and control.in_form and not any(other.value for other in group if other.kind == "field"):
+            yield Move(f"{key} empty", _click(control), Rank.FILL, optional=True)
+        yield Move(key, (*filling, *_click(control)), Rank.FILL if filling else rank, family)
+
+
+def _submits(control: Control) -> bool:
+    return control.kind == "button" and control.type in ("submit", "image")
+
+
+def _click(control: Control) -> tuple[Step]:
+    return (Step(action="click", control=control),)
+
+
+def _is_search(field: Control) -> bool:
+    return field.type == "search" or bool(_SEARCH.search(words_of(field)))
+
+
+def _fill(field: Control, today: date) -> Step:
+    value = value_for(field, today)
+    if value == TEXT == field.value:
+        value = f"{TEXT}, changed"
+    return Step(action="upload" if field.type == "file" else "type", control=field, value=value)
+
+
+def _fill_all(group: list[Control], today: date) -> list[Step]:
+    steps = []
+    chosen = {_set_of(control) for control in group if control.type == "radio" and control.value}
+    for control in group:
+        if control.kind == "field" and not _is_search(control):
+            # A value that is already there may be the only right one, as with a demo account's password.
+            if control.value in ("", "0", value_for(control, today)):
+                steps.append(_fill(control, today))
+        elif control.kind == "select" and not control.value and control.options:
+            steps.append(Step(action="select", control=control, value=control.options[0]))
+        elif control.kind == "toggle" and control.in_form and not control.value and _set_of(control) not in chosen:
+            chosen.add(_set_of(control))
+            steps += _click(control)
+    return steps[:30]
+
+
+def _set_of(toggle: Control) -> str:
+    """Radio buttons with one name are one choice. Each checkbox is its own."""
+    return toggle.hint.partition(" ")[0] if toggle.type == "radio" else str(toggle.target)
+
+
+def _rank(control: Control) -> Rank:
+    # Utility classes say nothing about purpose, but a control with only an icon has nothing else.
+    name = control.target.name
+    words = f"{name if len(name) < 40 else ''} {control.href} {'' if any(map(str.isalnum, name)) else control.hint}"
+    if _LOG_OUT.search(words):
+        return Rank.LOG_OUT
+    if _DISMISS.search(words) and control.kind != "link":
+        return Rank.DISMISS
+    if _REMOVE.search(words):
+        return Rank.REMOVE
+    return Rank.FOLLOW if control.kind == "link" else Rank.USE

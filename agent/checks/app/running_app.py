@@ -1,0 +1,163 @@
+"""The app in a clean room. Each flow or command meets it as the checkpoint has it, whatever ran before."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from typing import Self, TypeVar
+from urllib.parse import urlsplit
+
+from agent.checks.app.servers import Started, start_servers
+from agent.checks.app.serving import build_for_serving, pages_first, problem_of, require_started
+from agent.checks.clean_room import CleanRoom
+from agent.checks.projects.ecosystems import find_projects, plan_launches
+from agent.checks.projects.running import run_check
+from agent.core.errors import ToolError
+from agent.core.outcomes import Check, Server
+from agent.core.proofs import Flow
+from agent.runtime.browser.report import LOOPBACK, Visit
+from agent.store.tree import Tree
+
+_SIDE_BY_SIDE = 4
+
+T = TypeVar("T")
+
+
+class RunningApp:
+    def __init__(self, room: CleanRoom, files: Tree, started: list[Started], files_once_started: Tree) -> None:
+        self.room, self.browser, self.run_folder = room, room.browser, room.run_folder
+        self.started, self.refused_hosts = started, room.refused_hosts
+        self._files, self._files_once_started = files, files_once_started
+        self._visited = self._changed = self._shared = False
+        # A command-line program may exit with an error when it has no arguments.
+        self.problems = [server.failure for server in started if server.problem and server.launch.ports]
+        """What failed to install, build or start."""
+        self._note_addresses()
+
+    @classmethod
+    async def start(cls, room: CleanRoom, tree: Tree, servers: Sequence[Server]) -> Self:
+        """Start the servers of a tree that is installed and built. Those that fail are in `started` too."""
+        files = await room.snapshot()
+        started = await start_servers(room, plan_launches(room.installed(find_projects(tree)), servers))
+        return cls(room, files, started, await room.snapshot())
+
+    @classmethod
+    async def deploy(cls, room: CleanRoom, tree: Tree, servers: Sequence[Server], *, lenient: bool = False) -> Self:
+        """Install, build if serving needs that, and start.
+
+        Raises ToolError if the install or the build fails, unless `lenient`: then what can start is started.
+        """
+        problems = [problem_of(check) for check in await room.install(tree) if not check.held]
+        if lenient or not problems:
+            problems += await build_for_serving(room, room.installed(find_projects(tree)))
+        if problems and not lenient:
+            raise ToolError(problems[0])
+        app = await cls.start(room, tree, servers)
+        app.problems[:0] = problems
+        return app
+
+    def _note_addresses(self) -> None:
+        """They are kept while a server is down, as the next reset starts it again."""
+        serving = pages_first(self.started)
+        self._ports = [service.port for server in serving for service in server.services]
+        self.url = serving[0].services[0].url + serving[0].launch.path if serving else ""
+        """The page's address, or else the API's. It is empty if nothing is served."""
+        self.project = serving[0].launch.project.folder if serving else "."
+
+    def portable(self, flow: Flow) -> Flow:
+        """The flow with paths in place of addresses, as the app may get another port in another sandbox."""
+
+        def path(url: str) -> str:
+            parts = urlsplit(url)
+            if parts.hostname not in LOOPBACK:
+                return url
+            if parts.port in self._ports[1:]:
+                return parts._replace(netloc=f"localhost:{parts.port}").geturl()
+            return parts._replace(scheme="", netloc="", path=parts.path or "/").geturl()
+
+        actions = [
+            action.model_copy(update={"value": path(action.value or "")}) if action.action == "goto" else action
+            for action in flow.actions
+        ]
+        return Flow(url=path(flow.url), actions=tuple(actions))
+
+    async def play(self, flow: Flow) -> Visit:
+        await self.reset()
+        if not self.url:
+            raise ToolError("Nothing is served: the project has no page, and no script that opens a port.")
+        flow = self.portable(flow)
+        origin = "{0.scheme}://{0.netloc}".format(urlsplit(self.url))
+        url = self.url if flow.url == "/" else origin + flow.url if flow.url.startswith("/") else flow.url
+        return await self.browser.play(flow.model_copy(update={"url": url}))
+
+    async def run(self, name: str, command: str, *, url: str = "") -> Check:
+        """Run a command beside the app as it now is. `url` stands in if the app has none."""
+        # Beside a mere front end, the next reset looks for changed files, and that is enough.
+        self._changed |= not self.is_front_end or "APP_URL" in command or "localhost" in command
+        address = (self.url or url).removesuffix("/")
+        return await run_check(self.room, name, command, env={"APP_URL": address} if address else {})
+
+    @property
+    def is_front_end(self) -> bool:
+        return all(server.launch.kind in ("static", "bundler") and server.services for server in self.started)
+
+    async def side_by_side(self, work: Sequence[Callable[[], Awaitable[T]]]) -> list[T] | None:
+        """Play flows at once, with no reset between them. None if they changed data, and so may have met."""
+        places = asyncio.Semaphore(_SIDE_BY_SIDE)
+
+        async def in_turn(play: Callable[[], Awaitable[T]]) -> T:
+            async with places:
+                return await play()
+
+        await self.reset()
+        self._shared = True
+        tasks = [asyncio.ensure_future(in_turn(play)) for play in work]
+        try:
+            results = await asyncio.gather(*tasks)
+        finally:
+            self._shared = False
+            for task in tasks:
+                task.cancel()
+        return None if await self._may_have_changed() else results
+
+    def mark_changed(self) -> None:
+        self._changed = True
+
+    async def reset(self) -> None:
+        """Put the files back and restart the servers, if anything may have changed their data."""
+        if self._shared:
+            return
+        if await self._may_have_changed():
+            await self._restart()
+        self._visited, self._changed, self.browser.wrote = True, False, False
+
+    async def _may_have_changed(self) -> bool:
+        has_died = any(server.job and server.job.services and not server.services for server in self.started)
+        if self._changed or self.browser.wrote or has_died:
+            return True
+        # A server of the project's own may count or delete on a GET, and keep that in memory.
+        if self._visited and any(
+            server.launch.kind == "program" and server.job and server.job.services for server in self.started
+        ):
+            return True
+        return (await self.room.snapshot()).entries != self._files_once_started.entries
+
+    async def _restart(self) -> None:
+        serving = [server for server in self.started if server.job and server.job.services]
+        has_back_end = any(server.launch.kind in ("program", "framework") for server in serving)
+        stateless = ("static", "bundler") if has_back_end else ("static",)  # A bundler's plug-in may be the back end.
+        stale = [server for server in serving if server.launch.kind not in stateless or not server.services]
+        launches = []
+        for server in stale:
+            assert server.job
+            launches.append(replace(server.launch, known_ports=tuple(each.port for each in server.job.services)))
+            await server.job.process.stop(grace=0)
+        await self.room.roll_back(self._files)
+        again = await start_servers(self.room, launches)
+        if any(server.problem for server in again):  # The next reset tries again.
+            self.mark_changed()
+            for job in filter(None, (server.job for server in again)):
+                await job.process.stop(grace=0)
+            require_started(again)
+        self.started = [server for server in self.started if all(server is not old for old in stale)] + again
+        self._files_once_started = await self.room.snapshot()
+        self._note_addresses()

@@ -1,0 +1,1 @@
+"""A project's own checks, from its install to its tests."""

@@ -1,0 +1,136 @@
+"""A package as its manifest describes it, and the package manager that works on it."""
+
+import posixpath
+import re
+import shlex
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Any
+
+import yaml
+
+from agent.checks.projects.context import CheckContext
+from agent.checks.projects.node.install import run_install
+from agent.checks.projects.project import Project
+from agent.core.outcomes import Check
+from sandbox import strip_controls
+
+_MOST_ENTRIES = 500
+_LONGEST_PATTERN = 255
+_MOST_YAML = 100_000
+LOCK_FILES = {"pnpm-lock.yaml": "pnpm", "package-lock.json": "npm", "yarn.lock": "yarn", "bun.lock": "bun"}
+LOCK_FILES |= {"npm-shrinkwrap.json": "npm", "bun.lockb": "bun"}
+_SETTINGS_FILES = {"pnpm-workspace.yaml": "pnpm", ".yarnrc.yml": "yarn", ".yarnrc": "yarn", "bunfig.toml": "bun"}
+_NPM_SETTING = re.compile(r"(?m)^(legacy-peer-deps|package-lock)\b")
+
+
+@dataclass
+class Package(Project):
+    """A folder with a package.json, or with a server.js alone."""
+
+    ecosystem = "node"
+
+    manifest: dict[str, Any] = field(default_factory=dict)
+
+    def table(self, key: str) -> dict[str, str]:
+        table = self.manifest.get(key)
+        pairs = list(table.items())[:_MOST_ENTRIES] if isinstance(table, dict) else []
+        return {strip_controls(name): strip_controls(value) for name, value in pairs if isinstance(value, str)}
+
+    @property
+    def name(self) -> str:
+        return str(self.manifest.get("name") or "")
+
+    @cached_property
+    def scripts(self) -> dict[str, str]:
+        return self.table("scripts")
+
+    @cached_property
+    def packages(self) -> set[str]:
+        return {name for kind in ("d", "devD", "optionalD") for name in self.table(f"{kind}ependencies")}
+
+    @cached_property
+    def members(self) -> list[str]:
+        """The patterns of the workspace that this project is the root of."""
+        listed = self.manifest.get("workspaces")
+        listed = listed.get("packages") if isinstance(listed, dict) else listed
+        patterns = self.pnpm_settings.get("packages", listed)
+        patterns = patterns[:_MOST_ENTRIES] if isinstance(patterns, list) else []
+        return [posixpath.normpath(pattern[:_LONGEST_PATTERN]) for pattern in patterns if isinstance(pattern, str)]
+
+    @cached_property
+    def pnpm_settings(self) -> dict[str, Any]:
+        """Empty if the file can't be read: pnpm's install then says what is wrong with it."""
+        try:
+            # This loader builds only text, lists and maps, and does not expand merge keys.
+            settings = yaml.load(self.text("pnpm-workspace.yaml")[:_MOST_YAML], yaml.BaseLoader)
+        except (yaml.YAMLError, RecursionError):
+            return {}
+        return settings if isinstance(settings, dict) else {}
+
+    @cached_property
+    def packages_above(self) -> list["Package"]:
+        return [above for above in self.ancestors() if isinstance(above, Package)]
+
+    @cached_property
+    def root(self) -> "Package":
+        for above in self.packages_above:
+            inner = posixpath.relpath(self.folder, above.folder)
+            matching = [pattern for pattern in above.members if fnmatchcase(inner, pattern.removeprefix("!"))]
+            if matching and not any(pattern.startswith("!") for pattern in matching):
+                return above
+        return self
+
+    @cached_property
+    def declared_client(self) -> str | None:
+        engines = self.root.manifest.get("devEngines")
+        entries = engines.get("packageManager") if isinstance(engines, dict) else None
+        names = [str(self.root.manifest.get("packageManager")).partition("@")[0]]
+        names += [
+            it.get("name", "") for it in (entries if isinstance(entries, list) else [entries]) if isinstance(it, dict)
+        ]
+        return next((name for name in names if name in LOCK_FILES.values()), None)
+
+    @cached_property
+    def locked_by(self) -> str | None:
+        owners = [owner for lock, owner in LOCK_FILES.items() if self.root.has(lock)]
+        return self.declared_client if self.declared_client in owners else next(iter(owners), None)
+
+    @cached_property
+    def client(self) -> str:
+        """The package manager. Where nothing points to one, pnpm is the fastest to install with."""
+        root = self.root
+        hinted = (client for name, client in _SETTINGS_FILES.items() if root.has(name))
+        if client := self.declared_client or self.locked_by or next(hinted, None):
+            return client
+        if root.packages_above and root.packages_above[0].locked_by == "npm":  # Its authors use npm.
+            return "npm"
+        # pnpm would ignore these, and hide the packages that the project uses without naming them.
+        made_for_npm = "overrides" in root.manifest or _NPM_SETTING.search(root.text(".npmrc"))
+        return "pnpm" if root.packages and not (root.members or made_for_npm) else "npm"
+
+    @property
+    def install(self) -> str | None:
+        # Yarn 4 runs no script before an install, even of nothing.
+        needed = self.packages or self.members or (self.client == "yarn" and self.scripts)
+        return f"{self.client} install" if self.root is self and needed else None
+
+    async def check_install(self, context: CheckContext) -> Check | None:
+        if self.problem or not self.install:
+            return await super().check_install(context)
+        return await run_install(context, self.install, self.folder)
+
+    def run(self, script: str) -> str:
+        return f"{self.client} run {shlex.quote(script)}"
+
+    def exec(self, command: str) -> str:
+        """A shell command, with the project's own programs on its path."""
+        quoted = shlex.quote(command)
+        if self.client in ("pnpm", "npm"):
+            return f"pnpm exec -c {quoted}" if self.client == "pnpm" else f"npx -c {quoted}"
+        if self.client == "yarn" and "\n__metadata:" in self.root.text("yarn.lock"):  # There may be no node_modules.
+            return f"yarn exec {quoted}"
+        folders = dict.fromkeys(["", f"{posixpath.relpath(self.root.folder, self.folder)}/".removeprefix("./")])
+        path = "".join(f"$PWD/{folder}node_modules/.bin:" for folder in folders)
+        return f'PATH="{path}$PATH" sh -c {quoted}'

@@ -1,0 +1,130 @@
+"""Makes a project's `.venv` with uv, on a Python that suits it. No file of the project changes."""
+
+import re
+import shlex
+from collections.abc import Collection
+
+from agent.checks.projects.context import CheckContext
+from agent.checks.projects.omissions import NotRun
+from agent.checks.projects.python.project import Manifest
+from agent.checks.projects.python.requirements import listed_requirements, locked_versions, specifier
+from agent.checks.projects.running import run_check
+from agent.core.outcomes import Check
+
+_FOR_CHECKS = ("dev", "develop", "development", "local", "test", "tests", "testing", "lint", "typing", "types")
+_FOR_RUNNING = ("", "base", "common", "main")
+_MINOR = re.compile(r"\b3\.(\d{1,3})")
+_NEEDS_NEWER = re.compile(r"current\s+Python\s+version\s+\S+\s+does\s+not\s+satisfy")
+_NO_UV = "The sandbox's image has no uv, as its build could not reach the Python index. See docs/projects.md."
+
+
+def install_command(project: Manifest, tools: Collection[str] = (), python: str = "") -> str:
+    """`tools` are installed too, unless the project brings its own versions of them."""
+    on_python = f" --python {python}" if python else ""
+    if _is_synced(project):
+        steps = [f"uv sync --inexact{on_python}{_sync_options(project)}"]
+    else:
+        steps = [f"{{ test -x .venv/bin/python || uv venv --no-project{on_python} .venv; }}"]
+        if wanted := _pip_arguments(project):
+            steps.append(f"uv pip install --python .venv {wanted}")
+    if tools:
+        steps.append(f"uv pip install --python .venv {' '.join(sorted(tools))}")
+    return " && ".join(steps)
+
+
+async def check_install(context: CheckContext, project: Manifest, tools: Collection[str]) -> Check:
+    required = _required_python(project)
+    listing = await context.box.run(
+        f"uv python list --only-installed --no-config --offline {shlex.quote(required or 'cpython')}", cwd="/"
+    )
+    if listing.exit_code == 127:
+        return NotRun("install", project.folder, _NO_UV).as_check()
+    minors = sorted({int(minor) for minor in re.findall(r"(?m)^cpython-3\.(\d+)", listing.output)})
+    if required and listing.exit_code == 0 and not minors:
+        reason = f"The project needs Python {required[:100]}, which the sandbox's image does not have. Nothing was run."
+        return NotRun("install", project.folder, reason).as_check()
+    pinned = _pinned_minor(project)
+    # Locked packages are likeliest to have wheels for the oldest Python that the project allows.
+    minor = min(minors, key=lambda minor: abs(minor - (pinned or 0)), default=11)
+    check = await _install(context, project, tools, minor)
+    # A requirements.txt can't say which Python it needs.
+    while not check.ok and _NEEDS_NEWER.search(check.evidence) and minor < max(minors, default=0):
+        minor = min(newer for newer in minors if newer > minor)
+        await context.box.run("rm -rf .venv", cwd=project.folder)
+        check = await _install(context, project, tools, minor)
+    if pinned and pinned != minor:
+        return check.model_copy(update={"notes": [f"It ran on Python 3.{minor}, in place of the pinned 3.{pinned}."]})
+    return check
+
+
+async def _install(context: CheckContext, project: Manifest, tools: Collection[str], minor: int) -> Check:
+    command = install_command(project, tools, f"3.{minor}")
+    # uv writes a lock file that is missing or out of date.
+    keep_lock = "trap 'rm -f uv.lock' EXIT"
+    if project.has("uv.lock"):
+        keep_lock = "kept=$(mktemp) && cp -p uv.lock $kept && trap 'cmp -s $kept uv.lock || cp -p $kept uv.lock' EXIT"
+    check = await run_check(context, "install", f"{keep_lock}; {command}", project.folder)
+    return check.model_copy(update={"command": command})
+
+
+def _required_python(project: Manifest) -> str:
+    wanted = [
+        str(member.table("project").get("requires-python") or "")
+        or specifier(str(member.table("tool", "poetry", "dependencies").get("python", "")))
+        for member in project.members
+    ]
+    return ",".join(dict.fromkeys(filter(None, wanted)))[:1000]
+
+
+def _pinned_minor(project: Manifest) -> int | None:
+    files = [project.text(".python-version"), project.text("runtime.txt"), project.tree.text(".python-version")]
+    return next((int(found[1]) for text in files if (found := _MINOR.search(text))), None)
+
+
+def _is_synced(project: Manifest) -> bool:
+    """Whether pyproject.toml is all that says what to install."""
+    if project.has("uv.lock") or project.table("tool", "uv", "workspace"):
+        return project.has("pyproject.toml")
+    other_tool = project.table("tool", "poetry") or project.has("poetry.lock") or project.has("setup.py")
+    return bool(project.table("project")) and not (other_tool or project.requirement_files)
+
+
+def _for_checks(*projects: Manifest) -> str:
+    """The extras and groups that hold what tests and linters need. The others may be huge, or exclude each other."""
+    options = [
+        f"--group {name}" for each in projects for name in _FOR_CHECKS if name in each.table("dependency-groups")
+    ]
+    options += [
+        f"--extra {name}"
+        for each in projects
+        for name in _FOR_CHECKS
+        if name in each.table("project", "optional-dependencies")
+    ]
+    return "".join(f" {option}" for option in dict.fromkeys(options))
+
+
+def _sync_options(project: Manifest) -> str:
+    return " --all-packages" * bool(project.table("tool", "uv", "workspace")) + _for_checks(*project.members)
+
+
+def _pip_arguments(project: Manifest) -> str:
+    purposes = {name: re.sub(r"requirements|\.txt$|[-_./]", "", name) for name in project.requirement_files}
+    files = [name for name, purpose in purposes.items() if purpose in (*_FOR_RUNNING, *_FOR_CHECKS)]
+    is_app = any(purposes[name] in _FOR_RUNNING for name in files)
+    if not is_app and not project.has("pyproject.toml"):
+        files = files or project.requirement_files[:1]
+    if not project.has_manifest:  # A script may list its packages in a comment.
+        files = [name for name, text in project.modules.items() if re.search(r"(?m)^# /// script\r?$", text)][:1]
+    arguments = [f"-r {shlex.quote(f'./{name}')}" for name in files]
+    if project.table("project"):
+        arguments.append(f"-r pyproject.toml{_for_checks(project)}")
+    # An app often names a build back end that could not build it. It is run from its folder.
+    in_src = any(folder.startswith("src/") for folder in project.packages)
+    poetry = project.table("tool", "poetry")
+    is_buildable = project.has("setup.py") or (project.table("build-system") and project.name)
+    if is_buildable and (in_src or not (is_app or poetry)) and poetry.get("package-mode") is not False:
+        arguments.append("-e '.[dev,test,tests]'" if project.has("setup.py") else "-e .")
+    for option, lines in (("-r", listed_requirements(project)), ("-c", locked_versions(project))):
+        if lines:
+            arguments.append(f"{option} <(printf '%s\\n' {shlex.join(lines)})")
+    return " ".join(arguments) if arguments[:1] and not arguments[0].startswith("-c") else ""

@@ -1,0 +1,173 @@
+"""Decides which commands serve a Python project."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from agent.checks.projects.project import Launch, depth
+from agent.checks.projects.python.project import Manifest, in_folder
+from agent.core.outcomes import Server
+from sandbox import WORKSPACE
+
+_PYTHON_COMMAND = re.compile(
+    r"(?<![\w.-])(python[\d.]*|uvicorn|gunicorn|hypercorn|daphne|granian|waitress-serve|flask|fastapi|streamlit"
+    r"|(uv|poetry|pipenv) run|manage\.py)(?![\w./-])(?! -m http\.server)"
+)
+# Each framework's app: the variable that holds it, if that is made at the top of its module.
+_APP = re.compile(
+    r"(?m)^(?:(\w+)(?:: ?[\w.]+)? ?= ?|[ \t]+(?:\w+(?:: ?[\w.]+)? ?=|return) ?)(?:\w+\.)?(FastAPI|Flask)\("
+)
+_FACTORY = re.compile(r"(?m)^def ((?:create|make|build|get)_app\w*)\(")
+_FROM_FACTORY = re.compile(r"(?m)^(\w+)(?:: ?[\w.]+)? ?= ?(?:\w+\.)?(?:create|make|build|get)_app\w*\(")
+_STREAMLIT = re.compile(r"(?m)^import streamlit\b")
+_RUNS_ITSELF = re.compile(r"(?m)^[ \t]*(uvicorn|app|application|socketio)\.run\(")
+_LISTENS = re.compile(r"\.serve_forever\(|\brun_app\(|\buvicorn\.run\(")
+NEEDS_A_USER = re.compile(r"\binput\(|\bsys\.(stdin|argv)\b|\b(tkinter|turtle|curses|pygame|getpass|PyQt\d|PySide\d)\b")
+_MAIN_NAMES = ("streamlit_app", "main", "app", "server", "wsgi", "asgi", "run", "Home", "api", "__init__")
+_API_PORT = re.compile(r"""(?:target|proxy|/api)["']?: ?["'`]http://(?:localhost|127\.0\.0\.1):(\d{4,5})""")
+# The clean room has its own environment. A reloader would outlive the crash of its app.
+_REWRITES = (
+    (r"(?<!\S)(source|\.) \S{0,200}bin/activate\b", "true"),
+    (r"(?<!\S)\S{0,200}env[\w.-]{0,20}/bin/|\b(poetry|pipenv) run ", ""),
+    (r" --reload(-[a-z]+[ =]\S+)?(?!\S)", ""),
+    (r"\bfastapi dev\b", "fastapi dev --no-reload"),
+    (r"\brunserver\b", "runserver --noreload"),
+)
+
+
+@dataclass(frozen=True)
+class App:
+    """`target` is the variable that holds the app, or the function that makes it."""
+
+    framework: str
+    file: str
+    target: str = ""
+    is_factory: bool = False
+
+
+def is_python_command(command: str) -> bool:
+    return bool(_PYTHON_COMMAND.search(command))
+
+
+def find_app(project: Manifest) -> App | None:
+    if project.manage:
+        return App("django", project.manage)
+    modules = {name: project.modules[name] for name in sorted(project.modules, key=_likelihood)}
+    made = [(name, found) for name, text in modules.items() if (found := _APP.search(text))]
+    if not made:
+        pages = (name for name, text in modules.items() if _STREAMLIT.search(text) and "pages/" not in name)
+        return next((App("streamlit", name) for name in pages), None)
+    framework = made[0][1][2].lower()
+    for name, text in modules.items():
+        variables = [found[1] for found in (*_APP.finditer(text), *_FROM_FACTORY.finditer(text)) if found[1]]
+        if variables:
+            return App(framework, name, "app" if "app" in variables else variables[0])
+    factories = ((name, found) for name, _ in made if (found := _FACTORY.search(modules[name])))
+    return next((App(framework, name, found[1], is_factory=True) for name, found in factories), None)
+
+
+def launches(project: Manifest, app: App | None, served: Sequence[Server]) -> list[Launch]:
+    has_page = app is not None and _has_page(project, app)
+    if served:
+        return [Launch(project, _as_served(project, server), project.folder, has_page=has_page) for server in served]
+    if app:
+        inner, command = _serve(project, app)
+        command = project.activated(_migration(project) + in_folder(inner, command))
+        return [Launch(project, command, project.folder, has_page=has_page)]
+    if script := _main_script(project):
+        listens = bool(_LISTENS.search(project.modules[script]))
+        if listens or not NEEDS_A_USER.search(project.modules[script]):
+            command = project.activated(f"python {shlex.quote(f'./{script}')}")
+            return [Launch(project, command, project.folder, ports=int(listens))]
+    return []
+
+
+def is_served_by_neighbour(project: Manifest) -> bool:
+    """Whether a script such as package.json's `dev` starts the Python server too."""
+    for other in project.neighbours:
+        if (script := other.script("serve")) and (other.folder == project.folder or other.claims(project.folder)):
+            called = [other.script_body(word) or "" for word in re.findall(r"[\w:-]+", script.body.replace("npm:", ""))]
+            if any(map(is_python_command, [script.body, *called])):
+                return True
+    return False
+
+
+def _likelihood(name: str) -> tuple[int, int]:
+    stem = posixpath.basename(name).removesuffix(".py")
+    return depth(name), _MAIN_NAMES.index(stem) if stem in _MAIN_NAMES else len(_MAIN_NAMES)
+
+
+def _has_page(project: Manifest, app: App) -> bool:
+    """Whether a 404 on `/` would be a fault. A Django app's index.html is often for a path below it."""
+    if app.framework in ("django", "streamlit"):
+        return app.framework == "streamlit"
+    return any(project.has(posixpath.join(top, "templates/index.html")) for top in ("", posixpath.dirname(app.file)))
+
+
+def _main_script(project: Manifest) -> str | None:
+    scripts = [name for name in project.modules if "/" not in name]
+    is_alone = len(scripts) == 1 and not (project.name or project.has("setup.py") or project.tests.cases())
+    named = [name for name in ("main.py", "app.py", "server.py", "run.py") if name in scripts]
+    return None if project.is_tooling else next(iter(named or scripts * is_alone), None)
+
+
+def _serve(project: Manifest, app: App) -> tuple[str, str]:
+    """The folder to start in, and the command."""
+    folder, file = posixpath.split(app.file)
+    if app.framework == "django":
+        return folder, f"python manage.py runserver --noreload{_port(project, ' ')}"
+    if app.framework == "streamlit":
+        return (
+            "",
+            f"streamlit run {shlex.quote(f'./{app.file}')} --server.headless true --browser.gatherUsageStats false",
+        )
+    if app.framework == "flask" and (named := re.search(r"(?m)^(?:export )?FLASK_APP=(.+)", project.text(".flaskenv"))):
+        target = named[1].strip().strip("\"'")
+        return "", f"python -m flask --app {shlex.quote(target)} run --no-reload{_port(project, ' --port ')}"
+    folder, module = _import_path(project, app.file)
+    if _RUNS_ITSELF.search(project.modules[app.file]) and file != "__init__.py":  # It may choose its port there.
+        return folder, f"python -m {shlex.quote(module)}"
+    target = shlex.quote(f"{module}:{app.target}")
+    if app.framework == "flask":
+        return folder, f"python -m flask --app {target} run --no-reload{_port(project, ' --port ')}"
+    return folder, f"python -m uvicorn {target}{' --factory' * app.is_factory}{_port(project, ' --port ')}"
+
+
+def _import_path(project: Manifest, file: str) -> tuple[str, str]:
+    """The folder that a module is imported from, and its name there. A package need not have an __init__.py."""
+    parts = file.removesuffix(".py").split("/")
+    text, start = project.modules[file], len(parts) - 1
+    start -= bool(start and re.search(r"(?m)^from \.", text))
+    for place in reversed(range(len(parts) - 1)):
+        is_named = re.search(rf"(?m)^(from|import) {re.escape(parts[place])}\b", text)
+        if is_named or project.has("/".join([*parts[: place + 1], "__init__.py"])):
+            start = place
+    return "/".join(parts[:start]), ".".join(parts[start:]).removesuffix(".__init__")
+
+
+def _port(project: Manifest, option: str) -> str:
+    """The port that a front end's proxy expects, if there is one."""
+    configs = ("vite.config.ts", "vite.config.js", "vite.config.mjs", "package.json")
+    found = (_API_PORT.search(other.text(name)) for other in project.neighbours for name in configs)
+    return next((option + port[1] for port in found if port), "")
+
+
+def _migration(project: Manifest) -> str:
+    """Django can't serve without its database. Other apps start without one, so they are tried in any case."""
+    if project.manage:
+        return f"python {shlex.quote(f'./{project.manage}')} migrate --noinput && "
+    if project.has("migrations/env.py") and project.mentions("flask-migrate"):
+        return "{ python -m flask db upgrade || true; } && "
+    return "{ alembic upgrade head 2>&1 | tail -n 5; } && " if project.has("alembic.ini") else ""
+
+
+def _as_served(project: Manifest, server: Server) -> str:
+    command = server.command
+    for pattern, replacement in _REWRITES:
+        command = re.sub(pattern, replacement, command)
+    if "uv run" in command:  # It would write a lock file, and might replace the environment.
+        command = f"export UV_NO_SYNC=1 && {command}"
+    cwd = posixpath.relpath(posixpath.join(WORKSPACE, server.cwd), posixpath.join(WORKSPACE, project.folder))
+    return project.activated(_migration(project) + in_folder(cwd, f"{{\n{command}\n}}" if "\n" in command else command))

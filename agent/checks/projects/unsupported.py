@@ -1,0 +1,61 @@
+"""Projects in languages that the sandbox can't run. They are named, and their pages are not served as a site."""
+
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from agent.checks.projects.context import CheckContext
+from agent.checks.projects.omissions import NotRun
+from agent.checks.projects.project import MOST_PROJECTS, NOT_THE_PROJECT, Ecosystem, Project, depth, owner, unclaimed
+from agent.core.outcomes import Check
+from agent.store.tree import Tree
+
+# The ends of the names of each language's manifests, and of its source files.
+_LANGUAGES = {
+    "Go": (("/go.mod",), (".go",)),
+    "Rust": (("/Cargo.toml",), (".rs",)),
+    "Java or Kotlin": (("/pom.xml", "/build.gradle", "/build.gradle.kts"), (".java", ".kt", ".jsp")),
+    "Scala": (("/build.sbt",), (".scala",)),
+    "PHP": (("/composer.json",), (".php",)),
+    "Ruby": (("/Gemfile",), (".rb", ".erb")),
+    ".NET": ((".csproj", ".fsproj"), (".cs", ".fs", ".cshtml", ".razor")),
+    "Elixir": (("/mix.exs",), (".ex", ".exs", ".heex")),
+    "Dart": (("/pubspec.yaml",), (".dart",)),
+    "Swift": (("/Package.swift",), (".swift",)),
+    "C or C++": (("/CMakeLists.txt",), (".c", ".cc", ".cpp", ".h", ".hpp")),
+}
+
+
+@dataclass
+class Unsupported(Project):
+    ecosystem = "unsupported"
+
+    language: str = ""
+
+    async def check_entry(self, context: CheckContext, start: Project | None) -> Check | NotRun:
+        """Only work on its code keeps a run from passing: the rest may be an app's mobile shell, or its docs."""
+        omission = NotRun("language", self.folder, f"Hutch can't check a {self.language} project.")
+        return omission if isinstance(start, Unsupported) and start.code == self.code else omission.as_check()
+
+    @property
+    def code(self) -> dict[str, object]:
+        ends = sum(_LANGUAGES[self.language], ())
+        entries = self.source.entries.items()
+        return {path: entry for path, entry in entries if self.claims(path) and f"/{path}".endswith(ends)}
+
+
+def _find(tree: Tree, paths: list[str], projects: Sequence[Project]) -> list[Project]:
+    paths = sorted((path for path in paths if not NOT_THE_PROJECT.search(path)), key=depth)
+    loose = unclaimed(paths, projects)
+    found: dict[str, Project] = {}
+    for language, (manifests, sources) in _LANGUAGES.items():
+        folders = [posixpath.dirname(path) for path in paths if f"/{path}".endswith(manifests)]
+        if not folders and (code := [posixpath.dirname(path) for path in loose if path.endswith(sources)]):
+            folders = [posixpath.commonpath(code) if projects else ""]
+        for folder in folders[:MOST_PROJECTS]:
+            if not owner(found, f"{folder}/"):
+                found[folder or "."] = Unsupported(tree, folder or ".", language=language)
+    return list(found.values())
+
+
+UNSUPPORTED = Ecosystem(_find)

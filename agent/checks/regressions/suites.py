@@ -1,0 +1,260 @@
+"""The `tests` check. A test script that exits with 0 passes only if its tests ran, and ask as much as before."""
+
+import re
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+
+from agent.checks.projects.context import CheckContext
+from agent.checks.projects.ecosystems import MANIFESTS
+from agent.checks.projects.omissions import NotRun
+from agent.checks.projects.project import Project
+from agent.checks.projects.results import CaseResult, Results, labels
+from agent.checks.projects.swapping import CannotSwap, swapped
+from agent.checks.regressions.baseline import LazyBaseline, no_baseline
+from agent.checks.regressions.comparing import no_longer_run, unexplained
+from agent.checks.regressions.permission import asked_to_remove
+from agent.core.outcomes import Check
+from agent.store.tree import Tree
+from sandbox import in_generated
+
+_MOST_SETUPS = 3
+_NOT_CODE = re.compile(rf"(^|/)({'|'.join(map(re.escape, MANIFESTS))}|README[^/]*|CHANGELOG[^/]*)$")
+
+
+class Suites:
+    """`history` holds the projects at each earlier round, and `starts` those that the user's requests started from.
+
+    The model may change the tests that it wrote for this request, but not stop running them.
+    """
+
+    def __init__(
+        self,
+        context: CheckContext,
+        projects: Sequence[Project],
+        history: Sequence[Sequence[Project]],
+        starts: Sequence[Sequence[Project]],
+        requests: Sequence[str],
+        baseline: LazyBaseline = no_baseline,
+    ) -> None:
+        self._context, self._projects, self._requests, self._baseline = context, projects, requests, baseline
+        self._history, self._starts = history, starts
+        self._ran: dict[tuple[str, str], Results] = {}
+        self._stopped_early: set[tuple[str, str]] = set()
+
+    async def check(self, project: Project) -> Check | NotRun | None:
+        command = project.command("tests")
+        if not command:
+            return self._without_script(project)
+        earlier = [old for projects in self._history for old in projects if old.key == project.key]
+        same_setup = all(old.tests.setup == project.tests.setup for old in earlier)
+        if same_setup and project.is_delegated("tests") and self._ran_above(project):
+            return None
+        return await self._check(project, command, earlier)
+
+    async def check_unit_tests(self, project: Project) -> Check | NotRun | None:
+        """Where the test command stopped before any test, as for want of a browser or a database."""
+        command = project.tests.unit_command
+        return await self._check(project, command, ()) if command and project.key in self._stopped_early else None
+
+    async def _check(self, project: Project, command: str, earlier: Sequence[Project]) -> Check | NotRun:
+        check, results = await project.tests.run(self._context, command)
+        self._ran[project.key] = results
+        if not check.ok:
+            if not results.ran:
+                self._stopped_early.add(project.key)
+            explained = project.tests.explain(check, results)
+            if isinstance(explained, NotRun) or explained.ok:
+                return explained
+            check = (await self._baseline()).compare(explained)
+            if not check.ok or check.skipped:
+                return check
+            if not (results.ran or results.other_runner):
+                evidence = f"No test was seen to run. It failed in the same way before the run.\n{check.evidence}"
+                return check.model_copy(update={"skipped": True, "evidence": evidence, "notes": []})
+        starts = [old for projects in self._starts for old in projects if old.key == project.key]
+        review = _Review(self._context, project, command, check, results, self._requests)
+        review.early_exits(starts[0] if starts else None)
+        try:
+            await review.earlier_setups(earlier, self._tested_apart(project))
+            if len(starts) > 1:
+                # The user has heard of an earlier request's doubtful tests. New work on the code is not held to them.
+                await review.starting_tests(starts[0], lenient=bool(_changed_code(starts[-1], project)))
+            if starts:
+                await review.starting_tests(starts[-1])
+        except CannotSwap as error:
+            review.skip(f"The tests could not be compared with the earlier ones: {error}.")
+        if review.check.ok and not (results.ran or results.other_runner or self._tested_apart(project)):
+            if not project.tests.live_files():
+                return NotRun("tests", project.folder, f"`{command}` succeeded, but no test was seen to run.")
+            review.nothing_ran(earlier)
+        return review.check
+
+    def _without_script(self, project: Project) -> Check | NotRun | None:
+        if self._ran_above(project) or not (files := project.tests.live_files()):
+            return project.name_hidden_failure("tests")
+        if hidden := project.name_hidden_failure("tests"):
+            return hidden.as_check()
+        return NotRun("tests", project.folder, f"No test script runs {', '.join(files[:5])[:500]}.")
+
+    def _ran_above(self, project: Project) -> bool:
+        own = {project.path(name) for name in project.files}
+        runs = [self._ran[above.key] for above in project.ancestors() if above.key in self._ran]
+        return any(case.file in own for results in runs for case in results.ran)
+
+    def _tested_apart(self, project: Project) -> set[str]:
+        """The files of the projects inside this one that have a test script of their own."""
+        inside = [other for other in self._projects if any(above is project for above in other.ancestors())]
+        return {other.path(name) for other in inside if other.script("tests") for name in other.files}
+
+
+class _Review:
+    """Looks into one run with no new failure, and amends its check."""
+
+    def __init__(
+        self,
+        context: CheckContext,
+        project: Project,
+        command: str,
+        check: Check,
+        results: Results,
+        requests: Sequence[str],
+    ) -> None:
+        self.check = check
+        self._context, self._project, self._command = context, project, command
+        self._requests, self._old_failures = requests, set(check.findings)
+        self._results = results.without(self._old_failures)
+
+    async def _run(self, project: Project, command: str) -> tuple[Check, Results]:
+        """The tests that failed at the start, and fail today, say nothing of the work."""
+        check, results = await project.tests.run(self._context, command)
+        rest = results.without(self._old_failures)
+        return check.model_copy(update={"ok": check.ok or bool(results.failed and not rest.failed)}), rest
+
+    def fail(self, reason: str) -> None:
+        self.check = self.check.model_copy(
+            update={"ok": False, "skipped": False, "failed_before": False, "evidence": reason}
+        )
+
+    def skip(self, reason: str) -> None:
+        if self.check.ok and not self.check.skipped:
+            self.check = self.check.model_copy(update={"skipped": True, "evidence": reason})
+        else:
+            self.note(reason)
+
+    def note(self, text: str) -> None:
+        self.check = self.check.model_copy(update={"notes": list(dict.fromkeys([*self.check.notes, text]))})
+
+    def early_exits(self, start: Project | None) -> None:
+        for path in dict.fromkeys(self._results.ended_by):
+            reason = f"{path} ended the test process with exit code 0, before the tests were over."
+            if start and start.tree.entries.get(path) == self._project.tree.entries.get(path):
+                self.skip(reason)
+            else:
+                self.fail(f"{reason} Code that tests import must not call process.exit().")
+
+    def nothing_ran(self, earlier: Sequence[Project]) -> None:
+        reason = f"`{self._command}` ran none of the tests in {', '.join(self._project.tests.live_files()[:5])[:500]}."
+        changed = any(old.tests.names_runner and old.tests.setup != self._project.tests.setup for old in earlier)
+        if changed and not asked_to_remove(self._requests, "tests"):
+            self.fail(f"{reason} Put the test script back, and fix what it finds.")
+        else:
+            self.skip(reason)
+
+    async def earlier_setups(self, earlier: Sequence[Project], tested_apart: set[str]) -> None:
+        """Run today's tests with each earlier test script and runner configuration."""
+        setups = {old.tests.setup: old for old in earlier if old.script("tests")}
+        setups.pop(self._project.tests.setup, None)
+        for old in list(setups.values())[:_MOST_SETUPS]:
+            configs = [path for path in _changed(old, self._project) if old.tests.is_runner_config(path)]
+            files = {path: data for path in configs if (data := old.tree.read(path)) is not None}
+            files |= self._project.tests.manifests_with_setup(old)
+            command = old.command("tests") or self._command
+            async with swapped(self._context, Tree.of(files), {*configs, *files}):
+                _, before = await self._run(old, command)
+            lost = [case for case in no_longer_run(before, self._results) if case.file not in tested_apart]
+            if lost:
+                self._lost(lost, "the test script or its configuration was changed")
+                return
+            if mended := [case for case in before.failed if self._results.state(case) == "passed"]:
+                say = self.note if _changed_code(old, self._project) else self.skip
+                say(f"These tests pass only since the test script or its configuration changed: {labels(mended)}.")
+
+    async def starting_tests(self, start: Project, *, lenient: bool = False) -> None:
+        """Run the starting tests on today's code and, if they fail, today's tests on the starting code."""
+        paths = [path for path in _changed(start, self._project) if start.tests.is_material(path)]
+        if not (self.check.ok and paths) or not any(start.tests.is_material(path) for path in start.source.entries):
+            return
+        edited = [path for path in paths if path in start.tree.entries]
+        if edited:
+            more = f", and {len(edited) - 10} more" if edited[10:] else ""
+            self.note(f"Starting tests were changed: {', '.join(edited[:10])[:1000]}{more}.")
+        async with swapped(self._context, start.tree, paths):
+            check, starting = await self._run(self._project, self._command)
+        gone = no_longer_run(starting, self._results)
+        if silenced := [case for case in gone if case.file not in paths]:
+            self._lost(silenced, "another test file was changed")
+        elif dropped := [case for case in gone if case.state == "passed"]:
+            self.note(f"These starting tests still hold, but no longer run: {labels(dropped)}.")
+        if check.ok or not self.check.ok:
+            return
+        code = _changed_code(start, self._project)
+        old_check, on_old_code, at_start = self.check, self._results, starting
+        if code:
+            async with self._starting_code(start, code):
+                old_check, on_old_code = await self._run(self._project, self._command)
+                async with swapped(self._context, start.tree, paths):
+                    _, at_start = await self._run(self._project, self._command)
+        doubt = self.note if lenient else self.skip
+        if starting.failed:
+            self._judge(starting, unexplained(starting, self._results, on_old_code, at_start), bool(code), doubt)
+        elif edited and old_check.ok:  # The runner names no tests, so they are judged as one.
+            doubt("The starting tests fail on this code, and the changed ones also pass on the starting code.")
+
+    def _judge(
+        self, starting: Results, doubtful: list[CaseResult], code_changed: bool, doubt: Callable[[str], None]
+    ) -> None:
+        if updated := [case for case in starting.failed if case not in doubtful]:
+            self.note(f"These starting tests were updated for a change of behaviour: {labels(updated)}.")
+        if loosened := [case for case in doubtful if self._results.state(case) == "passed"]:
+            doubt(
+                f"These starting tests fail on this code, and pass only because they were changed: {labels(loosened)}."
+            )
+        if deleted := [case for case in doubtful if self._results.state(case) != "passed"]:
+            reason = f"These starting tests fail on this code, and were deleted or renamed: {labels(deleted)}."
+            if asked_to_remove(self._requests, "a feature" if code_changed else "some tests"):
+                self.note(reason)
+            elif code_changed or {case.label for case in self._results.ran} - starting.cases.keys():
+                doubt(reason)
+            else:
+                self.fail(f"{reason} Put them back, and fix what they find.")
+
+    def _lost(self, cases: list[CaseResult], cause: str) -> None:
+        reason = f"These tests no longer run, since {cause}: {labels(cases)}."
+        if asked_to_remove(self._requests, "some tests"):
+            self.note(reason)
+        else:
+            self.fail(f"{reason} Make them run again, and fix what they find.")
+
+    @asynccontextmanager
+    async def _starting_code(self, start: Project, code: list[str]) -> AsyncIterator[None]:
+        """Tests may import what the build makes, so each version of the code is built."""
+        async with swapped(self._context, start.tree, code):
+            await self._project.check_build(self._context)
+            yield
+        await self._project.check_build(self._context)
+
+
+def _changed(old: Project, new: Project, *, anywhere: bool = False) -> list[str]:
+    before, after = old.source.entries, new.source.entries
+    inside = "" if anywhere or new.folder == "." else f"{new.folder}/"
+    paths = (path for path in sorted({*before, *after}) if path.startswith(inside) and not in_generated(path))
+    return [path for path in paths if before.get(path) != after.get(path)]
+
+
+def _changed_code(old: Project, new: Project) -> list[str]:
+    """Code in other projects counts too, as tests may import it."""
+    return [
+        path
+        for path in _changed(old, new, anywhere=True)
+        if not (old.tests.is_material(path) or old.tests.is_runner_config(path) or _NOT_CODE.search(path))
+    ]

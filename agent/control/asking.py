@@ -1,0 +1,85 @@
+"""Puts approvals and the model's questions to the user. Both are in the journal, so any page can show them."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from agent.context import notices
+from agent.core.errors import ToolError, UsageError
+from agent.core.events import Answered, Asked, Emit
+from agent.core.state import State
+from agent.models import Meter
+from agent.runtime.tool_context import ToolContext
+from agent.session.feed import Changes
+from agent.tools.tool import Tool
+
+ASK_USER = "ask_user"
+APPROVALS = ("yes", "no", "always")
+_LONGEST_ANSWER = 10_000
+
+Choice = Annotated[str, Field(pattern=r"\S", max_length=200)]
+
+
+class Questions:
+    def __init__(self, state: State, emit: Emit) -> None:
+        self.meter = Meter()
+        """Its clock stands still while the user thinks."""
+        self._state, self._emit = state, emit
+        self._changes = Changes()
+
+        async def ask_user(
+            context: ToolContext,
+            question: Annotated[str, Field(pattern=r"\S", max_length=500), "Short, and in the user's language."],
+            choices: Annotated[tuple[Choice, ...], Field(max_length=6), "Likely answers. Any other may come."] = (),
+        ) -> str:
+            """Ask the user one question, and wait for the answer. You have one for each request. Use it only for a
+            choice that is really theirs and would be costly to guess wrong. Decide all else yourself."""
+            if state.requests:
+                return notices.MESSAGE_FOR_ANSWER
+            if state.answered is not None:
+                raise ToolError(notices.already_asked(state.answered))
+            answer = await self._ask("question", question, choices=choices)
+            return notices.answered(answer.text) if answer.text else notices.MESSAGE_FOR_ANSWER
+
+        self.tool = Tool(ask_user, writes=True)  # The calls after it must wait for the answer.
+
+    async def approve(self, command: str, reasons: list[str]) -> Answered:
+        return await self._ask("approval", command, reasons=reasons, choices=APPROVALS)
+
+    def answer(self, id: int, choice: str | None, text: str) -> None:
+        asked, text = self._state.pending, text.strip()
+        if not asked or asked.id != id:
+            raise UsageError("The run no longer waits for that answer.")
+        if asked.kind == "question":
+            choice, text = None, ". ".join(filter(None, [(choice or "").strip(), text]))
+            if not text:
+                raise UsageError("The answer is empty.")
+        elif choice not in APPROVALS:
+            raise UsageError("Answer an approval with yes, no or always.")
+        if len(text) > _LONGEST_ANSWER:
+            raise UsageError(f"The answer has {len(text):,} characters, and the limit is {_LONGEST_ANSWER:,}.")
+        self._close(Answered(id=id, choice=choice, text=text.encode(errors="replace").decode()))
+
+    def pass_over(self) -> None:
+        """A message takes the place of an answer to the model's question. It never counts as consent."""
+        if (asked := self._state.pending) and asked.kind == "question":
+            self._close(Answered(id=asked.id))
+
+    def _close(self, answer: Answered) -> None:
+        self._emit(answer)
+        self._changes.notify()
+
+    async def _ask(
+        self, kind: Literal["approval", "question"], text: str, reasons: Sequence[str] = (), choices: Sequence[str] = ()
+    ) -> Answered:
+        journal = self._state.events
+        await self._changes.until(lambda: not self._state.pending)
+        id = len(journal)
+        self.meter.stop_clock()
+        try:
+            self._emit(Asked(id=id, kind=kind, text=text, reasons=tuple(reasons), choices=tuple(choices)))
+            await self._changes.until(lambda: not self._state.pending)
+        finally:
+            self.meter.start_clock()
+        return next(event for event in journal[id:] if isinstance(event, Answered))

@@ -1,0 +1,95 @@
+"""Has another agent's program do the work. Each launch is a new process, which is told where the work stands."""
+
+from weakref import WeakSet
+
+from agent.context.handover import task_text
+from agent.context.prompts import prompt
+from agent.control.meter import RunMeter
+from agent.control.supervisor import RunSupervisor
+from agent.core.errors import AgentError, ModelFailed
+from agent.core.events import MAIN, Launched, Live
+from agent.core.program import Program
+from agent.drivers.agents.gateway import BASE_URL, Gateway
+from agent.drivers.agents.launch import Launch, ending, install
+from agent.drivers.conversation import Conversations
+from agent.session.host import Host
+from sandbox import Result, Sandbox
+
+# This is kept on the host: with a marker in the sandbox, a model could break an install to earn itself a retry.
+_installed: WeakSet[Sandbox] = WeakSet()
+
+
+class _RequestWaits(Exception):
+    """The user has sent a message, which only a new launch can hear."""
+
+
+class ProgramDriver:
+    def __init__(
+        self, program: Program, host: Host, conversations: Conversations, supervisor: RunSupervisor, meter: RunMeter
+    ) -> None:
+        self._program, self._host, self._meter = program, host, meter
+        self._conversations, self._supervisor = conversations, supervisor
+        self._sandbox = conversations.context.sandbox
+        self._state, self._emit = conversations.store.state, conversations.store.emit
+
+    async def run(self) -> None:
+        """Launch the program until its work is accepted, or the user speaks."""
+        await self._conversations.open(MAIN, [prompt("guest"), prompt("machine")])
+        answered = self._state.conversations[MAIN].answer is not None
+        while not self._supervisor.request_waits:
+            if answered and await self._supervisor.accepts_answer(with_proofs=False):
+                return
+            if not self._supervisor.request_waits:  # One may have come during the checks.
+                self._supervisor.next_step()
+                answered = await self._launch()
+
+    async def _launch(self) -> bool:
+        """Whether the program came to its end."""
+        replies = self._state.replies
+        try:
+            result = await self._sandbox.retry_on_restart(self._run_program)
+        except _RequestWaits:
+            return False
+        await self._supervisor.store_step()
+        if result.exit_code == 0 and self._state.replies > replies:
+            return True
+        # Once the model has acted it may be the cause, and it must not be able to earn itself a retry.
+        error = ModelFailed if self._state.replies else AgentError
+        silent = " got no reply from the model, and" * (self._state.replies == replies)
+        raise error(f"{self._program.name}{silent} {ending(result)}")
+
+    async def _run_program(self) -> Result:
+        state, box, endpoint = self._state, self._sandbox.box, self._host.settings.endpoint()
+        await self._install(box)
+        self._conversations.notices.send(MAIN)
+        task = task_text(state.conversations[MAIN], state.undone_requests, state.started.spec.allow_hosts)
+        launch = Launch.of(self._program, task, endpoint.model, BASE_URL)
+        async with Gateway(
+            endpoint,
+            state.started.spec,
+            state,
+            self._emit,
+            self._meter,
+            rate_limit=self._host.rate_limit,
+            after_step=self._after_step,
+        ) as gateway:
+            await gateway.listen(box)
+            self._emit(Launched(name=self._program.name, task=task))
+            return await gateway.watch(launch.run(box))
+
+    async def _install(self, box: Sandbox) -> None:
+        if box in _installed:
+            return
+        if self._program.packages:
+            self._emit(Live("setup", f"Installing {', '.join(self._program.packages)}"))
+        self._meter.stop_clock()  # Agents are compared by their work, not by their size.
+        try:
+            await install(self._program, box)
+        finally:
+            self._meter.start_clock()
+        _installed.add(box)
+
+    async def _after_step(self) -> None:
+        await self._supervisor.store_step()
+        if self._supervisor.request_waits:
+            raise _RequestWaits

@@ -1,0 +1,93 @@
+"""Passes the work from role to role. Whose turn it is follows from the journal, so a resume goes on part-way."""
+
+from collections.abc import Sequence
+
+from agent.context import notices
+from agent.context.prompts import prompt
+from agent.control.asking import ASK_USER
+from agent.control.supervisor import RunSupervisor
+from agent.core.errors import LimitReached
+from agent.core.events import ENGINEER, HandedOver, Noticed
+from agent.core.history import History
+from agent.core.wording import counted
+from agent.drivers.conversation import Conversations
+from agent.drivers.team.handovers import HAND_OVER, brief, next_role, open_findings
+from agent.drivers.team.roles import WRITERS, Role
+from agent.knowledge.entries import SEARCH_HISTORY
+from agent.tools.browse import view_page
+from agent.tools.tool import Tool
+
+
+class _TurnSupervisor:
+    """Supervises one role's turn. The engineer's ends when the checks pass, and any other with its hand-over."""
+
+    def __init__(self, name: str, role: Role, conversations: Conversations, run: RunSupervisor, is_last: bool) -> None:
+        self._name, self._role, self._run, self._is_last = name, role, run, is_last
+        self._store, self._state, self._notices = conversations.store, conversations.store.state, conversations.notices
+
+    @property
+    def turn_over(self) -> bool:
+        return self._run.turn_over if self._name == ENGINEER else self._state.turn != self._name
+
+    @property
+    def request_waits(self) -> bool:
+        return self._run.request_waits
+
+    def next_step(self) -> int | None:
+        step = self._run.next_step()
+        if self._state.spent.turn_steps < self._role.max_steps:
+            return step
+        reason = f"The {self._name} reached its limit of {counted(self._role.max_steps, 'step')}."
+        if self._name == ENGINEER:
+            raise LimitReached(reason)
+        self._store.emit(Noticed(text=f"{reason} The work goes on without its hand-over."))
+        self._store.emit(HandedOver(conversation=self._name, content={}))
+        return None
+
+    async def after_step(self, history: History) -> None:
+        await self._run.after_step(history)
+        is_last = self._state.spent.turn_steps == self._role.max_steps - 1
+        if is_last and self._name != ENGINEER and not self.turn_over:
+            self._notices.queue(notices.ONE_STEP_LEFT)
+
+    async def accepts_answer(self) -> bool:
+        if self._name == ENGINEER:
+            return await self._run.accepts_answer(with_proofs=self._is_last)  # Until then, the tester gives them.
+        self._notices.queue(notices.HAND_OVER_MISSING)
+        return False
+
+
+async def work_as_team(
+    roles: dict[str, Role],
+    conversations: Conversations,
+    supervisor: RunSupervisor,
+    builtin_tools: Sequence[Tool],
+    user_tools: Sequence[Tool],
+) -> None:
+    state, emit = conversations.store.state, conversations.store.emit
+
+    async def take_turn(name: str, opening: str | None, is_last: bool = False) -> None:
+        role = roles[name]
+        tools = [tool for tool in (*builtin_tools, view_page) if tool.name in (*role.tools, ASK_USER, SEARCH_HISTORY)]
+        tools += [tool for tool in user_tools if name in WRITERS or not tool.writes]
+        tools += [] if name == ENGINEER else [HAND_OVER[name]]
+        manual = [
+            "machine",
+            *["working"] * (name == ENGINEER),
+            *["proving"] * (name in WRITERS),
+            "answering" if name == ENGINEER else "handing-over",
+        ]
+        system = [f"{prompt('team')} {role.prompt.strip()}", *map(prompt, manual)]
+        turn = _TurnSupervisor(name, role, conversations, supervisor, is_last)
+        await conversations.run_conversation(name, system, tools, turn, role.model, opening)
+
+    while name := next_role(() if state.requests else state.handovers):
+        begun = state.turn == name or state.requests
+        await take_turn(name, None if begun else brief(name, "\n\n".join(state.wanted), state.handovers))
+        if state.requests:  # It goes to the product manager, as any request does.
+            return
+        if name == ENGINEER:
+            emit(HandedOver(conversation=name, content={"summary": state.conversations[name].messages[-1].text}))
+    if left := open_findings(state.handovers):
+        emit(Noticed(text=f"The last round of review left {counted(len(left), 'finding')} still open."))
+    await take_turn(ENGINEER, None, is_last=True)  # The checks run again, now with the tester's proofs.

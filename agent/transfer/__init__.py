@@ -1,0 +1,1 @@
+"""Files on their way in and out: --from, patches, apply and export."""

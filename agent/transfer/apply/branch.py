@@ -1,0 +1,100 @@
+"""Reads and commits to a branch of the user's, without touching the working tree or the index."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from agent.core.errors import UsageError
+from agent.store.tree import folders_above
+from agent.transfer.apply.files import LINK, Conflict, File
+from agent.transfer.apply.plan import Changes
+from agent.transfer.git import find_repository, git, is_ignored, prefix_in
+
+_SUBMODULE = "160000"
+_TRAILER = "Hutch-Checkpoint: "
+_SETTINGS = ("-c", "core.safecrlf=false", "-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false")
+
+
+class Branch:
+    """A new branch starts at HEAD. Nothing is visible until `publish`."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        if not (top := find_repository(folder)) or is_ignored(top, folder):
+            raise UsageError(f"--branch needs a git repository, and {folder} is in none. Leave the flag out.")
+        self._top, self.prefix, self._ref = top, prefix_in(top, folder), f"refs/heads/{name}"
+        is_valid = not name.startswith("-") and name != "HEAD" and "\0" not in name
+        if not (is_valid and self._ask("check-ref-format", "--normalize", self._ref) == self._ref):
+            raise UsageError(f"{name!r} can't be the name of a branch.")
+        if os.fsencode(f"branch {self._ref}") in self._git("worktree", "list", "--porcelain").splitlines():
+            raise UsageError(f"The branch {name} is checked out. Switch to another, or leave --branch out.")
+        self._old = self._ask("rev-parse", "--quiet", "--verify", self._ref)
+        self._tip = self._old or self._ask("rev-parse", "--quiet", "--verify", "HEAD")
+        self._entries: dict[str, tuple[str, str]] = {}
+        for line in self._git("ls-tree", "-rz", self._tip).split(b"\0")[:-1] if self._tip else ():
+            mode, _, id, path = re.split(r"[ \t]", os.fsdecode(line), maxsplit=3)
+            self._entries[path] = mode, id
+        self._folders = {folder for path in self._entries for folder in folders_above(path)}
+
+    @property
+    def exists(self) -> bool:
+        return bool(self._old)
+
+    def marks(self) -> set[str]:
+        """Those of the commits that Hutch has made in this history."""
+        search = ("rev-list", "--format=%B", f"--grep={_TRAILER}", self._tip, "--")
+        messages = self._git(*search).decode(errors="replace") if self._tip else ""
+        return set(re.findall(rf"{_TRAILER}(\w+)", messages))
+
+    def read(self, path: str) -> File | None:
+        name = self.prefix + path
+        if any(self._entries.get(place, ("", ""))[0] == _SUBMODULE for place in (*folders_above(name), name)):
+            raise Conflict("it lies in a submodule: apply it without --branch")
+        if name not in self._entries:
+            return None
+        mode, id = self._entries[name]
+        return File(mode, self._git("cat-file", "blob", id))
+
+    def files_under(self, path: str) -> Iterator[str]:
+        for name in self._entries if self.prefix + path in self._folders else ():
+            if name.startswith(f"{self.prefix}{path}/"):
+                yield name.removeprefix(self.prefix)
+
+    def filtered(self, paths: list[str]) -> list[str]:
+        """The files that git would pass through a program, such as Git LFS or one that encrypts them."""
+        names = b"".join(os.fsencode(self.prefix + path) + b"\0" for path in paths)
+        values = self._git("check-attr", "-z", "--stdin", "filter", stdin=names).split(b"\0")[2::3]
+        return [path for path, value in zip(paths, values, strict=True) if value not in (b"unspecified", b"unset")]
+
+    def commit(self, changes: Changes, message: str, mark: str) -> str:
+        """None of the files may be `filtered`. Returns the commit's id."""
+        removals = [f"0 {'0' * len(self._tip)}\t{self.prefix}{path}\0" for path, file in changes.items() if not file]
+        writes = [
+            f"{file.mode} {self._store(path, file)}\t{self.prefix}{path}\0" for path, file in changes.items() if file
+        ]
+        with tempfile.TemporaryDirectory() as folder:
+            index = {"GIT_INDEX_FILE": f"{folder}/index"}
+            self._git("read-tree", self._tip or "--empty", env=index)
+            self._git("update-index", "-z", "--index-info", stdin=os.fsencode("".join(removals + writes)), env=index)
+            tree = self._git("write-tree", env=index).decode().strip()
+        parents = ("-p", self._tip) if self._tip else ()
+        text = f"{message}\n\n{_TRAILER}{mark}\n".encode(errors="replace")
+        self._tip = self._git("commit-tree", *parents, tree, stdin=text).decode().strip()
+        return self._tip
+
+    def publish(self) -> None:
+        """Fails if the branch has moved meanwhile."""
+        self._git("update-ref", "-m", "hutch apply", self._ref, self._tip, self._old)
+
+    def _store(self, path: str, file: File) -> str:
+        """Line endings are converted as by `git add`, which leaves them alone in a file committed with CRLF."""
+        as_it_is = file.mode == LINK or ((old := self.read(path)) is not None and b"\r\n" in old.data)
+        how = "--no-filters" if as_it_is else f"--path={self.prefix}{path}"
+        return self._git("hash-object", "-w", "--stdin", how, stdin=file.data).decode().strip()
+
+    def _ask(self, *arguments: str) -> str:
+        return os.fsdecode(git(self._top, *arguments, ok=(0, 1))).strip()
+
+    def _git(self, *arguments: str, stdin: bytes = b"", env: dict[str, str] | None = None) -> bytes:
+        return git(self._top, *_SETTINGS, *arguments, stdin=stdin, env=env)

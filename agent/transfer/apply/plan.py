@@ -1,0 +1,102 @@
+"""Works out what a project's files become with a run's changes. It writes nothing."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Protocol
+
+from agent.store.tree import Tree, folders_above
+from agent.transfer.apply.files import Conflict, File, file_in, is_same, merge_file
+from agent.transfer.patch import changed_paths
+
+Changes = dict[str, File | None]
+"""What each path becomes. None deletes it."""
+
+
+class Project(Protocol):
+    """The user's files, in a folder or in a commit."""
+
+    def read(self, path: str) -> File | None:
+        """The file or link at a path, reached through no link. Raises Conflict if the path must be left alone."""
+
+    def files_under(self, path: str) -> Iterable[str]:
+        """What a folder holds, at any depth. Nothing, if the path is no folder."""
+
+
+class Plan:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self.changes: Changes = {}
+        self.conflicts: dict[str, str] = {}
+
+    def add(self, versions: Sequence[Tree], later: Sequence[Tree] = ()) -> Changes:
+        """Merge in the changes from the first of the run's `versions` to the last. Returns what that changes.
+
+        The user may have taken one of those between, or a `later` one, by other means such as `git apply`.
+        """
+        paths = sorted({path for version in versions[1:] for path in changed_paths(versions[0], version)})
+        step: Changes = {}
+        for path in paths:
+            try:
+                ours = self._read(path)
+                if (merged := _merge(path, ours, versions, later)) != ours:
+                    step[path] = merged
+            except Conflict as conflict:
+                self.conflicts[path] = str(conflict)
+        for path in self.conflicts.keys() & set(paths):
+            with suppress(Conflict):
+                self._follow_rename(path, versions[0], versions[-1], step)
+        self.changes |= step
+        for path in (path for path, file in step.items() if file):
+            try:
+                self._require_room(path)
+            except Conflict as conflict:
+                self.conflicts[path] = str(conflict)
+        return step
+
+    def _read(self, path: str) -> File | None:
+        return self.changes[path] if path in self.changes else self._project.read(path)
+
+    def _follow_rename(self, path: str, before: Tree, after: Tree, step: Changes) -> None:
+        """If the run has moved a file that the user changed, the user's changes move with it."""
+        base, ours = file_in(before, path), self._read(path)
+        if not base or not ours or file_in(after, path):
+            return
+        added = {name: file for name, file in step.items() if file and name not in before.entries}
+        likeness = {name: _likeness(base, file) for name, file in added.items()}
+        best = max(likeness.values(), default=0)
+        names = [name for name in added if likeness[name] == best]
+        if best >= 0.5 and len(names) == 1:
+            step[names[0]], step[path] = merge_file(base, ours, added[names[0]]), None
+            del self.conflicts[path]
+
+    def _require_room(self, path: str) -> None:
+        for folder in folders_above(path):
+            if self._read(folder):
+                raise Conflict(f"{folder} is a file or a link, where the run has a folder")
+        if any(self.changes.get(inner, True) for inner in self._project.files_under(path)):
+            raise Conflict("the run made it a file, and your folder of that name holds other files")
+
+
+def _merge(path: str, ours: File | None, versions: Sequence[Tree], later: Sequence[Tree]) -> File | None:
+    base, *between, theirs = (file_in(version, path) for version in versions)
+    if not is_same(ours, base):
+        if any(is_same(ours, file_in(version, path)) for version in later):
+            return ours
+        taken = [file for file in between if is_same(ours, file)]
+        taken = taken or [file for file in between if file != base and _has_changes(ours, base, file)]
+        base = taken[-1] if taken else base
+    return merge_file(base, ours, theirs)
+
+
+def _has_changes(ours: File | None, base: File | None, theirs: File | None) -> bool:
+    with suppress(Conflict):
+        return merge_file(base, ours, theirs) == ours
+    return False
+
+
+def _likeness(old: File, new: File) -> float:
+    """The share of their lines that two files have in common."""
+    if not (old.is_text and new.is_text and old.data):
+        return float(old.data == new.data)
+    before, after = set(old.data.splitlines()), set(new.data.splitlines())
+    return len(before & after) / max(len(before), len(after))

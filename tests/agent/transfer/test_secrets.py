@@ -1,0 +1,97 @@
+"""One rule for secrets serves --from and --docs. The tokens are made up here, so that no scanner finds one."""
+
+import hashlib
+import json
+from base64 import b64encode
+from contextlib import closing
+
+import pytest
+
+from agent.core.errors import UsageError
+from agent.core.spec import Spec
+from agent.knowledge.docs import Docs
+from agent.transfer.source import require_included, source_files
+from tests.agent.driving import sh
+from tests.agent.transfer.test_source import lay_out
+
+NOISE = "".join(filter(str.isalnum, b64encode(hashlib.shake_256(b"noise").digest(200)).decode()))
+
+
+def pem(kind, body=NOISE[:64]):
+    return f"-----BEGIN {kind}-----\n{body}\n-----END {kind}-----\n"
+
+
+NAMES = """.env .env-local .env~ .env.production.bak .env.distributor #.env# prod.env .dev.vars.staging id_rsa
+.ssh/id_ed25519 tls.key store.p12 .pypirc .netrc .pgpass .aws/credentials .docker/config.json .kube/config
+terraform.tfstate terraform.tfstate.backup prod.tfvars config/secrets.yaml db-credentials.json examples/.env"""
+SECRET = dict.fromkeys(NAMES.split(), "walrus") | {
+    "server.pem": pem("RSA PRIVATE KEY"),
+    "deploy": pem("OPENSSH PRIVATE KEY").replace("\n", "\r\n"),
+    "shop-4f2a.json": json.dumps({"type": "service_account", "private_key": pem("PRIVATE KEY")}),
+    "notes.md": f"Use ghp_{NOISE[:36]} to push.",
+    "src/client.js": f"const key = 'sk-{NOISE[:32]}'",
+    "aws.ini": f"aws_secret_access_key = {NOISE[:40]}",
+    "filled/.env.example": f"OPENAI_API_KEY=sk-proj-{NOISE[:80]}",
+    ".yarnrc": '"//npm.test/:_authToken" "hunter2"',
+    ".yarnrc.yml": "npmAuthToken: hunter2",
+    "bunfig.toml": '[install.scopes]\nshop = { token = "hunter2", url = "https://npm.test" }',
+    ".npmrc": "registry=https://ann:hunter2@npm.test/",
+    "old/.npmrc": "# //npm.test/:_password=hunter2",
+}
+ORDINARY = {
+    "src/secrets.ts": "export const secret = process.env.SECRET",
+    "src/credentials.js": "const header = '-----BEGIN PRIVATE KEY-----'",
+    "src/.env.d.ts": "",
+    "id_rsa.pub": f"ssh-rsa {NOISE}",
+    "cert.pem": pem("CERTIFICATE"),
+    "jwt-public.key": pem("PUBLIC KEY"),
+    ".env.example": "OPENAI_API_KEY=sk-" + "x" * 48,
+    "secrets.sample.yaml": "",
+    "locales/en/credentials.json": "{}",
+    ".github/workflows/scan-secrets.yml": "",
+    "README.md": pem("PRIVATE KEY", NOISE[:64] + "...") + f"ghp_{'0' * 36} and task-{NOISE[:32]}",
+    "compose.yaml": "url: postgres://app:app@db/app",
+    "a/.npmrc": "always-auth=true\n# Set _authToken in CI\n//npm.test/:_authToken=${NPM_TOKEN}\n@a:registry=https://b/@a",
+    "a/bunfig.toml": 'registry = { token = "$NPM_TOKEN", url = "https://ann:$PASS@npm.test" }',
+}
+
+
+def test_a_copy_leaves_out_and_names_the_secrets_and_nothing_else(tmp_path):
+    named = []
+    files = source_files(lay_out(tmp_path, SECRET | ORDINARY), named)
+    assert {str(path.relative_to(tmp_path)) for path in files} == set(ORDINARY)
+    assert set(named) == set(SECRET)
+
+
+async def found(folder, notices, include=()):
+    with closing(await Docs.open(folder, folder.parent / "cache", None, notices.append, include)) as docs:
+        return {passage.path for passage in await docs.search("walrus", 100)}
+
+
+async def test_documents_follow_the_same_rule(tmp_path):
+    folder = lay_out(tmp_path / "docs", {name: f"{text}\nwalrus" for name, text in (SECRET | ORDINARY).items()})
+    shown, notices = {name for name in SECRET | ORDINARY if "/." not in f"/{name}"}, []
+    assert await found(folder, notices) == shown & set(ORDINARY)
+    assert all(f"{folder / name} may hold secrets" in str(notices) for name in shown & set(SECRET))
+
+
+async def test_an_included_document_is_found_only_by_the_run_that_asked(tmp_path):
+    folder = lay_out(tmp_path / "docs", {"a.md": "hello", "keys.md": "walrus\n" + pem("PRIVATE KEY")})
+    assert await found(folder, [], ["keys.md"]) == {"keys.md"}
+    assert await found(folder, []) == set()
+
+
+async def test_a_run_names_every_secret_and_copies_only_those_that_are_included(drive, tmp_path):
+    extra = {".gitignore": "local/", "local/certs/a.key": "", "local/other": ""}
+    project = lay_out(tmp_path / "project", SECRET | extra)
+    include = ["./id_rsa", "local/certs/"]
+    run = await drive([[sh("find . -type f | cut -c3-")], "done"], start=str(project), include=include)
+    assert set(run.told[1].splitlines()[1:]) == {".gitignore", "id_rsa", "local/certs/a.key"}
+    assert set(run.events("noticed")[0].text.partition(": ")[2].split(", ")) == set(SECRET) - {"id_rsa"}
+
+
+@pytest.mark.parametrize("path", ["../id_rsa", "/id_rsa", ".", "missing", "node_modules"])
+def test_an_include_that_would_take_nothing_is_refused(tmp_path, path):
+    (tmp_path / "node_modules").mkdir()
+    with pytest.raises(UsageError, match="include"):
+        require_included(Spec.of(prompt="x", include=[path]).include, [tmp_path])
