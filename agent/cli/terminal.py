@@ -13,11 +13,11 @@ from agent.cli.commands import COMMANDS, Commands, is_command
 from agent.cli.lines import Lines
 from agent.cli.signals import run_until_signal
 from agent.cli.view import View
+from agent.core.changes import Changes
 from agent.core.errors import UsageError
 from agent.core.events import Answered, Asked, Event, Finished, Live, Sent, Started
 from agent.knowledge.sources import open_memory
 from agent.report.result import EXIT_CODES, RunResult
-from agent.session.feed import Changes
 from agent.session.handle import RunHandle
 from agent.session.host import Host
 from agent.settings import Settings

@@ -6,12 +6,12 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from agent.context import notices
+from agent.core.changes import Changes
 from agent.core.errors import ToolError, UsageError
 from agent.core.events import Answered, Asked, Emit
 from agent.core.state import State
 from agent.models import Meter
 from agent.runtime.tool_context import ToolContext
-from agent.session.feed import Changes
 from agent.tools.tool import Tool
 
 ASK_USER = "ask_user"

@@ -2,10 +2,10 @@
 
 from typing import cast
 
+from agent.core.changes import Changes
 from agent.core.events import Checked, Finished
 from agent.core.messages import Progress, Reply, Request
 from agent.core.state import State
-from agent.session.feed import Changes
 from agent.store.run_store import RunStore
 
 UNSTATED = "Work through MCP, for which the client stated no request."

@@ -1,27 +1,12 @@
 """Lets any number of readers follow a run. The run only leaves its output here, and never waits for them."""
 
-import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 
+from agent.core.changes import Changes
 from agent.core.events import Event, Live
 
 _LIVE_KEPT = 2000
-
-
-class Changes:
-    """Wakes those who wait for a condition."""
-
-    def __init__(self) -> None:
-        self._changed = asyncio.Event()
-
-    def notify(self) -> None:
-        self._changed.set()
-        self._changed.clear()
-
-    async def until(self, condition: Callable[[], object]) -> None:
-        while not condition():
-            await self._changed.wait()
 
 
 class Feed:

@@ -4,12 +4,13 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from agent.core.changes import Changes
 from agent.core.errors import UsageError
 from agent.core.events import Asked, Emit, Event, Live
 from agent.core.messages import Attachment
 from agent.core.state import State
 from agent.report.result import RunResult
-from agent.session.feed import Changes, Feed
+from agent.session.feed import Feed
 from agent.store.code import CodeHistory
 from agent.store.folder import RunFolder
 from agent.store.run_store import Undone

@@ -6,6 +6,7 @@ from contextlib import aclosing
 from typing import Any, TypeVar
 
 from agent.checks.app.serving import serve_project
+from agent.core.changes import Changes
 from agent.core.errors import UsageError
 from agent.core.events import Noticed, Previewed, Sent
 from agent.core.messages import Attachment
@@ -14,7 +15,6 @@ from agent.models import replay
 from agent.report import read_result
 from agent.report.result import RunResult
 from agent.runtime.served import map_late_ports
-from agent.session.feed import Changes
 from agent.session.host import Host
 from agent.session.reports import write_reports
 from agent.session.undo import undo
