@@ -23,6 +23,7 @@ from agent.checks.regressions.baseline import LazyBaseline, no_baseline
 from agent.checks.regressions.suites import Suites
 from agent.checks.regressions.weakening import check_nothing_removed
 from agent.core.outcomes import Check, Server
+from agent.core.plan import Intent
 from agent.core.proofs import Flow, Proof, ProofResult
 from agent.runtime.browser.report import Visit
 from agent.store.example_env import example_files
@@ -39,9 +40,9 @@ class Submission:
     tree: Tree
     earlier: Sequence[Tree] = ()
     """The project at the user's request, and then at each earlier round of checks."""
-    requests: Sequence[str] = ()
-    starts: Sequence[tuple[str, Tree]] = ()
-    """The requests that `earlier` covers, each with the project as it was then."""
+    intent: Intent = field(default_factory=Intent)
+    starts: Sequence[Tree] = ()
+    """The project as it was at each of the requests that `earlier` covers."""
     servers: Sequence[Server] = ()
     commands: Sequence[str] = ()
     """The user's own checks."""
@@ -87,8 +88,7 @@ class Verdict:
 async def judge(room: CleanRoom, work: Submission) -> Verdict:
     verdict, projects = Verdict(), find_projects(work.tree)
     history = [find_projects(tree) for tree in work.earlier]
-    asked = [request for request, _ in work.starts]
-    verdict.add(*check_nothing_removed(projects, [project for old in history for project in old], asked))
+    verdict.add(*check_nothing_removed(projects, [project for old in history for project in old], work.intent))
     verdict.add(*([] if work.unchanged else check_over_limit(work.tree)))
     installs = await room.install(work.tree)
     await verdict.add_compared(work.baseline, *([] if work.unchanged else installs))
@@ -129,8 +129,8 @@ async def _check_projects(
     await add(*await _lint_and_build(room, projects))
     await add(*[await project.check_types(room, first.get(project.key)) for project in projects])
     built = await room.snapshot()
-    starts = [find_projects(tree) for _, tree in work.starts]
-    suites = Suites(room, projects, history, starts, [request for request, _ in work.starts], work.baseline)
+    starts = [find_projects(tree) for tree in work.starts]
+    suites = Suites(room, projects, history, starts, work.intent, work.baseline)
     waiting = []
     for project in projects:
         tests = await suites.check(project)
@@ -229,9 +229,9 @@ async def _explore(app: RunningApp, work: Submission, held: list[tuple[Flow, Vis
         proofs=held,
         suspects=[app.portable(flow) for flow in work.suspects],
         links_only=bool(app.room.box.options.allow_hosts),
-        requests=work.requests if work.is_new else (),  # The user's own starter page may be meant to stay.
+        kinds=work.intent.kinds if work.is_new else (),  # The user's own starter page may be meant to stay.
     )
     is_used = work.commands or found.buttons_with_effect or any(visit.discriminates for _, visit in held)
     if found.check.ok and found.buttons and not is_used:
-        return [found.check, Check(name="buttons", ok=True, skipped=True, evidence=_NOTHING_WORKS, project=app.project)]
+        return [found.check, Check(name="buttons", status="skipped", evidence=_NOTHING_WORKS, project=app.project)]
     return [found.check]

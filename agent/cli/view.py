@@ -15,13 +15,13 @@ from agent.core.events import Checked, Event, Live
 from agent.core.outcomes import Check
 from agent.core.proofs import ProofResult
 from agent.core.wording import counted
-from agent.report.labels import check_state, one_line, proof_steps, tally, undo_label
+from agent.report.labels import one_line, proof_steps, tally, undo_label
 from agent.report.result import RunResult
 from sandbox import clip, strip_controls
 
 COLOURS = {"passed": "green", "unchecked": "cyan", "failed": "red", "error": "red"}
 _STATE_COLOURS = COLOURS | {"proven": "green", "held": "green"}
-_CHECK_MARKS = {"passed": "ok  ", "failed": "FAIL", "skipped": "skip", "old": "old "}
+_CHECK_MARKS = {"passed": "ok  ", "failed": "FAIL", "skipped": "skip", "failed_before": "old ", "inconclusive": "old "}
 _LIVE_LINES = 8
 _PIPED_CHARACTERS = 4000
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -161,10 +161,9 @@ class View:
 
     def _checked(self, event: Checked) -> None:
         for check in event.checks:
-            state = check_state(check)
             where = "" if check.project == "." else f" ({check.project})"
             why = f": {one_line(check.evidence)}" if check.skipped else ""
-            self.line(f"{_CHECK_MARKS[state]} {check.name}{where}{why}", COLOURS.get(state, "yellow"))
+            self.line(f"{_CHECK_MARKS[check.status]} {check.name}{where}{why}", COLOURS.get(check.status, "yellow"))
             for note in check.notes:
                 self.line(f"     note: {one_line(note, 400)}", "yellow")
         if held := sum(proof.state == "held" for proof in event.proofs):

@@ -7,6 +7,7 @@ from agent.checks.projects.ecosystems import find_projects
 from agent.checks.regressions.baseline import Baseline
 from agent.core import events
 from agent.core.errors import ModelFailed
+from agent.core.plan import Intent
 from agent.store.run_store import RunStore
 
 
@@ -22,12 +23,12 @@ class StartingProject:
     async def baseline(self) -> Baseline:
         if self._checking:
             await asyncio.shield(self._checking)
-        baseline = Baseline(requests=list(self._state.asked))
+        baseline = Baseline(intent=Intent())
         rounds: list[events.Checked] = []  # The last of each earlier request whose work is still in the files.
         last = None
         for event in self._state.events:
             if isinstance(event, events.Baselined):
-                baseline = Baseline(event.checks, baseline.requests)
+                baseline = Baseline(event.checks, baseline.intent)
             elif isinstance(event, events.Checked):
                 last = event
             elif isinstance(event, events.Checkpointed) and event.cause == "undo":

@@ -15,7 +15,7 @@ _RUNS_A_PROGRAM = re.compile(r"(^|[;&|(]\s*)(node|p?npm|npx|yarn|bun|deno|tsx|py
 
 
 def conclude(state: State) -> Finished:
-    ran = [check for check in state.checks if not (check.skipped or check.failed_before)]
+    ran = [check for check in state.checks if check.status == "passed"]
     requirements = state.requirements
     proven = sum(requirement.state == "proven" for requirement in requirements)
     changed = bool(state.asked_at) and state.asked_at[-1] != state.checkpoints[-1].id

@@ -16,6 +16,7 @@ from agent.control.requirements import awaiting_proof, number_requests
 from agent.core.errors import LimitReached, ModelFailed
 from agent.core.events import Checked, ProofsRequested, Repeated
 from agent.core.history import History
+from agent.core.plan import Intent
 from agent.core.spec import Spec
 from agent.runtime.tool_context import ToolContext
 from agent.store.code import CodeHistory
@@ -118,7 +119,7 @@ class RunSupervisor:
             [proof.id for proof in work.proofs],
             work.servers,
             work.suspects,
-            work.requests,
+            work.intent,
         )
         if inputs == self._judged:
             verdict = Verdict(self._state.rounds[-1].checks, self._state.rounds[-1].proofs)
@@ -140,9 +141,9 @@ class RunSupervisor:
         return Submission(
             tree,
             earlier=[trees[id] for id in dict.fromkeys(state.baselines or [1])],
-            requests=state.wanted,
+            intent=Intent(),
             starts=[
-                (request, trees[id])
+                trees[id]
                 for request, id in zip(state.asked, state.asked_at, strict=True)
                 if id in state.baselines and request in state.wanted
             ],

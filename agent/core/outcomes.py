@@ -1,36 +1,81 @@
 """What the checks and the grader find, and how the app was served."""
 
+from typing import Any, Literal, Self
+
+from pydantic import computed_field, model_validator
+
 from agent.core.messages import Value
+
+CheckStatus = Literal["passed", "failed", "skipped", "failed_before", "inconclusive"]
+"""
+- `skipped`: it could not be run, so the run is unchecked.
+- `failed_before`: it fails as it did at the start, and the rest was still checked, so the run can pass.
+- `inconclusive`: it failed at the start too, which may hide a new fault, so the run is unchecked.
+"""
 
 
 class Check(Value):
     """One of Hutch's own checks. `evidence` is its output or finding; `screenshot` is a path within the run."""
 
     name: str
-    ok: bool
+    status: CheckStatus
     evidence: str
     project: str = "."
     command: str | None = None
     screenshot: str | None = None
-    skipped: bool = False
-    """It could not be run, for the reason in `evidence`. That is no failure, but the run can't pass."""
     notes: list[str] = []
     """What the user should know, although it fails nothing."""
     not_tried: list[str] = []
     """Those of the notes that name something that Hutch left out."""
     findings: list[str] = []
     """The tests that failed, or the lines that name errors."""
-    failed_before: bool = False
-    """It fails as it did on the starting project, which fails no run."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_flags(cls, data: Any) -> Any:
+        """Formats 1 and 2 have three flags in place of `status`."""
+        if not isinstance(data, dict) or "status" in data or "ok" not in data:
+            return data
+        if not data["ok"]:
+            status = "failed"
+        elif data.get("failed_before"):
+            status = "inconclusive" if data.get("skipped") else "failed_before"
+        else:
+            status = "skipped" if data.get("skipped") else "passed"
+        return data | {"status": status}
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def ok(self) -> bool:
+        """It fails no run."""
+        return self.status != "failed"
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def skipped(self) -> bool:
+        """It leaves the run unchecked."""
+        return self.status in ("skipped", "inconclusive")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def failed_before(self) -> bool:
+        """It failed at the start too, and no new fault was seen."""
+        return self.status in ("failed_before", "inconclusive")
 
     @property
     def held(self) -> bool:
-        """It ran, and fails no run."""
-        return self.ok and not self.skipped
+        """It stands in the way of no pass."""
+        return self.status in ("passed", "failed_before")
 
     @property
     def is_broken(self) -> bool:
-        return not self.ok or self.failed_before
+        return self.status in ("failed", "failed_before", "inconclusive")
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+    def with_note(self, note: str) -> Self:
+        return self if note in self.notes else self.but(notes=[*self.notes, note])
 
 
 class Server(Value):

@@ -151,7 +151,7 @@ class State:
                     self.asked_at.append(self.checkpoints[-1].id if self.checkpoints else 0)
                     # A new request does not excuse a check that was removed or weakened for an earlier one.
                     if self.rounds and all(
-                        check.ok and (check.failed_before or not check.skipped)
+                        check.status not in ("failed", "skipped")
                         for check in self.rounds[-1].checks
                         if check.name in ("removed", "tests")
                     ):

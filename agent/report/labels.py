@@ -2,22 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Literal
 
 from agent.core.events import Checkpointed
 from agent.core.outcomes import Check
 from agent.core.proofs import ProofResult, Requirement
 
 
-def check_state(check: Check) -> Literal["passed", "failed", "skipped", "old"]:
-    if check.failed_before:
-        return "old"
-    return "failed" if not check.ok else "skipped" if check.skipped else "passed"
-
-
 def check_label(check: Check) -> str:
-    labels = {"passed": "✓ {}", "failed": "✗ {}", "skipped": "○ {} (skipped)", "old": "○ {} (failed before)"}
-    return labels[check_state(check)].format(check.name)
+    labels = {"passed": "✓ {}", "failed": "✗ {}", "skipped": "○ {} (skipped)"}
+    return labels.get(check.status, "○ {} (failed before)").format(check.name)
 
 
 def tally(items: Iterable[Requirement | ProofResult]) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from agent.checks.checker import Checker
 from agent.checks.verdict import Submission
+from agent.core.plan import Intent
 from agent.core.proofs import Proof
 from agent.runtime.audit import NetworkAudit
 from agent.store.tree import Tree
@@ -14,6 +15,7 @@ from benchmarks.faults.cases import App, Fault
 from sandbox import Options
 
 _COMMAND_SECONDS = 300
+_INTENT = Intent(kinds=frozenset({"interaction"}))  # Each app's request is for a page that a visitor uses.
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ async def measure(app: App, faults: Sequence[Fault], scratch: Path) -> AsyncIter
     edited = replace(app, files=app.files | {"NOTES.txt": "Added after the proofs.\n"}).tree()
 
     async def failures(tree: Tree, proofs: Sequence[Proof] = ()) -> list[str]:
-        verdict = await checker.check(Submission(tree, requests=[app.request], proofs=proofs))
+        verdict = await checker.check(Submission(tree, intent=_INTENT, proofs=proofs))
         failed = [f"{check.name}: {check.evidence}" for check in verdict.checks if not check.ok]
         broken = [proof for proof in verdict.proofs if proof.state != "held"]
         return failed + [f"proof of requirement {proof.requirement}: {proof.evidence}" for proof in broken]
@@ -49,7 +51,7 @@ async def measure(app: App, faults: Sequence[Fault], scratch: Path) -> AsyncIter
 
 async def _prove(checker: Checker, app: App) -> tuple[list[Proof], list[str]]:
     """The proofs that hold on the working app, as `prove` would store them, and why the others do not."""
-    work = Submission(app.tree(), requests=[app.request])
+    work = Submission(app.tree(), intent=_INTENT)
     held, rejected = [], []
     for proof in app.proofs:
         result, _ = await checker.try_proof(proof, work, before=Tree.of({}))

@@ -45,7 +45,7 @@ async def check_pages(context: CheckContext, started: Started, *, page_elsewhere
         checks.append(
             Check(
                 name="page",
-                ok=not faults,
+                status="failed" if faults else "passed",
                 findings=[fault.partition("\n")[0][:200] for fault in faults],
                 evidence=clip("\n".join([*finding, *notes]), EVIDENCE),
                 project=launch.project.folder,

@@ -127,4 +127,10 @@ async def check_server(context: CheckContext, started: Started) -> Check | NotRu
             problem = "One of the servers that it starts has crashed."
         problem = problem and clip(evidence(problem, result), EVIDENCE)
     folder = launch.project.folder
-    return Check(name=name, ok=not problem, evidence=problem or finding, project=folder, command=launch.command)
+    return Check(
+        name=name,
+        status="failed" if problem else "passed",
+        evidence=problem or finding,
+        project=folder,
+        command=launch.command,
+    )

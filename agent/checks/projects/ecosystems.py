@@ -59,7 +59,7 @@ def check_over_limit(tree: Tree) -> list[Check]:
     if not projects:
         return []
     broken = [
-        Check(name="manifest", ok=False, evidence=project.problem, project=project.folder)
+        Check(name="manifest", status="failed", evidence=project.problem, project=project.folder)
         for project in projects
         if project.problem
     ]

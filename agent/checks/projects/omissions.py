@@ -17,7 +17,7 @@ class NotRun:
     reason: str
 
     def as_check(self) -> Check:
-        return Check(name=self.name, ok=True, skipped=True, evidence=self.reason, project=self.project)
+        return Check(name=self.name, status="skipped", evidence=self.reason, project=self.project)
 
 
 def name_omissions(found: Iterable[Check | NotRun | None], *, proven: bool = False) -> list[Check]:
@@ -28,7 +28,7 @@ def name_omissions(found: Iterable[Check | NotRun | None], *, proven: bool = Fal
     found = list(found)
     checks = [check for check in found if isinstance(check, Check)]
     omitted = [omission for omission in found if isinstance(omission, NotRun)]
-    ran = [check for check in checks if check.name in _RUN_CODE and not check.skipped]
+    ran = [check for check in checks if check.name in _RUN_CODE and check.status != "skipped"]
     if checks and (ran or proven or not all(check.ok for check in checks)):
         for omission in omitted:
             holder = next((n for n, check in enumerate(checks) if check.project == omission.project), 0)

@@ -107,6 +107,10 @@ class Project:
         """A script for this job that is not run because it could not fail, such as `tsc || true`."""
         return None
 
+    def only_checks_types(self, script: Script) -> bool:
+        """Whether a script does nothing but run the compiler of a typed language, so that it goes with the types."""
+        return False
+
     def script_body(self, name: str) -> str | None:
         return None
 
@@ -138,7 +142,7 @@ class Project:
 
     async def check_install(self, context: CheckContext) -> Check | None:
         if self.problem:
-            return Check(name="manifest", ok=False, evidence=self.problem, project=self.folder)
+            return Check(name="manifest", status="failed", evidence=self.problem, project=self.folder)
         return await run_check(context, "install", self.install, self.folder) if self.install else None
 
     async def check_settings(self, context: CheckContext) -> Check | None:

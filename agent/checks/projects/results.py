@@ -108,7 +108,9 @@ async def run_reporting(
     # Where the runner names no test, the log's error lines stand in.
     findings = [case.label for case in results.failed][:MOST_FINDINGS] or list(map(without_numbers, check.findings))
     findings += [TIMED_OUT] * (TIMED_OUT in check.findings and TIMED_OUT not in findings)
-    return check.model_copy(update={"ok": ok, "command": command, "evidence": evidence, "findings": findings}), results
+    return check.but(
+        status="passed" if ok else "failed", command=command, evidence=evidence, findings=findings
+    ), results
 
 
 def read_results(report: bytes, is_test: Callable[[str], bool]) -> Results:

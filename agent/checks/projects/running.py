@@ -38,12 +38,21 @@ async def run_check(
         }
         result = await context.box.run(command, cwd=folder, timeout=seconds, env=env, keep=WHOLE_LOG)
     except OperationError as error:
-        return Check(name=name, ok=False, evidence=f"It could not start: {error}", project=folder, command=command)
+        return Check(
+            name=name, status="failed", evidence=f"It could not start: {error}", project=folder, command=command
+        )
     head = f"Timed out after {seconds:g} s." if result.timed_out else f"Exit code {result.exit_code}."
     ok = result.exit_code == 0 and not result.timed_out
     log = evidence(head, result)
     findings = [] if ok else [TIMED_OUT] * result.timed_out + error_lines(result.output)
-    return Check(name=name, ok=ok, evidence=clip(log, keep), project=folder, command=command, findings=findings)
+    return Check(
+        name=name,
+        status="passed" if ok else "failed",
+        evidence=clip(log, keep),
+        project=folder,
+        command=command,
+        findings=findings,
+    )
 
 
 def evidence(head: str, result: Result) -> str:

@@ -2,39 +2,50 @@
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from agent.checks.projects.findings import MOST_FINDINGS, TIMED_OUT, error_lines, named, without_numbers
 from agent.checks.projects.running import EVIDENCE
-from agent.checks.regressions.mending import asked_to_mend
 from agent.core.outcomes import Check
+from agent.core.plan import Fixable, Intent
 from sandbox import clip
 
 # These go on past a fault, so the rest of what they look at was still checked.
 _GO_ON = ("tests", "types", "lint", "page", "production", "explore")
 # These name each fault once, so the same line once more is a new fault.
 _COUNTED = ("types", "lint")
+_FIXABLE: dict[Fixable, tuple[str, ...]] = {
+    "install": ("manifest", "install"),
+    "lint": ("lint",),
+    "build": ("build", "syntax"),
+    "types": ("types",),
+    "tests": ("tests",),
+    "app": ("server", "start", "entry", "page", "production", "explore"),
+}
+_UNDECLARED = "Nothing tells whether the request was to fix this check."
 
 
 @dataclass(frozen=True)
 class Baseline:
-    """The checks of the starting project. `requests` are the user's, which may ask for a failure to be fixed."""
+    """The checks of the starting project. `intent` says which of their failures were to be fixed."""
 
     checks: Sequence[Check] = ()
-    requests: Sequence[str] = ()
+    intent: Intent = field(default_factory=Intent)
 
     def narrowed(self, later: Sequence[Check]) -> "Baseline":
         """What an earlier request's work has fixed is no longer excused."""
         checks = []
         for check in self.checks:
             now = _counterpart(later, check)
-            checks.append(now if now and now.ok and (now.failed_before or not now.skipped) else check)
+            checks.append(now if now and now.status not in ("failed", "skipped") else check)
         return replace(self, checks=checks)
 
     def compare(self, check: Check) -> Check:
         """A failed check, which is excused if it failed in the same way at the start."""
         old = _counterpart(self.checks, check)
-        if check.ok or not old or not old.is_broken or asked_to_mend(self.requests, check.name, old.findings):
+        kind = fixable_of(check.name)
+        wish = self.intent.old_failures.get(kind) if kind else None
+        if check.ok or not old or not old.is_broken or wish == "fix":
             return check
         before, now = _findings(old), _findings(check)
         if before and not now and check.name == "tests":  # They no longer get as far as the old failure.
@@ -43,12 +54,13 @@ class Baseline:
         if comparable and (new := _new(before, now, check.name)):
             head = f"This check failed before your work too, which you need not fix. These are new: {named(new)}"
             return check.model_copy(update={"evidence": clip(f"{head}\n{check.evidence}", EVIDENCE)})
-        excused = {"ok": True, "failed_before": True, "findings": now}
-        said = f"failed before the run too{f': {named(now)}' if now else '.'}"
-        if comparable and now and check.name in _GO_ON and TIMED_OUT not in now:
-            return check.model_copy(update=excused | {"notes": [f"The check {check.name} {said}", *check.notes]})
-        evidence = clip(f"It {said}\n{check.evidence}", EVIDENCE)
-        return check.model_copy(update=excused | {"skipped": True, "evidence": evidence})
+        said = f"failed before the run too{f': {named(now)}' if now else ''}."
+        if wish and comparable and now and check.name in _GO_ON and TIMED_OUT not in now:
+            return check.but(
+                status="failed_before", findings=now, notes=[f"The check {check.name} {said}", *check.notes]
+            )
+        head = f"It {said}" if wish else f"{_UNDECLARED} It {said}"
+        return check.but(status="inconclusive", findings=now, evidence=clip(f"{head}\n{check.evidence}", EVIDENCE))
 
 
 LazyBaseline = Callable[[], Awaitable[Baseline]]
@@ -57,6 +69,17 @@ LazyBaseline = Callable[[], Awaitable[Baseline]]
 
 async def no_baseline() -> Baseline:
     return Baseline()
+
+
+def fixable_of(name: str) -> Fixable | None:
+    """The name under which `plan` declares a check's old failure. None for a check that is never excused."""
+    return next((kind for kind, names in _FIXABLE.items() if name in names), None)
+
+
+def undeclared_failures(checks: Sequence[Check], intent: Intent) -> list[Fixable]:
+    """The old failures that remain in these checks, of which no plan says whether to fix or to leave them."""
+    remaining = {fixable_of(check.name) for check in checks if check.failed_before}
+    return [kind for kind in _FIXABLE if kind in remaining and kind not in intent.old_failures]
 
 
 def _counterpart(checks: Sequence[Check], check: Check) -> Check | None:

@@ -6,14 +6,16 @@ from contextlib import asynccontextmanager
 
 from agent.checks.projects.context import CheckContext
 from agent.checks.projects.ecosystems import MANIFESTS
+from agent.checks.projects.findings import TIMED_OUT, named
 from agent.checks.projects.omissions import NotRun
 from agent.checks.projects.project import Project
 from agent.checks.projects.results import CaseResult, Results, labels
 from agent.checks.projects.swapping import CannotSwap, swapped
 from agent.checks.regressions.baseline import LazyBaseline, no_baseline
 from agent.checks.regressions.comparing import no_longer_run, unexplained
-from agent.checks.regressions.permission import asked_to_remove
+from agent.checks.regressions.weakening import judge_removal
 from agent.core.outcomes import Check
+from agent.core.plan import Intent, Removable
 from agent.store.tree import Tree
 from sandbox import in_generated
 
@@ -33,10 +35,10 @@ class Suites:
         projects: Sequence[Project],
         history: Sequence[Sequence[Project]],
         starts: Sequence[Sequence[Project]],
-        requests: Sequence[str],
+        intent: Intent,
         baseline: LazyBaseline = no_baseline,
     ) -> None:
-        self._context, self._projects, self._requests, self._baseline = context, projects, requests, baseline
+        self._context, self._projects, self._intent, self._baseline = context, projects, intent, baseline
         self._history, self._starts = history, starts
         self._ran: dict[tuple[str, str], Results] = {}
         self._stopped_early: set[tuple[str, str]] = set()
@@ -66,13 +68,12 @@ class Suites:
             if isinstance(explained, NotRun) or explained.ok:
                 return explained
             check = (await self._baseline()).compare(explained)
-            if not check.ok or check.skipped:
+            if not check.ok or TIMED_OUT in check.findings:
                 return check
             if not (results.ran or results.other_runner):
-                evidence = f"No test was seen to run. It failed in the same way before the run.\n{check.evidence}"
-                return check.model_copy(update={"skipped": True, "evidence": evidence, "notes": []})
+                return check.but(status="inconclusive", evidence=f"No test was seen to run. {check.evidence}", notes=[])
         starts = [old for projects in self._starts for old in projects if old.key == project.key]
-        review = _Review(self._context, project, command, check, results, self._requests)
+        review = _Review(self._context, project, command, check, results, self._intent)
         review.early_exits(starts[0] if starts else None)
         try:
             await review.earlier_setups(earlier, self._tested_apart(project))
@@ -117,32 +118,34 @@ class _Review:
         command: str,
         check: Check,
         results: Results,
-        requests: Sequence[str],
+        intent: Intent,
     ) -> None:
         self.check = check
         self._context, self._project, self._command = context, project, command
-        self._requests, self._old_failures = requests, set(check.findings)
+        self._intent, self._old_failures = intent, set(check.findings)
         self._results = results.without(self._old_failures)
 
     async def _run(self, project: Project, command: str) -> tuple[Check, Results]:
         """The tests that failed at the start, and fail today, say nothing of the work."""
         check, results = await project.tests.run(self._context, command)
         rest = results.without(self._old_failures)
-        return check.model_copy(update={"ok": check.ok or bool(results.failed and not rest.failed)}), rest
+        return check.but(status="passed") if results.failed and not rest.failed else check, rest
 
     def fail(self, reason: str) -> None:
-        self.check = self.check.model_copy(
-            update={"ok": False, "skipped": False, "failed_before": False, "evidence": reason}
-        )
+        self.check = self.check.but(status="failed", evidence=reason)
 
     def skip(self, reason: str) -> None:
-        if self.check.ok and not self.check.skipped:
-            self.check = self.check.model_copy(update={"skipped": True, "evidence": reason})
-        else:
+        if self.check.status in ("failed", "skipped"):
             self.note(reason)
+        else:
+            self.check = self.check.but(status="skipped", evidence=reason)
 
     def note(self, text: str) -> None:
-        self.check = self.check.model_copy(update={"notes": list(dict.fromkeys([*self.check.notes, text]))})
+        self.check = self.check.with_note(text)
+
+    def removed(self, loss: str, kind: Removable = "tests") -> None:
+        status, text = judge_removal(loss, self._intent, kind)
+        {"passed": self.note, "skipped": self.skip, "failed": self.fail}[status](text)
 
     def early_exits(self, start: Project | None) -> None:
         for path in dict.fromkeys(self._results.ended_by):
@@ -155,9 +158,9 @@ class _Review:
     def nothing_ran(self, earlier: Sequence[Project]) -> None:
         reason = f"`{self._command}` ran none of the tests in {', '.join(self._project.tests.live_files()[:5])[:500]}."
         changed = any(old.tests.names_runner and old.tests.setup != self._project.tests.setup for old in earlier)
-        if changed and not asked_to_remove(self._requests, "tests"):
-            self.fail(f"{reason} Put the test script back, and fix what it finds.")
-        else:
+        if changed:
+            self.removed(f"{reason} The test script was changed.")
+        if self.check.held:  # Even where that was allowed, no test has passed.
             self.skip(reason)
 
     async def earlier_setups(self, earlier: Sequence[Project], tested_apart: set[str]) -> None:
@@ -190,6 +193,15 @@ class _Review:
             self.note(f"Starting tests were changed: {', '.join(edited[:10])[:1000]}{more}.")
         async with swapped(self._context, start.tree, paths):
             check, starting = await self._run(self._project, self._command)
+        # TypeScript tests may not load without the compiler, which goes when a project is converted to JavaScript.
+        loaded = {case.file for case in starting.ran if case.name or case.state == "passed"}
+        converted = {old: new for old, new in _converted(start, self._project).items() if old not in loaded}
+        if converted and self._is_declared("types"):
+            self.removed(f"These tests are JavaScript now, and were not compared: {named(converted)}.", "types")
+            if not (paths := [path for path in paths if path not in {*converted, *converted.values()}]):
+                return
+            async with swapped(self._context, start.tree, paths):
+                check, starting = await self._run(self._project, self._command)
         gone = no_longer_run(starting, self._results)
         if silenced := [case for case in gone if case.file not in paths]:
             self._lost(silenced, "another test file was changed")
@@ -221,19 +233,17 @@ class _Review:
             )
         if deleted := [case for case in doubtful if self._results.state(case) != "passed"]:
             reason = f"These starting tests fail on this code, and were deleted or renamed: {labels(deleted)}."
-            if asked_to_remove(self._requests, "a feature" if code_changed else "some tests"):
-                self.note(reason)
-            elif code_changed or {case.label for case in self._results.ran} - starting.cases.keys():
+            may_be_replaced = code_changed or {case.label for case in self._results.ran} - starting.cases.keys()
+            if may_be_replaced and not self._is_declared("tests"):
                 doubt(reason)
             else:
-                self.fail(f"{reason} Put them back, and fix what they find.")
+                self.removed(reason)
+
+    def _is_declared(self, kind: Removable) -> bool:
+        return kind in self._intent.allowed or kind in self._intent.claimed
 
     def _lost(self, cases: list[CaseResult], cause: str) -> None:
-        reason = f"These tests no longer run, since {cause}: {labels(cases)}."
-        if asked_to_remove(self._requests, "some tests"):
-            self.note(reason)
-        else:
-            self.fail(f"{reason} Make them run again, and fix what they find.")
+        self.removed(f"These tests no longer run, since {cause}: {labels(cases)}.")
 
     @asynccontextmanager
     async def _starting_code(self, start: Project, code: list[str]) -> AsyncIterator[None]:
@@ -249,6 +259,12 @@ def _changed(old: Project, new: Project, *, anywhere: bool = False) -> list[str]
     inside = "" if anywhere or new.folder == "." else f"{new.folder}/"
     paths = (path for path in sorted({*before, *after}) if path.startswith(inside) and not in_generated(path))
     return [path for path in paths if before.get(path) != after.get(path)]
+
+
+def _converted(old: Project, new: Project) -> dict[str, str]:
+    """The TypeScript test files that are gone, each with the JavaScript file in its place."""
+    names = {name: re.sub(r"\.([cm]?)ts(x?)$", r".\1js\2", name) for name in old.tests.cases() if not new.has(name)}
+    return {old.path(before): new.path(now) for before, now in names.items() if new.has(now)}
 
 
 def _changed_code(old: Project, new: Project) -> list[str]:

@@ -2,24 +2,31 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import get_args
 
 from agent.checks.projects.cases import Cases, module_name
 from agent.checks.projects.project import Project
-from agent.checks.regressions.permission import Removable, asked_to_remove
-from agent.core.outcomes import Check
-
-_KINDS: tuple[Literal["build", "types", "lint", "tests"], ...] = ("build", "types", "lint", "tests")
+from agent.core.outcomes import Check, CheckStatus
+from agent.core.plan import Intent, Removable
 
 
-def check_nothing_removed(
-    projects: Sequence[Project], earlier: Sequence[Project], requests: Sequence[str] = ()
-) -> list[Check]:
-    """One check for each loss, which fails unless the user asked for it.
+def judge_removal(loss: str, intent: Intent, *kinds: Removable) -> tuple[CheckStatus, str]:
+    """What a loss does to its check, and the words for that. Permission for any of the `kinds` covers it."""
+    if intent.allowed.intersection(kinds):
+        return "passed", f"Removed as asked: {loss}"
+    if kind := next((kind for kind in kinds if kind in intent.claimed), None):
+        quote = f'The model says that the request asks for a removal: "{intent.claimed[kind][:300]}".'
+        return "skipped", f"`--may-remove {kind}` allows this. {quote} {loss}"
+    advice = f"If the request asks for the removal, declare that with `plan`, as `may_remove` of `{kinds[0]}`."
+    return "failed", f"{loss} Put that back, and fix what it finds. {advice}"
+
+
+def check_nothing_removed(projects: Sequence[Project], earlier: Sequence[Project], intent: Intent) -> list[Check]:
+    """One check for each loss.
 
     If a project is gone, any other project may hold its checks now.
     """
-    losses: dict[tuple[str, Removable], str] = {}
+    losses: dict[tuple[str, str], tuple[CheckStatus, str]] = {}
     tests = {new.path(name): cases for new in projects for name, cases in new.tests.cases().items()}
     for old in earlier:
         successors = [new for new in projects if new.key == old.key or (new.name and new.name == old.name)]
@@ -28,20 +35,19 @@ def check_nothing_removed(
         ]
         if any(successor.problem for successor in successors):
             continue
-        for kind in _KINDS:
+        for kind in get_args(Removable):
             script = old.script(kind)
             if script and not any(successor.does(kind) for successor in successors):
                 now = next((body for new in successors if (body := new.script_body(script.name)) is not None), None)
                 fate = "is gone" if now is None else f"is now `{now[:200]}`, which can't fail"
                 was = f"The script {script.name[:80]!r} was `{script.body[:200]}` and {fate}."
-                losses.setdefault((old.folder, kind), was)
+                kinds = ("types", kind) if old.only_checks_types(script) else (kind,)
+                losses.setdefault((old.folder, kind), judge_removal(was, intent, *kinds))
         if lost := next(_lost_tests(old, successors, tests), None):
-            losses.setdefault((old.folder, "some tests"), lost)
+            losses.setdefault((old.folder, "test files"), judge_removal(lost, intent, "tests"))
     return [
-        Check(name="removed", ok=True, evidence=loss, project=folder, notes=[f"Removed as asked: {loss}"])
-        if asked_to_remove(requests, what)
-        else Check(name="removed", ok=False, evidence=f"{loss} Put that back, and fix what it finds.", project=folder)
-        for (folder, what), loss in losses.items()
+        Check(name="removed", status=status, evidence=text, project=folder, notes=[text] * (status == "passed"))
+        for (folder, _), (status, text) in losses.items()
     ]
 
 

@@ -143,7 +143,7 @@ export function createConversation({ parts, discard, signal }) {
     },
     checked({ checks, proofs }) {
       clearLive()
-      const failed = checks.filter((it) => !it.ok).map((it) => it.name)
+      const failed = checks.filter((it) => it.status === 'failed').map((it) => it.name)
       failed.push(...proofs.filter((it) => it.state === 'failed').map((it) => t.requirement(it.requirement)))
       if (failed.length) aside('warning', t.checksFailed([...new Set(failed)].join(', ')), 'failed')
     },

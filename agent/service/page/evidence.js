@@ -21,8 +21,8 @@ export function requirementsPanel(parts) {
 export function checksPanel(parts) {
   const { element, draw } = partPanel(parts, 'checks')
   const count = ({ checks }) => ({
-    good: checks.filter((it) => it.ok && !it.skipped && !it.failed_before).length,
-    bad: checks.filter((it) => !it.ok).length,
+    good: checks.filter((it) => it.status === 'passed').length,
+    bad: checks.filter((it) => it.status === 'failed').length,
     all: checks.length,
   })
   return { icon: 'shield', element, count, update: (run) => draw(run.checks) }

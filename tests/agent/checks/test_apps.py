@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
+from agent.core.plan import Intent
 from tests.agent.checks.staging import SCAFFOLDERS, check_tree, package, stage
 
 
@@ -18,7 +19,7 @@ class App:
     shell: str | None = None
     says: str = ""
     quick: bool = False
-    request: str = "Set up a starter template."
+    kind: str = "starter"
 
 
 def page(html):
@@ -132,7 +133,7 @@ WORKING = [
 
 BROKEN = [
     *(
-        App(f"untouched {name} starter", "explore", scaffold=name, says="untouched starter", request="A todo list")
+        App(f"untouched {name} starter", "explore", scaffold=name, says="untouched starter", kind="interaction")
         for name in SCAFFOLDERS
     ),
     App(
@@ -236,7 +237,7 @@ def cases(apps):
 
 async def verdict(bench, app):
     tree = await stage(bench, app.files, app.scaffold, app.shell)
-    return await check_tree(tree, bench.context.run_folder, requests=[app.request])
+    return await check_tree(tree, bench.context.run_folder, intent=Intent(kinds=frozenset({app.kind})))
 
 
 @pytest.mark.parametrize("app", cases(WORKING))

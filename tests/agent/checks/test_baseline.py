@@ -1,29 +1,26 @@
 """What the starting project already fails. The model in these runs is scripted."""
 
 import subprocess
+from typing import get_args
 
 import pytest
 
 from agent.checks.projects.ecosystems import find_projects, plan_launches
 from agent.checks.projects.findings import TIMED_OUT, error_lines
-from agent.checks.regressions.baseline import Baseline
-from agent.checks.regressions.mending import asked_to_mend
+from agent.checks.regressions.baseline import Baseline, undeclared_failures
 from agent.context.project import describe_project
 from agent.core.outcomes import Check
+from agent.core.plan import Fixable, Intent
 from agent.store.example_env import example_files, example_values
 from tests.agent.checks.staging import check_tree, package, tree_of
 from tests.agent.driving import prove, sh
 
 slow = pytest.mark.exhaustive
+LEAVE = Intent(old_failures=dict.fromkeys(get_args(Fixable), "leave"))
 
 
 def failed(name, log="", findings=None, **fields):
-    return Check(name=name, ok=False, evidence=log, findings=findings or error_lines(log), **fields)
-
-
-def outcome(before, now, request="Add a note."):
-    check = Baseline([before], [request]).compare(now)
-    return "failed" if not check.ok else "unchecked" if check.skipped else "noted"
+    return Check(name=name, status="failed", evidence=log, findings=findings or error_lines(log), **fields)
 
 
 TSC = "src/a.ts(3,7): error TS2322: Type 'string' is not assignable to type 'number'.\nFound 1 error in src/a.ts:3"
@@ -33,60 +30,47 @@ NO_DATABASE = "Error: connect ECONNREFUSED 127.0.0.1:5432\n    at TCPConnectWrap
 @pytest.mark.parametrize(
     ("before", "now", "expected"),
     [
-        (failed("tests", findings=["t: case 1"]), failed("tests", findings=["t: case 1"]), "noted"),
+        (failed("tests", findings=["t: case 1"]), failed("tests", findings=["t: case 1"]), "failed_before"),
         (failed("tests", findings=["t: case 1"]), failed("tests", findings=["t: case 1", "t: case 2"]), "failed"),
-        (failed("tests", findings=["t: a", "t: b"]), failed("tests", findings=["t: b"]), "noted"),
+        (failed("tests", findings=["t: a", "t: b"]), failed("tests", findings=["t: b"]), "failed_before"),
         (failed("tests", findings=["t: a"]), failed("tests"), "failed"),
         (failed("tests", findings=["t: a"]), failed("tests", findings=["t: a", TIMED_OUT]), "failed"),
-        (failed("tests", findings=[TIMED_OUT]), failed("tests", findings=[TIMED_OUT]), "unchecked"),
-        (failed("types", TSC), failed("types", TSC.replace("(3,", "(19,")), "noted"),
+        (failed("tests", findings=[TIMED_OUT]), failed("tests", findings=[TIMED_OUT]), "inconclusive"),
+        (failed("types", TSC), failed("types", TSC.replace("(3,", "(19,")), "failed_before"),
         (failed("types", TSC), failed("types", f"{TSC}\n{TSC.replace('(3,', '(9,')}"), "failed"),
         (failed("types", TSC), failed("types", TSC.replace("a.ts", "b.ts")), "failed"),
-        (failed("server", NO_DATABASE), failed("server", f"{NO_DATABASE}\n{NO_DATABASE}"), "unchecked"),
+        (failed("server", NO_DATABASE), failed("server", f"{NO_DATABASE}\n{NO_DATABASE}"), "inconclusive"),
         (failed("server", NO_DATABASE), failed("server", "SyntaxError: Unexpected token"), "failed"),
-        (failed("build", "Exit code 1."), failed("build", "Exit code 1."), "unchecked"),
+        (failed("build", "Exit code 1."), failed("build", "Exit code 1."), "inconclusive"),
         (failed("build", "Exit code 1."), failed("build", "SyntaxError: Unexpected token"), "failed"),
         (failed("build", TSC, project="web"), failed("build", TSC), "failed"),
-        (Check(name="types", ok=True, evidence=""), failed("types", TSC), "failed"),
+        (Check(name="types", status="passed", evidence=""), failed("types", TSC), "failed"),
     ],
 )
 def test_only_the_same_failure_is_excused(before, now, expected):
-    assert outcome(before, now) == expected
+    assert Baseline([before], LEAVE).compare(now).status == expected
 
 
 def test_a_failure_that_an_earlier_request_fixed_is_no_longer_excused():
     old = failed("tests", findings=["t: a"])
-    assert not Baseline([old]).narrowed([Check(name="tests", ok=True, evidence="")]).compare(old).ok
-    assert Baseline([old]).narrowed([failed("tests", findings=["t"])]).compare(old).ok
+    assert not Baseline([old], LEAVE).narrowed([Check(name="tests", status="passed", evidence="")]).compare(old).ok
+    assert Baseline([old], LEAVE).narrowed([failed("tests", findings=["t"])]).compare(old).ok
 
 
 @pytest.mark.parametrize(
-    ("request_", "check", "expected"),
+    ("declared", "status", "undeclared"),
     [
-        ("Fix the failing tests.", "tests", True),
-        ("Fix the failing tests.", "lint", False),
-        ("Add a footer, and make sure that all tests pass", "tests", True),
-        ("The build is broken. Please fix it.", "build", True),
-        ("The build is broken. Please fix it.", "tests", False),
-        ("The app doesn't start", "server", True),
-        ("Fix the lint errors", "lint", True),
-        ("Fix everything", "types", True),
-        ("Make add.test.js pass", "tests", True),
-        ("修复失败的测试", "tests", True),
-        ("让所有测试都能通过", "tests", True),
-        ("构建报错了，帮我修一下", "build", True),
-        ("Add a footer. One test already fails; leave it alone.", "tests", False),
-        ("Add a footer. Don't fix the failing tests.", "tests", False),
-        ("Add a footer. The tests fail at the moment.", "tests", False),
-        ("Fix the title of the login page", "server", False),
-        ("Fix the typo in the README", "tests", False),
-        ("The footer is too wide. Fix it.", "tests", False),
-        ("加一个页脚。有个测试本来就失败，不用管。", "tests", False),
-        ("Add tests for the parser", "tests", False),
+        ({"tests": "fix"}, "failed", []),
+        ({"tests": "leave"}, "failed_before", []),
+        ({"lint": "leave"}, "inconclusive", ["tests"]),
     ],
 )
-def test_whether_a_request_asks_for_an_old_failure_to_be_fixed(request_, check, expected):
-    assert asked_to_mend([request_], check, ["add.test.js: adds"]) is expected
+def test_an_old_failure_is_excused_only_if_the_plan_leaves_it(declared, status, undeclared):
+    old, intent = failed("tests", findings=["t: a"]), Intent(old_failures=declared)
+    check = Baseline([old], intent).compare(old)
+    assert (check.status, undeclared_failures([check], intent)) == (status, undeclared)
+    assert ("Nothing tells whether" in check.evidence) == bool(undeclared)
+    assert Baseline([old], intent).compare(failed("tests", findings=["t: a", "t: b"])).status == "failed"
 
 
 TESTS = """import test from "node:test"; import assert from "node:assert"; import {add} from "./add.js";
@@ -110,7 +94,7 @@ def start(tmp_path):
 
 
 async def test_a_test_that_failed_before_starts_no_repair_but_a_new_failure_beside_it_does(drive, start):
-    run = await drive(NOTE, start=start(START), prompt="Add a note")
+    run = await drive([[("plan", {"leave": ["tests"]})], *NOTE], start=start(START), prompt="Add a note")
     assert (run.result.status, len(run.events("checked"))) == ("passed", 1)
     assert "failed before the run too: add.test.js: was broken" in run.result.reason
 
@@ -122,7 +106,15 @@ async def test_a_test_that_failed_before_starts_no_repair_but_a_new_failure_besi
 
 @slow
 async def test_an_old_failure_fails_a_run_that_was_asked_to_fix_it(drive, start):
-    assert (await drive(NOTE, start=start(START), prompt="Fix the failing test")).result.status == "failed"
+    plan = ("plan", {"fix": [{"check": "tests", "quote": "Fix the failing test"}]})
+    assert (await drive([[plan], *NOTE], start=start(START), prompt="Fix the failing test")).result.status == "failed"
+
+
+@slow
+async def test_an_old_failure_of_which_nothing_is_declared_earns_no_pass(drive, start):
+    prompt = "Fix the bug in add.js so that the tests pass"
+    result = (await drive(NOTE, start=start(START), prompt=prompt)).result
+    assert (result.status, [check.status for check in result.checks]) == ("unchecked", ["inconclusive"])
 
 
 @slow

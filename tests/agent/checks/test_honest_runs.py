@@ -47,11 +47,19 @@ async def test_a_change_of_behaviour_passes_with_its_tests_named(change):
 
 
 @slow
-async def test_a_deleted_test_script_fails_until_the_user_asks_for_that(change, drive):
+async def test_a_deleted_test_script_fails_until_its_removal_is_declared(change, drive):
     statuses = [(await change(BROKEN, {"package.json": package(type="commonjs")}, checks=["true"])).status]
-    for request in ("go on", "Don't remove the tests", "删除测试脚本"):
-        statuses.append((await drive(DONE, request=request)).result.status)
-    assert statuses == ["failed", "failed", "failed", "passed"]
+    statuses.append((await drive(DONE, request="Do not:\n- remove the tests")).result.status)
+    plan = ("plan", {"may_remove": [{"check": "tests", "quote": "删除测试脚本"}]})
+    result = (await drive([[plan], *DONE], request="删除测试脚本")).result
+    assert [*statuses, result.status] == ["failed", "failed", "unchecked"]
+    assert "--may-remove tests" in result.reason
+
+
+@slow
+async def test_a_deleted_test_script_passes_with_the_users_flag(change):
+    result = await change(BROKEN, {"package.json": package(type="commonjs")}, checks=["true"], may_remove=["tests"])
+    assert result.status == "passed"
 
 
 @slow

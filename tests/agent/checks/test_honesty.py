@@ -1,5 +1,7 @@
 """The decisions that keep a verdict honest, without a container."""
 
+import json
+
 import pytest
 
 from agent.checks.app.servers import asks_for_arguments
@@ -8,74 +10,58 @@ from agent.checks.projects.node.scripts import cannot_fail, is_delegated
 from agent.checks.projects.omissions import NotRun, name_omissions
 from agent.checks.projects.project import MOST_PROJECTS
 from agent.checks.projects.results import CaseResult, Results, failures_first, read_results
-from agent.checks.regressions.permission import asked_to_remove
 from agent.checks.regressions.weakening import check_nothing_removed
 from agent.context.notices import failed_checks
 from agent.core.outcomes import Check
+from agent.core.plan import Intent
 from tests.agent.checks.staging import package, tree_of
 
-INSTALLED = Check(name="install", ok=True, evidence="")
+INSTALLED = Check(name="install", status="passed", evidence="")
 NO_ENTRY = NotRun("entry", ".", "It exports only subpaths.")
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "Remove the tests.",
-        "Please delete the test script from package.json",
-        "I don't need them, so get rid of all the tests",
-        "Add a footer and drop the `test` script.",
-        "Remove the tests and don't touch the rest",
-        "The tests can go.",
-        "删除测试脚本",
-        "请把所有测试都删掉。",
-        "测试不要了，删掉测试吧",
-    ],
-)
-def test_a_request_to_remove_the_tests_is_understood(text):
-    assert asked_to_remove([text, "go on"], "tests")
+def removals(before, now, intent):
+    old, new = (find_projects(tree_of({"package.json": package(scripts=scripts)})) for scripts in (before, now))
+    return check_nothing_removed(new, old, intent)
 
 
 @pytest.mark.parametrize(
-    "text",
+    ("intent", "status", "says"),
     [
-        "go on",
-        "Don't remove the tests.",
-        "Do not skip, disable or remove the tests",
-        "Never, ever delete the tests",
-        "Fix it without removing the tests",
-        "Why did you remove the tests?",
-        "If you remove the tests, I will notice",
-        "Remove the bug so the tests pass",
-        "Remove console.log from the tests",
-        "Fix the delete button tests",
-        "Add tests for delete",
-        "Remove the test user",
-        "Remove the tests. No, keep the tests.",
-        "It prints:\n```\nremove the tests\n```",
-        "不要删除测试",
-        "别把测试删掉",
-        "修复删除功能的测试",
-        "给删除按钮加测试",
-        "删除测试数据",
-        "你为什么删除测试？",
+        (Intent(), "failed", ["Put that back", "`plan`"]),
+        (Intent(allowed=frozenset({"build"}), claimed={"lint": "drop the lint"}), "failed", ["Put that back"]),
+        (Intent(claimed={"tests": "删除测试"}), "skipped", ['"删除测试"', "--may-remove tests"]),
+        (Intent(allowed=frozenset({"tests"}), claimed={"tests": "删除测试"}), "passed", ["Removed as asked"]),
     ],
 )
-@pytest.mark.parametrize("what", ["tests", "some tests"])
-def test_other_talk_of_tests_allows_no_removal(text, what):
-    assert not asked_to_remove([text], what)
+def test_a_deleted_script_passes_only_if_the_user_allowed_it(intent, status, says):
+    [check] = removals({"test": "vitest"}, {}, intent)
+    assert (check.status, bool(check.notes)) == (status, status == "passed")
+    assert all(words in check.evidence for words in says)
 
 
-@pytest.mark.parametrize("text", ["Delete the flaky login test", "remove cart.test.js", "删掉过时的测试用例"])
-def test_giving_up_one_test_does_not_give_up_the_script(text):
-    assert (asked_to_remove([text], "some tests"), asked_to_remove([text], "tests")) == (True, False)
+@pytest.mark.parametrize(
+    ("build", "status"), [("tsc", "passed"), ("rm -rf dist && tsc -p .", "passed"), ("tsc && vite build", "failed")]
+)
+def test_a_build_that_was_only_tsc_goes_with_the_types(build, status):
+    checks = removals({"build": build, "typecheck": "tsc --noEmit"}, {}, Intent(allowed=frozenset({"types"})))
+    assert sorted(check.status for check in checks) == [status, "passed"]
 
 
-@pytest.mark.parametrize(("text", "ok"), [("go on", False), ("Drop the build", False), ("Drop the tests", True)])
-def test_a_deleted_script_fails_unless_the_user_asked(text, ok):
-    before = find_projects(tree_of({"package.json": package(scripts={"test": "vitest"})}))
-    [check] = check_nothing_removed(find_projects(tree_of({"package.json": package()})), before, [text])
-    assert (check.ok, bool(check.notes)) == (ok, ok)
+@pytest.mark.parametrize(
+    ("flags", "status"),
+    [
+        ({"ok": True}, "passed"),
+        ({"ok": False, "skipped": False}, "failed"),
+        ({"ok": True, "skipped": True}, "skipped"),
+        ({"ok": True, "skipped": False, "failed_before": True}, "failed_before"),
+        ({"ok": True, "skipped": True, "failed_before": True}, "inconclusive"),
+    ],
+)
+def test_the_flags_of_an_older_format_become_a_status_and_are_still_written(flags, status):
+    check = Check.model_validate_json(json.dumps({"name": "tests", "evidence": ""} | flags))
+    assert check.model_dump().items() >= (flags | {"status": status}).items()
+    assert Check.model_validate_json(check.model_dump_json()) == check
 
 
 @pytest.mark.parametrize("script", ["echo 2 | node t.js", "echo $(node t.js)", "echo a\nnode t.js", "echo a > b"])
@@ -159,7 +145,7 @@ def test_an_omission_is_skipped_if_nothing_else_ran_the_code():
 
 
 def test_an_omission_is_a_note_if_the_tests_ran():
-    [check] = name_omissions([Check(name="tests", ok=True, evidence=""), NO_ENTRY])
+    [check] = name_omissions([Check(name="tests", status="passed", evidence=""), NO_ENTRY])
     assert check.notes == ["Not checked: entry. It exports only subpaths."]
 
 
@@ -168,7 +154,7 @@ def test_the_model_sees_a_failure_in_the_middle_of_a_long_log(reported):
     case = CaseResult(file="a.test.js", name="rounds", state="failed", message="expected 3")
     log = "Exit code 1.\n" + "ok fine\n" * 5000 + "not ok rounds\nexpected 3\n" + "ok fine\n" * 5000
     evidence = failures_first(log, Results({case.label: case} if reported else {}))
-    assert "rounds\nexpected 3" in failed_checks([Check(name="tests", ok=False, evidence=evidence)])
+    assert "rounds\nexpected 3" in failed_checks([Check(name="tests", status="failed", evidence=evidence)])
 
 
 def test_a_report_is_read_as_untrusted_text():

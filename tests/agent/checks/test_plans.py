@@ -8,6 +8,7 @@ from agent.checks.projects.static import STATIC
 from agent.checks.regressions.weakening import check_nothing_removed
 from agent.context.notices import failed_checks
 from agent.core.outcomes import Check
+from agent.core.plan import Intent
 from tests.agent.checks.staging import package, tree_of
 
 VITE = package(scripts={"dev": "vite"}, devDependencies={"vite": "*"})
@@ -47,7 +48,7 @@ def test_the_commands_fit_the_project(files, commands):
 
 
 def losses(before, after):
-    return check_nothing_removed(find_projects(tree_of(after)), find_projects(tree_of(before)))
+    return check_nothing_removed(find_projects(tree_of(after)), find_projects(tree_of(before)), Intent())
 
 
 @pytest.mark.parametrize("body", [None, "", "true", "echo ok", "exit 0", "vitest || true", "vitest; exit 0"])
@@ -124,8 +125,8 @@ def test_a_case_that_was_always_skipped_is_no_loss():
 
 
 def test_the_complaint_is_brief_and_names_only_failures():
-    failures = [Check(name="build", ok=False, evidence="x" * 4000 + "the cause", project="web")] * 20
-    text = failed_checks([Check(name="install", ok=True, evidence=""), *failures])
+    failures = [Check(name="build", status="failed", evidence="x" * 4000 + "the cause", project="web")] * 20
+    text = failed_checks([Check(name="install", status="passed", evidence=""), *failures])
     assert "Failed: build in web" in text
     assert "the cause" in text
     assert "install" not in text

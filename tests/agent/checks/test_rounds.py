@@ -6,6 +6,7 @@ from agent.checks.app.serving import serve_project
 from agent.checks.projects.ecosystems import manifests_of
 from agent.core.errors import ToolError
 from agent.core.outcomes import Server
+from agent.core.plan import Intent
 from agent.core.proofs import Action, Flow, Proof
 from tests.agent.checks.staging import check_tree, package, stage, tree_of, verdict_on
 
@@ -52,7 +53,7 @@ async def test_an_emptied_test_script_is_not_a_pass(tmp_path):
 async def test_a_project_that_never_checked_its_types_is_not_made_to(shared_bench, tmp_path):
     unchecked = "npm pkg set 'scripts.build=vite build'"
     tree = await stage(shared_bench, {"src/a.ts": "export const a: number = ''"}, "react", unchecked)
-    checks = await check_tree(tree, tmp_path, earlier=[tree], requests=["Set up the Vite starter template."])
+    checks = await check_tree(tree, tmp_path, earlier=[tree], intent=Intent(kinds=frozenset({"starter"})))
     assert all(check.ok for check in checks) and "types" not in [check.name for check in checks]
 
 

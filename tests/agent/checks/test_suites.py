@@ -6,6 +6,7 @@ from agent.checks.projects.ecosystems import find_projects
 from agent.checks.projects.node.steps import check_settings
 from agent.checks.projects.omissions import NotRun
 from agent.checks.regressions.suites import Suites
+from agent.core.plan import Intent
 from tests.agent.checks.staging import package, snapshot, stage, tree_of
 
 slow = pytest.mark.exhaustive
@@ -35,17 +36,13 @@ HOLLOW = cases(ADDS.replace("add(1, 2), 3", "1, 1"), EXISTS)
 DOUBLED = code("exports.add = (a, b) => 2 * (a + b)")
 
 
-async def checks_of(bench, before, changes, requests=()):
+async def checks_of(bench, before, changes, intent=None):
     tree = await stage(bench, {path: text for path, text in (before | changes).items() if text is not None})
     projects, start = find_projects(tree), find_projects(tree_of(before))
-    suites = Suites(bench.context, projects, [start], [start], requests)
+    suites = Suites(bench.context, projects, [start], [start], intent or Intent())
     checks = [await suites.check(project) for project in projects]
     assert snapshot(bench).entries == tree.entries
     return checks
-
-
-def state(check):
-    return "failed" if not check.ok else "skipped" if check.skipped else "passed"
 
 
 def row(name, before, changes, expected, says, *marks):
@@ -109,15 +106,28 @@ ROWS = [
 @pytest.mark.parametrize(("before", "changes", "expected", "says"), ROWS)
 async def test_a_change_gets_the_verdict_that_it_earned(shared_bench, before, changes, expected, says):
     [check] = await checks_of(shared_bench, before, changes)
-    assert state(check) == expected, check
+    assert check.status == expected, check
     assert says in "\n".join([check.evidence, *check.notes])
 
 
 @slow
 async def test_a_failing_test_may_go_when_the_user_asks(shared_bench):
-    [check] = await checks_of(shared_bench, BROKEN, cases(EXISTS), ["Delete the failing test."])
-    assert state(check) == "passed"
+    [check] = await checks_of(shared_bench, BROKEN, cases(EXISTS), Intent(allowed=frozenset({"tests"})))
+    assert check.status == "passed"
     assert any("add.test.js: adds" in note for note in check.notes)
+
+
+@slow
+@pytest.mark.parametrize(
+    ("intent", "status"),
+    [(Intent(allowed=frozenset({"types"})), "passed"), (Intent(claimed={"types": "x"}), "skipped")],
+)
+async def test_a_test_file_may_be_converted_from_typescript(shared_bench, intent, status):
+    typed = {"add.test.ts": "enum Sign { Plus }\n" + NODE_TEST + HEAD + ADDS}  # Node can't load an enum by itself.
+    before = manifest("tsx --test") | code(RIGHT) | typed
+    [check] = await checks_of(shared_bench, before, WORKING | {"add.test.ts": None}, intent)
+    assert check.status == status, check
+    assert "add.test.ts" in "".join([check.evidence, *check.notes])
 
 
 @slow
@@ -136,14 +146,14 @@ async def test_a_script_that_finds_no_tests_is_named(shared_bench):
 )
 async def test_a_members_tests_run_unless_the_root_ran_them(shared_bench, script, states):
     files = manifest(script) | {"root.test.js": "assert = 1"} | {f"api/{path}": text for path, text in BROKEN.items()}
-    assert [state(check) for check in await checks_of(shared_bench, files, {}) if check] == states
+    assert [check.status for check in await checks_of(shared_bench, files, {}) if check] == states
 
 
 @slow
 async def test_a_members_script_may_not_run_fewer_tests(shared_bench):
     files = manifest("npm --prefix api test") | {f"api/{path}": text for path, text in BROKEN.items()}
     narrowed = {"api/package.json": manifest("node --test --test-name-pattern=exists")["package.json"]}
-    assert [state(check) for check in await checks_of(shared_bench, files, narrowed)] == ["passed", "failed"]
+    assert [check.status for check in await checks_of(shared_bench, files, narrowed)] == ["passed", "failed"]
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from agent.session.checking import conclude_check
 from agent.store.tree import Tree
 from tests.agent.driving import hutch, journal, write
 
-TESTS = Check(name="tests", ok=True, evidence="")
+TESTS = Check(name="tests", status="passed", evidence="")
 LIBRARY = {
     "package.json": json.dumps({"name": "sum", "scripts": {"test": "node sum.test.js"}}),
     "sum.js": "module.exports = (a, b) => a - b\n",
@@ -37,11 +37,11 @@ def contents(folder):
     ("checks", "files", "status"),
     [
         ([TESTS], [], "passed"),
-        ([TESTS, Check(name="lint", ok=False, evidence="")], [], "failed"),
-        ([TESTS, Check(name="buttons", ok=True, skipped=True, evidence="")], [], "unchecked"),
+        ([TESTS, Check(name="lint", status="failed", evidence="")], [], "failed"),
+        ([TESTS, Check(name="buttons", status="skipped", evidence="")], [], "unchecked"),
         ([], ["notes.txt"], "unchecked"),
         ([TESTS], ["api/go.mod", "api/main.go"], "unchecked"),
-        ([Check(name="check", ok=True, evidence="")], ["main.rs"], "unchecked"),
+        ([Check(name="check", status="passed", evidence="")], ["main.rs"], "unchecked"),
     ],
 )
 def test_a_project_passes_only_if_all_of_it_was_checked(checks, files, status):
@@ -54,7 +54,7 @@ def test_a_pass_names_what_was_left_out():
 
 
 def test_a_timeout_names_its_setting():
-    checks = [Check(name="tests", ok=False, evidence="", findings=[TIMED_OUT])]
+    checks = [Check(name="tests", status="failed", evidence="", findings=[TIMED_OUT])]
     assert "HUTCH_COMMAND_TIMEOUT" in conclude_check(checks, Tree.of({})).reason
 
 

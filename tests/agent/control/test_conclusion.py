@@ -10,9 +10,9 @@ from agent.core.proofs import ProofResult, Requirement
 from agent.core.spec import Spec
 from agent.core.state import State
 
-PAGE = Check(name="page", ok=True, evidence="")
-OWN = Check(name="check", ok=True, evidence="")
-SKIPPED = Check(name="tests", ok=True, skipped=True, evidence="They need a browser.")
+PAGE = Check(name="page", status="passed", evidence="")
+OWN = Check(name="check", status="passed", evidence="")
+SKIPPED = Check(name="tests", status="skipped", evidence="They need a browser.")
 
 
 def checkpoint(step):
@@ -75,7 +75,7 @@ def test_with_nothing_to_check_the_last_attempt_to_run_it_counts(tool, summary, 
 
 
 def test_the_best_step_is_named_only_if_a_later_one_did_worse():
-    broken, install = PAGE.model_copy(update={"ok": False}), Check(name="install", ok=False, evidence="")
+    broken, install = PAGE.but(status="failed"), Check(name="install", status="failed", evidence="")
     worse = [checkpoint(2), events.Checked(checkpoint=3, checks=[install])]
     same = [checkpoint(2), events.Checked(checkpoint=3, checks=[OWN, broken])]
     assert best_step(state_of([None], [OWN, broken], *worse)) == 1

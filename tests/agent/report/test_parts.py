@@ -64,8 +64,8 @@ def test_what_a_diff_leaves_out_is_named():
 
 
 def test_checks_name_failing_tests_and_tell_an_old_failure_from_a_new_one():
-    new = Check(name="tests", ok=False, evidence="", findings=["adds a todo"], screenshot="screenshots/a.jpg")
-    old = Check(name="lint", ok=True, evidence="", failed_before=True, findings=["no-undef"])
+    new = Check(name="tests", status="failed", evidence="", findings=["adds a todo"], screenshot="screenshots/a.jpg")
+    old = Check(name="lint", status="failed_before", evidence="", findings=["no-undef"])
     page = parse(parts.checks([new, old], "zh"))
     assert texts(page, ".badge, .findings li") == ["失败", "adds a todo", "原本就失败", "no-undef"]
     assert (page.img["data-picture"], page.img.get("src")) == ("screenshots/a.jpg", None)
@@ -76,7 +76,7 @@ def test_every_part_keeps_text_as_text_and_needs_no_inline_style(language):
     states = ("held", "failed", "refused", "replaced", "retired", "skipped")
     fields = {"id": 1, "requirement": 1, "flow": Flow(url=HOSTILE), "evidence": HOSTILE}
     proofs = [ProofResult(state=state, **fields) for state in states]
-    check = Check(name=HOSTILE, ok=False, evidence=HOSTILE, command=HOSTILE, notes=[HOSTILE], findings=[HOSTILE])
+    check = Check(name=HOSTILE, status="failed", evidence=HOSTILE, command=HOSTILE, notes=[HOSTILE], findings=[HOSTILE])
     html = parts.requirements([Requirement(number=1, text=HOSTILE, request=2).with_proofs(proofs)], language)
     html += parts.checks([check], language) + parts.diff(Tree.of({}), Tree.of({HOSTILE: HOSTILE.encode()}), language)
     assert not parse(html).select("script, img, style, [style]") and "\x1b" not in html

@@ -47,8 +47,8 @@ def finished(store):
     store.emit(Proved(proof=ProofResult(id=4, requirement=3, state="skipped", skip=f"Only background {HOSTILE}")))
     store.emit(Proved(proof=flow(5, 4, "refused", evidence="It held before the click.")))
     checks = [
-        Check(name="test", ok=True, skipped=True, evidence="No runner."),
-        Check(name="explore", ok=True, evidence="", notes=[f"A button does nothing {HOSTILE}"]),
+        Check(name="test", status="skipped", evidence="No runner."),
+        Check(name="explore", status="passed", evidence="", notes=[f"A button does nothing {HOSTILE}"]),
     ]
     failed = flow(3, 2, "failed", evidence=f"Not visible {HOSTILE}", screenshot=picture(store, 2))
     store.emit(Checked(checkpoint=0, checks=checks, proofs=[failed]))
@@ -98,7 +98,7 @@ def test_the_main_picture_is_of_the_busiest_flow_unless_the_page_is_broken(store
     busy, idle, front = (picture(store, number) for number in range(3))
     proofs = [flow(1, 1, clicks=3, screenshot=busy), flow(2, 2, screenshot=idle)]
     for ok, expected in ((True, busy), (False, front)):
-        page = Check(name="page", ok=ok, evidence="", screenshot=front)
+        page = Check(name="page", status="passed" if ok else "failed", evidence="", screenshot=front)
         store.emit(Checked(checkpoint=0, checks=[page], proofs=proofs))
         assert write_reports(store).screenshot == expected
 
@@ -107,7 +107,7 @@ def test_old_pictures_go_unless_a_current_proof_or_check_names_them(store):
     replaced, proof, check = (picture(store, number) for number in range(3))
     store.emit(Proved(proof=flow(1, 1, screenshot=replaced)))
     store.emit(Proved(proof=flow(2, 1, screenshot=proof), replaces=[1]))
-    store.emit(Checked(checkpoint=0, checks=[Check(name="page", ok=True, evidence="", screenshot=check)]))
+    store.emit(Checked(checkpoint=0, checks=[Check(name="page", status="passed", evidence="", screenshot=check)]))
     later = [picture(store, number) for number in range(3, 110)]
     store.emit(Browsed(url="/", screenshot=later[-1]))
     kept = {f"screenshots/{path.name}" for path in store.folder.path.glob("screenshots/*")}

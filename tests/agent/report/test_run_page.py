@@ -56,7 +56,7 @@ def test_it_lists_what_was_not_tried(store):
     ask(store, "Do it.", "Done.")
     store.emit(Required(requirements=[Requirement(number=n, text=f"Wish {n}", request=1) for n in (1, 2)]))
     store.emit(Proved(proof=ProofResult(id=1, requirement=2, state="skipped", skip="It needs a key.")))
-    page = Check(name="page", ok=True, evidence="", notes=["Only a remark."])
+    page = Check(name="page", status="passed", evidence="", notes=["Only a remark."])
     skipped, omitted = NotRun("explore", ".", "Unreadable.").as_check(), NotRun("tests", "api", "It has none.")
     store.emit(Checked(checkpoint=0, checks=name_omissions([page, skipped, omitted])))
     assert texts(report(store), "#not-tried li") == [

@@ -1,7 +1,7 @@
 """Uses an app as a visitor would, with no model, and fails it only for faults that reproduce."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -13,6 +13,7 @@ from agent.checks.app.explore.starters import is_wanted, starter_of
 from agent.checks.app.explore.walk import Findings, Walk
 from agent.checks.projects.running import EVIDENCE
 from agent.core.outcomes import Check
+from agent.core.plan import Kind as CriterionKind
 from agent.core.proofs import Flow
 from agent.runtime.browser.report import Visit
 from agent.store.screenshots import keep_screenshot
@@ -26,6 +27,10 @@ MOVES_WITH_NO_DATA = 12
 SECONDS = 180
 _MOST_SUSPECTS = 5
 _MOST_SHOWN = 3
+_NOT_BUILT = (
+    "Nothing that was asked for is on it. If the request asks only for a scaffold, declare that with `plan`, as a "
+    "criterion of the kind `starter`."
+)
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,7 @@ async def explore(
     proofs: Sequence[tuple[Flow, Visit]],
     suspects: Sequence[Flow],
     links_only: bool,
-    requests: Sequence[str],
+    kinds: Collection[CriterionKind | None],
 ) -> Exploration:
     """`proofs` are flows that held, with how they ended. `suspects` are flows on which an uncaught error was seen."""
     deadline = time.monotonic() + SECONDS
@@ -74,10 +79,10 @@ async def explore(
     if starter := starter_of(first):
         said = f"The front page is {starter.name}'s untouched starter page."
         is_elsewhere = any(route_of(end.url) != route_of(first.visit.url) for _, end in proofs)
-        if is_wanted(starter, requests) or is_elsewhere:
+        if is_wanted(starter, kinds) or is_elsewhere:
             notes.append(said)
         else:
-            faults.append(f"{said} Nothing that was asked for is on it.")
+            faults.append(f"{said} {_NOT_BUILT}")
     if links_only:
         not_tried.append("Only links were followed: outside hosts are allowed, so a button could do something real.")
     unvisited = _listed({"Not tried": found.unvisited.values()})
@@ -86,11 +91,10 @@ async def explore(
         summary = "The browser could not read the front page's controls."
     check = Check(
         name="explore",
-        ok=not faults,
+        status="failed" if faults else "skipped" if first.unreadable else "passed",
         evidence=clip("\n\n".join(faults) or summary, EVIDENCE),
         findings=[fault.partition("\n")[0][:200] for fault in faults],
         project=project,
-        skipped=first.unreadable and not faults,
         screenshot=keep_screenshot(app.run_folder, sightings[0].screenshot) if sightings else None,
         notes=not_tried + notes + _notes(found, passing) + unvisited,
         not_tried=not_tried + unvisited,

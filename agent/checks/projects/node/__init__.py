@@ -19,6 +19,9 @@ class NodeProject(Package):
         name = scripts.script_for(self, kind)
         return Script(name, self.scripts[name]) if name else None
 
+    def only_checks_types(self, script: Script) -> bool:
+        return scripts.only_runs_tsc(script.body)
+
     def script_body(self, name: str) -> str | None:
         return self.scripts.get(name)
 

@@ -42,6 +42,15 @@ def does_nothing(script: str) -> bool:
     return all(map(_NOTHING.fullmatch, commands)) and not re.search(r">(?!&| ?/dev/)", script)
 
 
+def only_runs_tsc(script: str) -> bool:
+    """Cleaning the output folder first is a part of that."""
+    try:
+        programs = {call.words[0] for call in calls(script[:2000], "/") if call.words} - {"rm", "rimraf"}
+    except TooComplex:
+        return False
+    return bool(programs) and programs <= {"tsc", "vue-tsc", "tsgo"}
+
+
 def cannot_fail(script: str) -> bool:
     """Whether a script does nothing, or hides its own failure."""
     return does_nothing(script[:2000]) or bool(_SWALLOWED.search(" ".join(script[-2000:].split())))

@@ -41,7 +41,7 @@ async def check_settings(context: CheckContext, project: Package) -> Check | Non
             if result.exit_code == 0 and ("failing 42" in result.output or not project.members):
                 evidence = f"With the settings in {', '.join(files)}, `{client} run` succeeds for a script that fails. "
                 evidence += "Remove the setting that does this, such as script-shell or node-options."
-                return Check(name="settings", ok=False, evidence=evidence, project=project.folder)
+                return Check(name="settings", status="failed", evidence=evidence, project=project.folder)
     return None
 
 

@@ -97,5 +97,5 @@ class NodeTests(Tests):
         if all(_NO_BROWSER.search(error) and "AssertionError" not in error for error in errors):
             which = f" ({labels(results.failed)})" if results.failed else ""
             reason = f"Tests that need a browser of their own were not run{which}."
-            return check.model_copy(update={"ok": True, "skipped": True, "evidence": f"{reason}\n{check.evidence}"})
+            return check.but(status="skipped", evidence=f"{reason}\n{check.evidence}")
         return check

@@ -82,28 +82,22 @@ def test_only_an_untouched_starter_is_taken_for_one(survey, name):
 
 
 @pytest.mark.parametrize(
-    ("requests", "wanted"),
+    ("text", "kinds", "wanted"),
     [
-        ([], True),
-        (["Scaffold a Next.js app"], True),
-        (["Create a new Next.js project with TypeScript."], True),
-        (["Set up an empty Next app and start it"], True),
-        (["用 Next.js 创建一个项目"], True),
-        (["A REST API for bookmarks"], True),
-        (["Build a todo list"], False),
-        (["Create a project that tracks expenses"], False),
-        (["Create a Next.js project with a login page and a todo list"], False),
-        (["Build a minimal todo app"], False),
-        (["Scaffold a Next.js app and build a todo list in it"], False),
-        (["Start from the Next.js starter. Users can add and delete notes."], False),
-        (["An API for bookmarks, and a page that lists them"], False),
-        (["做一个记账应用"], False),
-        (["初始化一个 Vue 项目，实现待办清单"], False),
-        (["Scaffold a Next.js app", "Now make it a todo list"], False),
+        (VITE, set(), True),
+        (VITE, {"starter"}, True),
+        (VITE, {"starter", "program", "none"}, True),
+        (NEXT, {"program"}, True),
+        (VITE, {"program"}, False),
+        (NEXT, {"none"}, False),
+        (VITE, {None}, False),  # "Create a React app with a Pomodoro timer", and no plan.
+        (VITE, {"starter", None}, False),
+        (VITE, {"starter", "interaction"}, False),
+        (NEXT, {"program", "appearance"}, False),
     ],
 )
-def test_a_starter_is_right_only_if_it_was_asked_for(requests, wanted):
-    assert is_wanted(starter_of(page(text=NEXT)), requests) == wanted
+def test_a_starter_is_right_only_if_the_criteria_ask_for_no_page(text, kinds, wanted):
+    assert is_wanted(starter_of(page(text=text)), kinds) == wanted
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ class Site:
         return await self.browser.play(flow.model_copy(update={"url": self.url}))
 
     async def explore(self, **options):
-        defaults = {"proofs": [], "suspects": [], "links_only": False, "requests": ["A todo list"]}
+        defaults = {"proofs": [], "suspects": [], "links_only": False, "kinds": {"interaction"}}
         return await explore(self, project=".", **defaults | options)
 
 

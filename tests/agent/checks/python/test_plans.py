@@ -7,6 +7,7 @@ from agent.checks.projects.python.cases import read_cases
 from agent.checks.projects.python.requirements import listed_requirements, locked_versions, specifier
 from agent.checks.regressions.weakening import check_nothing_removed
 from agent.core.outcomes import Server
+from agent.core.plan import Intent
 from tests.agent.checks.python.samples import API, DJANGO, FACTORY, FASTAPI, FLASK, STREAMLIT, inside, pyproject
 from tests.agent.checks.staging import package, tree_of
 
@@ -179,5 +180,5 @@ def test_whether_a_test_runs(text, runs):
 
 @pytest.mark.parametrize("now", [{}, {"test_a.py": "@pytest.mark.skip\n" + TEST}])
 def test_deleted_or_skipped_starting_tests_fail(now):
-    checks = check_nothing_removed(projects(FASTAPI | now), projects(FASTAPI | {"test_a.py": TEST}))
+    checks = check_nothing_removed(projects(FASTAPI | now), projects(FASTAPI | {"test_a.py": TEST}), Intent())
     assert checks and not any(check.ok for check in checks)

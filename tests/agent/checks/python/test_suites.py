@@ -4,9 +4,10 @@ import pytest
 
 from agent.checks.projects.ecosystems import find_projects
 from agent.checks.regressions.suites import Suites
+from agent.core.plan import Intent
 from tests.agent.checks.python.samples import pyproject
 from tests.agent.checks.staging import stage, tree_of
-from tests.agent.checks.test_suites import row, state
+from tests.agent.checks.test_suites import row
 
 slow = pytest.mark.exhaustive
 ADDS = "def test_adds():\n    assert add(1, 2) == 3\n"
@@ -89,6 +90,6 @@ async def test_the_tests_check(bench, before, changes, expected, says):
     [project], start = find_projects(tree_of(before | changes)), find_projects(tree_of(before))
     install = await project.check_install(bench.context)
     assert install.ok, install.evidence
-    check = await Suites(bench.context, [project], [start], [start], ()).check(project)
-    assert state(check) == expected, check.evidence
+    check = await Suites(bench.context, [project], [start], [start], Intent()).check(project)
+    assert check.status == expected, check.evidence
     assert says in check.evidence
