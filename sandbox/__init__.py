@@ -37,14 +37,14 @@ from sandbox.network import (
 )
 from sandbox.open_files import raise_open_files
 from sandbox.options import Limits, Options
-from sandbox.outbound import host_proxies, no_proxy, proxy_for, tls_context
+from sandbox.outbound import host_proxies, is_loopback, no_proxy, proxy_for, tls_context
 from sandbox.packages import probe_registry
 from sandbox.process import Process, Result, Source
+from sandbox.protocols import HttpConnection, TlsClient
 from sandbox.removal import remove_tree
 from sandbox.servers import Service, await_services, probe
 from sandbox.snapshots import Change, Visitor, restore_files, scan_files, visit
 from sandbox.text import clip, strip_controls
-from sandbox.tls import TlsClient
 from sandbox.worker.generated import GENERATED, INSTALLED, REMOVE_INSTALLED, in_generated, is_generated, is_installed
 
 __all__ = [
@@ -63,6 +63,7 @@ __all__ = [
     "EngineError",
     "Fetched",
     "HostRule",
+    "HttpConnection",
     "Index",
     "Limits",
     "MirrorEvent",
@@ -99,6 +100,7 @@ __all__ = [
     "in_generated",
     "is_generated",
     "is_installed",
+    "is_loopback",
     "no_proxy",
     "probe",
     "probe_registry",

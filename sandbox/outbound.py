@@ -109,10 +109,10 @@ def no_proxy() -> list[str]:
 
 
 def is_loopback(host: str) -> bool:
-    """Whether this names the host itself. To a proxy elsewhere it would name another machine."""
+    """Whether a URL's host, without brackets, leads to the machine that asks. A proxy would take it for its own."""
     with suppress(ValueError):
         return ip_address(host).is_loopback or ip_address(host).is_unspecified
-    return f".{host}".rstrip(".").endswith(".localhost")
+    return bool(re.fullmatch(r"([\w-]+\.)*localhost\.?", host, re.IGNORECASE))
 
 
 def _covers(entry: str, host: str, port: int) -> bool:

@@ -11,7 +11,7 @@ from typing import Literal
 from sandbox.errors import OperationError
 from sandbox.network import Network
 from sandbox.process import Process
-from sandbox.tls import TlsClient
+from sandbox.protocols import TlsClient
 
 _POLL = 0.1
 _MAX_PORTS = 8

@@ -15,12 +15,11 @@ from agent.control.requirements import number_requests, tree_before
 from agent.core.errors import ToolError
 from agent.core.events import Proved
 from agent.core.proofs import Flow, Proof, ProofResult, Requirement
-from agent.runtime.browser.report import LOOPBACK
 from agent.runtime.tool_context import ToolContext
 from agent.store.run_store import RunStore
 from agent.tools.actions import Actions
 from agent.tools.tool import Tool
-from sandbox import WORKSPACE, clip
+from sandbox import WORKSPACE, clip, is_loopback
 
 MAX_PROOFS = 200
 _ABOUT_USE = re.compile(
@@ -137,8 +136,8 @@ def _validated(flow: Flow) -> Flow:
 def _address(url: str) -> str:
     """A path, or an address on loopback."""
     try:
-        parts = urlsplit(f"http://{url}" if url.startswith(LOOPBACK) else url)
-        if parts.scheme in ("http", "https") and parts.hostname in LOOPBACK and parts.port != 0:
+        parts = urlsplit(f"http://{url}" if is_loopback(urlsplit(f"//{url}").hostname or "") else url)
+        if parts.scheme in ("http", "https") and is_loopback(parts.hostname or "") and parts.port != 0:
             return parts.geturl()
     except ValueError as error:
         raise ToolError(f"{url!r} is not an address: {error}.") from None

@@ -6,7 +6,6 @@ It works on the mapped port itself, so the app has the origin, storage and cooki
 import asyncio
 import json
 import re
-import ssl
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from importlib.resources import files
@@ -14,7 +13,7 @@ from importlib.resources import files
 import h11
 
 from agent.service.preview_document import PICKER_PATH, Headers, framed_headers, takes_picker, with_picker
-from sandbox import Connection, SandboxError, TlsClient, splice
+from sandbox import Connection, HttpConnection, SandboxError, TlsClient, splice
 
 MAX_HEAD = 1 << 20  # All ports of localhost share their cookies, so a browser's request can be this long.
 HEAD_TIMEOUT = 60.0
@@ -34,21 +33,22 @@ class PreviewRelay:
 
     async def __call__(self, visitor: Connection, server: Connection, scheme: str) -> None:
         with suppress(OSError, SandboxError, h11.ProtocolError):  # The browser reports a broken connection itself.
+            start = _FirstRequest(visitor)
             async with asyncio.timeout(HEAD_TIMEOUT):
-                request, received, rest = await _read_request(visitor)
+                request = await start.head()
             asked = dict(request.headers) if request else {}
             # A browser can't ask about a certificate inside a frame, so the frame speaks plain HTTP to an HTTPS app.
             if request and scheme == "https":
-                server = _TlsServer(server)
+                server = TlsClient(server)
             if request is None or not (b"sec-fetch-dest" in asked or b"upgrade" in asked):
-                await server.write(received)
+                await server.write(bytes(start.received))
                 await splice(visitor, server)
             elif request.target == PICKER_PATH:
                 fields = [(b"content-type", b"text/javascript"), (b"content-length", b"%d" % len(self._picker))]
                 await visitor.write(_head(b"HTTP/1.1 200 OK", [*fields, (b"connection", b"close")]) + self._picker)
             else:
                 line = b"%b %b HTTP/%b" % (request.method, request.target, request.http_version)
-                await server.write(_head(line, _request_headers(request, scheme)) + rest)
+                await server.write(_head(line, _request_headers(request, scheme)) + start.unread)
                 if asked.get(b"sec-fetch-dest") == b"iframe":
                     server = _Framed(self._answer(request, server), server)
                 await splice(visitor, server)
@@ -56,23 +56,12 @@ class PreviewRelay:
     async def _answer(self, request: h11.Request, server: Connection) -> AsyncIterator[bytes]:
         """The server's answer to a frame. It ends with the connection, so it needs no length."""
         host = dict(request.headers).get(b"host", b"localhost")
-        parser = h11.Connection(h11.CLIENT, MAX_HEAD)
-        parser.send(h11.Request(method=request.method, target="/", headers=[(b"host", host)]))
-
-        async def receive() -> object:
-            while (event := parser.next_event()) is h11.NEED_DATA:
-                parser.receive_data(await server.read())
-            return event
-
-        async def read_body() -> AsyncIterator[bytes]:
-            while isinstance(event := await receive(), h11.Data):
-                yield bytes(event.data)
-
-        while not isinstance(response := await receive(), h11.Response):
-            pass  # Early hints. h11 raises an error if the connection ends first.
+        app = HttpConnection(server, h11.CLIENT, MAX_HEAD)
+        app.http.send(h11.Request(method=request.method, target="/", headers=[(b"host", host)]))  # It is sent already.
+        response = await app.response()
         headers = list(response.headers)
         yield _head(b"HTTP/1.1 %d " % response.status_code, framed_headers(headers, host, self._pages))
-        async for data in with_picker(read_body(), headers) if takes_picker(headers) else read_body():
+        async for data in with_picker(app.body(), headers) if takes_picker(headers) else app.body():
             if data:
                 yield data
 
@@ -96,25 +85,24 @@ class _Framed:
         self._server.write_eof()
 
 
-class _TlsServer(TlsClient):
+class _FirstRequest(HttpConnection):
+    """Keeps the bytes that it reads, so that a connection that is not HTTP can be passed on as it is."""
+
+    def __init__(self, visitor: Connection) -> None:
+        super().__init__(visitor, h11.SERVER, MAX_HEAD)
+        self.received = bytearray()
+
     async def read(self) -> bytes:
-        with suppress(ssl.SSLEOFError):  # Many servers close the connection without ending TLS first.
-            return await super().read()
-        return b""
+        self.received += (data := await super().read())
+        if not _METHOD.match(self.received):  # h11 would wait for a blank line, which another protocol never sends.
+            raise h11.RemoteProtocolError("This is not HTTP.")
+        return data
 
-
-async def _read_request(visitor: Connection) -> tuple[h11.Request | None, bytes, bytes]:
-    """The first request's head if this is HTTP, all bytes that were read, and those that follow the head."""
-    parser, received = h11.Connection(h11.SERVER, MAX_HEAD), bytearray()
-    with suppress(h11.ProtocolError):
-        while data := await visitor.read():
-            received += data
-            if not _METHOD.match(received):
-                break
-            parser.receive_data(data)
-            if isinstance(request := parser.next_event(), h11.Request):
-                return request, bytes(received), parser.trailing_data[0]
-    return None, bytes(received), b""
+    async def head(self) -> h11.Request | None:
+        with suppress(h11.ProtocolError):
+            if isinstance(request := await self.receive(), h11.Request):
+                return request
+        return None
 
 
 def _request_headers(request: h11.Request, scheme: str) -> Headers:

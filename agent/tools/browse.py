@@ -9,13 +9,13 @@ from pydantic import Field
 from agent.core.errors import ToolError
 from agent.core.events import Browsed
 from agent.core.proofs import Flow
-from agent.runtime.browser.report import LOOPBACK, Visit
+from agent.runtime.browser.report import Visit
 from agent.runtime.tool_context import ToolContext
 from agent.store.screenshots import keep_screenshot
 from agent.tools.actions import Actions
 from agent.tools.pictures import Shown, show
 from agent.tools.tool import tool
-from sandbox import clip
+from sandbox import clip, is_loopback
 
 _MOST_LINES = 20  # The browser keeps no more of one kind.
 _SCREENS = 3
@@ -92,7 +92,7 @@ def _inside(context: ToolContext, url: str) -> str:
         raise ToolError(f"{url!r} is not an address: {error}.") from None
     if parts.scheme not in ("http", "https") or not parts.hostname:
         raise ToolError(f"{url!r} is not an http address. Serve the page with start_server, and use its address.")
-    if parts.hostname not in LOOPBACK:
+    if not is_loopback(parts.hostname) or parts.hostname.endswith(".localhost"):  # An app may route by subdomain.
         return parts.geturl()
     if all(service.port != port for service in services):
         mapped = {

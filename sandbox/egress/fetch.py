@@ -7,12 +7,11 @@ from dataclasses import dataclass
 
 import h11
 
-from sandbox.egress.messages import MAX_HEAD
 from sandbox.egress.policy import EgressPolicy, ProxyError
 from sandbox.egress.rules import HostRule
 from sandbox.errors import SettingError
-from sandbox.network import Connection
 from sandbox.outbound import tls_context
+from sandbox.protocols import HttpConnection
 
 
 @dataclass(frozen=True)
@@ -45,37 +44,30 @@ async def fetch(policy: EgressPolicy, address: WebAddress, most_bytes: int) -> F
     """Raises ProxyError. The caller decides whether the host may be asked, and sets the deadline."""
     headers = {"Host": address.authority, "User-Agent": "Hutch", "Accept-Encoding": "gzip", "Connection": "close"}
     headers["Accept"] = "text/markdown, text/html, text/plain, */*;q=0.5"
-    http = h11.Connection(h11.CLIENT, MAX_HEAD)
     try:
         with await policy.connect_by_address_rules(address.host, address.port, address.scheme) as connection:
             if address.scheme == "https":
                 await connection.start_tls(await asyncio.to_thread(tls_context), address.host)
             request = h11.Request(method="GET", target=address.path, headers=list(headers.items()))
-            await connection.write(http.send(request) + http.send(h11.EndOfMessage()))
-            return await _receive(http, connection, most_bytes)
+            server = HttpConnection(connection, h11.CLIENT)
+            await server.send(request, h11.EndOfMessage())
+            return await _receive(server, most_bytes)
     except (h11.ProtocolError, zlib.error):
         raise ProxyError(502, f"{address.host} sent no valid answer.") from None
     except (OSError, SettingError) as error:
         raise ProxyError(502, f"The connection to {address.host} failed: {error}") from None
 
 
-async def _receive(http: h11.Connection, connection: Connection, most_bytes: int) -> Fetched:
+async def _receive(server: HttpConnection, most_bytes: int) -> Fetched:
     too_large = ProxyError(502, f"The page is over the limit of {most_bytes:,} bytes.")
-    status, headers, body = 0, {}, bytearray()
-    while not isinstance(event := http.next_event(), h11.EndOfMessage):
-        if event is h11.NEED_DATA:
-            http.receive_data(await connection.read())
-        elif isinstance(event, h11.Response):
-            status = event.status_code
-            headers = {name.decode(): value.decode(errors="replace") for name, value in event.headers}
-            if status >= 300:
-                return Fetched(status, headers, b"")
-        elif isinstance(event, h11.Data):
-            body += event.data
-            if len(body) > most_bytes:
-                raise too_large
-        elif not isinstance(event, h11.InformationalResponse):
-            raise h11.RemoteProtocolError("The answer ended early.")
+    head, body = await server.response(), bytearray()
+    status, headers = head.status_code, {name.decode(): value.decode(errors="replace") for name, value in head.headers}
+    if status >= 300:
+        return Fetched(status, headers, b"")
+    async for data in server.body():
+        body += data
+        if len(body) > most_bytes:
+            raise too_large
     if headers.get("content-encoding", "identity").lower() == "identity":
         return Fetched(status, headers, bytes(body))
     unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)

@@ -4,7 +4,6 @@ from http import HTTPStatus
 
 from sandbox.egress.policy import ProxyError
 
-MAX_HEAD = 64 << 10
 HEAD_SECONDS = 30.0
 
 

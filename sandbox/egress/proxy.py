@@ -7,12 +7,13 @@ from contextlib import suppress
 import h11
 
 from sandbox.channel import Stream
-from sandbox.egress.messages import HEAD_SECONDS, MAX_HEAD, error_response
+from sandbox.egress.messages import HEAD_SECONDS, error_response
 from sandbox.egress.policy import EgressPolicy, ProxyError
 from sandbox.egress.registries import Registries
 from sandbox.egress.rules import HostRule
 from sandbox.errors import SandboxError
 from sandbox.network import Connection, splice
+from sandbox.protocols import MAX_HEAD, HttpConnection
 
 IDLE_SECONDS = 300.0
 
@@ -21,38 +22,23 @@ _ESTABLISHED = h11.Response(status_code=200, headers=[], reason=b"Connection est
 _HOP_BY_HOP = {b"host", b"connection", b"keep-alive", b"te", b"upgrade", b"proxy-connection", b"proxy-authorization"}
 
 
-class _Peer:
+class _Peer(HttpConnection):
     """One end of an exchange. Bytes from either end reset the idle timeout that the two share."""
 
     def __init__(self, connection: Connection, role: type[h11.CLIENT] | type[h11.SERVER], idle: asyncio.Timeout):
-        self.http = h11.Connection(role, MAX_HEAD)
+        super().__init__(connection, role)
         self.idle = idle
-        self._connection = connection
 
     def detach(self) -> Connection:
         """The connection, with no idle timeout: the mirror is silent until it has a whole file, and has deadlines."""
         self.idle.reschedule(None)
-        return self._connection
+        return self.connection
 
     async def read(self) -> bytes:
-        data = await self._connection.read()
+        data = await self.connection.read()
         if not self.idle.expired():
             self.idle.reschedule(asyncio.get_running_loop().time() + IDLE_SECONDS)
         return data
-
-    async def write(self, data: bytes) -> None:
-        await self._connection.write(data)
-
-    def write_eof(self) -> None:
-        self._connection.write_eof()
-
-    async def receive(self) -> object:
-        while (event := self.http.next_event()) is h11.NEED_DATA:
-            self.http.receive_data(await self.read())
-        return event
-
-    async def send(self, *events: h11.Event) -> None:
-        await self.write(b"".join(self.http.send(event) or b"" for event in events))
 
 
 async def serve(policy: EgressPolicy, registries: Registries, stream: Stream) -> None:
@@ -95,11 +81,11 @@ async def _tunnel(policy: EgressPolicy, registries: Registries, client: _Peer, r
     host, port = policy.parse(request.target.decode(), None)
     if registries.stands_in_for(host, port, request):
         await client.send(_ESTABLISHED)
-        await registries.serve_tunnel(client.detach(), host, port, request, client.http.trailing_data[0])
+        await registries.serve_tunnel(client.detach(), host, port, request, client.unread)
         return
     with await policy.connect(host, port, "https") as connection:
         await client.send(_ESTABLISHED)
-        await connection.write(client.http.trailing_data[0])
+        await connection.write(client.unread)
         await splice(client, _Peer(connection, h11.CLIENT, client.idle))
 
 
@@ -144,8 +130,8 @@ async def _download(server: _Peer, client: _Peer) -> None:
 
 
 async def _body(source: _Peer, target: _Peer) -> None:
-    while isinstance(event := await source.receive(), h11.Data):
-        await target.send(event)
+    async for data in source.body():
+        await target.send(h11.Data(data))
     await target.send(h11.EndOfMessage())
 
 

@@ -10,13 +10,14 @@ from urllib.parse import urlsplit
 
 import h11
 
-from sandbox.egress.messages import HEAD_SECONDS, MAX_HEAD, error_response
+from sandbox.egress.messages import HEAD_SECONDS, error_response
 from sandbox.egress.policy import EgressPolicy
 from sandbox.egress.rules import HostRule
 from sandbox.environment import INSTALLER_LOGIN
 from sandbox.errors import SandboxError
 from sandbox.mirror import FETCH_SECONDS, paths, pypi_paths
 from sandbox.network import Connection
+from sandbox.protocols import HttpConnection
 
 if TYPE_CHECKING:
     from sandbox.egress.tls import Authority
@@ -156,16 +157,15 @@ class _RequestReader:
         if self.has_body:
             await _ignore_the_rest(self._client)
             return None
-        http = h11.Connection(h11.SERVER, MAX_HEAD)
+        client = HttpConnection(self._client, h11.SERVER)
         if self._unread:
-            http.receive_data(self._unread)
+            client.http.receive_data(self._unread)
         with suppress(OSError, SandboxError, h11.ProtocolError):
             async with asyncio.timeout(seconds):
-                while (request := http.next_event()) is h11.NEED_DATA:
-                    http.receive_data(await self._client.read())
+                request = await client.receive()
             if isinstance(request, h11.Request):
-                self.has_body = not isinstance(http.next_event(), h11.EndOfMessage)
-                self._unread = http.trailing_data[0]
+                self.has_body = not isinstance(client.http.next_event(), h11.EndOfMessage)
+                self._unread = client.unread
                 return request
         return None
 

@@ -1,10 +1,8 @@
 """Ends TLS for a sandbox under any name, with certificates that only this sandbox trusts."""
 
-import asyncio
 import secrets
 import ssl
 import tempfile
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
@@ -14,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from sandbox.egress.rules import literal
 from sandbox.network import Connection
-from sandbox.worker import frames
+from sandbox.protocols import TlsConnection
 
 _KEPT_HOSTS = 32
 _PEM = serialization.Encoding.PEM
@@ -35,9 +33,9 @@ class Authority:
         ).decode()
         self._context = lru_cache(_KEPT_HOSTS)(self._new_context)
 
-    def accept(self, client: Connection, host: str, received: bytes) -> "TlsConnection":
+    def accept(self, client: Connection, host: str, received: bytes) -> TlsConnection:
         """Answer as `host`. `received` is what has been read from the client already."""
-        return TlsConnection(client, self._context(host), received)
+        return TlsConnection(client, self._context(host), received=received)
 
     def _new_context(self, host: str) -> ssl.SSLContext:
         key, address = ec.generate_private_key(ec.SECP256R1()), literal(host)
@@ -65,34 +63,3 @@ class Authority:
         for extension in extensions:
             builder = builder.add_extension(extension, critical=True)
         return builder.sign(self._key, hashes.SHA256()).public_bytes(_PEM)
-
-
-class TlsConnection:
-    """The plain text of a TLS connection. The first `read` makes the handshake."""
-
-    def __init__(self, client: Connection, context: ssl.SSLContext, received: bytes) -> None:
-        self._client = client
-        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
-        self._incoming.write(received)
-        self._tls = context.wrap_bio(self._incoming, self._outgoing, server_side=True)
-        self._sending = asyncio.Lock()
-
-    async def read(self) -> bytes:
-        while True:
-            with suppress(ssl.SSLWantReadError):
-                return self._tls.read(frames.BLOCK)
-            await self._flush()
-            if not (data := await self._client.read()):
-                return b""
-            self._incoming.write(data)
-
-    async def write(self, data: bytes) -> None:
-        self._tls.write(data)
-        await self._flush()
-
-    def write_eof(self) -> None:
-        self._client.write_eof()
-
-    async def _flush(self) -> None:
-        async with self._sending:  # Records must stay whole and in order, and both `read` and `write` send some.
-            await self._client.write(self._outgoing.read())

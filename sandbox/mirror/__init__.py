@@ -8,10 +8,11 @@ from urllib.parse import urlsplit
 
 from platformdirs import user_cache_path
 
+from sandbox.outbound import is_loopback
+
 FETCH_SECONDS = 1800.0
 REDACTED = "HUTCH-CREDENTIAL-"
 _LIKE_A_TOKEN = re.compile(r"(?=.*[0-9])\w{16,}")
-_LOOPBACK = re.compile(r"(.*\.)?localhost|127\.0\.0\.1|0\.0\.0\.0|::1")
 
 
 def public_url(url: str) -> str:
@@ -58,7 +59,7 @@ class Index:
         if parts.query or REDACTED in url or any(secret in url for secret in self.path_secrets):
             return False
         # A request to loopback does not pass the proxy.
-        if not _LOOPBACK.fullmatch(parts.hostname or "localhost"):
+        if not is_loopback(parts.hostname or "localhost"):
             return parts.scheme in ("http", "https")
         return parts.scheme == "http" and parts.netloc.endswith(f":{self.local_port}")
 

@@ -191,3 +191,16 @@ def test_an_unreadable_ca_file_is_named(monkeypatch):
     monkeypatch.setenv("NODE_EXTRA_CA_CERTS", "missing.pem")
     with pytest.raises(SettingError, match="NODE_EXTRA_CA_CERTS"):
         outbound.tls_context()
+
+
+def test_loopback_is_its_addresses_and_names_and_nothing_that_only_looks_like_them():
+    own = ["localhost", "LocalHost.", "shop.localhost", "127.0.0.1", "127.8.8.8", "::1", "0.0.0.0", "::"]
+    others = [
+        "",
+        "localhost.example.com",
+        "notlocalhost",
+        "127.0.0.1.example.com",
+        "example.com\\.localhost",
+        "10.0.0.1",
+    ]
+    assert [host for host in own + others if outbound.is_loopback(host)] == own

@@ -14,8 +14,9 @@ from agent.checks.projects.running import run_check
 from agent.core.errors import ToolError
 from agent.core.outcomes import Check, Server
 from agent.core.proofs import Flow
-from agent.runtime.browser.report import LOOPBACK, Visit
+from agent.runtime.browser.report import Visit
 from agent.store.tree import Tree
+from sandbox import is_loopback
 
 _SIDE_BY_SIDE = 4
 
@@ -68,7 +69,7 @@ class RunningApp:
 
         def path(url: str) -> str:
             parts = urlsplit(url)
-            if parts.hostname not in LOOPBACK:
+            if not is_loopback(host := parts.hostname or "") or host.endswith(".localhost"):  # A path has no subdomain.
                 return url
             if parts.port in self._ports[1:]:
                 return parts._replace(netloc=f"localhost:{parts.port}").geturl()

@@ -7,9 +7,7 @@ from pydantic import AfterValidator, Base64Bytes, Field
 
 from agent.core.messages import Value
 from agent.core.proofs import Action
-from sandbox import strip_controls
-
-LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
+from sandbox import is_loopback, strip_controls
 
 Text = Annotated[str, Field(max_length=2000), AfterValidator(strip_controls)]
 Lines = Annotated[list[Text], Field(max_length=20)]
@@ -30,7 +28,7 @@ class FailedRequest(Value):
 
     @property
     def own(self) -> bool:
-        return self.host in LOOPBACK
+        return is_loopback(self.host)
 
     @property
     def crashed(self) -> bool:

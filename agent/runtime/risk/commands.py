@@ -1,9 +1,7 @@
 """Finds the parts of a command that need approval. This catches accidents; security comes from the container."""
 
-import ipaddress
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase, translate
 from typing import Literal
@@ -18,7 +16,7 @@ from agent.runtime.risk.words import (
     resolve_path,
     unwrap,
 )
-from sandbox import GENERATED, WORKSPACE
+from sandbox import GENERATED, WORKSPACE, is_loopback
 
 MAX_RISKS = 20
 
@@ -164,10 +162,7 @@ def _is_remote(path: str) -> bool:
 def _is_local(url: str) -> bool:
     authority = re.split(r"[/?#]", re.sub(r"^\w+://", "", url), maxsplit=1)[0].rpartition("@")[2].lower()
     host = authority[1:].partition("]")[0] if authority.startswith("[") else authority.partition(":")[0]
-    with suppress(ValueError):
-        address = ipaddress.ip_address(host)
-        return address.is_loopback or address.is_unspecified
-    return host == "localhost" or host.endswith(".localhost")
+    return is_loopback(host)
 
 
 def _printable(text: str) -> str:

@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from agent.checks.app.explore.values import TEXT, value_for, words_of
 from agent.runtime.browser.survey import Control, Step, Survey
+from sandbox import is_loopback
 
 _LOG_OUT = re.compile(r"(log|sign).?(out|off)|退出|登出|注销|(delete|close).{0,6}account", re.IGNORECASE)
 _REMOVE = re.compile(
@@ -17,7 +18,6 @@ _REMOVE = re.compile(
 )
 _DISMISS = re.compile(r"\b(cancel|close|dismiss|back)\b|取消|关闭|返回", re.IGNORECASE)
 _SEARCH = re.compile(r"search|filter|搜索|筛选|查找", re.IGNORECASE)
-_LOOPBACK = re.compile(r"127\.0\.0\.1|\[::1\]|0\.0\.0\.0")
 _ID = re.compile(r"(?<![^/#])[^/#\d]*\d[^/#]*")
 _KEYS = ("Space", "ArrowUp", "ArrowLeft", "Enter")
 
@@ -82,8 +82,16 @@ def path_of(url: str) -> str:
 
 
 def same_origin(url: str, other: str) -> bool:
-    first, second = (_LOOPBACK.sub("localhost", "/".join(each.split("/")[:3])) for each in (url, other))
-    return first == second
+    return _origin(url) == _origin(other)
+
+
+def _origin(url: str) -> tuple[str, str, int | None] | str:
+    """All names of loopback are one host."""
+    try:
+        parts = urlsplit(url)
+        return parts.scheme, "localhost" if is_loopback(host := parts.hostname or "") else host, parts.port
+    except ValueError:
+        return url
 
 
 def takes_away(step: Step) -> bool:
