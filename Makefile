@@ -2,6 +2,7 @@ PYTHON ?= python3
 BENCH ?= speed
 BIN := .venv/bin
 READY := .venv/.ready
+LINTERS := .ci/node_modules/.ready
 
 # These reach the shell as variables, so that a path with spaces or quotes stays one word.
 export TASK TASKS
@@ -42,11 +43,12 @@ test-all: setup $(READY)-dev
 	@docker/provide.sh --for-tests
 	$(BIN)/pytest -n 2 --dist loadfile --cov -m "" $(ARGS)
 
-lint: $(READY)-dev
+lint: $(READY)-dev $(LINTERS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	.ci/lint-scripts
 
 bench: setup $(READY)-dev
 	$(BIN)/python -m benchmarks.$(BENCH) $(ARGS)
@@ -63,4 +65,10 @@ $(READY)-dev: $(READY)
 	@$(BIN)/pip install -qq -c constraints.txt -e '.[dev]'
 	@# The tests use only Harbor's trajectory validator, which needs neither its dependencies nor Python 3.12.
 	@$(BIN)/pip install -qq -c constraints.txt --no-deps --ignore-requires-python harbor==0.26.0
+	@touch $@
+
+$(LINTERS): .ci/package.json
+	@command -v npm >/dev/null && command -v shellcheck >/dev/null || { echo "make lint needs npm and shellcheck: install them with apt or brew." >&2; exit 2; }
+	@echo "hutch: installing the JavaScript linters" >&2
+	@npm install --prefix .ci --no-package-lock --ignore-scripts --no-audit --no-fund --loglevel=error
 	@touch $@
