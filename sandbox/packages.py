@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from sandbox.environment import MIRROR
 from sandbox.errors import RegistryError
-from sandbox.mirror import MirrorEvent, Registry
+from sandbox.mirror import Delays, MirrorEvent, Registry
 from sandbox.network import Connection, HostConnection, splice
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ class Packages:
                 origin=registry.index.origin if registry.index.problem else "the default of the image's pip",
             )
             self.registry = replace(self.registry, index=index)
+        self.delays = Delays()
         self._listener = report
         self._failed_python: set[bool] = set()
         self._mirror: Mirror | None = None
@@ -46,7 +47,7 @@ class Packages:
         if self._mirror is None:
             server = await asyncio.to_thread(importlib.import_module, "sandbox.mirror.server")
             try:
-                self._mirror = self._mirror or server.Mirror(self.registry, MIRROR, self._report)
+                self._mirror = self._mirror or server.Mirror(self.registry, MIRROR, self._report, self.delays)
             except RegistryError as error:  # Its settings are unusable, and the task must not be blamed for that.
                 self._report(MirrorEvent("failed", "GET", "/", str(error)))
                 return

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, closing
+from functools import partial
 from pathlib import Path
 
 from agent.checks.projects.ecosystems import find_projects
@@ -66,7 +67,8 @@ class CleanRoom:
             await make_repository(self.box, tree)  # If this fails, a script that needs git says so.
         for project in projects:
             if project.key not in self._installs:
-                self._installs[project.key] = await project.check_install(self)
+                install = partial(project.check_install, self)
+                self._installs[project.key] = await self._audit.retry_if_delayed(self.box, install)
         return [check for project in projects if (check := self._installs[project.key])]
 
     def installed(self, projects: Sequence[Project]) -> list[Project]:

@@ -1,13 +1,16 @@
-"""Turns what a sandbox reports of its network into events."""
+"""Turns what a sandbox reports of its network into events, and tells a fault of the registry from one of the task."""
 
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import asdict
 from urllib.parse import urlsplit
 
 from agent.core.events import Egress, Emit, Event, Flagged, Live, Noticed
-from sandbox import EgressEvent, Report, Sandbox
+from agent.core.outcomes import Check
+from sandbox import EgressEvent, RegistryError, Report, Sandbox
 
 _MOST_REQUESTS = 1000
+_INSTALL_TRIES = 2
 
 
 class NetworkAudit:
@@ -22,6 +25,22 @@ class NetworkAudit:
         if self._registry_failed and not box.options.registry.offline:
             self._registry_failed = False
             await box.packages.probe()
+
+    async def retry_if_delayed(self, box: Sandbox, install: Callable[[], Awaitable[Check | None]]) -> Check | None:
+        """Run an install, and again if it failed while the mirror was slow. Raises RegistryError if that repeats.
+
+        The second try is quicker: a download goes on into the cache after its client has left.
+        """
+        delays = box.packages.delays
+        for _ in range(_INSTALL_TRIES):
+            delays.clear()
+            check = await install()
+            if not (check and check.status == "failed" and delays.slow):
+                return check
+        raise RegistryError(
+            f"The install failed {_INSTALL_TRIES} times while it waited for Hutch's package mirror, last for "
+            f"{delays.slow}. The machine is too busy, or the registry too slow. Run fewer tasks at once, and try again."
+        )
 
     def record(self, request: Report, box: Sandbox) -> None:
         if isinstance(request, str):  # The progress of an image build.

@@ -1,6 +1,9 @@
 """A read-only npm and PyPI mirror on the host. The server is in `sandbox.mirror.server`, as aiohttp loads slowly."""
 
+import asyncio
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -11,6 +14,8 @@ from platformdirs import user_cache_path
 from sandbox.outbound import is_loopback
 
 FETCH_SECONDS = 1800.0
+LATE_SECONDS = 15.0  # Half of Yarn 1's timeout. On a busy machine, a request also waits before it arrives.
+_MOST_ABANDONED = 1000
 REDACTED = "HUTCH-CREDENTIAL-"
 _LIKE_A_TOKEN = re.compile(r"(?=.*[0-9])\w{16,}")
 
@@ -97,5 +102,43 @@ class MirrorEvent:
 
     def __post_init__(self) -> None:
         for name, limit in (("method", 16), ("path", 300), ("detail", 500)):
-            text = "".join(c if c.isprintable() else "?" for c in getattr(self, name)[:limit])
-            object.__setattr__(self, name, text)
+            object.__setattr__(self, name, _printable(getattr(self, name), limit))
+
+
+@dataclass
+class Delays:
+    """What the mirror saw of clients that waited for it. `slow` is a path that one may have timed out on.
+
+    That is a request that was open for a long time, or that was abandoned, made again and abandoned again. Abandoning
+    it once shows nothing: a package manager that fails for any reason leaves all its open requests.
+    """
+
+    slow: str | None = None
+    abandoned: set[str] = field(default_factory=set)
+
+    def clear(self) -> None:
+        self.slow = None
+        self.abandoned.clear()
+
+    @contextmanager
+    def watch(self, path: str) -> Iterator[None]:
+        """Goes around the handling of one request, which is cancelled if its client leaves."""
+
+        def mark_slow() -> None:
+            self.slow = _printable(path, 300)
+
+        is_retry, timer = path in self.abandoned, asyncio.get_running_loop().call_later(LATE_SECONDS, mark_slow)
+        try:
+            yield
+        except asyncio.CancelledError:
+            if is_retry:
+                mark_slow()
+            elif len(self.abandoned) < _MOST_ABANDONED:
+                self.abandoned.add(path)
+            raise
+        finally:
+            timer.cancel()
+
+
+def _printable(text: str, limit: int) -> str:
+    return "".join(letter if letter.isprintable() else "?" for letter in text[:limit])

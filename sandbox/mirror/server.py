@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from aiohttp import web
 
 from sandbox.errors import RegistryError
-from sandbox.mirror import FETCH_SECONDS, MirrorEvent, Registry, paths, pypi, pypi_paths
+from sandbox.mirror import FETCH_SECONDS, Delays, MirrorEvent, Registry, paths, pypi, pypi_paths
 from sandbox.mirror.cache import CHUNK, CacheEntry
 from sandbox.mirror.errors import CacheFailed, MirrorError, OfflineMiss, UpstreamFailed, UpstreamRefused
 from sandbox.mirror.packages import Packages
@@ -56,8 +56,9 @@ class _Connection(web.RequestHandler):
 class Mirror:
     """One sandbox's mirror. `address` is where the container finds it. A bad URL or token raises RegistryError."""
 
-    def __init__(self, registry: Registry, address: str, report: Callable[[MirrorEvent], None]) -> None:
+    def __init__(self, registry: Registry, address: str, report: Callable[[MirrorEvent], None], delays: Delays) -> None:
         self._registry = registry
+        self._delays = delays
         self._report = report
         self._upstream = Upstream(registry)
         self._packages = Packages(registry, self._upstream, address)
@@ -100,7 +101,8 @@ class Mirror:
         assert task is not None
         self._requests.add(task)
         try:
-            return await self._answer(request, request.raw_path.partition("?")[0])
+            with self._delays.watch(path := request.raw_path.partition("?")[0]):
+                return await self._answer(request, path)
         finally:
             self._requests.discard(task)
 

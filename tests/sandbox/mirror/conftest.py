@@ -7,7 +7,7 @@ import aiohttp
 import pytest
 from yarl import URL
 
-from sandbox.mirror import Registry, upstream
+from sandbox.mirror import Delays, Registry, upstream
 from sandbox.mirror.server import Mirror
 from tests.registry import MockRegistry, Reply
 
@@ -16,11 +16,11 @@ class Client:
     """A mirror behind a loopback port, and a client for it."""
 
     def __init__(self, registry):
-        self.events = []
+        self.events, self.delays = [], Delays()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._listener.setblocking(False)
         self.address = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
-        self.mirror = Mirror(registry, self.address, self.events.append)
+        self.mirror = Mirror(registry, self.address, self.events.append, self.delays)
         self._session = aiohttp.ClientSession()
         self._tasks = [asyncio.create_task(self._accept())]
 

@@ -134,6 +134,22 @@ async def test_a_download_outlives_a_client_that_gives_up(start, registry):
     assert len(registry.requests) == 1
 
 
+async def test_a_request_is_slow_once_its_client_has_given_up_on_it_twice(start, registry):
+    registry.before_reply = lambda _: finish.wait(60)
+    client, finish, seen = start(), threading.Event(), []
+    for path in ("/left", "/other", "/left"):
+        serving, _, writer = await connect(client.mirror)
+        writer.write(f"GET {path} HTTP/1.1\r\nHost: x\r\n\r\n".encode())
+        while not client.mirror._requests:
+            await asyncio.sleep(0)
+        writer.close()
+        await serving
+        await asyncio.gather(*client.mirror._requests, return_exceptions=True)
+        seen.append(client.delays.slow)
+    finish.set()
+    assert seen == [None, None, "/left"]
+
+
 async def test_clients_that_give_up_leave_only_so_much_work(start, registry, monkeypatch):
     monkeypatch.setattr(server, "MAX_ABANDONED", 2)
     registry.fail("hang")
