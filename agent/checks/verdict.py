@@ -8,17 +8,14 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from agent.checks.app.explore import explore
-from agent.checks.app.page import check_pages
-from agent.checks.app.production import check_production
+from agent.checks.app.page import check_pages, check_production
 from agent.checks.app.replay import replay_command, replay_flows, result_of
 from agent.checks.app.running_app import RunningApp
-from agent.checks.app.servers import check_server
+from agent.checks.app.serving import check_server
 from agent.checks.clean_room import CleanRoom
 from agent.checks.projects.ecosystems import check_over_limit, find_projects, plan_launches
-from agent.checks.projects.findings import named
-from agent.checks.projects.omissions import NotRun, name_omissions
 from agent.checks.projects.project import Project
-from agent.checks.projects.running import run_check
+from agent.checks.projects.running import NotRun, name_omissions, named, run_check
 from agent.checks.regressions.baseline import LazyBaseline, no_baseline
 from agent.checks.regressions.suites import Suites
 from agent.checks.regressions.weakening import check_nothing_removed

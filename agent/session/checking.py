@@ -6,7 +6,7 @@ from typing import Any
 
 from agent.checks.checker import Checker
 from agent.checks.projects.ecosystems import find_projects
-from agent.checks.projects.findings import TIMED_OUT
+from agent.checks.projects.running import TIMED_OUT
 from agent.checks.projects.unsupported import Unsupported
 from agent.context.notices import Notices
 from agent.control.supervisor import RunSupervisor

@@ -6,8 +6,7 @@ from dataclasses import replace
 from typing import Self, TypeVar
 from urllib.parse import urlsplit
 
-from agent.checks.app.servers import Started, start_servers
-from agent.checks.app.serving import build_for_serving, pages_first, problem_of, require_started
+from agent.checks.app.serving import Started, build_for_serving, pages_first, problem_of, require_started, start_servers
 from agent.checks.clean_room import CleanRoom
 from agent.checks.projects.ecosystems import find_projects, plan_launches
 from agent.checks.projects.running import run_check

@@ -1,18 +1,143 @@
-"""Gets a project from its sources to a running app, with no verdict."""
+"""Gets a project from its sources to running servers, and checks that they answer and stay up."""
 
+import asyncio
+import re
 import shlex
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from agent.checks.app.servers import Started, start_servers
-from agent.checks.projects.context import CheckContext
 from agent.checks.projects.ecosystems import find_projects, plan_launches
-from agent.checks.projects.project import Project
+from agent.checks.projects.project import Launch, Project
+from agent.checks.projects.running import EVIDENCE, CheckContext, NotRun, evidence
 from agent.checks.projects.static import STATIC
 from agent.core.errors import NothingToServe, ToolError
 from agent.core.outcomes import Check, Server
 from agent.runtime.jobs import Job
+from agent.runtime.startup import Crashed, await_start, shows_crash
 from agent.store.example_env import example_values
 from agent.store.tree import Tree
+from agent.tools.commands import SERVER_TIMEOUT
+from sandbox import OperationError, Service, clip, probe
+
+_PROGRAM_TIMEOUT = 5.0
+_SIBLING_TIMEOUT = 15.0
+_FIRST_ANSWER_TIMEOUT = 180.0
+_STACK = re.compile(r"(?m)^[ \t]+at .*:\d+|command not found|: not found|Traceback \(most recent call last\)")
+# What argument parsers print. An exception's line is none of that, whatever its message says.
+_USAGE = re.compile(r"(?im)^[ \t]*(usage\b|用法|(error: )?(missing|required|not enough) .{0,40}(argument|option))")
+
+
+@dataclass
+class Started:
+    """`problem` says why the command does not count as working."""
+
+    launch: Launch
+    job: Job | None
+    problem: str = ""
+    needs_arguments: bool = False
+
+    @property
+    def failure(self) -> str:
+        return f"`{self.launch.command}` failed in {self.launch.cwd}. {self.problem}"
+
+    @property
+    def services(self) -> list[Service]:
+        return self.job.services if self.job and self.job.process.running else []
+
+
+async def start_servers(context: CheckContext, launches: Sequence[Launch]) -> list[Started]:
+    started: list[Started] = []
+    for launch in launches:
+        # A loose page beside a server that has pages is that server's to serve.
+        if not (launch.kind == "static" and any(service.is_page for it in started for service in it.services)):
+            try:
+                started.append(await _start(context, launch))
+            except OperationError as error:
+                started.append(Started(launch, None, f"It could not start: {error}"))
+    return started
+
+
+async def _start(context: CheckContext, launch: Launch) -> Started:
+    timeout = SERVER_TIMEOUT if launch.ports else _PROGRAM_TIMEOUT
+    async with context.jobs.launch(
+        launch.command, launch.cwd, stdin=bool(launch.ports), live=False, env=launch.project.env
+    ) as job:
+        try:
+            services, crashed = await _services(context, job, launch, timeout), False
+        except Crashed:
+            services, crashed = [], True
+        if services:
+            await context.jobs.set_services(job, services)
+            return Started(launch, job)
+        code = job.process.exit_code
+        result = job.process.read()
+        await context.jobs.stop(job)
+    if crashed:
+        head = "It crashed."
+    elif code is None:
+        head = f"It answered on no port in {timeout:g} s." if launch.ports else ""
+    elif code and not launch.ports and asks_for_arguments(result.output):
+        return Started(launch, job, needs_arguments=True)
+    else:
+        head = "" if code == 0 and not launch.ports else f"It ended with exit code {code} before it served anything."
+    return Started(launch, job, head and clip(evidence(head, result), EVIDENCE))
+
+
+def asks_for_arguments(output: str) -> bool:
+    return bool(_USAGE.search(output)) and not _STACK.search(output)
+
+
+async def _services(context: CheckContext, job: Job, launch: Launch, timeout: float) -> list[Service]:
+    network = context.box.network
+    services = await await_start(network, job.process, timeout, launch.known_ports)
+    if not services and launch.ports and job.process.running and await job.process.served_ports():
+        # It listens, so it is probably compiling its first page on a busy machine.
+        services = await await_start(network, job.process, _FIRST_ANSWER_TIMEOUT, launch.known_ports)
+    wanted = len(launch.known_ports) or launch.ports
+    clock = asyncio.get_running_loop().time
+    deadline = clock() + _SIBLING_TIMEOUT
+    while services and len(services) < wanted and job.process.running and clock() < deadline:
+        for port in sorted(set(await job.process.ports()) - {service.port for service in services})[:8]:
+            if service := await probe(network, port, max(1, deadline - clock())):
+                services.append(service)
+        await asyncio.sleep(0.1)
+    return sorted(services, key=lambda service: not service.is_page)
+
+
+async def check_server(context: CheckContext, started: Started) -> Check | NotRun:
+    """The verdict on one command, given after its pages were loaded."""
+    launch, job, problem = started.launch, started.job, started.problem
+    if started.needs_arguments:
+        return NotRun(
+            "start", launch.project.folder, f"`{launch.command}` needs arguments, and only printed its usage."
+        )
+    name = "server" if launch.ports or (job and job.services) else "start"
+    finding = "It ran without an error, and serves no port."
+    if job and job.services:
+        entry_service = job.services[0]
+        # A server that falls over just after its first answer should get the time to do so.
+        await job.process.wait_for_all(0 if entry_service.is_page else 1)
+        again = await probe(context.box.network, entry_service.port, 30) if job.process.running else None
+        finding = f"{entry_service.url} answers" + (f" GET / with {again.status}." if again and again.status else ".")
+        if not again:
+            await job.process.wait(1)
+            problem = f"{entry_service.url} answered once, and then went down."
+        elif (again.status or 0) >= 500:
+            problem = finding
+        result = job.process.read()
+        # The number of servers is a guess, so a missing one counts only together with a crash.
+        has_crash = _STACK.search(result.output) or shows_crash(result.output)
+        if not problem and len(job.services) < launch.ports and has_crash:
+            problem = "One of the servers that it starts has crashed."
+        problem = problem and clip(evidence(problem, result), EVIDENCE)
+    folder = launch.project.folder
+    return Check(
+        name=name,
+        status="failed" if problem else "passed",
+        evidence=problem or finding,
+        project=folder,
+        command=launch.command,
+    )
 
 
 async def serve_project(context: CheckContext, tree: Tree, servers: Sequence[Server]) -> list[Job]:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 
 from agent.checks.projects.node import NODE, NODE_SERVER
-from agent.checks.projects.omissions import NotRun
 from agent.checks.projects.project import MOST_PROJECTS, Launch, Project
 from agent.checks.projects.python import PYTHON
+from agent.checks.projects.running import NotRun
 from agent.checks.projects.static import STATIC_SITE
 from agent.checks.projects.unsupported import UNSUPPORTED
 from agent.core.outcomes import Check, Server

@@ -5,22 +5,36 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import PurePosixPath
 from typing import ClassVar, Literal, TypeVar
 
-from agent.checks.projects.cases import Cases
-from agent.checks.projects.context import CheckContext
-from agent.checks.projects.omissions import NotRun
 from agent.checks.projects.results import Results
-from agent.checks.projects.running import run_check
+from agent.checks.projects.running import CheckContext, NotRun, run_check
 from agent.core.outcomes import Check, Server
 from agent.store.tree import Tree
 
 Kind = Literal["build", "types", "lint", "tests", "serve"]
-
 MOST_PROJECTS = 40
 NOT_THE_PROJECT = re.compile(
     r"(^|/)(\.[^/]+|dist|build|out|coverage|vendor|bower_components|examples?|templates?|(__)?(fixtures|tests?)(__)?)/"
 )
+
+
+@dataclass(frozen=True)
+class Cases:
+    """One test file. `imports` maps the name of each module that it imports to the names that it takes."""
+
+    is_live: bool
+    running: set[str]
+    skipped: set[str]
+    imports: dict[str, set[str]]
+
+
+def module_name(path: str) -> str:
+    """What an import calls a file, whichever folder, alias or suffix it goes by."""
+    file = PurePosixPath(path)
+    name = file.name.partition(".")[0]
+    return file.parent.name if name in ("index", "__init__") and file.parent.name not in ("", "..") else name
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,16 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, Field, TypeAdapter, ValidationError
 
-from agent.checks.projects.context import CheckContext
-from agent.checks.projects.findings import MOST_FINDINGS, TIMED_OUT, named, without_numbers
-from agent.checks.projects.running import EVIDENCE, WHOLE_LOG, run_check
+from agent.checks.projects.running import (
+    EVIDENCE,
+    MOST_FINDINGS,
+    TIMED_OUT,
+    WHOLE_LOG,
+    CheckContext,
+    named,
+    run_check,
+    without_numbers,
+)
 from agent.core.outcomes import Check
 from sandbox import WORKSPACE, OperationError, clip, strip_controls
 

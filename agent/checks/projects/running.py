@@ -1,12 +1,29 @@
-"""Runs one command as a check."""
+"""Runs one command as a check, and names the checks that were not run."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
 
-from agent.checks.projects.context import CheckContext
-from agent.checks.projects.findings import TIMED_OUT, error_lines
 from agent.core.outcomes import Check
-from sandbox import OperationError, Result, clip
+from agent.runtime.browser import Browser
+from agent.runtime.jobs import Jobs
+from sandbox import OperationError, Result, Sandbox, clip
 
+MOST_FINDINGS = 5000
+TIMED_OUT = "It timed out"
+_MOST_NAMED = 8
+_ERROR = re.compile(
+    r"(?i:\b(err(or)?|fail(ed|ure)?|fatal|cannot|blank|crashed)\b|not found|ERR_)|\w(Error|Exception)\b"
+    r"|^[✖✘✗×] |^\S+\.[a-z]+:\d+:\d+|^[A-Z]{1,4}\d{3,4}\b"
+)
+# Totals, warnings and quoted code change when some other fault is fixed, or a line is added.
+_NOISE = re.compile(
+    r"(?i)\d+ (error|problem|warning|issue|fail|file|package|task)s?|\bwarn(ing)?\b|deprecated|complete log"
+    r"|^>? ?\d* ?[|│]|^(at|File|raise|except|throw) "
+)
+_VARYING = re.compile(r"(?:/scratch)?/tmp/\S+|\b(?=[a-f]{0,40}\d)[\da-f]{6,64}\b|(?<![A-Za-z\d])\d+(?:\.\d+)?")
 EVIDENCE = 4000
 WHOLE_LOG = 1 << 20
 _INSTALL_PATIENCE = 3  # A large project unpacks some 100,000 files into an empty room.
@@ -14,6 +31,45 @@ _INSTALL_PATIENCE = 3  # A large project unpacks some 100,000 files into an empt
 _SHELL = {"npm_config_script_shell": "/bin/bash", "pnpm_config_script_shell": "/bin/bash"}
 _PRE_AND_POST = {"npm_config_ignore_scripts": "false", "pnpm_config_ignore_scripts": "false"}
 _PRE_AND_POST |= {"pnpm_config_enable_pre_post_scripts": "true"}
+_RUN_CODE = {"tests", "page", "server", "start", "entry", "check"}
+
+
+class CheckContext(Protocol):
+    """What a check works with: a clean room, or the model's own sandbox when the app is served."""
+
+    command_timeout: float
+
+    @property
+    def box(self) -> Sandbox: ...
+
+    @property
+    def browser(self) -> Browser: ...
+
+    @property
+    def jobs(self) -> Jobs: ...
+
+    @property
+    def run_folder(self) -> Path:
+        """Where screenshots are kept."""
+
+    def announce(self, check: str) -> None:
+        """Show the user which check begins."""
+
+
+def error_lines(output: str) -> list[str]:
+    lines = (" ".join(line[:400].split()) for line in output.splitlines())
+    return [line[:200] for line in lines if _ERROR.search(line) and not _NOISE.search(line)][:MOST_FINDINGS]
+
+
+def without_numbers(line: str) -> str:
+    """Line numbers, times, ports and temporary names differ although the fault is the same."""
+    return _VARYING.sub("#", line)
+
+
+def named(findings: Iterable[str]) -> str:
+    findings = list(dict.fromkeys(findings))
+    more = f"; and {len(findings) - _MOST_NAMED} more" if len(findings) > _MOST_NAMED else ""
+    return "; ".join(finding[:200] for finding in findings[:_MOST_NAMED]) + more
 
 
 async def run_check(
@@ -58,3 +114,39 @@ async def run_check(
 def evidence(head: str, result: Result) -> str:
     memory = " A process was killed at the sandbox's memory limit." if result.out_of_memory else ""
     return f"{head}{memory}\n{result.output.strip()}".strip()
+
+
+@dataclass(frozen=True)
+class NotRun:
+    """A check that does not suit its project, through no fault of the work."""
+
+    name: str
+    project: str
+    reason: str
+
+    def as_check(self) -> Check:
+        return Check(name=self.name, status="skipped", evidence=self.reason, project=self.project)
+
+
+def name_omissions(found: Iterable[Check | NotRun | None], *, proven: bool = False) -> list[Check]:
+    """What was not run is a note if something else ran the code, and a skipped check if nothing did.
+
+    `proven` says that a proof ran the code.
+    """
+    found = list(found)
+    checks = [check for check in found if isinstance(check, Check)]
+    omitted = [omission for omission in found if isinstance(omission, NotRun)]
+    ran = [check for check in checks if check.name in _RUN_CODE and check.status != "skipped"]
+    if checks and (ran or proven or not all(check.ok for check in checks)):
+        for omission in omitted:
+            holder = next((n for n, check in enumerate(checks) if check.project == omission.project), 0)
+            folder = "" if omission.project == "." else f" in {omission.project}"
+            note, check = f"Not checked: {omission.name}{folder}. {omission.reason}", checks[holder]
+            lists = {"notes": [*check.notes, note], "not_tried": [*check.not_tried, note]}
+            checks[holder] = check.model_copy(update=lists)
+        return checks
+    checks += [omission.as_check() for omission in omitted]
+    if checks and not any(check.skipped for check in checks):
+        reason = "None of the project's code ran: Hutch found no tests, server, page, start script or entry point."
+        checks.append(NotRun("code", ".", reason).as_check())
+    return checks

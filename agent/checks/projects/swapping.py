@@ -6,7 +6,7 @@ import tarfile
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 
-from agent.checks.projects.context import CheckContext
+from agent.checks.projects.running import CheckContext
 from agent.store.tree import Tree
 
 _MOST_BYTES = 64 << 20

@@ -4,9 +4,8 @@ import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from agent.checks.projects.context import CheckContext
-from agent.checks.projects.omissions import NotRun
 from agent.checks.projects.project import MOST_PROJECTS, NOT_THE_PROJECT, Ecosystem, Project, depth, owner, unclaimed
+from agent.checks.projects.running import CheckContext, NotRun
 from agent.core.outcomes import Check
 from agent.store.tree import Tree
 

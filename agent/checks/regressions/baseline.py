@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from agent.checks.projects.findings import MOST_FINDINGS, TIMED_OUT, error_lines, named, without_numbers
-from agent.checks.projects.running import EVIDENCE
+from agent.checks.projects.running import EVIDENCE, MOST_FINDINGS, TIMED_OUT, error_lines, named, without_numbers
 from agent.core.outcomes import Check
 from agent.core.plan import Fixable, Intent
 from sandbox import clip

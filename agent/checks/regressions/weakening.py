@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import get_args
 
-from agent.checks.projects.cases import Cases, module_name
-from agent.checks.projects.project import Project
+from agent.checks.projects.project import Cases, Project, module_name
 from agent.core.outcomes import Check, CheckStatus
 from agent.core.plan import Intent, Removable
 

@@ -8,7 +8,7 @@ from importlib.resources import files
 
 from pydantic.alias_generators import to_camel
 
-from agent.checks.app.variation import vary
+from agent.checks.app.replay import vary
 from agent.core.proofs import Action, Flow, Requirement
 from agent.runtime.browser.connection import modules
 

@@ -6,7 +6,7 @@ from typing import get_args
 import pytest
 
 from agent.checks.projects.ecosystems import find_projects, plan_launches
-from agent.checks.projects.findings import TIMED_OUT, error_lines
+from agent.checks.projects.running import TIMED_OUT, error_lines
 from agent.checks.regressions.baseline import Baseline, undeclared_failures
 from agent.context.project import describe_project
 from agent.core.outcomes import Check

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from agent.checks.app.servers import asks_for_arguments
+from agent.checks.app.serving import asks_for_arguments
 from agent.checks.projects.ecosystems import check_over_limit, find_projects
 from agent.checks.projects.node.scripts import cannot_fail, is_delegated
-from agent.checks.projects.omissions import NotRun, name_omissions
 from agent.checks.projects.project import MOST_PROJECTS
 from agent.checks.projects.results import CaseResult, Results, failures_first, read_results
+from agent.checks.projects.running import NotRun, name_omissions
 from agent.checks.regressions.weakening import check_nothing_removed
 from agent.context.notices import failed_checks
 from agent.core.outcomes import Check

@@ -1,6 +1,6 @@
 """The host reads a task's files and output while other runs wait. Done naively, each of these takes many minutes."""
 
-from agent.checks.app.servers import asks_for_arguments
+from agent.checks.app.serving import asks_for_arguments
 from agent.checks.projects.ecosystems import find_projects
 from agent.checks.projects.node.scripts import expanded_script
 from tests.agent.checks.staging import package, tree_of

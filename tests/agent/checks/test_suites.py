@@ -4,7 +4,7 @@ import pytest
 
 from agent.checks.projects.ecosystems import find_projects
 from agent.checks.projects.node.steps import check_settings
-from agent.checks.projects.omissions import NotRun
+from agent.checks.projects.running import NotRun
 from agent.checks.regressions.suites import Suites
 from agent.core.plan import Intent
 from tests.agent.checks.staging import package, snapshot, stage, tree_of

@@ -2,8 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from agent.checks.app.replay import replay_flow
-from agent.checks.app.variation import echoed_texts, vary
+from agent.checks.app.replay import echoed_texts, replay_flow, vary
 from agent.core.proofs import Action, Flow, Proof
 from agent.runtime.browser.report import Visit
 

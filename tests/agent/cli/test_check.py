@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from agent.checks.projects.findings import TIMED_OUT
+from agent.checks.projects.running import TIMED_OUT
 from agent.cli.check import folder_outside
 from agent.core.errors import UsageError
 from agent.core.outcomes import Check

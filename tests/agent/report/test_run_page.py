@@ -6,7 +6,7 @@ import shutil
 import pytest
 from PIL import Image
 
-from agent.checks.projects.omissions import NotRun, name_omissions
+from agent.checks.projects.running import NotRun, name_omissions
 from agent.core.events import Browsed, Checked, Checkpointed, Egress, Finished, Graded, Proved, Required
 from agent.core.outcomes import Case, Check, Grade
 from agent.core.proofs import Flow, ProofResult, Requirement

@@ -5,15 +5,13 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from agent.checks.app.explore.app import App
-from agent.checks.app.explore.faults import Fault, Kind
+from agent.checks.app.explore.faults import Fault, Kind, is_wanted, starter_of
 from agent.checks.app.explore.moves import Rank, path_of, route_of
-from agent.checks.app.explore.reproduce import AppIsDownError, Sighting, Trail, replay, reproduce
-from agent.checks.app.explore.starters import is_wanted, starter_of
+from agent.checks.app.explore.reproduce import App, AppIsDownError, Sighting, Trail, replay, reproduce
 from agent.checks.app.explore.walk import Findings, Walk
 from agent.checks.projects.running import EVIDENCE
+from agent.core import plan
 from agent.core.outcomes import Check
-from agent.core.plan import Kind as CriterionKind
 from agent.core.proofs import Flow
 from agent.runtime.browser.report import Visit
 from agent.store.screenshots import keep_screenshot
@@ -47,7 +45,7 @@ async def explore(
     proofs: Sequence[tuple[Flow, Visit]],
     suspects: Sequence[Flow],
     links_only: bool,
-    kinds: Collection[CriterionKind | None],
+    kinds: Collection[plan.Kind | None],
 ) -> Exploration:
     """`proofs` are flows that held, with how they ended. `suspects` are flows on which an uncaught error was seen."""
     deadline = time.monotonic() + SECONDS

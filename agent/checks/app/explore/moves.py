@@ -1,14 +1,14 @@
-"""What can be done on a page, and in which order."""
+"""What can be done on a page, in which order, and with which values."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from enum import IntEnum
 from urllib.parse import parse_qsl, urlsplit
 
-from agent.checks.app.explore.values import TEXT, value_for, words_of
 from agent.runtime.browser.survey import Control, Step, Survey
 from sandbox import is_loopback
 
@@ -20,6 +20,29 @@ _DISMISS = re.compile(r"\b(cancel|close|dismiss|back)\b|取消|关闭|返回", r
 _SEARCH = re.compile(r"search|filter|搜索|筛选|查找", re.IGNORECASE)
 _ID = re.compile(r"(?<![^/#])[^/#\d]*\d[^/#]*")
 _KEYS = ("Space", "ArrowUp", "ArrowLeft", "Enter")
+# The values for fields never vary, so signing in works after signing up.
+_EMAIL = "sam.lee@example.com"
+_PASSWORD = "Maple-tree-42!"
+_URL = "https://example.com/page"
+_PHONE = "13800138000"
+_BY_TYPE = {"email": _EMAIL, "password": _PASSWORD, "url": _URL, "tel": _PHONE, "color": "#3366cc", "search": "a"}
+_BY_WORDS = {
+    r"e-?mail|邮箱|邮件": _EMAIL,
+    r"password|密码": _PASSWORD,
+    r"user.?name|\buser\b|login|handle|slug|alias|用户名|账号|帐号": "samlee",
+    r"url|link|website|https?:|网址|链接": _URL,
+    r"phone|mobile|\btel\b|手机|电话": _PHONE,
+    r"zip|postal|otp|\bpin\b|验证码|邮编": "100001",
+    r"card.?number|cc-number|卡号": "4242424242424242",
+    r"json": '{"name": "Sam"}',
+    r"\byear\b|年份": "2020",
+    r"numeric|decimal|amount|price|cost|quantity|qty|\b(bill|tip|age|count|number)\b|金额|价格|数量|年龄": "25",
+    r"(first|last|full|your).?name|姓名": "Sam",
+}
+_END = re.compile(r"\b(end|to|until)|_end|out\b|return|结束|截止|离", re.IGNORECASE)
+_BIRTH = re.compile(r"birth|\bdob\b|bday|生日|出生", re.IGNORECASE)
+_FILES = {"image|png|jp": "sample.png", "csv": "sample.csv", "json": "sample.json"}
+TEXT = "Sample note"
 
 
 class Rank(IntEnum):
@@ -222,3 +245,49 @@ def _rank(control: Control) -> Rank:
     if _REMOVE.search(words):
         return Rank.REMOVE
     return Rank.FOLLOW if control.kind == "link" else Rank.USE
+
+
+def words_of(control: Control) -> str:
+    return f"{control.target.name} {control.hint} {control.placeholder}"
+
+
+def value_for(control: Control, today: date) -> str:
+    words = words_of(control)
+    if control.type in ("number", "range"):
+        return _number(control)
+    if control.type == "file":
+        return next((name for kinds, name in _FILES.items() if re.search(kinds, control.accept)), "sample.txt")
+    if moment := _moment(control, today):
+        return moment
+    by_words = (value for pattern, value in _BY_WORDS.items() if re.search(pattern, words, re.IGNORECASE))
+    value = _BY_TYPE.get(control.type) or next(by_words, TEXT)
+    if control.type == "textarea" and value == TEXT:
+        value = f"{TEXT} with a few more words in it."
+    return value.ljust(min(control.min_length or 0, 500), "x")[: control.max_length or None]
+
+
+def _number(control: Control) -> str:
+    low, high = _bound(control.min, -math.inf), _bound(control.max, math.inf)
+    if control.type == "range":
+        # The lowest value is on the slider's scale, whatever its step.
+        low, high = _bound(control.min, 0), _bound(control.max, 100)
+        return f"{high if control.value == f'{low:g}' else low:g}"
+    return f"{min(max(3, low), high):.12g}"
+
+
+def _bound(text: str, default: float) -> float:
+    return float(text) if re.fullmatch(r"-?(\d*\.)?\d+", text) else default
+
+
+def _moment(control: Control, today: date) -> str | None:
+    """A date soon to come, as bookings need, with an end after its start."""
+    words = words_of(control)
+    is_end = bool(_END.search(words))
+    day = date(1990, 5, 17) if _BIRTH.search(words) else today + timedelta(days=9 if is_end else 7)
+    time = "11:00" if is_end else "10:00"
+    forms = {"date": f"{day}", "time": time, "datetime-local": f"{day}T{time}", "month": f"{day:%Y-%m}"}
+    value = (forms | {"week": f"{day:%G-W%V}"}).get(control.type)
+    if value is None:
+        return None
+    value = max(value, control.min)
+    return min(value, control.max or value)

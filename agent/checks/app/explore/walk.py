@@ -7,11 +7,9 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from agent.checks.app.explore.app import App, survey_app
 from agent.checks.app.explore.faults import Fault, Kind, excused_in, faults_of
-from agent.checks.app.explore.moves import Move, Rank, moves_of, path_of, route_of, same_origin
-from agent.checks.app.explore.reproduce import Trail, open_fresh
-from agent.checks.app.explore.values import TEXT
+from agent.checks.app.explore.moves import TEXT, Move, Rank, moves_of, path_of, route_of, same_origin
+from agent.checks.app.explore.reproduce import App, Trail, open_fresh, survey_app
 from agent.core.proofs import Flow
 from agent.runtime.browser.report import Visit
 from agent.runtime.browser.survey import Step, Survey

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import secrets
 import shlex
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -10,9 +11,8 @@ from typing import Any
 
 import yaml
 
-from agent.checks.projects.context import CheckContext
-from agent.checks.projects.node.install import run_install
 from agent.checks.projects.project import Project
+from agent.checks.projects.running import CheckContext, run_check
 from agent.core.outcomes import Check
 from sandbox import strip_controls
 
@@ -23,6 +23,9 @@ LOCK_FILES = {"pnpm-lock.yaml": "pnpm", "package-lock.json": "npm", "yarn.lock":
 LOCK_FILES |= {"npm-shrinkwrap.json": "npm", "bun.lockb": "bun"}
 _SETTINGS_FILES = {"pnpm-workspace.yaml": "pnpm", ".yarnrc.yml": "yarn", ".yarnrc": "yarn", "bunfig.toml": "bun"}
 _NPM_SETTING = re.compile(r"(?m)^(legacy-peer-deps|package-lock)\b")
+PIN_FILES = (".nvmrc", ".node-version", ".tool-versions", ".bun-version", "bunfig.toml")
+# These may name code of the project's own: Yarn itself, or a plugin.
+YARN_SETTINGS = (".yarnrc", ".yarnrc.yml")
 
 
 @dataclass
@@ -134,3 +137,14 @@ class Package(Project):
         folders = dict.fromkeys(["", f"{posixpath.relpath(self.root.folder, self.folder)}/".removeprefix("./")])
         path = "".join(f"$PWD/{folder}node_modules/.bin:" for folder in folders)
         return f'PATH="{path}$PATH" sh -c {quoted}'
+
+
+async def run_install(context: CheckContext, command: str, folder: str) -> Check:
+    """An install script that fails only for want of the network fails no install, and is named in a note."""
+    listing = f"/tmp/hutch-unfinished-{secrets.token_hex(8)}"
+    check = await run_check(context, "install", command, folder, env={"HUTCH_UNFINISHED": listing})
+    result = await context.box.run(f"[ -s {listing} ] && sort -u {listing} && rm {listing}", keep=1000, timeout=30)
+    if not (names := result.output.split()):
+        return check
+    note = f"These packages' install scripts need the network, and did not finish: {', '.join(names)}."
+    return check.model_copy(update={"notes": [*check.notes, note]})

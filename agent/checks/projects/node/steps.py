@@ -4,7 +4,6 @@ import json
 import re
 import shlex
 
-from agent.checks.projects.context import CheckContext
 from agent.checks.projects.node.project import Package
 from agent.checks.projects.node.scripts import (
     TYPE_CHECKER,
@@ -12,8 +11,7 @@ from agent.checks.projects.node.scripts import (
     is_delegated,
     script_for,
 )
-from agent.checks.projects.omissions import NotRun
-from agent.checks.projects.running import run_check
+from agent.checks.projects.running import CheckContext, NotRun, run_check
 from agent.checks.projects.swapping import swapped
 from agent.core.outcomes import Check
 from agent.store.tree import Tree

@@ -1,4 +1,4 @@
-"""A package's tests, with results from node:test, Vitest, Jest and Mocha."""
+"""A package's tests: what their files hold, and their results from node:test, Vitest, Jest and Mocha."""
 
 import json
 import posixpath
@@ -6,16 +6,27 @@ import re
 from functools import cached_property
 from importlib.resources import files
 
-from agent.checks.projects.cases import Cases
-from agent.checks.projects.context import CheckContext
-from agent.checks.projects.node.cases import ASSERTS, RUNNER_CONFIG, TEST_DATA, TEST_FILE, read_cases
 from agent.checks.projects.node.project import Package
 from agent.checks.projects.node.scripts import expanded_script, names_runner, run_once, script_for
-from agent.checks.projects.omissions import NotRun
-from agent.checks.projects.project import Project, Tests
+from agent.checks.projects.project import Cases, Project, Tests, module_name
 from agent.checks.projects.results import Reporter, Results, labels, run_reporting
+from agent.checks.projects.running import CheckContext, NotRun
 from agent.core.outcomes import Check
 
+TEST_FILE = re.compile(
+    r"((^|[/._-])(tests?|spec)|^(?>(.*?/)??(tests?|__tests__|spec)/).*|(^|/)test[-_][^/]*)\.[cm]?[jt]sx?$"
+)
+TEST_DATA = re.compile(r"(^|/)(tests?|spec|__(tests|mocks|snapshots|fixtures)__)/|\.snap(shot)?$")
+RUNNER_CONFIG = re.compile(r"(^|/)((vite|vitest|jest)\.[\w.]*(config|workspace|setup)[\w.]*|\.mocharc\.\w+)$")
+ASSERTS = re.compile(r"\b(assert|expect)\b|node:test")
+_COMMENT = re.compile(r"(?ms)^[ \t]*(?://[^\n]*|/\*.*?(?:\*/|\Z))")
+_CASE = re.compile(r"(?<![\w.])(?:it|test)(?:\.(?:each|for|only|concurrent|serial))*[(`](?![^\n]{0,200}skip: true)")
+_ANY_CASE = re.compile(r"\bx?(it|test|describe)[.(]")
+_SKIPPED_SUITE = re.compile(r"(?ms)^(?:describe\.skip|xdescribe)\(.*?(?:^\}|\Z)")
+_TITLE = r"""\s{0,80}(["'`])(.{1,300}?)\1"""
+_LIVE_TITLE = re.compile(_CASE.pattern + _TITLE)
+_ANY_TITLE = re.compile(r"(?<![\w.])x?(?:it|test)(?:\.\w{1,20}){0,3}\(" + _TITLE)
+_IMPORT = re.compile(r"""(?:\{([^{}]{1,500})\}[ =]{1,3})?\b(?:from|require|import)[ (]["']([.@~$#][^"'\n]{0,300})""")
 _RUNNER_KEYS = ("jest", "mocha")
 _NO_TESTS = re.compile(r"No test(s| files) found", re.IGNORECASE)
 _NO_BROWSER = re.compile(
@@ -32,6 +43,19 @@ _INSTALL = """cat > reporter.cjs && cat > node <<END
 NODE_OPTIONS="--require $PWD/reporter.cjs \\$NODE_OPTIONS" exec $(command -v node) "\\$@"
 END
 chmod +x node"""
+
+
+def read_cases(text: str) -> Cases:
+    text = _COMMENT.sub("", text)
+    unskipped = _SKIPPED_SUITE.sub("", text)
+    is_live = bool(_CASE.search(unskipped))
+    if not (_ANY_CASE.search(text) and re.search(r"\.(skip|todo)\b|\bx(it|test|describe)\(|skip: true", text)):
+        is_live |= bool(re.search(r"\b(assert|expect)\b[.(]|\bthrow\b|process\.exit", text))
+    running = {title for _, title in _LIVE_TITLE.findall(unskipped)}
+    imports: dict[str, set[str]] = {}
+    for names, path in _IMPORT.findall(text):
+        imports.setdefault(module_name(path), set()).update(re.findall(r"(?:^|,)\s*+(?:type )?(\w+)", names))
+    return Cases(is_live, running, {title for _, title in _ANY_TITLE.findall(text)} - running, imports)
 
 
 class NodeTests(Tests):

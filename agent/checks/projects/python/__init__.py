@@ -1,17 +1,30 @@
-"""Python projects, installed with uv."""
+"""Finds the Python projects, and answers the checks' questions about them. They are installed with uv."""
 
+import posixpath
 import re
+import tomllib
 from collections.abc import Sequence
 from functools import cached_property
 
-from agent.checks.projects.context import CheckContext
-from agent.checks.projects.omissions import NotRun
-from agent.checks.projects.project import Ecosystem, Kind, Launch, Project, Script
+from agent.checks.projects.project import (
+    MOST_PROJECTS,
+    NOT_THE_PROJECT,
+    Ecosystem,
+    Kind,
+    Launch,
+    Project,
+    Script,
+    assign_files,
+    depth,
+    owner,
+    unclaimed,
+)
 from agent.checks.projects.python import install, launches, steps
-from agent.checks.projects.python.finding import Finder
-from agent.checks.projects.python.project import Manifest
+from agent.checks.projects.python.project import REQUIREMENTS, Manifest
 from agent.checks.projects.python.suites import PythonTests
+from agent.checks.projects.running import CheckContext, NotRun
 from agent.core.outcomes import Check, Server
+from agent.store.tree import Tree
 
 _WEB_FILE = re.compile(r"\.(html?|css|[cm]?js)$")
 _OWN_PAGES = re.compile(r"(^|/)(docs?|htmlcov|templates)/")
@@ -20,6 +33,8 @@ _SERVES_FILES = re.compile(
     r"StaticFiles|FileResponse|Jinja2Templates|render_template|send_(from_directory|static_file|file)"
     r"|HTTPRequestHandler|static_folder|\.frontend\("
 )
+_MANIFEST = re.compile(rf"(?:^|/)(?:pyproject\.toml|setup\.py|Pipfile|{REQUIREMENTS.pattern})$")
+_DOCS = re.compile(r"(^|/)docs?/")
 
 
 class PythonProject(Manifest):
@@ -98,10 +113,74 @@ class PythonProject(Manifest):
         return await steps.check_entry(context, self)
 
 
-_FINDER = Finder(PythonProject)
+def _projects(tree: Tree, paths: list[str], others: Sequence[Project]) -> list[Manifest]:
+    found: dict[str, Manifest] = {}
+    for folder in _folders(paths, examples=not others)[:MOST_PROJECTS]:
+        project = _read(tree, folder)
+        if parent := owner(found, folder):
+            project.parent = parent
+            parent.inner.append(project)
+        found[folder] = project
+    assign_files(found, paths)
+    projects = [
+        *found.values(),
+        *_loose(tree, [path for path in paths if not owner(found, path)], others, found),
+    ]
+    for project in projects:
+        project.neighbours = list(others)
+    return projects
+
+
+def _over_limit(tree: Tree, paths: list[str]) -> list[Manifest]:
+    return [_read(tree, folder) for folder in _folders(paths, examples=False)[MOST_PROJECTS:]]
+
+
+def _loose(tree: Tree, paths: list[str], others: Sequence[Project], found: dict[str, Manifest]) -> list[Manifest]:
+    """The files with no manifest. Inside another project they count only if they serve or test something."""
+    code = [path for path in paths if path.endswith(".py") and not _DOCS.search(path)]
+    if others or found:
+        code = [path for path in code if not NOT_THE_PROJECT.search(path)]
+    if not code:
+        return []
+    folder = posixpath.commonpath([posixpath.dirname(path) for path in code])
+    while folder and f"{folder}/__init__.py" in tree.entries:
+        folder = posixpath.dirname(folder)
+    project = PythonProject(tree, folder or ".")
+    project.inner = [
+        inner for inner in found.values() if not inner.parent and owner({project.folder: project}, inner.folder)
+    ]
+    assign_files({project.folder: project}, paths)
+    if launches.find_app(project):
+        return [project]
+    project.is_tooling = bool(others or found) or any(path.endswith((".html", ".htm")) for path in paths)
+    return [project] if unclaimed(code, others) or project.tests.cases() else []
+
+
+def _read(tree: Tree, folder: str) -> Manifest:
+    path = posixpath.normpath(f"{folder}/pyproject.toml")
+    try:
+        return PythonProject(tree, folder, manifest=tomllib.loads(tree.text(path)))
+    except (ValueError, RecursionError) as error:
+        return PythonProject(tree, folder, problem=f"{path} is not valid TOML: {error}")
+
+
+def _folders(paths: list[str], *, examples: bool) -> list[str]:
+    """Those with a manifest and Python code. `examples` and fixtures may count, if there is no other project."""
+    with_code = {path[:at] for path in paths if path.endswith(".py") for at in range(len(path)) if path[at] == "/"}
+    with_code |= {""} if any(path.endswith(".py") for path in paths) else set()
+    candidates = [path for path in paths if path.endswith((".toml", ".txt", "setup.py", "Pipfile"))]
+    found = [(path, at.start()) for path in candidates if not _DOCS.search(path) and (at := _MANIFEST.search(path))]
+    # A module of a package may be called setup.py too.
+    inits = {path for path in paths if path.endswith("__init__.py")}
+    found = [(path, end) for path, end in found if not (path.endswith(".py") and f"{path[:end]}/__init__.py" in inits)]
+    own = [(path, end) for path, end in found if not NOT_THE_PROJECT.search(path)]
+    folders = {path[:end] for path, end in own or found * examples} & with_code
+    return [folder or "." for folder in sorted(folders, key=lambda folder: (bool(folder), depth(folder), folder))]
+
+
 PYTHON = Ecosystem(
-    _FINDER.projects,
+    _projects,
     lock_files=("uv.lock", "poetry.lock", "Pipfile.lock"),
     manifests=("pyproject.toml", "requirements.txt", "requirements-dev.txt", "Pipfile", ".python-version"),
-    over_limit=_FINDER.over_limit,
+    over_limit=_over_limit,
 )

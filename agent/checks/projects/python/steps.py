@@ -4,12 +4,10 @@ import re
 import secrets
 import shlex
 
-from agent.checks.projects.context import CheckContext
-from agent.checks.projects.omissions import NotRun
 from agent.checks.projects.project import NOT_THE_PROJECT, Script
 from agent.checks.projects.python.launches import NEEDS_A_USER
 from agent.checks.projects.python.project import Manifest
-from agent.checks.projects.running import run_check
+from agent.checks.projects.running import CheckContext, NotRun, run_check
 from agent.core.outcomes import Check
 
 _MOST_IMPORTS = 50

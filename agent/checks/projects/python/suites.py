@@ -8,16 +8,17 @@ from functools import cached_property
 from importlib.resources import files
 from pathlib import PurePosixPath
 
-from agent.checks.projects.cases import Cases
-from agent.checks.projects.context import CheckContext
-from agent.checks.projects.omissions import NotRun
-from agent.checks.projects.project import Project, Script, Tests
-from agent.checks.projects.python.cases import read_cases
+from agent.checks.projects.project import Cases, Project, Script, Tests
 from agent.checks.projects.python.project import TEST_FILE, Manifest, in_folder, ini_section
 from agent.checks.projects.results import Reporter, Results, run_reporting
+from agent.checks.projects.running import CheckContext, NotRun
 from agent.core.outcomes import Check
 from sandbox import WORKSPACE
 
+_DEFINITION = re.compile(r"(?:async )?(def|class) (\w+)")
+_SKIP = re.compile(r"\b(skip|xfail|expectedFailure|skipTest)\b|\bskip[iI]f\((True|1)\b")
+_SKIP_CALL = re.compile(r"(pytest\.(skip|xfail)|self\.skipTest)\(|pytestmark ?=.{0,200}\.(skip|xfail)\b")
+_IMPORT = re.compile(r"(?m)^(?:from ([\w.]+) import (\([^()]{0,2000}\)|.{0,500})|import ([\w.]+))")
 _OWN_CONFIGS = ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml")
 _CONFIGS = (*_OWN_CONFIGS, "pyproject.toml", "tox.ini", "setup.cfg")
 _TEST_DATA = re.compile(r"(^|/)(tests?|__snapshots__)/|(^|/)conftest\.py$")
@@ -33,6 +34,45 @@ ended() {{
     [ $status != 0 ] || [ -e $reporter/finished ] || {{ echo 'The run ended before its tests were over.'; exit 1; }}
 }}
 trap ended EXIT"""
+
+
+def read_cases(text: str) -> Cases:
+    """A test that is skipped only on a condition counts as running."""
+    # The module, and each class or function around the line: its indent, and the line where it starts.
+    scopes: list[tuple[int, int]] = [(-1, 0)]
+    skipped_scopes: set[int] = set()
+    within: list[tuple[str, list[int]]] = []
+    is_marked, body_indent = False, {0: 0}
+    for number, line in enumerate(text.splitlines(), 1):
+        code = line.lstrip()
+        if not code or code[0] in "#)":
+            continue
+        indent = len(line) - len(code)
+        while indent <= scopes[-1][0]:
+            scopes.pop()
+        scope = scopes[-1][1]
+        is_direct = body_indent.setdefault(scope, indent) == indent
+        if code.startswith("@"):
+            is_marked |= bool(_SKIP.search(code.partition("parametrize")[0]))
+        elif found := _DEFINITION.match(code):
+            scopes.append((indent, number))
+            if is_marked:
+                skipped_scopes.add(number)
+            if found[1] == "def" and found[2].startswith("test"):
+                within.append((found[2], [start for _, start in scopes]))
+            is_marked = False
+        elif is_direct and _SKIP_CALL.match(code):
+            skipped_scopes.add(scope)
+    running = {name for name, around in within if skipped_scopes.isdisjoint(around)}
+    return Cases(bool(running), running, {name for name, _ in within} - running, _imports(text))
+
+
+def _imports(text: str) -> dict[str, set[str]]:
+    imports: dict[str, set[str]] = {}
+    for source, names, module in _IMPORT.findall(text):
+        taken = re.findall(r"(?:^\(?|,)\s*+(\w+)", names)
+        imports.setdefault((source or module).rpartition(".")[2], set()).update(taken)
+    return imports
 
 
 class PythonTests(Tests):

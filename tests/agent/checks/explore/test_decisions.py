@@ -4,9 +4,8 @@ from datetime import date
 
 import pytest
 
-from agent.checks.app.explore.moves import Rank, moves_of, route_of
-from agent.checks.app.explore.starters import is_wanted, starter_of
-from agent.checks.app.explore.values import value_for
+from agent.checks.app.explore.faults import is_wanted, starter_of
+from agent.checks.app.explore.moves import Rank, moves_of, route_of, value_for
 from agent.checks.app.page import own_errors, page_faults
 from agent.runtime.browser.report import FailedRequest, Visit
 from agent.runtime.browser.survey import Control, Survey, Target

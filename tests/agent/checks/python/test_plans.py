@@ -3,8 +3,8 @@
 import pytest
 
 from agent.checks.projects.ecosystems import find_projects, plan_launches
-from agent.checks.projects.python.cases import read_cases
-from agent.checks.projects.python.requirements import listed_requirements, locked_versions, specifier
+from agent.checks.projects.python.install import listed_requirements, locked_versions, specifier
+from agent.checks.projects.python.suites import read_cases
 from agent.checks.regressions.weakening import check_nothing_removed
 from agent.core.outcomes import Server
 from agent.core.plan import Intent
