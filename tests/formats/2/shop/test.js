@@ -1,0 +1,1 @@
+console.error('Error: the tax is wrong'); process.exit(1)
