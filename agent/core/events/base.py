@@ -7,7 +7,7 @@ from pydantic import Field
 
 from agent.core.messages import Value
 
-FORMAT = 2
+FORMAT = 3
 MAIN = "main"
 ENGINEER = "engineer"
 

@@ -73,7 +73,7 @@ async def test_a_dead_sandbox_is_restarted_and_the_model_is_told_until_the_resta
 
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
-    [('"format":2', '"format":99', "Upgrade Hutch"), ('"opened"', '"op', "Line [34] .* is damaged")],
+    [('"format":3', '"format":99', "Upgrade Hutch"), ('"opened"', '"op', "Line [34] .* is damaged")],
 )
 async def test_a_journal_that_cannot_be_read_is_refused_and_left_alone(drive, old, new, cause):
     await drive(["done"])
