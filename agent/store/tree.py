@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
+from agent.store.git import merge_text
 from agent.store.ignore import Ignores
-from agent.store.merge import merge
 
 # A task writes the rules and the paths, and other runs wait while they are matched. This is about two seconds.
 _IGNORE_WORK = 2e9
@@ -132,11 +132,16 @@ class Drafts:
             return ours, True
         if any(entry.kind != "file" or entry.size > _MAX_MERGED for entry in (base, ours, theirs)):
             return ours, True
-        data, conflicts = merge(*(texts := [b"".join(self.chunks(entry)) for entry in (base, ours, theirs)]))
+        texts = [b"".join(self.chunks(entry)) for entry in (base, ours, theirs)]
+        if len(set(texts)) < 3:  # Only one side changed the content. The other changed the mode.
+            data, has_conflicts = texts[2 if texts[0] == texts[1] else 1], False
+        elif any(b"\0" in text for text in texts):
+            data, has_conflicts = texts[1], True
+        else:
+            data, has_conflicts = merge_text(*texts)
         if data in texts:
             content = (base, ours, theirs)[texts.index(data)].content
         else:
             self._merged[content := hashlib.sha256(data).digest()] = data
-        return TreeEntry(
-            "file", theirs.mode if ours.mode == base.mode else ours.mode, len(data), content
-        ), conflicts > 0
+        mode = theirs.mode if ours.mode == base.mode else ours.mode
+        return TreeEntry("file", mode, len(data), content), has_conflicts

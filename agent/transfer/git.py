@@ -1,20 +1,12 @@
 """Runs git on a repository of the user's, and asks it what is ignored. Never use this on a workspace."""
 
 import os
-import subprocess
 import unicodedata
 from collections.abc import Container, Mapping
 from pathlib import Path
 
-from agent.core.errors import UsageError
+from agent.store.git import run_git
 from agent.store.tree import folders_above
-
-_TIMEOUT = 120
-# A repository's settings can name programs to run: a file monitor, hooks, and a way to fetch what a clone lacks.
-_NO_PROGRAMS = ("--no-pager", "-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}")
-_NO_FETCH = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
-# In a git hook, other variables, such as GIT_INDEX_FILE, describe another repository.
-_KEPT_VARIABLES = ("GIT_CONFIG", "GIT_AUTHOR_", "GIT_COMMITTER_")
 
 
 def is_repository(folder: Path) -> bool:
@@ -99,27 +91,3 @@ def git(
     """The output of a git command in the repository `top`. An exit code that is not `ok` is an error."""
     place = (f"--git-dir={top / '.git'}", f"--work-tree={top}")
     return run_git(folder or top, *place, *arguments, stdin=stdin, ok=ok, env=env).stdout
-
-
-def run_git(
-    folder: Path, *arguments: str, stdin: bytes = b"", ok: Container[int] = (0,), env: Mapping[str, str] | None = None
-) -> subprocess.CompletedProcess[bytes]:
-    kept = {name: value for name, value in os.environ.items() if name.startswith(_KEPT_VARIABLES) or name[:4] != "GIT_"}
-    command = ["git", *_NO_PROGRAMS, "-C", str(folder), *arguments]
-    problem = f"Git is needed for {folder}, but"
-    try:
-        done = subprocess.run(
-            command,
-            input=stdin,
-            capture_output=True,
-            env={**kept, **_NO_FETCH, **(env or {})},
-            timeout=_TIMEOUT,
-            check=False,
-        )
-    except FileNotFoundError:
-        raise UsageError(f"{problem} it is not installed. Install git.") from None
-    except subprocess.TimeoutExpired:
-        raise UsageError(f"{problem} it gave no answer in {_TIMEOUT} s.") from None
-    if done.returncode not in ok:
-        raise UsageError(f"{problem} it failed: {done.stderr.decode(errors='replace').strip()[:500]}")
-    return done

@@ -1,11 +1,9 @@
 """One file as git sees it, and the three-way merge of its versions."""
 
-import tempfile
-from pathlib import Path
 from typing import NamedTuple
 
+from agent.store.git import merge_text, with_lf
 from agent.store.tree import Tree
-from agent.transfer.git import run_git
 
 PLAIN, EXECUTABLE, LINK = "100644", "100755", "120000"
 
@@ -35,7 +33,7 @@ def file_in(tree: Tree, path: str) -> File | None:
 def is_same(one: File | None, other: File | None) -> bool:
     """Whether two files differ in no more than their line endings."""
     if one and other and one.is_text and other.is_text:
-        return one.mode == other.mode and _with_lf(one.data) == _with_lf(other.data)
+        return one.mode == other.mode and with_lf(one.data) == with_lf(other.data)
     return one == other
 
 
@@ -55,33 +53,9 @@ def merge_file(base: File | None, ours: File | None, theirs: File | None) -> Fil
         raise Conflict("the run deleted it, and you changed it")
     mode = theirs.mode if ours.mode == base.mode else ours.mode
     if base.is_text and ours.is_text and theirs.is_text:
-        return File(mode, _merge_text(base.data, ours.data, theirs.data))
+        if (merged := merge_text(base.data, ours.data, theirs.data)).has_conflicts:
+            raise Conflict("you both changed the same lines")
+        return File(mode, merged.data)
     if LINK not in (base.mode, ours.mode, theirs.mode) and len({base.data, ours.data, theirs.data}) < 3:
         return File(mode, theirs.data if ours.data == base.data else ours.data)
     raise Conflict("you both changed it, and it is not text")
-
-
-def _merge_text(base: bytes, ours: bytes, theirs: bytes) -> bytes:
-    """Checkouts of one commit can differ in their line endings, so the user's are kept."""
-    if b"\r\n" not in ours:
-        return _merge_lines(_with_lf(base), ours, _with_lf(theirs))
-    if ours.count(b"\r\n") == ours.count(b"\n"):
-        return _merge_lines(*map(_with_lf, (base, ours, theirs))).replace(b"\n", b"\r\n")
-    return _merge_lines(base, ours, theirs)
-
-
-def _with_lf(text: bytes) -> bytes:
-    return text.replace(b"\r\n", b"\n")
-
-
-def _merge_lines(base: bytes, ours: bytes, theirs: bytes) -> bytes:
-    if ours == base:
-        return theirs
-    # merge-file reads no attributes, so it runs no merge driver.
-    with tempfile.TemporaryDirectory() as folder:
-        for name, data in (("ours", ours), ("base", base), ("theirs", theirs)):
-            Path(folder, name).write_bytes(data)
-        done = run_git(Path(folder), "merge-file", "--stdout", "ours", "base", "theirs", ok=range(128))
-    if done.returncode:
-        raise Conflict("you both changed the same lines")
-    return done.stdout

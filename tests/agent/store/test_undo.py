@@ -5,7 +5,7 @@ from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent.core import events
@@ -16,7 +16,7 @@ from agent.core.proofs import ProofResult, Requirement
 from agent.store import checkpoints, run_store, tree
 from agent.store.code import CodeHistory
 from agent.store.folder import RunFolder
-from agent.store.merge import merge
+from agent.store.git import merge_text
 from agent.store.run_store import RunStore
 from agent.store.tree import Tree, folders_above
 from agent.store.undo import last_request
@@ -301,12 +301,25 @@ def test_ignore_rules_that_stop_applying_say_so(monkeypatch):
 TEXTS = st.lists(st.sampled_from([b"a\n", b"b\n", b"c\r\n", b"\n", b"d"]), max_size=8).map(b"".join)
 
 
+@pytest.mark.exhaustive
+@settings(deadline=None)
 @given(TEXTS, TEXTS)
-def test_a_change_on_one_side_or_the_same_on_both_merges_to_itself(base, new):
-    assert merge(base, base, new) == merge(base, new, base) == merge(base, new, new) == (new, 0)
+def test_a_change_of_ours_or_the_same_on_both_sides_merges_to_itself(base, new):
+    assert merge_text(base, new, base) == merge_text(base, new, new) == (new, False)
 
 
+@pytest.mark.exhaustive
+@settings(deadline=None)
 @given(TEXTS, TEXTS, st.integers(0, 8))
 def test_a_merge_never_drops_a_line_of_ours(base, theirs, at):
     lines = base.splitlines(keepends=True)
-    assert b"mine\n" in merge(base, b"".join([*lines[:at], b"mine\n", *lines[at:]]), theirs).data
+    assert b"mine\n" in merge_text(base, b"".join([*lines[:at], b"mine\n", *lines[at:]]), theirs).data
+
+
+async def test_an_undo_keeps_the_users_line_ends_and_their_version_of_a_binary_file(story):
+    await story.change("start", {"a.js": b"1\n2\n3\n", "logo": b"\0old"})
+    await story.ask("Change")
+    await story.write({"a.js": b"one\n2\n3\n", "logo": b"\0new"})
+    await story.change("outside", {"a.js": b"one\r\n2\r\nmine\r\n", "logo": b"\0mine"})
+    assert (await story.undo()).conflicts == ("logo",)
+    assert story.files == {"a.js": b"1\r\n2\r\nmine\r\n", "logo": b"\0mine"}

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import pytest
 
-from agent import Applied, Spec, UsageError, events
+from agent import Applied, Spec, UsageError
+from agent.core import events
 from agent.core.state import State
 from agent.session.apply import _project_folder, apply_code
 from agent.store.checkpoints import Checkpoints, _row

@@ -1,0 +1,77 @@
+"""Runs the host's git, and merges text with it. Never give it a folder under a workspace."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Container, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from agent.core.errors import UsageError
+
+_TIMEOUT = 120
+# A repository's settings can name programs to run: a file monitor, hooks, and a way to fetch what a clone lacks.
+_NO_PROGRAMS = ("--no-pager", "-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}")
+_NO_FETCH = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
+# In a git hook, other variables, such as GIT_INDEX_FILE, describe another repository.
+_KEPT_VARIABLES = ("GIT_CONFIG", "GIT_AUTHOR_", "GIT_COMMITTER_")
+
+
+class Merged(NamedTuple):
+    data: bytes
+    has_conflicts: bool
+
+
+def merge_text(base: bytes, ours: bytes, theirs: bytes) -> Merged:
+    """`ours` with the changes from `base` to `theirs`. Where both changed the same lines, ours stay.
+
+    Checkouts of one commit can differ in their line endings, so ours are kept.
+    """
+    if b"\r\n" not in ours:
+        return _merge_lines(with_lf(base), ours, with_lf(theirs))
+    if ours.count(b"\r\n") == ours.count(b"\n"):
+        merged = _merge_lines(*map(with_lf, (base, ours, theirs)))
+        return merged._replace(data=merged.data.replace(b"\n", b"\r\n"))
+    return _merge_lines(base, ours, theirs)
+
+
+def with_lf(text: bytes) -> bytes:
+    return text.replace(b"\r\n", b"\n")
+
+
+def _merge_lines(base: bytes, ours: bytes, theirs: bytes) -> Merged:
+    if ours == base:
+        return Merged(theirs, False)
+    # merge-file reads no attributes, so it runs no merge driver.
+    with tempfile.TemporaryDirectory() as name:
+        folder, files = Path(name), {"ours": ours, "base": base, "theirs": theirs}
+        for file, data in files.items():
+            (folder / file).write_bytes(data)
+        done = run_git(folder, "merge-file", "--stdout", *files, ok=range(128))
+        if done.returncode:  # With --ours, git does not tell whether there were conflicts.
+            return Merged(run_git(folder, "merge-file", "--stdout", "--ours", *files).stdout, True)
+    return Merged(done.stdout, False)
+
+
+def run_git(
+    folder: Path, *arguments: str, stdin: bytes = b"", ok: Container[int] = (0,), env: Mapping[str, str] | None = None
+) -> subprocess.CompletedProcess[bytes]:
+    kept = {name: value for name, value in os.environ.items() if name.startswith(_KEPT_VARIABLES) or name[:4] != "GIT_"}
+    command = ["git", *_NO_PROGRAMS, "-C", str(folder), *arguments]
+    problem = "Git is needed to merge edits, but" if "merge-file" in arguments else f"Git is needed for {folder}, but"
+    try:
+        done = subprocess.run(
+            command,
+            input=stdin,
+            capture_output=True,
+            env={**kept, **_NO_FETCH, **(env or {})},
+            timeout=_TIMEOUT,
+            check=False,
+        )
+    except FileNotFoundError:
+        raise UsageError(f"{problem} it is not installed. Install git.") from None
+    except subprocess.TimeoutExpired:
+        raise UsageError(f"{problem} it gave no answer in {_TIMEOUT} s.") from None
+    if done.returncode not in ok:
+        raise UsageError(f"{problem} it failed: {done.stderr.decode(errors='replace').strip()[:500]}")
+    return done
