@@ -15,9 +15,8 @@ from agent.report import parts
 from agent.service.archive import zipped
 from agent.service.bodies import number_in
 from agent.service.errors import Conflict, NotFound
-from agent.service.feed import Feed
 from agent.service.runs import Runs
-from agent.service.tail import CHUNK
+from agent.service.stream import CHUNK, RunStream
 from agent.session.stored import read_code
 from agent.store.checkpoints import Checkpoints
 from agent.store.code import CodeHistory
@@ -47,12 +46,12 @@ class Contents:
         return [web.get(f"/api/runs/{{id}}/{path}", call, allow_head=False) for path, call in calls.items()]
 
     async def events(self, request: web.Request) -> web.StreamResponse:
-        feed, position = await self._feed(request), number_in(request, "from") or 0
-        if position > feed.tail.count:
-            raise UsageError(f"Bad from: the run has only {feed.tail.count} events.")
+        stream, position = await self._stream(request), number_in(request, "from") or 0
+        if position > stream.tail.count:
+            raise UsageError(f"Bad from: the run has only {stream.tail.count} events.")
         if request.query.get("until") not in (None, "idle"):
             raise UsageError("Bad until: it can only be `idle`.")
-        return await _stream(request, feed.follow(position, until_idle="until" in request.query), "x-ndjson")
+        return await _send(request, stream.follow(position, until_idle="until" in request.query), "x-ndjson")
 
     async def diff(self, request: web.Request) -> web.StreamResponse:
         async with self._code(request) as code:
@@ -63,10 +62,10 @@ class Contents:
                 for path in changed_paths(old, new):
                     yield from file_patch(old, new, path, prefix)
 
-            return await _stream(request, _in_thread(patch()), None)
+            return await _send(request, _in_thread(patch()), None)
 
     async def files(self, request: web.Request) -> web.Response:
-        if not (await self._feed(request)).tail.state.checkpoints:
+        if not (await self._stream(request)).tail.state.checkpoints:
             return web.json_response({"files": []})
         async with self._code(request) as code:
             entries = sorted(item for item in code.workspace.entries.items() if item[1].kind != "folder")
@@ -81,7 +80,7 @@ class Contents:
             if not (entry := code.workspace.entries.get(path)) or entry.kind == "folder":
                 raise NotFound(f"The run has no file {path[:200]!r}.")
             pieces = _in_thread(code.workspace.chunks(entry))
-            return await _stream(request, pieces, "octet-stream", path.rpartition("/")[2])
+            return await _send(request, pieces, "octet-stream", path.rpartition("/")[2])
 
     async def picture(self, request: web.Request) -> web.Response:
         folder, path = self._runs.find(request.match_info["id"]), request.match_info["path"]
@@ -92,15 +91,15 @@ class Contents:
 
     async def download(self, request: web.Request) -> web.StreamResponse:
         """As for `hutch export`, a sandbox first reads what was changed since the last checkpoint."""
-        folder = _with_files(await self._feed(request)).tail.folder
+        folder = _with_files(await self._stream(request)).tail.folder
         runs, id = self._runs, folder.path.name
         async with AsyncExitStack() as stack:
             async with nullcontext() if runs.activity(id).owner == "other" else runs.exclusive(id):
                 code = await stack.enter_async_context(read_code(folder, runs.host.settings, lambda _: None))
-            return await _stream(request, _in_thread(zipped(code.workspace, id)), "zip", f"{id}.zip")
+            return await _send(request, _in_thread(zipped(code.workspace, id)), "zip", f"{id}.zip")
 
     async def part(self, request: web.Request) -> web.Response:
-        state, name = (await self._feed(request)).tail.state, request.match_info["name"]
+        state, name = (await self._stream(request)).tail.state, request.match_info["name"]
         if not (language := _LANGUAGES.get(request.query.get("lang", "en"))):
             raise UsageError("Bad lang: it must be en or zh.")
         if name == "requirements":
@@ -119,24 +118,24 @@ class Contents:
             raise NotFound(f"There is no part {name[:100]!r}. The parts are requirements, checks, diff and text.")
         return web.Response(body=html.encode(errors="replace"), content_type="text/html", charset="utf-8")
 
-    async def _feed(self, request: web.Request) -> Feed:
-        feed = self._runs.feed(self._runs.find(request.match_info["id"]).path.name)
-        await feed.tail.read()
-        return feed
+    async def _stream(self, request: web.Request) -> RunStream:
+        stream = self._runs.stream(self._runs.find(request.match_info["id"]).path.name)
+        await stream.tail.read()
+        return stream
 
     @asynccontextmanager
     async def _code(self, request: web.Request) -> AsyncIterator[CodeHistory]:
-        tail = _with_files(await self._feed(request)).tail
-        state = await asyncio.to_thread(State, list(tail.state.events))  # The feed's own goes on changing.
+        tail = _with_files(await self._stream(request)).tail
+        state = await asyncio.to_thread(State, list(tail.state.events))  # The stream's own goes on changing.
         checkpoints = await asyncio.to_thread(Checkpoints, tail.folder.checkpoints, state.checkpoints[-1].id)
         with closing(checkpoints):
             yield await asyncio.to_thread(CodeHistory, state, checkpoints)
 
 
-def _with_files(feed: Feed) -> Feed:
-    if not feed.tail.state.checkpoints:
+def _with_files(stream: RunStream) -> RunStream:
+    if not stream.tail.state.checkpoints:
         raise Conflict("The run has stored no files yet.")
-    return feed
+    return stream
 
 
 def _versions(code: CodeHistory, request: int | None) -> tuple[Tree, Tree]:
@@ -170,7 +169,7 @@ async def _in_thread(pieces: Iterator[bytes]) -> AsyncGenerator[bytes]:
         yield chunk
 
 
-async def _stream(
+async def _send(
     request: web.Request, chunks: AsyncGenerator[bytes], kind: str | None, name: str | None = None
 ) -> web.StreamResponse:
     """Each chunk is made only when the last is sent. With no `kind` it is plain text, and with a `name` a download."""

@@ -71,7 +71,7 @@ class Controls:
         activities = {id: runs.activity(id) for id in ids[offset:][: 100 if limit is None else limit]}
         facts = {}
         for id in runs.working & activities.keys():  # These change all the time, so only their new events are read.
-            await (tail := runs.feed(id).tail).read()
+            await (tail := runs.stream(id).tail).read()
             facts[id] = Facts.of(tail.state) if tail.count else None
         others = activities.keys() - facts.keys()
         facts |= await asyncio.to_thread(lambda: {id: listing.read_facts(runs.folder / id) for id in others})
@@ -94,10 +94,10 @@ class Controls:
         while (id := new_run_path().name) in self._runs.queue.runs() or (self._runs.folder / id).exists():
             pass
         await self._runs.submit(Order(run=id, spec=spec, text=spec.prompt), uploads)
-        return web.json_response(await self._runs.feed(id).summary(), status=201)
+        return web.json_response(await self._runs.stream(id).summary(), status=201)
 
     async def show(self, request: web.Request) -> web.Response:
-        return web.json_response(await self._runs.feed(self._id(request)).summary())
+        return web.json_response(await self._runs.stream(self._id(request)).summary())
 
     async def messages(self, request: web.Request) -> web.Response:
         id, body = self._id(request), await read_body(request, bodies.Message)
@@ -149,7 +149,7 @@ class Controls:
                 undone = await handle.undo(body.step)
             except UsageError as error:
                 raise Conflict(str(error)) from None
-        return web.json_response({"undone": asdict(undone), "run": await self._runs.feed(id).summary()})
+        return web.json_response({"undone": asdict(undone), "run": await self._runs.stream(id).summary()})
 
     def _id(self, request: web.Request) -> str:
         return self._runs.find(request.match_info["id"]).path.name

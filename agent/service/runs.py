@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Coroutine, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -14,10 +14,9 @@ from typing import Any
 from agent.core.errors import HutchError, RunInUse
 from agent.core.events import Event, Finished, Live
 from agent.service.errors import Conflict, NotFound
-from agent.service.feed import Feed
-from agent.service.held import Call, Held
 from agent.service.listing import is_id
 from agent.service.queue import Order, Pause, Queue
+from agent.service.stream import RunStream
 from agent.service.summary import Activity
 from agent.session import api
 from agent.session.handle import RunHandle
@@ -26,20 +25,55 @@ from agent.store.attachments import Upload
 from agent.store.folder import RunFolder
 from agent.store.journal import is_in_use
 
+Call = Callable[[Host], Coroutine[Any, Any, object]]
+_CLOSE_SECONDS = 30
+
+
+class ActiveRun:
+    """A run that this service has open: its lock, its sandbox and its handle."""
+
+    def __init__(self, call: Call, host: Host) -> None:
+        self.handle = RunHandle()
+        self.task = asyncio.create_task(call(replace(host, handle=self.handle)))
+        self.used = time.monotonic()
+        self._is_open = False
+
+    @property
+    def working(self) -> bool:
+        return self._is_open and not self.task.done() and self.handle.working
+
+    async def opened(self) -> None:
+        """Raises what kept the run from opening."""
+        if not await self.handle.opened():
+            await self.task
+        self._is_open = True
+
+    async def close(self) -> None:
+        """Work in hand ends as `interrupted`."""
+        if self._is_open:
+            self.handle.stop()
+            self.handle.close()
+        else:
+            self.task.cancel()
+        if (await asyncio.wait([self.task], timeout=_CLOSE_SECONDS))[1]:
+            self.task.cancel()
+            await asyncio.wait([self.task], timeout=_CLOSE_SECONDS)
+
+
 MAX_WORKING = 2
 MAX_IDLE = 3
 IDLE_SECONDS = 15 * 60
 _SWEEP_SECONDS = 5
-_KEPT_FEEDS = 8
+_KEPT_STREAMS = 8
 
 
 class Runs:
     def __init__(self, folder: Path, host: Host, max_working: int) -> None:
         self.folder, self.host, self.max_working = folder, host, max_working
         self.queue = Queue(folder)
-        self._held: dict[str, Held] = {}
+        self._active_runs: dict[str, ActiveRun] = {}
         self._starting: dict[str, asyncio.Task[Exception | None]] = {}
-        self._feeds: dict[str, Feed] = {}
+        self._streams: dict[str, RunStream] = {}
         self._locks: dict[str, asyncio.Lock] = {}
         self._lock_users: Counter[str] = Counter()
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -50,9 +84,11 @@ class Runs:
         self._is_closing = True
         for task in self._tasks:
             task.cancel()
-        await asyncio.gather(*self._tasks, *[held.close() for held in self._held.values()], return_exceptions=True)
-        for feed in self._feeds.values():
-            feed.close()
+        await asyncio.gather(
+            *self._tasks, *[active.close() for active in self._active_runs.values()], return_exceptions=True
+        )
+        for stream in self._streams.values():
+            stream.close()
         self.queue.close()
 
     def find(self, id: str) -> RunFolder:
@@ -61,17 +97,17 @@ class Runs:
             raise NotFound(f"There is no run {id[:100]!r} in {self.folder}.")
         return folder
 
-    def feed(self, id: str) -> Feed:
-        feed = self._feeds.pop(id, None) or Feed(RunFolder(self.folder / id), partial(self.activity, id))
-        unused = [name for name, old in self._feeds.items() if not old.followers and name not in self._held]
-        for name in unused[:-_KEPT_FEEDS]:
-            del self._feeds[name]
-        self._feeds[id] = feed
-        return feed
+    def stream(self, id: str) -> RunStream:
+        stream = self._streams.pop(id, None) or RunStream(RunFolder(self.folder / id), partial(self.activity, id))
+        unused = [name for name, old in self._streams.items() if not old.followers and name not in self._active_runs]
+        for name in unused[:-_KEPT_STREAMS]:
+            del self._streams[name]
+        self._streams[id] = stream
+        return stream
 
     @property
     def working(self) -> set[str]:
-        return {*self._starting, *(id for id, held in self._held.items() if held.working)}
+        return {*self._starting, *(id for id, active in self._active_runs.items() if active.working)}
 
     @property
     def queued(self) -> list[str]:
@@ -79,14 +115,14 @@ class Runs:
         return [id for id in self.queue.due() if id not in working]
 
     def activity(self, id: str) -> Activity:
-        is_ours = id in self._held or id in self._starting or id in self._locks
-        queued, held = self.queued, self._held.get(id)
+        is_ours = id in self._active_runs or id in self._starting or id in self._locks
+        queued, active = self.queued, self._active_runs.get(id)
         return Activity(
             owner="service" if is_ours else "other" if self._is_locked(id) else None,
             working=id in self.working,
             queue_position=queued.index(id) + 1 if id in queued else None,
             orders=tuple(self.queue.of(id)),
-            previews=tuple(held.handle.previews) if held else (),
+            previews=tuple(active.handle.previews) if active else (),
         )
 
     def _is_locked(self, id: str) -> bool:
@@ -117,9 +153,9 @@ class Runs:
         self.queue.pause(id, Pause(status="interrupted", reason="Stopped by the user before its turn came."))
         if starting := self._starting.get(id):
             await asyncio.shield(starting)
-        if (held := self._held.get(id)) and held.working:
-            held.handle.stop()
-            await held.handle.idle()
+        if (active := self._active_runs.get(id)) and active.working:
+            active.handle.stop()
+            await active.handle.idle()
 
     async def release(self, id: str) -> None:
         """Give up an idle run's sandbox and lock."""
@@ -131,7 +167,7 @@ class Runs:
 
     def handle(self, id: str) -> RunHandle | None:
         self.require_ours(id)
-        return held.handle if (held := self._held.get(id)) else None
+        return active.handle if (active := self._active_runs.get(id)) else None
 
     @asynccontextmanager
     async def idle_handle(self, id: str) -> AsyncIterator[RunHandle]:
@@ -142,11 +178,11 @@ class Runs:
             self._require_idle(id)
             if not (folder := RunFolder(self.folder / id)).exists:
                 raise Conflict("The run has not started yet.")
-            held = self._held.get(id) or await self._open(id, partial(api.open_run, folder.path))
+            active = self._active_runs.get(id) or await self._open(id, partial(api.open_run, folder.path))
             try:
-                yield held.handle
+                yield active.handle
             finally:
-                held.used = time.monotonic()
+                active.used = time.monotonic()
 
     def _require_idle(self, id: str) -> None:
         if id in self.working:
@@ -197,46 +233,46 @@ class Runs:
             await self._release(id)
         if order.spec:
             await self._open(id, partial(api.run, order.spec, path, attachments=uploads))
-        elif not (held := self._held.get(id)):
+        elif not (active := self._active_runs.get(id)):
             await self._open(id, partial(api.resume, path, order.text, attachments=uploads, **order.changes))
         elif order.text:
-            held.handle.send(order.text, await asyncio.to_thread(lambda: [upload.store(path) for upload in uploads]))
-        elif not held.working:
-            held.handle.resume()
+            active.handle.send(order.text, await asyncio.to_thread(lambda: [upload.store(path) for upload in uploads]))
+        elif not active.working:
+            active.handle.resume()
 
-    async def _open(self, id: str, call: Call) -> Held:
+    async def _open(self, id: str, call: Call) -> ActiveRun:
         def on_event(event: Event | Live) -> None:
             if isinstance(event, Live):
-                feed.add_live(event)
+                stream.add_live(event)
             elif isinstance(event, Finished):
-                self._spawn(self._after_work(held))
+                self._spawn(self._after_work(active))
 
         def on_end(task: asyncio.Task[object]) -> None:
-            del self._held[id]
+            del self._active_runs[id]
             if not task.cancelled() and not isinstance(error := task.exception(), HutchError | None):
                 logging.getLogger(__name__).error("The run %s ended with an error.", id, exc_info=error)
             self._schedule()
 
-        feed = self.feed(id)
-        held = self._held[id] = Held(call, replace(self.host, on_event=on_event))
-        held.task.add_done_callback(on_end)
-        await held.opened()
-        return held
+        stream = self.stream(id)
+        active = self._active_runs[id] = ActiveRun(call, replace(self.host, on_event=on_event))
+        active.task.add_done_callback(on_end)
+        await active.opened()
+        return active
 
-    async def _after_work(self, held: Held) -> None:
+    async def _after_work(self, active: ActiveRun) -> None:
         with suppress(HutchError):
-            await held.handle.idle()
-        held.used = time.monotonic()
+            await active.handle.idle()
+        active.used = time.monotonic()
         self._schedule()
 
     def _not_worth_keeping(self) -> list[str]:
         """An idle run keeps its sandbox only for its preview, and only if it is one of the last few in use."""
         busy, now = {*self.working, *self._locks}, time.monotonic()
-        idle = {id: held for id, held in self._held.items() if id not in busy}
-        for id, held in idle.items():
-            if self._feeds[id].followers:
-                held.used = now
-        useful = [id for id, held in idle.items() if held.handle.previews and now - held.used < IDLE_SECONDS]
+        idle = {id: active for id, active in self._active_runs.items() if id not in busy}
+        for id, active in idle.items():
+            if self._streams[id].followers:
+                active.used = now
+        useful = [id for id, active in idle.items() if active.handle.previews and now - active.used < IDLE_SECONDS]
         kept = sorted(useful, key=lambda id: idle[id].used)[-MAX_IDLE:]
         return [id for id in idle if id not in kept]
 
@@ -246,8 +282,8 @@ class Runs:
                 await self._release(id)
 
     async def _release(self, id: str) -> None:
-        if held := self._held.get(id):
-            await held.close()
+        if active := self._active_runs.get(id):
+            await active.close()
 
     async def _sweep(self) -> None:
         while True:

@@ -16,8 +16,8 @@ from agent.core.events import Finished, Live, Noticed, Sent
 from agent.report import write_reports
 from agent.service import contents, listing
 from agent.service.archive import zipped
-from agent.service.feed import MAX_LIVE, Feed
 from agent.service.queue import Order, Queue
+from agent.service.stream import MAX_LIVE, RunStream
 from agent.service.summary import Activity
 from agent.store.attachments import Upload
 from agent.store.tree import Tree, TreeEntry
@@ -59,7 +59,7 @@ async def test_the_run_of_another_process_is_watched_and_not_changed():
 
 async def test_live_output_keeps_its_place_and_a_new_follower_gets_what_is_current():
     with begun("one") as store:
-        feed = Feed(store.folder, lambda: Activity("service", working=True))
+        feed = RunStream(store.folder, lambda: Activity("service", working=True))
         async with aclosing(feed.follow(2)) as first, aclosing(feed.follow(3)) as second:
             await anext(first)
             feed.add_live(Live("text", "old"))
@@ -72,9 +72,9 @@ async def test_live_output_keeps_its_place_and_a_new_follower_gets_what_is_curre
 
 async def test_a_stalled_follower_holds_up_nobody_keeps_little_and_misses_no_event():
     with begun("one") as store:
-        feed = Feed(store.folder, lambda: Activity("other"))
+        feed = RunStream(store.folder, lambda: Activity("other"))
         async with aclosing(feed.follow(0, until_idle=True)) as stalled, aclosing(feed.follow(2)) as quick:
-            lines = parsed(await anext(stalled) + await anext(stalled))
+            lines = parsed(await anext(stalled))
             for round in range(3):
                 for _ in range(8):
                     store.emit(Noticed(text="x" * 50_000))
@@ -99,7 +99,7 @@ async def test_a_follower_that_reads_nothing_is_cut_off(monkeypatch):
         finally:
             ended.set()
 
-    monkeypatch.setattr(Feed, "follow", endless)
+    monkeypatch.setattr(RunStream, "follow", endless)
     monkeypatch.setattr(contents, "STALL_SECONDS", 0.05)
     stored("one")
     async with service() as api, api.open("GET", "runs/one/events") as stream:
