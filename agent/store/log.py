@@ -1,9 +1,7 @@
 """`log.jsonl`: one short line per event, for log collectors. It holds no prompt, reply, command or output."""
 
-import json
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
 
 from agent.core import events
@@ -15,8 +13,16 @@ _LABELS = {"conversation", "call_id", "name", "kind", "cause", "status", "image"
 
 class Log:
     def __init__(self, path: Path, run: str) -> None:
-        self._file = path.open("a", buffering=1)
-        self._run = run
+        import structlog  # Late: it loads much of rich, and most commands write no log.
+
+        self._file = path.open("a")
+        processors = structlog.processors
+        # Made directly, so that it neither reads nor changes a program's own structlog configuration.
+        self._logger = structlog.BoundLogger(
+            structlog.WriteLogger(self._file),
+            [processors.add_log_level, processors.TimeStamper("iso"), processors.JSONRenderer()],
+            {"run": run},
+        )
 
     def close(self) -> None:
         with suppress(OSError):  # Closing tries again to write what a full disk refused.
@@ -46,8 +52,6 @@ class Log:
         self.write(event.type, short)
 
     def write(self, name: str, fields: Mapping[str, object]) -> None:
-        level = "error" if "traceback" in fields else "info"
-        timestamp = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
-        line = {"run": self._run, **fields, "event": name, "level": level, "timestamp": timestamp}
+        log = self._logger.error if "traceback" in fields else self._logger.info
         with suppress(OSError):  # The journal reports a full disk.
-            self._file.write(json.dumps(line) + "\n")
+            log(name, **fields)
