@@ -40,7 +40,7 @@ from agent.store.textfile import read_text
 from sandbox import Index, Limits, Options, Registry, SettingError, host_proxies, users_index, with_npmrc
 
 _DOTENV_LIMIT = 1 << 20
-_UNPREFIXED = ("OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_API_BASE", "MODEL_NAME", "NPM_CONFIG_REGISTRY")
+_FULL_NAMES = ("HUTCH_", "OPENAI_", "MODEL_NAME", "NPM_CONFIG_REGISTRY")
 _PER_MODEL = ("price_input", "price_output", "price_cached", "context_window")
 _PUBLIC = (
     *("api", "temperature", "extra_body", "context_window"),
@@ -69,6 +69,9 @@ class Settings(BaseSettings):
     openai_base_url: str | None = Field(None, validation_alias="openai_base_url", repr=False)
     openai_api_base: str | None = Field(None, validation_alias="openai_api_base", repr=False)
     """Other programs' name for the address. It is read only so that a key meant for it never goes to OpenAI."""
+    openai_custom_headers: SecretStr | None = Field(None, validation_alias="openai_custom_headers")
+    openai_org_id: str | None = Field(None, validation_alias="openai_org_id")
+    openai_project_id: str | None = Field(None, validation_alias="openai_project_id")
     model_name: str | None = Field(None, validation_alias="model_name")
     api: Annotated[Literal["auto", "chat", "responses"], Lowercase] = "auto"
     temperature: Annotated[Annotated[float, Field(ge=0, le=2)] | Literal["provider"], Lowercase] = 0
@@ -180,6 +183,7 @@ class Settings(BaseSettings):
             retry_for=self.retry_for,
             key_origin=self.key_origin("OPENAI_API_KEY"),
             default_temperature="temperature" not in self.model_fields_set,
+            headers=self._headers(),
         )
 
     def embedding_endpoint(self) -> Endpoint | None:
@@ -202,7 +206,15 @@ class Settings(BaseSettings):
             api_key=key.get_secret_value() if key else "",
             retry_for=self.retry_for,
             key_origin=self.key_origin(f"HUTCH_{kind}_API_KEY" if own else "OPENAI_API_KEY"),
+            headers={} if own else self._headers(),
         )
+
+    def _headers(self) -> dict[str, str]:
+        account = {"OpenAI-Organization": self.openai_org_id, "OpenAI-Project": self.openai_project_id}
+        text = self.openai_custom_headers.get_secret_value() if self.openai_custom_headers else ""
+        lines = (line.partition(":") for line in text.splitlines() if line.strip())
+        custom = {name.strip(): value.strip() for name, _, value in lines}
+        return {name: value for name, value in account.items() if value} | custom
 
     def _base_url(self) -> str | None:
         if self.openai_api_base and not self.openai_base_url:
@@ -268,7 +280,7 @@ def _prices(input: float | None, output: float | None, cached: float | None = No
 
 def _variable(field: str) -> str:
     name = field.upper()
-    return name if name in _UNPREFIXED or name.startswith("HUTCH_") else f"HUTCH_{name}"
+    return name if name.startswith(_FULL_NAMES) else f"HUTCH_{name}"
 
 
 def _names_in(dotenv: Path) -> list[str]:

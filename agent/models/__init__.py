@@ -1,4 +1,4 @@
-"""Model clients. Importing this package is cheap; `connect` loads the HTTP library."""
+"""Model clients. Importing this package is cheap; `connect` loads the `openai` SDK."""
 
 import asyncio
 

@@ -12,6 +12,7 @@ from agent.core.errors import UsageError
 
 OPENAI_URL = "https://api.openai.com/v1"
 _OWN_FIELDS = frozenset({"model", "messages", "input", "instructions", "tools", "stream"})
+_OWN_HEADERS = frozenset({"accept-encoding", "content-length", "content-type", "transfer-encoding"})
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class Endpoint:
     """A sentence that says where the key came from."""
     default_temperature: bool = False
     """Whether `temperature` is Hutch's choice and not the user's, so that it may be dropped."""
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Sent with each request, and kept as secret as the key."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[ -~]*", self.key):
@@ -48,6 +51,11 @@ class Endpoint:
             raise UsageError(f"OPENAI_BASE_URL is not an http or https address. Set it to one like {OPENAI_URL}.")
         if taken := sorted(_OWN_FIELDS & self.extra_body.keys()):
             raise UsageError(f"HUTCH_EXTRA_BODY sets {', '.join(taken)}, which Hutch fills in itself. Leave that out.")
+        for name, value in self.headers.items():
+            if not (re.fullmatch(r"[\w.-]+", name, re.ASCII) and re.fullmatch(r"[!-~]([ -~]*[!-~])?", value)):
+                raise UsageError("Each line of OPENAI_CUSTOM_HEADERS must be of the form `Name: value`, in ASCII.")
+            if name.lower() in _OWN_HEADERS:
+                raise UsageError(f"OPENAI_CUSTOM_HEADERS sets {name}, which Hutch fills in itself. Leave that out.")
 
     @property
     def key(self) -> str:
@@ -63,14 +71,22 @@ class Endpoint:
         parts = urlsplit(self.url)
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
 
+    @property
+    def credentials(self) -> dict[str, str]:
+        """The headers that only this address may get. The user's own win over a password, and that over the key."""
+        parts = urlsplit(self.url)
+        found = {"authorization": f"Bearer {self.key}"} if self.key else {}
+        if parts.username or parts.password:
+            login = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
+            found["authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
+        return found | {name.lower(): value for name, value in self.headers.items()}
+
     def redact(self, text: str) -> str:
         """Remove the credentials from text, in every encoding in which a server may echo them."""
         parts = urlsplit(self.url)
-        password = unquote(parts.password or "")
-        secrets = {self.key, password, parts.password or ""}
+        secrets = {self.key, unquote(parts.password or ""), parts.password or ""}
         secrets.update(value for _, value in parse_qsl(parts.query))
-        if parts.username or password:
-            secrets.add(base64.b64encode(f"{unquote(parts.username or '')}:{password}".encode()).decode())
+        secrets.update(re.sub(r"^(Bearer|Basic) ", "", value) for value in self.credentials.values())
         encodings = {s for secret in secrets if secret for s in (secret, quote(secret, ""), json.dumps(secret)[1:-1])}
         for secret in sorted(encodings, key=len, reverse=True):
             # Local servers take keys such as "x", which must not be cut out of ordinary words.

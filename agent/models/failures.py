@@ -1,4 +1,4 @@
-"""Classifies an endpoint's failures. Providers share few error codes, so this also matches their messages."""
+"""Classifies an endpoint's failures: by error code, then by status, and by words only where the status is vague."""
 
 import json
 import re
@@ -12,39 +12,6 @@ from functools import cached_property
 from agent.models.endpoint import Endpoint
 from agent.models.json_values import as_count, as_dict, as_text
 
-# The four-digit codes are Zhipu's, whose messages come in English or in Chinese.
-_OVERFLOW = re.compile(
-    r"context.(length|window|size).exceeded|exceed_context_size|max(imum)? (context|prompt|allowed input) length"
-    r"|(exceeds|(greater|longer) than) the (available |model's )?context|context (length is only|window exceeds)"
-    r"|context the overflows|range of input length|(prompt|input) (is )?too long|input token count.{0,40}exceeds"
-    r"|exceeded model token limit|reduce the length of the messages|prompt exceeds max|request too large for"
-    r'|"code": "?1261\b'
-)
-_NO_QUOTA = re.compile(
-    r"insufficient_quota|credit_balance_exhausted|billing_not_active|spend_limit_exceeded|arrearage"
-    r"|exceeded_current_quota|free allocated quota|insufficient.balance|balance is (too low|insufficient)|余额不足"
-    r'|"code": "?1113\b'
-)
-ROLE_ORDER = re.compile(
-    r"roles must alternate|(must|should) alternate (between|with)|successive user or assistant"
-    r"|unexpected role \W*user\W* after"
-)
-_BAD_KEY = re.compile(r"invalid_api_key|api_key_invalid|api key not valid|authentication_error")
-_NO_MODEL = re.compile(r"model_not_found|model not exist|not a valid model|(invalid|unknown) model")
-_BAD_OUTPUT = re.compile(r"failed to parse tool call|error parsing tool call|tool_use_failed|malformed_function_call")
-# The model's own output can cause these, so they are not the provider's failure and must not stop a batch.
-_CONTENT = re.compile(
-    r"data_?inspection_?failed|content exists risk|content_filter|content_policy|invalid_prompt|input was flagged"
-    r"|(messages|input)\[\d+\]\S*\.name'"
-    r'|"code": "?1301\b'
-)
-
-
-def names_access_failure(text: str) -> bool:
-    """Whether an error that only quotes this text could pass for a bad key, a wrong model or a spent quota."""
-    text = text.lower()
-    return "#token-limit" in text or any(words.search(text) for words in (_NO_QUOTA, _BAD_KEY, _NO_MODEL))
-
 
 class Kind(Enum):
     TRANSIENT = auto()
@@ -57,6 +24,62 @@ class Kind(Enum):
     BAD_OUTPUT = auto()
     CONTENT = auto()
     REFUSED = auto()
+
+
+# The numbers are Zhipu's and MiniMax's.
+_CODES = {
+    Kind.BAD_OUTPUT: r"tool_use_failed|malformed_function_call",
+    Kind.CONTENT: r"data_?inspection_?failed|content_filter|content_policy|invalid_prompt|^1301$",
+    Kind.OVERFLOW: r"context_(length|window|size)_exceeded|exceed_context_size|^1261$",
+    Kind.NO_QUOTA: r"insufficient_(quota|balance)|credit_balance_exhausted|billing_not_active|spend_limit_exceeded"
+    r"|arrearage|exceeded_current_quota|^(1113|1008)$",
+    Kind.BAD_KEY: r"invalid_api_key|api_key_invalid|authentication_error",
+    Kind.NO_MODEL: r"model_not_found",
+}
+ROLE_ORDER = re.compile(
+    r"roles must alternate|(must|should) alternate (between|with)|successive user or assistant"
+    r"|unexpected role \W*user\W* after"
+)
+_WORDS = {
+    # Hutch sends only valid JSON as arguments, so what the server could not parse came from the model.
+    Kind.BAD_OUTPUT: r"failed to parse tool call|error parsing tool call",
+    # The model's own output can cause these, so they are not the provider's failure and must not stop a batch.
+    Kind.CONTENT: r"content exists risk|input was flagged|(messages|input)\[\d+\]\S*\.name'",
+    Kind.REFUSED: ROLE_ORDER.pattern,
+    Kind.OVERFLOW: r"context.(length|window|size).exceeded|max(imum)? (context|prompt|allowed input) length"
+    r"|(exceeds|(greater|longer) than) the (available |model's )?context|context (length is only|window exceeds)"
+    r"|context the overflows|range of input length|(prompt|input) (is )?too long|input token count.{0,40}exceeds"
+    r"|exceeded model token limit|reduce the length of the messages|prompt exceeds max|request too large for",
+    Kind.NO_QUOTA: r"free allocated quota|insufficient balance|balance is (too low|insufficient)|余额不足|perday",
+    Kind.BAD_KEY: r"api key not valid",
+    Kind.NO_MODEL: r"model not exist|not a valid model|(invalid|unknown) model",
+}
+_ACCESS = (Kind.NO_QUOTA, Kind.BAD_KEY, Kind.NO_MODEL)
+ABOUT_THE_REQUEST = (Kind.BAD_OUTPUT, Kind.CONTENT, Kind.REFUSED, Kind.OVERFLOW)
+RETRIED = (Kind.TRANSIENT, Kind.UNREACHABLE, Kind.RATE_LIMIT)
+# What a status means, and what else providers use it for, which only their words then tell.
+_STATUSES: dict[int, tuple[Kind, tuple[Kind, ...]]] = {
+    401: (Kind.BAD_KEY, ()),
+    402: (Kind.NO_QUOTA, ()),
+    403: (Kind.BAD_KEY, (Kind.CONTENT, Kind.NO_QUOTA)),
+    404: (Kind.NO_MODEL, ()),
+    413: (Kind.OVERFLOW, ()),
+    429: (Kind.RATE_LIMIT, (Kind.OVERFLOW, Kind.NO_QUOTA)),
+}
+# llama.cpp and Ollama refuse requests with a 500. But no words make a server's failure the account's.
+_SERVER_FAILED = (Kind.TRANSIENT, ABOUT_THE_REQUEST)
+_BAD_REQUEST = (Kind.REFUSED, (*ABOUT_THE_REQUEST, *_ACCESS))
+
+
+def names_access_failure(text: str) -> bool:
+    """Whether an error that only quotes this text could pass for a bad key, a wrong model or a spent quota."""
+    text = text.lower()
+    return "#token-limit" in text or any(_says(kind, text) for kind in _ACCESS)
+
+
+def _says(kind: Kind, text: str) -> bool:
+    """A gateway may quote the provider's code in a message of its own."""
+    return any(re.search(patterns[kind], text) for patterns in (_WORDS, _CODES) if kind in patterns)
 
 
 class RequestFailed(Exception):
@@ -80,7 +103,8 @@ class RequestFailed(Exception):
         code = as_count(as_dict(error).get("code"))
         self.status = status or (code if 400 <= code < 600 else None)
         self._headers = headers or {}
-        self.kind = kind or self._classify()
+        codes = "\n".join(str(as_dict(error).get(name) or "") for name in ("code", "type"))
+        self.kind = kind or self._classify(codes.lower())
 
     @cached_property
     def retry_after(self) -> float:
@@ -104,31 +128,16 @@ class RequestFailed(Exception):
         origin = f" {endpoint.key_origin}".rstrip() if self.kind is Kind.BAD_KEY else ""
         return f"{endpoint.redact(endpoint.public_url)} failed{status}: {message}.{origin}"
 
-    def _classify(self) -> Kind:
-        text, status = self.text, self.status
-        if _BAD_OUTPUT.search(text):
-            # Hutch sends only valid JSON as arguments, so what the server could not parse came from the model.
-            return Kind.BAD_OUTPUT
-        if _CONTENT.search(text):
-            return Kind.CONTENT
-        if ROLE_ORDER.search(text):  # llama.cpp reports a chat template's refusal as a 500.
-            return Kind.REFUSED
-        if status == 413 or _OVERFLOW.search(text):
-            return Kind.OVERFLOW
-        if status == 402:
-            return Kind.RATE_LIMIT if "retry-after" in self._headers else Kind.NO_QUOTA
-        # DashScope gives its per-minute limit the code that OpenAI gives an empty account.
-        if "#token-limit" in text and "free allocated quota" not in text:
+    def _classify(self, codes: str) -> Kind:
+        # DashScope gives its per-minute limit the code that OpenAI gives an empty account, and OpenRouter its status.
+        per_minute = "#token-limit" in self.text and "free allocated quota" not in self.text
+        if per_minute or (self.status == 402 and "retry-after" in self._headers):
             return Kind.RATE_LIMIT
-        if _NO_QUOTA.search(text) or (status == 429 and "perday" in text):
-            return Kind.NO_QUOTA
-        if status in (401, 403) or _BAD_KEY.search(text):
-            return Kind.BAD_KEY
-        if status == 404 or _NO_MODEL.search(text):
-            return Kind.NO_MODEL
-        if status == 429 or (status is None and "rate_limit" in text):
-            return Kind.RATE_LIMIT
-        if status is None:
-            return Kind.REFUSED if "invalid_request_error" in text else Kind.TRANSIENT
+        for kind, pattern in _CODES.items():
+            if re.search(pattern, codes, re.MULTILINE):
+                return kind
+        status = self.status or (429 if "rate_limit" in codes else 400 if "invalid_request_error" in codes else 500)
         transient = status in (408, 409) or (status >= 500 and status != 501)
-        return Kind.TRANSIENT if transient and self._headers.get("x-should-retry") != "false" else Kind.REFUSED
+        usual, others = _STATUSES.get(status, _SERVER_FAILED if transient else _BAD_REQUEST)
+        kind = next((kind for kind in others if _says(kind, self.text)), usual)
+        return Kind.REFUSED if kind is Kind.TRANSIENT and self._headers.get("x-should-retry") == "false" else kind

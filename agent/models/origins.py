@@ -9,6 +9,9 @@ _CHAT = ("openai_base_url", "openai_api_base")
 # Each key, the settings that can name its address (the first one that is set counts), and the address without them.
 _ADDRESSES = {
     "openai_api_key": (_CHAT, OPENAI_URL),
+    "openai_custom_headers": (_CHAT, OPENAI_URL),
+    "openai_org_id": (_CHAT, OPENAI_URL),
+    "openai_project_id": (_CHAT, OPENAI_URL),
     "embedding_api_key": (("embedding_base_url", *_CHAT), OPENAI_URL),
     "vision_api_key": (("vision_base_url", *_CHAT), OPENAI_URL),
     "search_api_key": (("search_url", "search_service"), ""),

@@ -6,9 +6,7 @@ from collections.abc import Callable
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception
 
-from agent.models.failures import Kind, RequestFailed
-
-RETRIED = (Kind.TRANSIENT, Kind.UNREACHABLE, Kind.RATE_LIMIT)
+from agent.models.failures import RETRIED, Kind, RequestFailed
 
 
 def retrying(

@@ -9,12 +9,12 @@ from tenacity import AsyncRetrying
 from agent.core.errors import AccessError, ContextOverflow, HutchError, ModelFailed, ProviderError
 from agent.core.messages import Progress, Usage
 from agent.models.endpoint import Endpoint
-from agent.models.failures import ROLE_ORDER, Kind, RequestFailed
+from agent.models.failures import RETRIED, ROLE_ORDER, Kind, RequestFailed
 from agent.models.meter import Meter
 from agent.models.prices import context_window, estimate_usage, read_usage
 from agent.models.rate_limit import SharedRateLimit
 from agent.models.reader import Reader
-from agent.models.retries import RETRIED, retrying
+from agent.models.retries import retrying
 from agent.models.transport import Transport
 
 _ADVICE: dict[Kind, tuple[type[HutchError], str]] = {

@@ -1,13 +1,13 @@
-"""Sends one request and reads its reply. It uses no provider's SDK: OpenAI's takes a second to import."""
+"""Sends one request through the `openai` SDK, and reads its reply. The SDK is slow to import: import this late."""
 
 import asyncio
 import json
-import os
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import aclosing
-from typing import cast
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, suppress
+from typing import Any, cast
 
 import httpx2
+import openai
 from socksio import SOCKSError
 
 from agent.core.errors import ModelFailed, UsageError
@@ -19,43 +19,11 @@ from sandbox import SettingError, proxy_for, tls_context
 
 MAX_STREAM_BYTES = 256 * 2**20  # Each token comes in an envelope of some 300 bytes.
 MAX_EVENT_BYTES = 16 * 2**20
+MAX_REDIRECTS = 5
 _DRAIN_SECONDS = 0.5
 
 Forward = Callable[[Json | None, bool], Awaitable[None]]
 """Gets each document of a reply after the reader (None is the end marker), and whether the reply is a stream."""
-
-
-class _LimitedStream(httpx2.AsyncByteStream):
-    def __init__(self, stream: httpx2.AsyncByteStream, limit: int) -> None:
-        self._stream, self._limit = stream, limit
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        size = 0
-        async for data in self._stream:
-            size += len(data)
-            if size > self._limit:
-                raise httpx2.ReadError(f"the reply is larger than {self._limit // 2**20} MB")
-            yield data
-
-    async def aclose(self) -> None:
-        await self._stream.aclose()
-
-
-def _is_stream(response: httpx2.Response) -> bool:
-    return response.is_success and "text/event-stream" in response.headers.get("content-type", "").lower()
-
-
-def _headers(endpoint: Endpoint) -> dict[str, str]:
-    headers = {
-        "Accept": "application/json",
-        "Accept-Encoding": "identity",  # A compressed reply would get around the size limit.
-        "Authorization": endpoint.key and f"Bearer {endpoint.key}",
-        "Content-Type": "application/json",
-        "OpenAI-Organization": os.environ.get("OPENAI_ORG_ID"),
-        "OpenAI-Project": os.environ.get("OPENAI_PROJECT_ID"),
-        "User-Agent": "hutch",
-    }
-    return {name: value for name, value in headers.items() if value}
 
 
 class Transport:
@@ -64,53 +32,53 @@ class Transport:
             raise UsageError("OPENAI_API_KEY is not set. Set it, or point OPENAI_BASE_URL at a local server.")
         try:
             url = httpx2.URL(endpoint.url)
+            self._connections = _Connections(url, endpoint.credentials)
         except httpx2.InvalidURL as error:
             raise UsageError(f"OPENAI_BASE_URL is not a valid address: {endpoint.redact(str(error))}.") from None
-        auth = (url.username, url.password) if url.userinfo else None
-        try:
-            proxy = proxy_for(url.scheme, url.raw_host.decode(), url.port or (443 if url.scheme == "https" else 80))
-            tls = tls_context()
         except SettingError as error:
             raise UsageError(str(error)) from None
-        self._via = f" through the proxy {proxy}" if proxy else ""
-        self._timeout = endpoint.timeout
-        # The query and the password are kept apart: the path goes before the query, and httpx2 logs each address.
-        self._url, self._query = endpoint.public_url, url.params
-        self._http = httpx2.AsyncClient(
-            verify=tls,
-            proxy=httpx2.Proxy(proxy.url, ssl_context=tls if proxy.scheme == "https" else None) if proxy else None,
-            trust_env=False,
-            auth=auth,
-            headers=_headers(endpoint),
+        self._timeout, self._origin = endpoint.timeout, url.origin
+        self._sdk = _Sdk(
+            base_url=endpoint.public_url,  # Without the password: httpx2 logs each address.
+            default_query=dict(url.params),
+            # For None, the SDK would take a key from the environment.
+            api_key="",
+            admin_api_key="",
+            max_retries=0,  # It can't retry a stream that breaks, and it would retry a spent quota.
             timeout=httpx2.Timeout(None, connect=10),
+            http_client=openai.DefaultAsyncHttpxClient(
+                transport=self._connections, trust_env=False, max_redirects=MAX_REDIRECTS
+            ),
         )
 
     async def aclose(self) -> None:
-        await self._http.aclose()
+        await self._sdk.close()
 
     async def post(
         self, path: str, body: bytes, reader: Reader, on_text: Callable[[str], None], forward: Forward | None = None
     ) -> None:
         """Feed the reply to the reader, or raise RequestFailed."""
         clock = asyncio.get_running_loop().time
-        # httpx2's timeout is per read, and keep-alive comments would hold it open for ever.
+        # The SDK's timeout is per read, and keep-alive comments would hold it open for ever.
         deadline = asyncio.timeout(self._timeout)
         late, size_before_late = clock() + self._timeout * 0.75, 0
         try:
-            async with deadline, aclosing(await self._send(path, body)) as response:
-                async for event in _events(response):
+            async with deadline, await self._send(path, body) as reply, aclosing(reply.documents()) as documents:
+                async for document in documents:
                     reader.began = True
-                    if event is None:
+                    if document is None:
                         reader.done = True
-                    elif text := reader.feed(event):
+                    elif text := reader.feed(document):
                         on_text(text)
                     if forward:
-                        await forward(event, _is_stream(response))
+                        await forward(document, _is_stream(reply.response))
                     if reader.done:
                         # Reading on to the end keeps the connection, but is not worth a long wait.
                         deadline.reschedule(min(deadline.when() or 0, clock() + _DRAIN_SECONDS))
                     elif clock() < late:
                         size_before_late = reader.size
+        except openai.APIStatusError as error:
+            raise self._refusal(error) from None
         except TimeoutError:
             if reader.done:
                 return
@@ -122,62 +90,160 @@ class Transport:
             raise RequestFailed(
                 f"no full reply in {self._timeout:g} s (HUTCH_MODEL_TIMEOUT)", kind=Kind.TRANSIENT
             ) from None
-        except (httpx2.RequestError, OSError, SOCKSError) as error:
-            if reader.done:
-                return
-            unreachable = isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | SOCKSError)
-            raise RequestFailed(
-                f"the connection{self._via} failed ({str(error) or type(error).__name__})",
-                kind=Kind.UNREACHABLE if unreachable else Kind.TRANSIENT,
-            ) from None
+        except (openai.APIConnectionError, httpx2.RequestError, OSError, SOCKSError) as error:
+            if not reader.done:
+                raise self._broken(error) from None
 
-    async def _send(self, path: str, body: bytes) -> httpx2.Response:
-        request = self._http.build_request("POST", self._url + path, params=self._query, content=body)
-        response = await self._http.send(request, stream=True)
-        limit = MAX_STREAM_BYTES if _is_stream(response) else MAX_EVENT_BYTES
-        response.stream = _LimitedStream(cast(httpx2.AsyncByteStream, response.stream), limit)
+    async def _send(self, path: str, body: bytes) -> "_Reply":
+        # Not `chat.completions.create`: the body is encoded already, and the SDK's types don't fit many servers.
+        options: openai.RequestOptions = {"headers": {"Authorization": openai.omit}, "stream_mode": "events"}
+        return await self._sdk.post(path, content=body, options=options, cast_to=object, stream=True, stream_cls=_Reply)
+
+    def _refusal(self, error: openai.APIStatusError) -> RequestFailed:
+        body = error.body
+        with suppress(ValueError, RecursionError, httpx2.StreamError):
+            body = error.response.json()  # The SDK keeps only `error`, and a `usage` may stand beside it.
+        failure = RequestFailed(body, error.status_code, error.response.headers)
+        if error.request.url.origin != self._origin:
+            failure.message = (
+                f"it redirects to {_shown(error.request.url)}, which gets no key and says: {failure.message}"
+            )
+        return failure
+
+    def _broken(self, error: Exception) -> RequestFailed:
+        cause = (error.__cause__ or error) if isinstance(error, openai.APIConnectionError) else error
+        if isinstance(cause, httpx2.TooManyRedirects):
+            return RequestFailed(f"it redirects more than {MAX_REDIRECTS} times", kind=Kind.REFUSED)
+        unreachable = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | SOCKSError)
+        return RequestFailed(
+            f"the connection{self._connections.via} failed ({str(cause) or type(cause).__name__})",
+            kind=Kind.UNREACHABLE if unreachable else Kind.TRANSIENT,
+        )
+
+
+class _Sdk(openai.AsyncOpenAI):
+    @property
+    def default_headers(self) -> dict[str, str | openai.Omit]:
+        """The SDK's own would take in OPENAI_* variables, whichever address those were set with."""
+        return {
+            "Accept": "application/json",
+            "Accept-Encoding": "identity",  # A compressed reply would get around the size limit.
+            "Content-Type": "application/json",
+            "User-Agent": "hutch",
+        }
+
+
+class _Connections(httpx2.AsyncBaseTransport):
+    """Carries each request, redirected or not. The credentials are added here, so no redirect can copy them."""
+
+    def __init__(self, home: httpx2.URL, credentials: dict[str, str]) -> None:
+        self._home, self._credentials = home, credentials
+        self.via = ""
+        """Names the proxy, for an error's message."""
+        self._pools = {home.origin: self._pool(home)}
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        url, headers = request.url, request.headers.copy()
+        # After a 301, 302 or 303 the body is gone, and without TLS the conversation would travel in the clear.
+        if request.method != "POST" or url.scheme not in ("https", self._home.scheme):
+            raise RequestFailed(f"it redirects to {_shown(url)}, in a way that can't be followed", kind=Kind.REFUSED)
+        if url.origin == self._home.origin:
+            headers.update(self._credentials)
+        elif url.origin not in self._pools:
+            self._pools.setdefault(url.origin, await asyncio.to_thread(self._pool, url))
+        response = await self._pools[url.origin].handle_async_request(
+            httpx2.Request("POST", url, headers=headers, stream=request.stream, extensions=request.extensions)
+        )
+        response.stream = _BoundedBody(response)
         return response
 
+    async def aclose(self) -> None:
+        for pool in self._pools.values():
+            await pool.aclose()
 
-async def _error_body(response: httpx2.Response) -> object:
-    try:
-        await response.aread()
-        return json.loads(response.text)
-    except httpx2.RequestError as error:  # The status still says what to do.
-        return str(error)
-    except (ValueError, RecursionError):
-        return response.text.strip()
-
-
-async def _events(response: httpx2.Response) -> AsyncIterator[Json | None]:
-    """The reply's JSON documents, and None for its end marker."""
-    if not response.is_success:
-        raise RequestFailed(await _error_body(response), response.status_code, response.headers)
-    if _is_stream(response):
-        async for event in httpx2.EventSource(response, max_event_size=MAX_EVENT_BYTES):
-            if data := event.data.strip():
-                yield None if data == "[DONE]" else _parse(data, failed=event.event == "error")
-        return
-    await response.aread()
-    if response.text.lstrip().startswith("<"):
-        raise RequestFailed("a web page came in place of a reply", kind=Kind.UNREACHABLE)
-    yield _parse(response.text, failed=False)
+    def _pool(self, url: httpx2.URL) -> httpx2.AsyncHTTPTransport:
+        tls = tls_context()
+        proxy = proxy_for(url.scheme, url.raw_host.decode(), url.port or (443 if url.scheme == "https" else 80))
+        if not proxy:
+            return httpx2.AsyncHTTPTransport(verify=tls, trust_env=False)
+        self.via = f" through the proxy {proxy}"
+        through = httpx2.Proxy(proxy.url, ssl_context=tls if proxy.scheme == "https" else None)
+        return httpx2.AsyncHTTPTransport(verify=tls, trust_env=False, proxy=through)
 
 
-def _parse(data: str, failed: bool) -> Json:
-    try:
-        event = json.loads(data)
-    except (ValueError, RecursionError):
-        raise (
-            RequestFailed(data) if failed else RequestFailed("the reply is not valid JSON", kind=Kind.TRANSIENT)
-        ) from None
-    if failed or not isinstance(event, dict) or event.get("error") or event.get("type") == "error":
-        raise RequestFailed(event)
-    if "message" in event and not event.get("choices"):
-        raise RequestFailed(event)
-    if as_dict(event.get("base_resp")).get("status_code"):  # MiniMax
-        raise RequestFailed({"message": event["base_resp"].get("status_msg")})
-    for part in (as_dict(event.get("response")), *as_dicts(event.get("choices"))):
+class _BoundedBody(httpx2.AsyncByteStream):
+    """The SDK limits the size of neither a reply nor an event."""
+
+    def __init__(self, response: httpx2.Response) -> None:
+        self._stream = cast(httpx2.AsyncByteStream, response.stream)
+        self._is_stream, self._is_success = _is_stream(response), response.is_success
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        total = event = 0
+        try:
+            async for data in self._stream:
+                ends_event = self._is_stream and (b"\n\n" in data or b"\r\n\r\n" in data)
+                total, event = total + len(data), 0 if ends_event else event + len(data)
+                if total > MAX_STREAM_BYTES or event > MAX_EVENT_BYTES:
+                    limit = MAX_STREAM_BYTES if total > MAX_STREAM_BYTES else MAX_EVENT_BYTES
+                    raise httpx2.ReadError(f"the reply is larger than {limit // 2**20} MB")
+                yield data
+        except httpx2.RequestError:
+            if self._is_success:  # Otherwise the status still says what to do.
+                raise
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+class _Reply(openai.AsyncStream[object]):
+    _ended = False
+
+    async def documents(self) -> AsyncGenerator[Json | None]:
+        """The reply's JSON documents, streamed or not, and None for its end marker."""
+        try:
+            if _is_stream(self.response):
+                async for document in self:
+                    yield _checked(document)
+                if self._ended:
+                    yield None
+            elif (await self.response.aread()).lstrip().startswith(b"<"):
+                raise RequestFailed("a web page came in place of a reply", kind=Kind.UNREACHABLE)
+            else:
+                yield _checked(json.loads(self.response.text))
+        except (ValueError, RecursionError):
+            raise RequestFailed("the reply is not valid JSON", kind=Kind.TRANSIENT) from None
+
+    async def _iter_events(self) -> AsyncIterator[Any]:
+        """The SDK hides whether the end marker came, fails on an empty event, and takes `event: error` for data."""
+        async with aclosing(cast(AsyncGenerator[Any], super()._iter_events())) as events:
+            async for event in events:
+                self._ended = event.data.startswith("[DONE]")
+                if event.event == "error":
+                    with suppress(ValueError, RecursionError):
+                        raise RequestFailed(event.json())
+                    raise RequestFailed(event.data)
+                if event.data.strip():
+                    yield event
+
+
+def _checked(document: object) -> Json:
+    """Raises the errors that servers send with the status 200."""
+    if not isinstance(document, dict) or document.get("error") or document.get("type") == "error":
+        raise RequestFailed(document)
+    if "message" in document and not document.get("choices"):
+        raise RequestFailed(document)
+    if code := as_dict(document.get("base_resp")).get("status_code"):  # MiniMax
+        raise RequestFailed({"message": document["base_resp"].get("status_msg"), "code": code})
+    for part in (as_dict(document.get("response")), *as_dicts(document.get("choices"))):
         if part.get("error"):
             raise RequestFailed(part)
-    return event
+    return document
+
+
+def _is_stream(response: httpx2.Response) -> bool:
+    return response.is_success and "text/event-stream" in response.headers.get("content-type", "").lower()
+
+
+def _shown(url: httpx2.URL) -> str:
+    return f"{url.scheme}://{url.netloc.decode()}{url.path}"

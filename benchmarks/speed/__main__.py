@@ -70,7 +70,7 @@ async def main(scratch: Path) -> None:
     help, sdk = launches()
     row("`hutch --help`", help, {"`import openai`": sdk}, 0.25)
     first, sdk = launch.measure(scratch / "launch")
-    row("Launch to the first model request", first, {"`import openai`": sdk}, 1.2)
+    row("Launch to the first model request", first, {"`import openai`": sdk}, 1.5)
     verdicts, old_checks = verdict.measure(scratch)
     row("The demo's whole verdict", verdicts, {f"the checks of {verdict.RELEASE}": old_checks}, 2.5)
     memory = median(ours["memory"])

@@ -86,6 +86,19 @@ def test_a_key_goes_only_to_the_address_that_it_was_set_with(load, pair, shell, 
     assert read(settings) == sent
 
 
+def test_headers_go_only_to_the_address_that_they_were_set_with(load):
+    dotenv = {
+        "OPENAI_BASE_URL": A,
+        "OPENAI_CUSTOM_HEADERS": r'"api-key: k\nX-Site: http://me"',
+        "OPENAI_PROJECT_ID": "p",
+    }
+    settings = load({"OPENAI_ORG_ID": "o", "HUTCH_VISION_MODEL": "v", "HUTCH_VISION_BASE_URL": B}, dotenv)
+    wanted = {"api-key": "k", "X-Site": "http://me", "OpenAI-Project": "p"}
+    assert settings.endpoint().headers == settings.embedding_endpoint().headers == wanted
+    assert settings.vision_endpoint().headers == {}
+    assert load({"OPENAI_BASE_URL": B}, dotenv).endpoint().headers == {"OpenAI-Organization": "o"}
+
+
 def test_a_key_with_no_address_belongs_to_openai(load):
     assert load({"OPENAI_API_KEY": "shell"}, {"OPENAI_BASE_URL": OPENAI_URL}).endpoint().key == "shell"
 

@@ -15,9 +15,8 @@ from agent.drivers.agents.gateway_journal import Transcript, Turn
 from agent.drivers.agents.gateway_relay import Relay, outgoing
 from agent.drivers.agents.gateway_rules import Api, Refused, read_request
 from agent.models import Endpoint, Meter, SharedRateLimit
-from agent.models.failures import Kind, RequestFailed, names_access_failure
+from agent.models.failures import ABOUT_THE_REQUEST, RETRIED, Kind, RequestFailed, names_access_failure
 from agent.models.json_values import Json
-from agent.models.retries import RETRIED
 from agent.models.sender import Sender
 from sandbox import Connection, Sandbox, SandboxError, Stream, clip, strip_controls
 
@@ -27,7 +26,6 @@ MAX_PARALLEL = 4
 MAX_FINDINGS = 100
 
 _APIS: dict[str, Api] = {"/v1/chat/completions": "chat", "/v1/responses": "responses"}
-_ABOUT_THE_REQUEST = (Kind.OVERFLOW, Kind.CONTENT, Kind.BAD_OUTPUT, Kind.REFUSED)
 
 T = TypeVar("T")
 
@@ -181,7 +179,7 @@ class Gateway:
             raise AccessError(f"The request to {failure.describe(self._endpoint)} {advice}")
         # An error may quote the request, and an agent must not be able to earn itself a retry or to stop a batch.
         quoted = failure.status in (400, 422) and names_access_failure(json.dumps(body, ensure_ascii=False))
-        if failure.kind in _ABOUT_THE_REQUEST or quoted:
+        if failure.kind in ABOUT_THE_REQUEST or quoted:
             status = failure.status if failure.status in (413, 422) else 400
             if failure.kind is Kind.REFUSED and not self._state.replies:
                 self._last_failure = self._sender.error(failure)

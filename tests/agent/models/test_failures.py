@@ -10,6 +10,7 @@ import pytest
 from agent.core.errors import AccessError, ContextOverflow, ModelFailed, ProviderError, UsageError
 from agent.core.messages import Prompt, Request
 from agent.models import Endpoint, SharedRateLimit, connect
+from agent.models.failures import Kind, RequestFailed
 from tests.agent.models.talk import error, piece, stream, talking
 from tests.endpoint import KEY, MODEL, Raw, chunk, sse
 
@@ -37,6 +38,7 @@ def gemini_limit(quota_id, delay):
 TRANSIENT = {
     **{str(status): error(status, "Busy") for status in (408, 409, 429, 500, 502, 503, 529)},
     "DashScope minute": error(429, f"{QUOTA} See error-code#token-limit", code="insufficient_quota"),
+    "a 500 that seems to name the model": error(500, "Invalid model output"),
     "Gemini minute": gemini_limit("RequestsPerMinute", "0.01s"),
     "OpenRouter in flight": error(402, "Too much in flight", {"Retry-After": "0"}),
     "Anthropic rate": error(429, "Slow down or reduce the prompt length", type="rate_limit_error"),
@@ -90,7 +92,7 @@ FINAL = [
     (Raw(400, body={"error": "needs --enable-auto-tool-choice"}), ProviderError, "--enable-auto-tool-choice"),
     (error(400, "Unsupported parameter", param="max_tokens"), ProviderError, "HUTCH_EXTRA_BODY"),
     (error(500, "For good", {"x-should-retry": "false"}), ProviderError, "For good"),
-    (Raw(308, {"Location": "/elsewhere"}), ProviderError, "OPENAI_BASE_URL"),
+    (Raw(301, {"Location": "/elsewhere"}), ProviderError, "OPENAI_BASE_URL"),
     (error(429, "Wait", {"Retry-After": "900"}), ProviderError, "wait of 900 s"),
     (error(429, "Wait", {"retry-after-ms": "50000", "Retry-After": "1"}), ProviderError, "wait of 50 s"),
     (error(503, "Wait", {"Retry-After": formatdate(4e9, usegmt=True)}), ProviderError, "asks for a wait"),
@@ -130,6 +132,26 @@ async def test_a_failure_that_waiting_cannot_mend_is_raised_at_once(reply, kind,
             await talk.ask()
     assert type(raised.value) is kind
     assert len(talk.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("status", "fields", "kind"),
+    [
+        (500, {"message": "Invalid model output"}, Kind.TRANSIENT),
+        (None, {"message": "Invalid model output"}, Kind.TRANSIENT),
+        (502, {"message": "Upstream said: invalid_api_key"}, Kind.TRANSIENT),
+        (503, {"message": "Insufficient balance of the worker pool"}, Kind.TRANSIENT),
+        (429, {"message": "Too many requests for an unknown model"}, Kind.RATE_LIMIT),
+        (401, {"message": "The input is too long to be a key"}, Kind.BAD_KEY),
+        (400, {"message": "Unknown model", "code": "context_length_exceeded"}, Kind.OVERFLOW),
+        (400, {"message": "The prompt is too long", "code": "insufficient_quota"}, Kind.NO_QUOTA),
+        (503, {"message": "No channel", "code": "model_not_found"}, Kind.NO_MODEL),
+        (400, {"message": "Invalid model: x"}, Kind.NO_MODEL),
+        (403, {"message": "Your input was flagged"}, Kind.CONTENT),
+    ],
+)
+def test_a_code_outranks_the_status_and_words_only_refine_a_vague_status(status, fields, kind):
+    assert RequestFailed({"error": fields}, status).kind is kind
 
 
 async def test_retries_end_and_each_is_one_request():
@@ -208,6 +230,9 @@ async def test_credentials_that_the_server_echoes_reach_no_error_or_notice(paddi
         ({"base_url": "http://localhost:port"}, "OPENAI_BASE_URL"),
         ({"base_url": "http://127.0.0.999/v1"}, "OPENAI_BASE_URL"),
         ({"extra_body": {"stream": False}}, "HUTCH_EXTRA_BODY"),
+        ({"headers": {"no colon": ""}}, "OPENAI_CUSTOM_HEADERS"),
+        ({"headers": {"X-Title": "é"}}, "OPENAI_CUSTOM_HEADERS"),
+        ({"headers": {"Content-Length": "1"}}, "OPENAI_CUSTOM_HEADERS"),
     ],
 )
 async def test_a_bad_setting_is_named_before_any_request(settings, named):
