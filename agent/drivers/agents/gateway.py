@@ -18,7 +18,7 @@ from agent.models import Endpoint, Meter, SharedRateLimit
 from agent.models.failures import ABOUT_THE_REQUEST, RETRIED, Kind, RequestFailed, names_access_failure
 from agent.models.json_values import Json
 from agent.models.sender import Sender
-from sandbox import Connection, Sandbox, SandboxError, Stream, clip, strip_controls
+from sandbox import Connection, Sandbox, Stream, clip, strip_controls
 
 PORT = 14880
 BASE_URL = f"http://127.0.0.1:{PORT}/v1"
@@ -110,16 +110,13 @@ class Gateway:
 
     async def _serve(self, connection: Connection) -> None:
         # A client that stops reading must not use up the provider's deadline: that would look like an outage.
-        exchange = Exchange(connection, patience=self._endpoint.timeout / 10)
-        try:
-            if await exchange.read_head():
-                await self._route(exchange)
-        except Refused as refusal:
-            self._flag(f"{exchange.method:.20} {exchange.path:.100}: {refusal}")
-            await exchange.fail(refusal.status, f"Hutch refused the request: {refusal}.", "refused_by_hutch")
-        except (OSError, SandboxError):  # The client has left.
-            return
-        await exchange.close()
+        async with Exchange(connection, patience=self._endpoint.timeout / 10) as exchange:
+            try:
+                if await exchange.read_head():
+                    await self._route(exchange)
+            except Refused as refusal:
+                self._flag(f"{exchange.method:.20} {exchange.path:.100}: {refusal}")
+                await exchange.fail(refusal.status, f"Hutch refused the request: {refusal}.", "refused_by_hutch")
 
     async def _route(self, exchange: Exchange) -> None:
         if (exchange.method, exchange.path) == ("GET", "/v1/models"):

@@ -52,7 +52,6 @@ class Relay:
 
     async def finish(self) -> None:
         await self._exchange.write(bytes(self._held), streamed=self._streamed)
-        await self._exchange.end()
 
     async def _attempt(self, data: bytes) -> tuple[RawReply, Usage]:
         await self._sender.wait_for_turn()

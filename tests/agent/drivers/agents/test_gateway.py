@@ -14,6 +14,7 @@ from agent.core.errors import AccessError, LimitReached, ProviderError
 from agent.core.events import MAIN
 from agent.core.spec import Spec
 from agent.core.state import State
+from agent.drivers.agents import gateway_http
 from agent.drivers.agents.gateway import MAX_FINDINGS, Gateway
 from agent.drivers.agents.gateway_http import MAX_BODY_BYTES
 from agent.models import Endpoint, Prices
@@ -23,24 +24,33 @@ from tests.endpoint import KEY, MODEL, Raw, ScriptedEndpoint, chunk, sse
 USER = {"role": "user", "content": "Do it."}
 TOOLS = [{"type": "function", "function": {"name": "shell"}}]
 LS = [("shell", {"command": "ls"})]
+CHUNKED = b"POST /v1/responses HTTP/1.1\r\nHost: h\r\nTransfer-Encoding: chunked\r\n\r\n"
 
 
 class Wire:
-    def __init__(self, data, broken=False):
+    """A client that sends `data`, and closes when the gateway does, or at once if it `leaves`."""
+
+    def __init__(self, data, broken=False, leaves=False):
         self.data, self.broken, self.received, self.heard = data, broken, b"", asyncio.Event()
+        self.closed = asyncio.Event()
+        if leaves:
+            self.closed.set()
 
     async def read(self):
-        data, self.data = self.data, b""
+        if not self.data:
+            await self.closed.wait()
+        data, self.data = self.data[:65536], self.data[65536:]
         return data
 
     async def write(self, data):
         if self.broken:
+            self.closed.set()
             raise ConnectionResetError
         self.received += data
         self.heard.set()
 
     def write_eof(self):
-        pass
+        self.closed.set()
 
     def response(self):
         client = h11.Connection(h11.CLIENT)
@@ -70,12 +80,18 @@ def after_call(result, first=USER):
 
 
 class Run:
-    def __init__(self, provider, **limits):
+    def __init__(self, provider, timeout=600, **limits):
         self.provider, self.state, self.checkpoints = provider, State(), 0
         self.emit(events.Opened(conversation=MAIN, system=""))
         spec = Spec(prompt="Do it.", **limits)
         endpoint = Endpoint(
-            MODEL, provider.url, KEY, prices=Prices(1000, 1000), retry_for=0.2, default_temperature=True
+            MODEL,
+            provider.url,
+            KEY,
+            prices=Prices(1000, 1000),
+            timeout=timeout,
+            retry_for=0.2,
+            default_temperature=True,
         )
         meter = RunMeter(spec, self.state, self.emit)
         self.gateway = Gateway(endpoint, spec, self.state, self.emit, meter, after_step=self.checkpoint)
@@ -241,17 +257,54 @@ async def test_the_list_of_models_is_answered_on_the_host(start):
     [
         (request(enable_search=True), 400),
         (request("/v1/files"), 404),
-        (request()[:-5], 400),
         (b"\x00 no http\r\n\r\n", 400),
         (b"POST /v1/responses HTTP/1.1\r\nHost: h\r\nContent-Length: %d\r\n\r\n" % (MAX_BODY_BYTES + 1), 413),
+        (CHUNKED + b"%x\r\n%b" % (2 * MAX_BODY_BYTES, b"a" * (MAX_BODY_BYTES + 2**20)), 413),
+        (request().replace(b"X-Own: 1", b"Content-Encoding: gzip"), 415),
+        (request().replace(b"X-Own: 1", b"X-Own: " + b"a" * 2**20), 400),
     ],
-    ids=["field", "path", "cut", "garbage", "large"],
+    ids=["field", "path", "garbage", "large", "large in chunks", "compressed", "large head"],
 )
 async def test_a_refusal_is_a_finding_and_reaches_no_provider(start, data, status):
     run = await start([])
     assert [code for code, _ in await run.play(data)] == [status]
     assert [it.kind for it in run.of(events.Flagged)] == ["model_refused"]
     assert not run.provider.connections
+
+
+@pytest.mark.parametrize(("data", "findings"), [(request()[:-5], 1), (request()[:20], 1), (b"", 0)])
+async def test_a_client_that_leaves_before_its_request_is_whole_reaches_no_provider(start, data, findings):
+    run = await start([])
+    await run.gateway.watch(run.gateway.serve(Wire(data, leaves=True)))
+    assert [it.kind for it in run.of(events.Flagged)] == ["model_refused"] * findings
+    assert not run.provider.connections
+
+
+async def test_a_silent_client_is_dropped_and_a_body_that_stalls_is_refused(start, monkeypatch):
+    monkeypatch.setattr(gateway_http, "READ_SECONDS", 0.5)
+    run, silent, stalled = await start([]), Wire(b""), Wire(request()[:-5])
+    await run.gateway.watch(asyncio.gather(run.gateway.serve(silent), run.gateway.serve(stalled)))
+    assert (silent.received, stalled.response()[0]) == (b"", 408)
+
+
+async def test_a_client_that_expects_100_continue_gets_it_and_then_the_reply(start):
+    run, wire = await start(["Done."]), Wire(request().replace(b"X-Own: 1", b"Expect: 100-continue"))
+    await run.gateway.watch(run.gateway.serve(wire))
+    assert wire.received.startswith(b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200")
+
+
+async def test_a_connection_carries_one_request_however_many_are_sent(start):
+    run = await start(lambda _: "Done.")
+    assert [status for status, _ in await run.play(request() * 1000)] == [200]
+    assert len(run.provider.requests) == 1
+
+
+async def test_a_client_that_stops_reading_does_not_hold_up_the_reply(start):
+    run = await start([Raw(body=sse(*[chunk(content="a" * 50_000)] * 30, chunk("stop"), "[DONE]"))], timeout=5)
+    wire = Wire(request())
+    wire.write = lambda _: asyncio.Event().wait()
+    await run.gateway.watch(run.gateway.serve(wire))
+    assert [(it.conversation, len(it.reply.text)) for it in run.of(events.Replied)] == [("side-1", 1_500_000)]
 
 
 async def test_refusals_do_not_fill_the_journal(start):
