@@ -13,9 +13,10 @@ from agent.core.events import Event, Prompted, Replied, Sent
 from agent.core.state import State
 from agent.report import parts
 from agent.service.archive import zipped
-from agent.service.bodies import number_in
 from agent.service.errors import Conflict, NotFound
+from agent.service.routes import Route
 from agent.service.runs import Runs
+from agent.service.schema import DiffQuery, EventsQuery, Files, PartQuery, StreamLine
 from agent.service.stream import CHUNK, RunStream
 from agent.session.stored import read_code
 from agent.store.checkpoints import Checkpoints
@@ -26,36 +27,35 @@ from agent.transfer.patch import changed_paths, file_patch
 
 STALL_SECONDS = 60
 _PICTURE = re.compile(r"(screenshots|pictures)/[0-9a-f]{1,64}\.(png|jpg)")
-_LANGUAGES: dict[str, parts.Language] = {"en": "en", "zh": "zh"}
 
 
 class Contents:
     def __init__(self, runs: Runs) -> None:
         self._runs = runs
 
-    def routes(self) -> list[web.RouteDef]:
-        calls = {
-            "events": self.events,
-            "diff": self.diff,
-            "files": self.files,
-            r"files/{path:[\s\S]+}": self.file,
-            "pictures/{path:.+}": self.picture,
-            "download": self.download,
-            "parts/{name}": self.part,
-        }
-        return [web.get(f"/api/runs/{{id}}/{path}", call, allow_head=False) for path, call in calls.items()]
+    def routes(self) -> list[Route]:
+        run = "/api/runs/{id}"
+        return [
+            Route("GET", f"{run}/events", self.events, "application/x-ndjson", line=StreamLine),
+            Route("GET", f"{run}/diff", self.diff, "text/plain"),
+            Route("GET", f"{run}/files", self.files),
+            Route("GET", run + r"/files/{path:[\s\S]+}", self.file, "application/octet-stream"),
+            Route("GET", run + "/pictures/{path:.+}", self.picture, "image/*"),
+            Route("GET", f"{run}/download", self.download, "application/zip"),
+            Route("GET", run + "/parts/{name}", self.part, "text/html"),
+        ]
 
-    async def events(self, request: web.Request) -> web.StreamResponse:
-        stream, position = await self._stream(request), number_in(request, "from") or 0
-        if position > stream.tail.count:
+    async def events(self, request: web.Request, id: str, query: EventsQuery) -> web.StreamResponse:
+        """The run's events and live output, one object a line. The stream stays open through follow-ups."""
+        stream = await self._stream(id)
+        if query.start > stream.tail.count:
             raise UsageError(f"Bad from: the run has only {stream.tail.count} events.")
-        if request.query.get("until") not in (None, "idle"):
-            raise UsageError("Bad until: it can only be `idle`.")
-        return await _send(request, stream.follow(position, until_idle="until" in request.query), "x-ndjson")
+        return await _send(request, stream.follow(query.start, until_idle=query.until == "idle"), "x-ndjson")
 
-    async def diff(self, request: web.Request) -> web.StreamResponse:
-        async with self._code(request) as code:
-            old, new = await asyncio.to_thread(_versions, code, number_in(request, "request"))
+    async def diff(self, request: web.Request, id: str, query: DiffQuery) -> web.StreamResponse:
+        """The patch of the whole run or of one request, as of the last checkpoint."""
+        async with self._code(id) as code:
+            old, new = await asyncio.to_thread(_versions, code, query.request)
             prefix = code.state.origin.prefix if code.state.origin else ""
 
             def patch() -> Iterator[bytes]:
@@ -64,68 +64,70 @@ class Contents:
 
             return await _send(request, _in_thread(patch()), None)
 
-    async def files(self, request: web.Request) -> web.Response:
-        if not (await self._stream(request)).tail.state.checkpoints:
-            return web.json_response({"files": []})
-        async with self._code(request) as code:
+    async def files(self, id: str) -> Files:
+        """The files of the last checkpoint."""
+        if not (await self._stream(id)).tail.state.checkpoints:
+            return Files(files=[])
+        async with self._code(id) as code:
             entries = sorted(item for item in code.workspace.entries.items() if item[1].kind != "folder")
             files = [
                 {"path": path, "kind": it.kind, "size": it.size, "data": code.is_data(path)} for path, it in entries
             ]
-        return web.json_response({"files": files})
+        return Files.model_validate({"files": files})
 
-    async def file(self, request: web.Request) -> web.StreamResponse:
-        path = request.match_info["path"]
-        async with self._code(request) as code:
+    async def file(self, request: web.Request, id: str, path: str) -> web.StreamResponse:
+        """A file's bytes. For a link, its target."""
+        async with self._code(id) as code:
             if not (entry := code.workspace.entries.get(path)) or entry.kind == "folder":
                 raise NotFound(f"The run has no file {path[:200]!r}.")
             pieces = _in_thread(code.workspace.chunks(entry))
             return await _send(request, pieces, "octet-stream", path.rpartition("/")[2])
 
-    async def picture(self, request: web.Request) -> web.Response:
-        folder, path = self._runs.find(request.match_info["id"]), request.match_info["path"]
+    async def picture(self, id: str, path: str) -> web.Response:
+        """A `screenshot`, or one of the `pictures` of an attachment or a tool's result, by its path."""
+        folder = self._runs.find(id)
         if not (_PICTURE.fullmatch(path) and (folder.path / path).is_file()):
             raise NotFound(f"The run has no picture {path[:200]!r}.")
         kind = "image/png" if path.endswith(".png") else "image/jpeg"
         return web.Response(body=await asyncio.to_thread((folder.path / path).read_bytes), content_type=kind)
 
-    async def download(self, request: web.Request) -> web.StreamResponse:
-        """As for `hutch export`, a sandbox first reads what was changed since the last checkpoint."""
-        folder = _with_files(await self._stream(request)).tail.folder
-        runs, id = self._runs, folder.path.name
+    async def download(self, request: web.Request, id: str) -> web.StreamResponse:
+        """The project as a zip, with what `hutch export` copies. If Docker is running, it has later edits by hand."""
+        runs, folder = self._runs, _with_files(await self._stream(id)).tail.folder
         async with AsyncExitStack() as stack:
             async with nullcontext() if runs.activity(id).owner == "other" else runs.exclusive(id):
                 code = await stack.enter_async_context(read_code(folder, runs.host.settings, lambda _: None))
             return await _send(request, _in_thread(zipped(code.workspace, id)), "zip", f"{id}.zip")
 
-    async def part(self, request: web.Request) -> web.Response:
-        state, name = (await self._stream(request)).tail.state, request.match_info["name"]
-        if not (language := _LANGUAGES.get(request.query.get("lang", "en"))):
-            raise UsageError("Bad lang: it must be en or zh.")
+    async def part(self, id: str, name: str, query: PartQuery) -> web.Response:
+        """HTML from the reports' templates, which `/parts.css` styles.
+
+        `name` is `requirements`, `checks`, `diff`, or `text` for the Markdown of an event.
+        """
+        state, language = (await self._stream(id)).tail.state, query.lang
         if name == "requirements":
             html = await asyncio.to_thread(parts.requirements, state.requirements, language)
         elif name == "checks":
             html = await asyncio.to_thread(parts.checks, state.checks, language)
         elif name == "text":
-            html = await asyncio.to_thread(parts.markdown, _text_at(state.events, number_in(request, "position")))
+            html = await asyncio.to_thread(parts.markdown, _text_at(state.events, query.position))
         elif name == "diff" and not state.checkpoints:
             html = parts.diff(Tree.of({}), Tree.of({}), language)
         elif name == "diff":
-            number = number_in(request, "request")
-            async with self._code(request) as code:
-                html = await asyncio.to_thread(lambda: parts.diff(*_versions(code, number), language))
+            async with self._code(id) as code:
+                html = await asyncio.to_thread(lambda: parts.diff(*_versions(code, query.request), language))
         else:
             raise NotFound(f"There is no part {name[:100]!r}. The parts are requirements, checks, diff and text.")
         return web.Response(body=html.encode(errors="replace"), content_type="text/html", charset="utf-8")
 
-    async def _stream(self, request: web.Request) -> RunStream:
-        stream = self._runs.stream(self._runs.find(request.match_info["id"]).path.name)
+    async def _stream(self, id: str) -> RunStream:
+        stream = self._runs.stream(id)
         await stream.tail.read()
         return stream
 
     @asynccontextmanager
-    async def _code(self, request: web.Request) -> AsyncIterator[CodeHistory]:
-        tail = _with_files(await self._stream(request)).tail
+    async def _code(self, id: str) -> AsyncIterator[CodeHistory]:
+        tail = _with_files(await self._stream(id)).tail
         state = await asyncio.to_thread(State, list(tail.state.events))  # The stream's own goes on changing.
         checkpoints = await asyncio.to_thread(Checkpoints, tail.folder.checkpoints, state.checkpoints[-1].id)
         with closing(checkpoints):

@@ -7,6 +7,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from agent.core.errors import HutchError, RunInUse, ToolError, UsageError
+from agent.service.schema import ErrorAnswer, Problem
 from sandbox import SandboxError, SettingError
 
 
@@ -41,7 +42,9 @@ _KINDS: list[tuple[tuple[type[Exception], ...], int, str]] = [
     ((TooLarge,), 413, "too_large"),
     ((UsageError, SettingError, web.HTTPClientError), 400, "bad_request"),
     ((SandboxError, OSError, sqlite3.DatabaseError), 503, "unavailable"),
+    ((Exception,), 500, "internal"),
 ]
+ERROR_CODES = {code: status for _, status, code in _KINDS}
 
 
 @web.middleware
@@ -49,7 +52,7 @@ async def as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
     except Exception as error:
-        status, code = next(((s, c) for kinds, s, c in _KINDS if isinstance(error, kinds)), (500, "internal"))
+        status, code = next((status, code) for kinds, status, code in _KINDS if isinstance(error, kinds))
         message = str(error)
         if isinstance(error, web.HTTPException):
             message = f"{error.reason}: {request.method} {request.path[:200]}"
@@ -58,4 +61,4 @@ async def as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
             message = f"Hutch failed with {error!r:.300}. The traceback is in the service's terminal."
         if request.writer.output_size and request.transport:
             request.transport.abort()  # Part of the body is sent. Only a cut tells the client that it is not whole.
-        return web.json_response({"error": {"code": code, "message": message}}, status=status)
+        return web.json_response(ErrorAnswer(error=Problem(code=code, message=message)).model_dump(), status=status)

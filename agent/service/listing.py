@@ -9,11 +9,10 @@ from agent.core.errors import UsageError
 from agent.core.events import Started
 from agent.core.state import State
 from agent.report.result import RunResult
+from agent.service.schema import MAX_ROWS
 from agent.service.summary import Facts
 from agent.store.folder import RunFolder
 from agent.store.journal import parse_event, read_events
-
-MAX_ROWS = 2000
 
 
 def is_id(name: str) -> bool:

@@ -7,15 +7,16 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
 
 from agent.core.errors import UsageError
 from agent.report.parts import STYLESHEET
-from agent.service.bodies import MAX_BODY
 from agent.service.contents import Contents
 from agent.service.controls import Controls
 from agent.service.errors import NotFound, as_json
 from agent.service.guard import Guard, add_headers
 from agent.service.preview import PreviewRelay
+from agent.service.routes import MAX_BODY, with_openapi
 from agent.service.runs import MAX_WORKING, Runs
 from agent.session.host import Host
 from agent.settings import Settings
@@ -44,9 +45,9 @@ async def serving(
         guard = Guard(listeners[0].getsockname()[1], secrets.token_urlsafe(32))
         runs = Runs(folder.absolute(), Host(settings, preview_relay=PreviewRelay(guard.port)), max_working)
         stack.push_async_callback(runs.aclose)
-        app = web.Application(middlewares=[as_json, guard.middleware()], client_max_size=MAX_BODY)
+        app = web.Application(middlewares=[as_json, guard.middleware(), _require_run(runs)], client_max_size=MAX_BODY)
         app.on_response_prepare.append(add_headers)
-        app.add_routes([*Controls(runs).routes(), *Contents(runs).routes()])
+        app.add_routes(it.definition() for it in with_openapi([*Controls(runs).routes(), *Contents(runs).routes()]))
         app.add_routes([web.get(path, _page_file) for path in ("/", "/{name}")])
         # aiohttp's own log quotes a malformed header, which may hold the token.
         silent = logging.Logger(__name__, logging.CRITICAL)
@@ -58,6 +59,18 @@ async def serving(
         for listener in listeners:
             await web.SockSite(runner, listener).start()
         yield f"http://localhost:{guard.port}/#token={guard.token}"
+
+
+def _require_run(runs: Runs) -> Middleware:
+    """No call gets an id that does not name a run in the folder."""
+
+    @web.middleware
+    async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if "id" in request.match_info:
+            runs.find(request.match_info["id"])
+        return await handler(request)
+
+    return check
 
 
 async def _page_file(request: web.Request) -> web.Response:

@@ -13,6 +13,7 @@ from functools import lru_cache
 from agent.core.changes import Changes
 from agent.core.events import Event, Live
 from agent.core.state import State
+from agent.service.schema import RunSummary
 from agent.service.summary import Activity, summary
 from agent.session.feed import Follower, LiveOutput
 from agent.store.folder import RunFolder
@@ -103,7 +104,7 @@ class RunStream:
         """This is all that the run itself does for its followers."""
         self._live.add(self.tail.size(), replace(live, text=live.text[-MAX_LIVE:]))
 
-    async def summary(self) -> dict[str, object]:
+    async def summary(self) -> RunSummary:
         activity = await self._read()
         return summary(self.tail.folder, self.tail.state, activity)
 
@@ -166,8 +167,8 @@ class RunStream:
         activity = await self._read()
         if self._shown != (self.tail.count, activity):
             run = summary(self.tail.folder, self.tail.state, activity)
-            self._shown, self._summary = (self.tail.count, activity), _line({"run": run})
-            self._is_idle = run["status"] not in ("queued", "working")
+            self._shown, self._summary = (self.tail.count, activity), _line({"run": run.model_dump()})
+            self._is_idle = run.status not in ("queued", "working")
         self._looks += 1
         self._changes.notify()
 

@@ -1,4 +1,4 @@
-"""What the API says of a run, so that no client has to fold its events. docs/service.md has the shapes."""
+"""What the API says of a run, so that no client has to fold its events."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -9,6 +9,7 @@ from agent.core.state import State
 from agent.models.replay import NAME as SCRIPTED
 from agent.report.result import summarize
 from agent.service.queue import Order
+from agent.service.schema import Row, RunSummary
 from agent.store.folder import RunFolder
 
 Json = dict[str, Any]
@@ -56,7 +57,7 @@ class Facts:
         )
 
 
-def row(id: str, facts: Facts | None, activity: Activity) -> Json:
+def row(id: str, facts: Facts | None, activity: Activity) -> Row:
     """With no `facts`, the run has no event yet."""
     first = activity.orders[0] if activity.orders else None
     if not facts:
@@ -70,23 +71,23 @@ def row(id: str, facts: Facts | None, activity: Activity) -> Json:
         status, reason = first.pause.status, first.pause.reason
     else:
         status, reason = facts.verdict or ("interrupted", "Its process was killed.")
-    return {
-        "id": id,
-        "title": " ".join(facts.prompt[: 10 * _TITLE].split())[:_TITLE],
-        "status": status,
-        "reason": reason,
-        "queue_position": activity.queue_position,
-        "owner": activity.owner,
-        "scripted": facts.scripted,
-        "model": facts.model,
-        "created": facts.created,
-        "updated": facts.updated,
-        "steps": facts.steps,
-        "usage": facts.usage.model_dump(),
-    }
+    return Row(
+        id=id,
+        title=" ".join(facts.prompt[: 10 * _TITLE].split())[:_TITLE],
+        status=status,
+        reason=reason,
+        queue_position=activity.queue_position,
+        owner=activity.owner,
+        scripted=facts.scripted,
+        model=facts.model,
+        created=facts.created,
+        updated=facts.updated,
+        steps=facts.steps,
+        usage=facts.usage,
+    )
 
 
-def summary(folder: RunFolder, state: State, activity: Activity) -> Json:
+def summary(folder: RunFolder, state: State, activity: Activity) -> RunSummary:
     result = summarize(state, folder) if state.events else None
     head = row(folder.path.name, Facts.of(state) if result else None, activity)
     requests, waiting, versions = _history(state)
@@ -98,15 +99,15 @@ def summary(folder: RunFolder, state: State, activity: Activity) -> Json:
     ]
     previews = state.previews if activity.owner == "other" else activity.previews
     previewed = next((it for it in reversed(state.events) if isinstance(it, events.Previewed)), None)
-    asked = state.pending if head["status"] == "working" else None
-    return head | {
+    asked = state.pending if head.status == "working" else None
+    details = {
         "folder": str(folder.path),
         "seconds": round(state.seconds, 2),
         "position": len(state.events),
         "requests": requests,
         "waiting": waiting,
-        "requirements": [part.model_dump(mode="json") for part in state.requirements],
-        "checks": [check.model_dump(mode="json") for check in state.checks],
+        "requirements": state.requirements,
+        "checks": state.checks,
         "screenshot": result and result.screenshot,
         "refused_hosts": result.refused_hosts if result else [],
         "versions": versions,
@@ -114,6 +115,7 @@ def summary(folder: RunFolder, state: State, activity: Activity) -> Json:
         "preview_warnings": previewed.warnings if previewed and previews else [],
         "pending": asked and asked.model_dump(include={"id", "kind", "text", "reasons"}) | {"options": asked.choices},
     }
+    return RunSummary.model_validate(dict(head) | details)
 
 
 def _history(state: State) -> tuple[list[Json], list[Json], list[Json]]:

@@ -11,11 +11,11 @@ import pytest
 from yarl import URL
 
 from agent.core.errors import RunInUse, UsageError
-from agent.service.bodies import MAX_BODY
 from agent.service.contents import Contents
 from agent.service.controls import Controls
 from agent.service.errors import Forbidden
 from agent.service.guard import Guard
+from agent.service.routes import MAX_BODY, with_openapi
 from agent.service.server import serving
 from agent.settings import Settings
 from tests.agent.driving import spawn, until
@@ -49,7 +49,7 @@ def test_another_host_or_origin_is_refused(host, origin):
 
 
 async def test_every_call_needs_the_token(api):
-    for route in [*Controls(None).routes(), *Contents(None).routes()]:
+    for route in with_openapi([*Controls(None).routes(), *Contents(None).routes()]):
         path = route.path.removeprefix("/api/").replace("{id}", "one").split("{")[0]
         for token in ("", api.token[:-1], "口令"):
             headers = {"Authorization": f"Bearer {token}", "Cookie": f"token={api.token}"}
