@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from agent.session.api import open_run, resume, run
     from agent.session.apply import Applied, apply
     from agent.session.handle import RunHandle
-    from agent.session.host import Host
+    from agent.session.handle import Host
     from agent.settings import Settings
     from agent.store.attachments import store_attachment
     from agent.tools.tool import tool
@@ -40,7 +40,7 @@ __all__ = [
 _MODULES = {
     "Applied": "session.apply",
     "Event": "core.events",
-    "Host": "session.host",
+    "Host": "session.handle",
     "Live": "core.events",
     "RunHandle": "session.handle",
     "RunResult": "report.result",

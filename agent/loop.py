@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -55,7 +56,7 @@ class Loop:
         while not self.supervisor.turn_over:
             if self.history.unanswered:
                 await self.tools.ready()
-                await self._act(list(self.history.unanswered.values()))
+                await act(self.name, list(self.history.unanswered.values()), self.tools, self.emit)
                 await self.supervisor.after_step(self.history)
             elif self.supervisor.request_waits or (self.history.answer and await self.supervisor.accepts_answer()):
                 return
@@ -78,20 +79,19 @@ class Loop:
     def _progress(self, kind: Literal["text", "notice"], text: str) -> None:
         self.emit(Live("text", text) if kind == "text" else Noticed(text=text))
 
-    async def _act(self, calls: list[Call]) -> None:
-        """Reads that stand next to each other run side by side. A write waits for all before it."""
-        for writes, neighbours in itertools.groupby(calls, self.tools.writes):
-            while group := list(itertools.islice(neighbours, 1 if writes else _PARALLEL_READS)):
-                for call in group:
-                    self.emit(
-                        CallStarted(conversation=self.name, call_id=call.id, name=call.name, summary=summary(call))
-                    )
-                tasks = [asyncio.create_task(self.tools.run(call)) for call in group]
-                try:
-                    for task in tasks:
-                        self.emit(CallFinished(conversation=self.name, outcome=await task))
-                except BaseException:
-                    for task in tasks:
-                        task.cancel()
-                    await asyncio.gather(*tasks, return_exceptions=True)
-                    raise
+
+async def act(name: str, calls: Iterable[Call], tools: Toolbox, emit: Emit) -> None:
+    """Reads that stand next to each other run side by side. A write waits for all before it."""
+    for writes, neighbours in itertools.groupby(calls, tools.writes):
+        while group := list(itertools.islice(neighbours, 1 if writes else _PARALLEL_READS)):
+            for call in group:
+                emit(CallStarted(conversation=name, call_id=call.id, name=call.name, summary=summary(call)))
+            tasks = [asyncio.create_task(tools.run(call)) for call in group]
+            try:
+                for task in tasks:
+                    emit(CallFinished(conversation=name, outcome=await task))
+            except BaseException:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.gather(*tasks, return_exceptions=True)
+                raise

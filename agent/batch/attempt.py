@@ -16,12 +16,12 @@ from agent.core.program import HUTCH, agent_name, label
 from agent.core.proofs import Requirement
 from agent.core.spec import Spec
 from agent.core.state import State
+from agent.core.wording import one_line
 from agent.models.replay import Script, ScriptedCall, ScriptedReply
 from agent.report import read_result
-from agent.report.labels import one_line
 from agent.report.result import AuditFinding, RunResult
 from agent.session import api
-from agent.session.host import Host
+from agent.session.handle import Host
 from agent.session.reports import write_reports
 from agent.store.folder import RunFolder
 from agent.store.journal import read_events

@@ -18,7 +18,7 @@ from agent.core.errors import UsageError
 from agent.core.events import Emit
 from agent.core.state import State
 from agent.models import SharedRateLimit
-from agent.session.host import Host
+from agent.session.handle import Host
 from agent.settings import Settings
 from agent.store.checkpoints import Checkpoints
 from agent.store.folder import RunFolder

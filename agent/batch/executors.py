@@ -9,7 +9,7 @@ from agent.batch.grading import validate_tests
 from agent.batch.task import Task
 from agent.core.events import Emit
 from agent.models import SharedRateLimit
-from agent.session.host import Host
+from agent.session.handle import Host
 from agent.settings import Settings
 from agent.store.folder import RunFolder
 from sandbox import connect_engine, provide_image

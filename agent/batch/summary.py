@@ -15,7 +15,8 @@ from agent.batch.scores import Score, score
 from agent.core.events import FORMAT, Status
 from agent.core.messages import Value
 from agent.core.proofs import Requirement
-from agent.report.labels import one_line, proof_steps
+from agent.core.wording import one_line
+from agent.report.labels import proof_steps
 from agent.report.result import EXIT_CODES
 from agent.store.folder import escape_controls, replace_file
 from sandbox import strip_controls

@@ -11,8 +11,8 @@ from agent.cli.view import View
 from agent.core.errors import UsageError
 from agent.report.result import EXIT_CODES, RunResult
 from agent.session import api
-from agent.session.checking import check_spec
-from agent.session.host import Host
+from agent.drivers.check import check_spec
+from agent.session.handle import Host
 from agent.settings import Settings
 from agent.store.folder import escape_controls, new_run_path
 from agent.transfer.source import require_folder

@@ -13,6 +13,9 @@ from agent.core.errors import UsageError
 Run = Annotated[Path, Argument(metavar="RUN", help="A run's folder, or its id under runs/.")]
 Json = Annotated[bool, Option("--json", help="Print result.json alone on stdout.")]
 Team = Annotated[bool | None, Option("--team", help="Work as five roles, with 80 steps by default.")]
+Plan = Annotated[
+    bool | None, Option("--plan/--no-plan", help="Show the criteria, and write no file until you accept them.")
+]
 Include = Annotated[
     list[str] | None, Option(metavar="PATH", help="Take this file or folder even if it is ignored or secret.")
 ]
@@ -32,6 +35,10 @@ _SPEC_FLAGS: dict[str, tuple[Any, Any]] = {
     "env": (list[str], Option(metavar="NAME=VALUE", help="A variable for the app. A model can see it.")),
     "risky": (Literal["ask", "allow", "deny"], Option(help="What to do about risky commands.")),
     "checks": (list[str], Option("--check", metavar="CMD", help="A command that must succeed.")),
+    "may_remove": (
+        list[str],
+        Option(metavar="tests|lint|types|build", help="Allow the work to remove this check. Repeat it for more."),
+    ),
     "docs": (str, Option(metavar="DIR", help="Private documents that the model can search.")),
 }
 

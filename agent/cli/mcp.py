@@ -16,7 +16,7 @@ from agent.cli.signals import async_command
 from agent.core.errors import UsageError
 from agent.core.spec import Spec
 from agent.core.state import State
-from agent.session.client import UNSTATED
+from agent.core.request import UNSTATED
 from agent.session.client_run import ClientRun
 from agent.settings import Settings
 from agent.store.folder import RunFolder, new_run_path
@@ -25,7 +25,7 @@ from agent.store.run_store import require_unused
 from agent.transfer.source import require_folder
 
 
-@partial(with_spec_flags, only=("offline", "allow_hosts", "env", "risky", "checks"))
+@partial(with_spec_flags, only=("offline", "allow_hosts", "env", "risky", "checks", "may_remove"))
 @async_command
 async def mcp(
     out: Annotated[

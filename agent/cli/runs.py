@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from agent.cli.flags import History, Include, Json, Project, Run, Team, with_spec_flags
+from agent.cli.flags import History, Include, Json, Plan, Project, Run, Team, with_spec_flags
 from agent.cli.terminal import Terminal
 from agent.core.errors import UsageError
 from agent.core.program import HUTCH
@@ -42,6 +42,7 @@ def run(
     *,
     flags: dict[str, Any],
     include: Include = None,
+    plan: Plan = None,
     history: History = None,
     team: Team = None,
     project: Project = None,
@@ -58,7 +59,7 @@ def run(
         prompt = read_task(sys.stdin.buffer if file == "-" else Path(file))
     elif not (prompt and prompt.strip()):
         raise UsageError("The task after -p is empty.")
-    flags |= {"agent": load_program(agent), "history": history, "include": include}
+    flags |= {"agent": load_program(agent), "history": history, "include": include, "plan": plan}
     spec = Spec.of(prompt=prompt, start=start, replay=replay, team=team, project=project, memory=memory, **flags)
     terminal = Terminal(out or new_run_path(), as_json=as_json, serve=serve)
     raise Exit(terminal.run(api.run(spec, terminal.folder, terminal.host, attachments=attach or ())))
@@ -71,6 +72,7 @@ def resume(
     attach: Attach = None,
     *,
     flags: dict[str, Any],
+    plan: Plan = None,
     history: History = None,
     serve: Serve = None,
     as_json: Json = False,
@@ -79,6 +81,6 @@ def resume(
         raise UsageError("The request after -p is empty.")
     if attach and prompt is None:
         raise UsageError("--attach needs a request that says what to do with the file. Add -p TEXT.")
-    flags |= {"history": history}
+    flags |= {"history": history, "plan": plan}
     terminal = Terminal(find_run(run).path, as_json=as_json, serve=serve)
     raise Exit(terminal.run(api.resume(run, prompt, terminal.host, attachments=attach or (), **flags)))

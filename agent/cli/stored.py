@@ -16,9 +16,8 @@ from agent.cli.signals import async_command
 from agent.cli.view import View
 from agent.core.errors import ToolError
 from agent.core.outcomes import Runtime
-from agent.core.wording import counted
+from agent.core.wording import counted, one_line
 from agent.report.hazards import host_hazards
-from agent.report.labels import one_line
 from agent.runtime.served import map_late_ports
 from agent.session import stored
 from agent.session.proof_export import proof_files, write_proofs

@@ -19,14 +19,19 @@ from agent.core.events import Answered, Asked, Event, Finished, Live, Sent, Star
 from agent.knowledge.sources import open_memory
 from agent.report.result import EXIT_CODES, RunResult
 from agent.session.handle import RunHandle
-from agent.session.host import Host
+from agent.session.handle import Host
 from agent.settings import Settings
 from agent.store.folder import escape_controls
 
 if TYPE_CHECKING:
     from agent.cli.editor import Editor
 
-_PROMPTS = {"approval": "Run it? [y]es, [n]o and a reason, [a]lways: ", "question": "Your answer: "}
+_PROMPTS = {
+    "command": "Run it? [y]es, [n]o and a reason, [a]lways: ",
+    "removal": "Allow it? [y]es, [n]o: ",
+    "question": "Your answer: ",
+    "plan": "Go ahead? [y]es, or say what to change: ",
+}
 _APPROVALS = {"y": "yes", "yes": "yes", "a": "always", "always": "always"}
 
 
@@ -189,7 +194,10 @@ class Terminal:
 
     async def _answer(self, asked: Asked) -> None:
         while True:
-            line = await self._ask(_PROMPTS[asked.kind])
+            line = await self._ask(_PROMPTS[asked.subject if asked.kind == "approval" else asked.kind])
+            if line is None and asked.kind == "plan":  # The input has ended, so no plan can be accepted.
+                self._handle.stop()
+                return
             try:
                 self._handle.answer(asked.id, *read_answer(asked, line))
                 return
@@ -208,6 +216,8 @@ def read_answer(asked: Asked, line: str | None) -> tuple[str | None, str]:
     if asked.kind == "question":
         numbered = {str(number): choice for number, choice in enumerate(asked.choices, 1)}
         return None, "No preference." if line is None else numbered.get(line, line)
+    if asked.kind == "plan":
+        return ("yes", "") if _APPROVALS.get((line or "").lower()) == "yes" else (None, line or "")
     if refusal := re.fullmatch(r"no?(?:[\s,，]+(.*))?", "no" if line is None else line, re.IGNORECASE | re.DOTALL):
         return "no", refusal[1] or ""
     return _APPROVALS.get((line or "").lower()), ""

@@ -14,8 +14,8 @@ from agent.core import events
 from agent.core.events import Checked, Event, Live
 from agent.core.outcomes import Check
 from agent.core.proofs import ProofResult
-from agent.core.wording import counted
-from agent.report.labels import one_line, proof_steps, tally, undo_label
+from agent.core.wording import counted, one_line
+from agent.report.labels import proof_steps, state_label, tally, undo_label
 from agent.report.result import RunResult
 from sandbox import clip, strip_controls
 
@@ -125,6 +125,11 @@ class View:
                 else:
                     more = f" (+{counted(len(rest), 'line')})" if rest else ""
                     self.line(f"  {first[:160]}{more}", "dim")
+            case events.Asked(kind="plan"):
+                self.line("\nThe plan:", "bold yellow")
+                self.line(event.text)
+            case events.Asked(subject="removal"):
+                self.line("\n".join([f"\n{event.text}?", *event.reasons]), "bold yellow")
             case events.Asked(kind="approval"):
                 self.line(f"\nThis command is risky ({'; '.join(event.reasons)}):", "bold yellow")
                 # The user must see the whole command, so control characters are escaped, not removed.
@@ -143,7 +148,7 @@ class View:
                 self.line(f"The request has {counted(len(event.requirements), 'requirement')}.", "dim")
             case events.Proved(proof=proof):
                 instead = f" (in place of {', '.join(map(str, event.replaces))})" if event.replaces else ""
-                text = f"  proof {proof.id}, for requirement {proof.requirement}: {proof.state}{instead}"
+                text = f"  proof {proof.id}, for requirement {proof.requirement}: {state_label(proof.state)}{instead}"
                 self.line(text, _STATE_COLOURS.get(proof.state, "yellow"))
             case events.Checkpointed(cause="outside"):
                 self.line(f"\nstep {event.step}: {counted(event.changed, 'path')} changed by hand", "bold")
@@ -189,9 +194,13 @@ class View:
         for part in result.requirements:
             text = strip_controls(f" {part.number:>2}. {one_line(part.text)}")
             self.console.print(Text.assemble((f"  {part.state:<8}", _STATE_COLOURS.get(part.state, "yellow")), text))
-            for proof in part.proofs:
-                for line in _proof_lines(proof):
-                    self.line(" " * 15 + line, "red" if proof.state == "failed" else "dim")
+            for criterion in part.criteria:
+                if criterion.kind:
+                    said = f"{criterion.label} {state_label(criterion.state)}: {one_line(criterion.text)}"
+                    self.line(" " * 15 + said, _STATE_COLOURS.get(criterion.state, "yellow"))
+                for proof in (proof for proof in part.proofs if proof.criterion == criterion.number):
+                    for line in _proof_lines(proof):
+                        self.line(" " * 15 + line, "red" if proof.state == "failed" else "dim")
 
     def _live(self, event: Live) -> None:
         if event.kind == "setup":
@@ -231,7 +240,7 @@ def _proof_lines(proof: ProofResult) -> list[str]:
     match proof.state:
         case "held":
             return []
-        case "skipped":
+        case "skipped" | "not_verified":
             return [one_line(proof.skip or proof.evidence, 400)]
         case "replaced" | "retired":
             return [head]

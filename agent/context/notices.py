@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from agent.core.events import Emit, Prompted
-from agent.core.history import History
 from agent.core.outcomes import Check
-from agent.core.proofs import Requirement
+from agent.core.proofs import CriterionResult, Requirement
 from agent.core.state import State
+from agent.core.wording import one_line
 from sandbox import clip, strip_controls
 
 _MOST_NAMED = 20
@@ -23,6 +23,7 @@ SENT_MEANWHILE = (
 )
 MESSAGE_FOR_ANSWER = "The user sent a message in place of an answer. It follows."
 NOT_ANSWERED = "The run was stopped before the user answered. Ask again if you can and still need to, or else choose."
+PLAN_NOT_ACCEPTED = "This call was not run: the user has not accepted the plan."
 DIGEST_START = "[Hutch: older steps were shortened to save space."
 COMPACTED = f"{DIGEST_START} search_history finds their full text. Read a file again before you edit it. They were:]"
 
@@ -36,13 +37,14 @@ class Notices:
         self._queued.append(text)
 
     def send(self, conversation: str) -> None:
-        texts, self._queued = [*_unseen(self._state.conversations[conversation]), *self._queued], []
+        texts, self._queued = [*_unseen(self._state, conversation), *self._queued], []
         if texts:
             self._emit(Prompted(conversation=conversation, text="\n\n".join(dict.fromkeys(texts)), by="hutch"))
 
 
-def _unseen(history: History) -> Iterator[str]:
+def _unseen(state: State, conversation: str) -> Iterator[str]:
     """What the journal holds and the model has not heard of."""
+    history = state.conversations[conversation]
     for change in history.unseen:
         paths = ", ".join(change.paths) + ", ..." * (change.changed > len(change.paths))
         if change.undone_request:
@@ -60,8 +62,8 @@ def _unseen(history: History) -> Iterator[str]:
             )
         elif paths:
             yield f"[Hutch: these files changed since your last call, probably by the user. Keep that work: {paths}]"
-    if history.new_requirements:
-        yield f"[Hutch: the request as numbered requirements]\n{_listed(history.new_requirements)}"
+    if history.new_requirements and (new := [it for it in state.requirements if it.number in history.new_requirements]):
+        yield f"[Hutch: the request as numbered requirements]\n{outline(new)}"
     if history.broken_at_start:
         yield _broken_at_start(history.broken_at_start)
     if history.new_sandbox:
@@ -78,8 +80,8 @@ def _broken_at_start(checks: Sequence[Check]) -> str:
         for check in checks[:_MOST_FAILURES]
     ]
     return (
-        "[Hutch: these checks failed before you changed anything. Fix them only if the request asks for it. Add no new "
-        "failure.]\n" + "\n".join(lines)
+        "[Hutch: these checks failed before you changed anything. Fix them only if the request asks for it, and say "
+        "which with plan's `fix` or `leave`. Add no new failure.]\n" + "\n".join(lines)
     )
 
 
@@ -124,14 +126,36 @@ def repeating(what: str, times: int) -> str:
     )
 
 
-def _listed(requirements: Sequence[Requirement]) -> str:
-    return "\n".join(f"{part.number}. {' '.join(part.text.split())[:200]}" for part in requirements)
+def outline(requirements: Sequence[Requirement], length: int = 200) -> str:
+    """Each requirement, with its planned criteria under it."""
+    lines = []
+    for part in requirements:
+        lines.append(f"{part.number}. {one_line(part.text, length)}")
+        lines += [f"   {it.label} ({it.kind}): {one_line(it.text, length)}" for it in part.criteria if it.kind]
+    return "\n".join(lines)
 
 
-def missing_proofs(requirements: Sequence[Requirement]) -> str:
+def listed(criteria: Sequence[CriterionResult], length: int = 200) -> str:
+    return "\n".join(f"{criterion.label}. {one_line(criterion.text, length)}" for criterion in criteria)
+
+
+def plan_not_accepted(change: str) -> str:
+    said = f"They said: {change}" if change else "Their message follows."
+    return f"The user did not accept this plan, and nothing of it is kept. {said}\nCall plan again, with all of it."
+
+
+def missing_proofs(criteria: Sequence[CriterionResult]) -> str:
+    unplanned = " If one asks for nothing, as a question does, give it the kind `none` with plan."
     return (
         "[Hutch: nothing shows yet that these requirements are met. Call prove for each, all in one reply, and then "
-        f"give your answer again.]\n{_listed(requirements)}"
+        f"give your answer again.{unplanned * any(not criterion.kind for criterion in criteria)}]\n{listed(criteria)}"
+    )
+
+
+def undeclared_failures(checks: Sequence[str]) -> str:
+    return (
+        f"[Hutch: nothing shows yet whether the user asked to fix these, which failed before and still do: "
+        f"{', '.join(checks)}. Call plan with `fix` or `leave` for each, and then give your answer again.]"
     )
 
 
@@ -147,12 +171,13 @@ def failed_checks(checks: Sequence[Check], requirements: Sequence[Requirement] =
     for part in requirements:
         for proof in (proof for proof in part.proofs if proof.state == "failed"):
             steps = "; ".join(proof.flow.steps) if proof.flow else f"`{proof.command}`"
-            failed.append((f"the proof of requirement {_listed([part])}\nProof: {clip(steps, 800)}", proof.evidence))
+            title = f"the proof of requirement {listed([part.criteria[proof.criterion - 1]])}"
+            failed.append((f"{title}\nProof: {clip(steps, 800)}", proof.evidence))
     shown = failed[:_MOST_FAILURES]
     parts = ["Hutch checked your work, and it is not done. Fix the causes; don't remove or weaken a check."]
     parts += [f"Failed: {title}\n{clip(evidence, 5000 // max(2, len(shown)))}" for title, evidence in shown]
     if len(failed) > len(shown):
         parts.append(f"{len(failed) - len(shown)} more checks failed.")
-    if unproven := [str(part.number) for part in requirements if part.state == "unproven"]:
+    if unproven := [it.label for part in requirements for it in part.criteria if it.state == "unproven"]:
         parts.append(f"Still without a proof: requirement {', '.join(unproven)}.")
     return "\n\n".join(parts)

@@ -1,7 +1,7 @@
 """Cuts a request into requirements: its list items, table rows and other sentences, in English or Chinese.
 
 The request is read as an outline, which is opened as far as `MAX_REQUIREMENTS` allows. Only list markers and rules
-are dropped, so a wrong guess moves a boundary and never loses a wish.
+are dropped, so a wrong guess moves a boundary and never loses a wish. What the words mean is left to the model's plan.
 """
 
 import re
@@ -38,23 +38,6 @@ _SENTENCE_END = re.compile(
     r"|\b(?i:e\.g|i\.e|vs|cf|approx|incl|mrs?|dr|prof)\.|\b(?:etc|Inc|Ltd|No|[ap]\.m|U\.S)\.(?!\s+[A-Z])|\.{2,}"
     rf"|(?P<end>[。！？]+|；(?!否则)|[.!?](?=\s)|(?<=[{_HAN}])[!?;])"
 )
-_ASKS = re.compile(
-    r"(?:please |i (?:want|need) )?(?:build|make|create|write|add|implement|develop|design|an?)\b"
-    r"(?! (?:the following|these|sure))|(?:请|帮我)*(?:用.+)?(?:做|写|实现|开发|创建|设计)一?个",
-    re.IGNORECASE,
-)
-_ONE_THING = re.compile(r"reproduc|\bexamples?\b|environment|复现|重现|示例|例如|环境", re.IGNORECASE)
-_QUESTION = re.compile(
-    r"(?:what|why|how|where|which|who)\b|(?:please |(?:can|could) you )?(?:explain|describe|summari[sz]e|tell me)\b"
-    r"|(?:请|帮我)*(?:问|解释|介绍|说明一下|告诉我|为什么|为啥|什么是)",
-    re.IGNORECASE,
-)
-_POLITE_ORDER = re.compile(
-    r"\b(?:can|could|would|will) (?:you|we)\b(?! (?:please )?(?:explain|describe|summari[sz]e|tell))"
-    r"|\b(?:how about|what about|why not)\b|\b(?:and|then) (?:fix|add|make|change|write|update|remove)\b"
-    r"|(?:帮我|能不能|能否|可以|能|请|并|然后)(?:帮我|再)?(?:把|给|做|写|加|改|修|删|换|添加|实现)",
-    re.IGNORECASE,
-)
 
 
 @dataclass
@@ -76,13 +59,13 @@ class _Node:
     def is_label(self) -> bool:
         """Whether it only introduces its children, as "It should:" does."""
         short = len(self.text.encode()) <= {"heading": 80, "header": 200}.get(self.kind, 50)
-        return short and not self.pasted and not _ASKS.match(self.text)
+        return short and not self.pasted
 
     @property
     def size(self) -> int:
         """How many requirements it makes when fully opened."""
         details = self.kind not in ("sentence", "heading", "header") and not self.is_label
-        if not self.children or details or (self.is_label and _ONE_THING.search(self.text)):
+        if not self.children or details:
             return 1
         return sum(child.size for child in self.children) + (not self.is_label)
 
@@ -95,15 +78,6 @@ def split_request(text: str) -> list[str]:
     """The requirements in `text`, in order. There are at most `MAX_REQUIREMENTS`, and none only if it is blank."""
     nodes = _outline(_read(text))
     return _cut(nodes, MAX_REQUIREMENTS) or ([text.strip()] if text.strip() else [])
-
-
-def is_question(text: str) -> bool:
-    """Whether the request only asks something. "Can you add a button?" asks for work, so it is no question."""
-    sentences = [part for node in _read(text) for part in _sentences(node.text)]
-    return bool(sentences) and all(
-        (part.endswith(("?", "？", "吗", "呢")) or _QUESTION.match(part)) and not _POLITE_ORDER.search(part)
-        for part in sentences
-    )
 
 
 def _cut(nodes: list[_Node], budget: int) -> list[str]:

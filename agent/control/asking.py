@@ -1,7 +1,6 @@
-"""Puts approvals and the model's questions to the user. Both are in the journal, so any page can show them."""
+"""Puts approvals, plans and the model's questions to the user. All are in the journal, so any page can show them."""
 
-from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -35,17 +34,25 @@ class Questions:
         ) -> str:
             """Ask the user one question, and wait for the answer. You have one for each request. Use it only for a
             choice that is really theirs and would be costly to guess wrong. Decide all else yourself."""
-            if state.requests:
+            if state.waiting:
                 return notices.MESSAGE_FOR_ANSWER
-            if state.answered is not None:
-                raise ToolError(notices.already_asked(state.answered))
-            answer = await self._ask("question", question, choices=choices)
+            if state.request.user_answer is not None:
+                raise ToolError(notices.already_asked(state.request.user_answer))
+            answer = await self._ask(kind="question", text=question, choices=choices)
             return notices.answered(answer.text) if answer.text else notices.MESSAGE_FOR_ANSWER
 
         self.tool = Tool(ask_user, writes=True)  # The calls after it must wait for the answer.
 
     async def approve(self, command: str, reasons: list[str]) -> Answered:
-        return await self._ask("approval", command, reasons=reasons, choices=APPROVALS)
+        return await self._ask(kind="approval", text=command, reasons=reasons, choices=APPROVALS)
+
+    async def allows_removal(self, check: str, quote: str) -> bool:
+        text, reason = f"Remove or weaken the project's {check}", f"The model reads this as permission: “{quote}”"
+        answer = await self._ask(kind="approval", subject="removal", text=text, reasons=[reason], choices=APPROVALS)
+        return answer.choice != "no"
+
+    async def review_plan(self, plan: str) -> Answered:
+        return await self._ask(kind="plan", text=plan, choices=["yes"])
 
     def answer(self, id: int, choice: str | None, text: str) -> None:
         asked, text = self._state.pending, text.strip()
@@ -55,6 +62,9 @@ class Questions:
             choice, text = None, ". ".join(filter(None, [(choice or "").strip(), text]))
             if not text:
                 raise UsageError("The answer is empty.")
+        elif asked.kind == "plan":
+            if (choice, bool(text)) not in (("yes", False), (None, True)):
+                raise UsageError("Accept the plan with yes, or say what to change.")
         elif choice not in APPROVALS:
             raise UsageError("Answer an approval with yes, no or always.")
         if len(text) > _LONGEST_ANSWER:
@@ -62,23 +72,21 @@ class Questions:
         self._close(Answered(id=id, choice=choice, text=text.encode(errors="replace").decode()))
 
     def pass_over(self) -> None:
-        """A message takes the place of an answer to the model's question. It never counts as consent."""
-        if (asked := self._state.pending) and asked.kind == "question":
+        """A message takes the place of an answer to a question or a plan. It never counts as consent."""
+        if (asked := self._state.pending) and asked.kind != "approval":
             self._close(Answered(id=asked.id))
 
     def _close(self, answer: Answered) -> None:
         self._emit(answer)
         self._changes.notify()
 
-    async def _ask(
-        self, kind: Literal["approval", "question"], text: str, reasons: Sequence[str] = (), choices: Sequence[str] = ()
-    ) -> Answered:
+    async def _ask(self, **fields: Any) -> Answered:
         journal = self._state.events
         await self._changes.until(lambda: not self._state.pending)
         id = len(journal)
         self.meter.stop_clock()
         try:
-            self._emit(Asked(id=id, kind=kind, text=text, reasons=tuple(reasons), choices=tuple(choices)))
+            self._emit(Asked(id=id, **fields))
             await self._changes.until(lambda: not self._state.pending)
         finally:
             self.meter.start_clock()

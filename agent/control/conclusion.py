@@ -1,69 +1,179 @@
-"""The status of a run whose model has finished, and whose checks and proofs have not failed."""
+"""A run's status, and the reason for it."""
 
-import re
-from collections.abc import Sequence
+import errno
+import sqlite3
+import traceback
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
+from agent.checks.projects.ecosystems import find_projects
+from agent.checks.projects.findings import TIMED_OUT
+from agent.checks.projects.unsupported import Unsupported
 from agent.core import events
+from agent.core.errors import (
+    AccessError,
+    AgentError,
+    ContextOverflow,
+    LimitReached,
+    ModelFailed,
+    ProviderError,
+    UsageError,
+)
 from agent.core.events import Checked, Finished
-from agent.core.proofs import Requirement
+from agent.core.outcomes import Check
+from agent.core.proofs import CriterionResult
 from agent.core.state import State
-from agent.core.wording import counted
-from agent.report.labels import one_line
-from sandbox import clip
+from agent.core.wording import counted, one_line
+from agent.store.run_store import ListenerFailed
+from agent.store.tree import Tree
+from sandbox import DiskLimitExceeded, EngineError, OperationError, RegistryError, clip
 
-_RUNS_A_PROGRAM = re.compile(r"(^|[;&|(]\s*)(node|p?npm|npx|yarn|bun|deno|tsx|python3?|make|bash|sh|\./\S+)(\s|$)")
+_BAD_DISK = (errno.EIO, errno.EROFS, errno.EACCES)
+_WHAT_THE_APP_DOES = {
+    "build": "builds",
+    "server": "answers requests",
+    "page": "loads",
+    "start": "starts",
+    "entry": "can be imported",
+    "explore": "was explored with no fault",
+}
+_ABOUT_THE_CODE = ("lint", "types", "tests", "removed")
+"""These can fail although the app runs."""
 
 
 def conclude(state: State) -> Finished:
+    """The status of a run whose model has finished, and whose checks and proofs have not failed."""
     ran = [check for check in state.checks if check.status == "passed"]
-    requirements = state.requirements
+    requirements, criteria = state.requirements, state.criteria
     proven = sum(requirement.state == "proven" for requirement in requirements)
-    changed = bool(state.asked_at) and state.asked_at[-1] != state.checkpoints[-1].id
-    if changed and not ran and not proven and (attempt := _failed_last_attempt(state)):
+    has_proof = any(criterion.state == "proven" for criterion in criteria)
+    if state.request.changed_files and not ran and not has_proof and (attempt := _failed_last_attempt(state)):
         reason = f"The model's last attempt to run the project failed ({attempt}), and there was nothing else to check."
         return Finished(status="failed", reason=reason)
     held = [f"{proven} of {counted(len(requirements), 'requirement')} proven."] if proven else []
-    held += [f"Checks passed: {', '.join(dict.fromkeys(check.name for check in ran))}."] if ran else []
-    gaps = (
-        []
-        if any(check.name == "check" for check in ran)
-        else _missing_proofs(requirements, changed and state.numbered == [[]])
-    )
-    if gaps and requirements and (agent := state.started.spec.agent):
-        gaps = [f"Nothing shows that the request was met: {agent.name} gives no proofs, and there is no --check."]
-    gaps += [f"Not checked ({check.name}): {one_line(check.evidence, 300)}" for check in state.checks if check.skipped]
-    # What exploring only reports is too long for one sentence.
-    noted = sorted(state.checks, key=lambda check: not check.failed_before)
-    notes = [
-        one_line(note, 300) for check in noted if check.name != "explore" or check.failed_before for note in check.notes
+    held += [f"Checks passed: {_names(ran)}."] if ran else []
+    gaps = [
+        f"Not verified ({it.label}, {one_line(it.text, 100)}): {one_line(it.reason, 300)}"
+        for it in criteria
+        if it.state == "not_verified"
     ]
+    if not any(check.name == "check" for check in ran):
+        gaps += _missing_proofs(state, criteria)
+    gaps += _not_checked(state.checks)
+    # What exploring only reports is too long for one sentence.
+    old_first = sorted(state.checks, key=lambda check: check.status != "failed_before")
+    noted = [check for check in old_first if check.name != "explore" or check.status == "failed_before"]
+    notes = [one_line(note, 300) for check in noted for note in check.notes]
     notes[5:] = [f"The report has {counted(len(notes) - 5, 'more note')}."] if notes[5:] else []
-    reason = " ".join([*gaps, *(held or ["There was nothing to check."]), *notes])
+    reason = " ".join([*gaps, *(held or ["There was nothing to check."]), *_set_aside(state, criteria), *notes])
     return Finished(status="unchecked" if gaps else "passed", reason=reason)
 
 
-def _missing_proofs(requirements: Sequence[Requirement], unstated: bool) -> list[str]:
-    states = [requirement.state for requirement in requirements]
-    if unproven := [str(part.number) for part in requirements if part.state not in ("proven", "skipped")]:
-        return [f"Nothing shows that the request was met: no proof of requirement {', '.join(unproven)}."]
+def _missing_proofs(state: State, criteria: Sequence[CriterionResult]) -> list[str]:
+    states = [criterion.state for criterion in criteria]
+    if unproven := [criterion.label for criterion in criteria if criterion.state in ("unproven", "failed")]:
+        agent = state.started.spec.agent
+        why = f"{agent.name} gives no proofs, and there is no --check" if agent else ""
+        return [f"Nothing shows that the request was met: {why or f'no proof of requirement {_joined(unproven)}'}."]
     if states.count("skipped") > states.count("proven"):
         return [f"The model skipped {states.count('skipped')} of {counted(len(states), 'requirement')}."]
-    return [] if states else ["No request was stated, so none is proven." if unstated else "No file was changed."]
+    if states:
+        return []
+    changed = any(request.changed_files for request in state.wanted)
+    return ["No request was stated, so none is proven." if changed else "No file was changed."]
+
+
+def _set_aside(state: State, criteria: Sequence[CriterionResult]) -> list[str]:
+    """Only the model says that these need no proof, so the user must hear of it."""
+    skipped = [criterion.label for criterion in criteria if criterion.state == "skipped"]
+    said = [f"The model saw nothing to prove in requirement {_joined(skipped)}."] if skipped else []
+    last = state.request
+    if last.requirements and not last.undone and all(it.request != last.number for it in state.requirements):
+        said.append("The model read the last request as asking for no change.")
+    return said
 
 
 def _failed_last_attempt(state: State) -> str | None:
-    """The last call of this request that ran or opened the project, if it failed."""
+    """The last call of this request that served or opened the project, if it failed."""
     succeeded: dict[str, bool] = {}
     for event in reversed(state.events):
         if isinstance(event, events.Prompted) and event.by == "user":
             break
         if isinstance(event, events.CallFinished):
             succeeded[event.outcome.call_id] = event.outcome.ok or event.outcome.interrupted
-        elif isinstance(event, events.CallStarted):
-            runs = event.name == "execute_command" and _RUNS_A_PROGRAM.search(event.summary)
-            if runs or event.name in ("start_server", "browse"):
-                return None if succeeded.get(event.call_id) else f"{event.name} {clip(event.summary, 120)}"
+        elif isinstance(event, events.CallStarted) and event.name in ("start_server", "browse"):
+            return None if succeeded.get(event.call_id) else f"{event.name} {clip(event.summary, 120)}"
     return None
+
+
+def conclude_check(round: Checked, tree: Tree) -> Finished:
+    """The status of a project that was checked with no request. Where none of its code ran, a check is skipped."""
+    checks = round.checks
+    if round.failures:
+        return Finished(status="failed", reason=failure_reason(round))
+    gaps = _not_checked(checks)
+    # A run only notes such a part if the model left it alone. Here the verdict is on the whole project.
+    if not any(check.status == "skipped" and check.name == "language" for check in checks):
+        parts = [project for project in find_projects(tree) if isinstance(project, Unsupported)]
+        gaps += [f"Not checked ({one_line(part.folder)}): Hutch can't check {part.language}." for part in parts]
+    if not checks:
+        gaps.append("Hutch found no Node or Python project, and no page.")
+    held = [f"Checks passed: {_names(ran)}."] if (ran := [it for it in checks if it.status == "passed"]) else []
+    if gaps:
+        return Finished(status="unchecked", reason=" ".join([*gaps, *held]))
+    left_out = [one_line(note, 300) for check in checks if check.name != "explore" for note in check.not_tried]
+    left_out[3:] = ["The report names more."] if left_out[3:] else []
+    meaning = "The project's code ran. With no requirements, this does not show that it does what you want."
+    return Finished(status="passed", reason=" ".join([*held, meaning, *left_out]))
+
+
+def failure_reason(round: Checked) -> str:
+    """It leads with what the app does, so that a fault of style is not mistaken for a crash."""
+    failed = [check for check in round.checks if check.status == "failed"]
+    parts = [f"These checks fail: {', '.join(round.failures)}."]
+    if any(check.name in (*_WHAT_THE_APP_DOES, "install", "manifest", "production") for check in failed):
+        parts.insert(0, "The app is broken.")
+    elif set(round.failures).issubset(_ABOUT_THE_CODE):
+        doubtful = {check.name for check in round.checks if check.status != "passed"}
+        held = {check.name for check in round.checks} - doubtful
+        if does := [words for name, words in _WHAT_THE_APP_DOES.items() if name in held]:
+            parts.insert(0, f"The app {', '.join(does[:-1])}{' and ' * bool(does[1:])}{does[-1]}.")
+        if round.failures == ["lint"]:
+            parts[-1] = "Only the project's own lint fails."
+    if slow := [check for check in failed if TIMED_OUT in check.findings]:
+        parts.append(f"Timed out: {_names(slow)}. HUTCH_COMMAND_TIMEOUT sets the limit.")
+    return " ".join(parts)
+
+
+def _not_checked(checks: Sequence[Check]) -> list[str]:
+    return [f"Not checked ({check.name}): {one_line(check.evidence, 500)}" for check in checks if check.skipped]
+
+
+def _names(checks: Sequence[Check]) -> str:
+    return _joined(check.name for check in checks)
+
+
+def _joined(names: Iterable[str]) -> str:
+    return ", ".join(dict.fromkeys(names))
+
+
+def verdict_for(error: Exception, *, task_has_run: bool) -> Finished:
+    """The status of a run that an error ended. It says who is at fault."""
+    if isinstance(error, ModelFailed | ContextOverflow | OperationError):
+        return Finished(status="failed", reason=str(error))
+    if isinstance(error, LimitReached | DiskLimitExceeded):
+        return Finished(status="limit", reason=str(error))
+    if isinstance(error, UsageError | AgentError | ProviderError | EngineError | RegistryError | ListenerFailed):
+        return Finished(status="error", reason=str(error), fatal=isinstance(error, AccessError | UsageError))
+    trace = "".join(traceback.format_exception(error))
+    if isinstance(error, sqlite3.OperationalError) or getattr(error, "errno", None) in _BAD_DISK:
+        reason = f"The run's folder can't be written: {error}. Fix that, then run `hutch resume RUN`."
+        return Finished(status="error", reason=reason, traceback=trace)
+    where = traceback.extract_tb(error.__traceback__)[-1]
+    place = f"{Path(where.filename).name}:{where.lineno}"
+    reason = f"Hutch could not go on: {error!r:.300} at {place}. The traceback is in log.jsonl."
+    # The task may be the cause, and a model must not be able to earn itself a retry.
+    return Finished(status="failed" if task_has_run else "error", reason=reason, traceback=trace)
 
 
 def best_step(state: State) -> int | None:
@@ -77,4 +187,5 @@ def best_step(state: State) -> int | None:
 def _score(round: Checked) -> tuple[int, int]:
     """What held counts first: an install that fails is one failure, but nothing else could run."""
     held = sum(check.held for check in round.checks)
-    return held + len({proof.requirement for proof in round.proofs if proof.state == "held"}), -len(round.failures)
+    proven = {(proof.requirement, proof.criterion) for proof in round.proofs if proof.state == "held"}
+    return held + len(proven), -len(round.failures)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable
+from string import ascii_lowercase
 from types import MethodType
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -11,27 +12,24 @@ from pydantic import Field
 from agent.checks.app.replay import result_of
 from agent.checks.checker import Checker
 from agent.checks.verdict import Submission
-from agent.control.requirements import number_requests, tree_before
+from agent.context.notices import listed
+from agent.control.judge import Judge
 from agent.core.errors import ToolError
-from agent.core.events import Proved
-from agent.core.proofs import Flow, Proof, ProofResult, Requirement
+from agent.core.events import Checked, Proved
+from agent.core.proofs import CriterionResult, Flow, Proof, ProofResult, Requirement
 from agent.runtime.tool_context import ToolContext
 from agent.store.run_store import RunStore
+from agent.store.tree import Tree
 from agent.tools.actions import Actions
 from agent.tools.tool import Tool
 from sandbox import WORKSPACE, clip, is_loopback
 
 MAX_PROOFS = 200
-_ABOUT_USE = re.compile(
-    r"\b(button that|(I|you|users?|visitors?) (can|typed?|enter|click|press)|when (I|you|the user)|clicking|clicked"
-    r"|calculator|converter|stopwatch)\b|点击|输入|(用户|我|后)可以|计算器",
-    re.IGNORECASE,
-)
 
 
 class Prover:
-    def __init__(self, store: RunStore, checker: Checker, submit: Callable[[], Awaitable[Submission]]) -> None:
-        self._store, self._state, self._checker, self._submit = store, store.state, checker, submit
+    def __init__(self, store: RunStore, judge: Judge) -> None:
+        self._store, self._state, self._judge = store, store.state, judge
         self._steps: dict[int, int] = {}
         """The step in which each proof was given."""
         self.tool = Tool(self.prove, writes=True)
@@ -39,88 +37,116 @@ class Prover:
     async def prove(
         self,
         context: ToolContext,
-        requirement: Annotated[int, "Its number in Hutch's list."],
+        requirement: Annotated[str, Field(max_length=10), "Its number, with the criterion's letter: 2b."],
         url: Annotated[str, Field(max_length=2000), "The path at which a flow starts; / by default."] = "/",
         actions: Annotated[Actions, Field(max_length=40), "As for browse."] = (),
         command: Annotated[str, Field(max_length=20_000), "Bash, in the project, with $APP_URL set."] = "",
-        skip: Annotated[str, Field(max_length=500), "Why there is nothing to try. The user reads it."] = "",
+        not_verified: Annotated[str, Field(max_length=500), "Why you could not try it. The user reads it."] = "",
+        skip: Annotated[str, Field(max_length=500), "Which later request replaced it. The user reads it."] = "",
     ) -> str:
-        """Show that a requirement is met, with one of: `actions` that use the page and expect what the
-        requirement asks for; a `command` that exits with 0 only if it is met; or `skip`. Hutch runs it on a copy
-        of your files that it serves itself, in a new browser. Each proof starts afresh, so it must create the
-        data that it needs and sign in by itself. It must be able to fail: expect something that was not so
-        before the action. Put all your proofs into one reply. A new proof replaces those of its requirement that
-        failed."""
-        flow = Flow(url=url or "/", actions=actions) if actions else None
+        """Show that a criterion is met, with one of: `actions` that use the page and expect what it asks for; or a
+        `command` that exits with 0 only if it is met. Hutch runs it on a copy of your files that it serves itself, in
+        a new browser. Each proof starts afresh, so it must create the data that it needs and sign in by itself. It
+        must be able to fail: expect something that was not so before the action. Put all your proofs into one reply.
+        A new proof replaces those of its criterion that failed."""
+        part, criterion = self._find(requirement)
+        command, reason = command.strip(), not_verified.strip() or skip.strip()
+        if sum(map(bool, (actions, command, not_verified.strip(), skip.strip()))) != 1:
+            raise ToolError("Give exactly one of actions, command, not_verified and skip.")
+        flow = _validated(Flow(url=url or "/", actions=actions)) if actions else None
+        proof = Proof(
+            id=len(self._state.proofs) + 1,
+            requirement=part.number,
+            criterion=criterion.number,
+            flow=flow,
+            command=command or None,
+            skip=reason or None,
+        )
+        if reason:
+            state = "skipped" if skip.strip() and self._may_skip(part, criterion) else "not_verified"
+            self._record(part, result_of(proof, state))
+            said = "is skipped" if state == "skipped" else "is shown to the user as not verified, so the run can't pass"
+            return f"Requirement {criterion.label} {said}. {self._rest()}"
+        if criterion.kind == "interaction" and not (flow and any(action.uses_app for action in flow.actions)):
+            raise ToolError(
+                f"The proof is refused: {criterion.label} is an interaction, so it needs `actions` that use the page."
+            )
         if command and context.approve:
             await context.approve(f"APP_URL=http://localhost; {command}", ".")  # So that it counts as local.
-        return await self._prove(requirement, flow, command.strip() or None, skip.strip() or None)
+        return await self._try(part, proof)
 
-    async def _prove(self, number: int, flow: Flow | None, command: str | None, skip: str | None) -> str:
-        work = await self._submit()
-        number_requests(self._store)
-        requirement = self._requirement(number)
-        if sum(part is not None for part in (flow, command, skip)) != 1:
-            raise ToolError("Give exactly one of actions, command and skip.")
+    async def _try(self, part: Requirement, proof: Proof) -> str:
+        work = await self._judge.submit()
         if len(work.proofs) >= MAX_PROOFS:
             raise ToolError(f"A run takes at most {MAX_PROOFS} proofs.")
-        flow = flow and _validated(flow)
-        if flow and not any(action.uses_app for action in flow.actions) and _needs_an_action(requirement):
-            raise ToolError("The proof is refused: this requirement is about using the app, and the proof only looks.")
-        proof = Proof(id=len(self._state.proofs) + 1, requirement=number, flow=flow, command=command, skip=skip)
-        if skip:
-            self._require_skippable(requirement)
-            result, visit = result_of(proof, "skipped"), None
-        else:
-            result, visit = await self._checker.try_proof(proof, work, tree_before(self._store, requirement))
-        self._store.emit(Proved(proof=result, replaces=self._replaced(requirement, result)))
-        self._steps[proof.id] = self._state.replies
+        result, visit = await self._judge.checker.try_proof(proof, work, self._tree_before(part))
+        self._record(part, result)
         if result.state == "refused":
             raise ToolError(f"The proof is refused. {result.evidence}")
         if result.state == "failed":
             page = f"\n\nThe page at that moment:\n{clip(visit.tree, 5000)}" if visit and visit.tree else ""
             raise ToolError(f"The proof failed. Fix the app, or give a corrected proof.\n{result.evidence}{page}")
-        left = [str(part.number) for part in self._state.requirements if part.state in ("unproven", "failed")]
-        rest = f"Still to prove: {', '.join(left)}." if left else "No requirement is left."
-        return f"{f'Requirement {number} is skipped' if skip else 'The proof holds'}. {rest}"
+        return f"The proof holds. {self._rest()}"
 
-    def _requirement(self, number: int) -> Requirement:
-        requirements = {part.number: part for part in self._state.requirements}
-        if number not in requirements:
-            has_gaps = len(requirements) != max(requirements, default=0)
-            numbers = ", ".join(map(str, requirements)) if has_gaps else f"1 to {len(requirements)}"
-            known = f"They are numbered {numbers}." if requirements else "Nothing needs a proof."
-            raise ToolError(f"There is no requirement {number}. {known}")
-        return requirements[number]
+    def _rest(self) -> str:
+        left = [criterion.label for criterion in self._state.criteria if criterion.state in ("unproven", "failed")]
+        return f"Still to prove: {', '.join(left)}." if left else "No requirement is left."
 
-    def _require_skippable(self, requirement: Requirement) -> None:
-        given = [event.proof for event in self._state.events if isinstance(event, Proved)]
-        has_held = any(proof.requirement == requirement.number and proof.state == "held" for proof in given)
-        if has_held and requirement.request == len(self._state.asked):
-            raise ToolError(
-                "A proof of this requirement has held, and no later request replaces it: it can't be skipped."
-            )
+    def _find(self, label: str) -> tuple[Requirement, CriterionResult]:
+        requirements, label = self._state.requirements, label.strip().lower()
+        for part in requirements:
+            for letter, criterion in zip(ascii_lowercase, part.criteria, strict=False):
+                if label in (criterion.label, f"{part.number}{letter}"):
+                    return part, criterion
+            if label == str(part.number):
+                raise ToolError(f"Requirement {label} has these criteria. Name one.\n{listed(part.criteria, 80)}")
+        labels = ", ".join(criterion.label for part in requirements for criterion in part.criteria)
+        raise ToolError(
+            f"There is no requirement {label}. {f'They are {labels}.' if labels else 'None needs a proof.'}"
+        )
 
-    def _replaced(self, requirement: Requirement, new: ProofResult) -> list[int]:
-        """A proof that fails stays until a later reply corrects it. So it counts once the app is fixed."""
-        current = [proof for proof in requirement.proofs if proof.state in ("held", "failed", "skipped")]
-        if new.state == "refused":
-            return []
-        return [
-            old.id
-            for old in current
-            if new.skip
-            or (old.flow, old.command) == (new.flow, new.command)
-            or (old.state != "held" and self._steps.get(old.id) != self._state.replies)
+    def _tree_before(self, part: Requirement) -> Tree:
+        """A client may state its first request late. The work that it has done until then belongs to that request."""
+        requests = self._state.requests
+        is_late = part.request == 2 and not requests[0].requirements
+        return self._store.checkpoints.tree(requests[0 if is_late else part.request - 1].start)
+
+    def _may_skip(self, part: Requirement, criterion: CriterionResult) -> bool:
+        """What a plan or a proof has shown to ask for something can be replaced only by a later request that does."""
+        if criterion.kind in (None, "none") and not self._ever_held(part, criterion.number):
+            return True
+        later = [it for other in self._state.requirements if other.request > part.request for it in other.criteria]
+        return any(it.kind != "none" for it in later)
+
+    def _ever_held(self, part: Requirement, criterion: int) -> bool:
+        proofs = [event.proof for event in self._state.events if isinstance(event, Proved)]
+        proofs += [proof for event in self._state.events if isinstance(event, Checked) for proof in event.proofs]
+        return any((it.requirement, it.criterion, it.state) == (part.number, criterion, "held") for it in proofs)
+
+    def _record(self, part: Requirement, new: ProofResult) -> None:
+        current = [
+            proof
+            for proof in part.proofs
+            if proof.criterion == new.criterion and proof.state in ("held", "failed", "skipped", "not_verified")
         ]
+        self._store.emit(Proved(proof=new, replaces=[old.id for old in current if self._replaces(part, new, old)]))
+        self._steps[new.id] = self._state.replies
+
+    def _replaces(self, part: Requirement, new: ProofResult, old: ProofResult) -> bool:
+        """A proof that fails stays until a later reply corrects it. So it counts once the app is fixed."""
+        match new.state:
+            case "refused":
+                return False
+            case "skipped":
+                return True
+            case "not_verified":  # It must not hide a feature that broke.
+                return bool(old.skip) or not self._ever_held(part, new.criterion)
+        is_same = (old.flow, old.command) == (new.flow, new.command)
+        return is_same or (old.state != "held" and self._steps.get(old.id) != self._state.replies)
 
 
 PROVE = Tool(MethodType(Prover.prove, Prover), writes=True)
 """For its schema alone, which is needed before there is a run."""
-
-
-def _needs_an_action(requirement: Requirement) -> bool:
-    return requirement.state != "proven" and bool(_ABOUT_USE.search(requirement.text))
 
 
 def _validated(flow: Flow) -> Flow:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from agent.core import events
 from agent.core.messages import Call, Message, Prompt, Reply, ToolResult
 from agent.core.outcomes import Check
-from agent.core.proofs import Requirement
 
 
 def estimated_tokens(message: Message) -> int:
@@ -28,7 +27,8 @@ class History:
     """Changes by hand and undos, of which the model has not been told yet."""
     refused: list[events.Egress] = field(default_factory=list)
     """Refused requests, of which the model has not been told yet."""
-    new_requirements: list[Requirement] = field(default_factory=list)
+    new_requirements: set[int] = field(default_factory=set)
+    """The numbers of the requirements that the model has not seen, or whose criteria another role wrote."""
     broken_at_start: list[Check] = field(default_factory=list)
     """What the starting project fails, if the model has not been told yet."""
     new_sandbox: bool = False
@@ -46,7 +46,7 @@ class History:
         self.messages.append(message)
         self.estimated_tokens += estimated_tokens(message)
         if isinstance(message, Prompt):
-            self.unseen, self.refused, self.new_requirements, self.new_sandbox = [], [], [], False
+            self.unseen, self.refused, self.new_requirements, self.new_sandbox = [], [], set(), False
             self.broken_at_start = []
         elif isinstance(message, Reply):
             self.new_sandbox = False

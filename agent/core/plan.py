@@ -4,11 +4,45 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from agent.core.messages import Value
+
 Kind = Literal["interaction", "appearance", "program", "starter", "none"]
 """How a criterion is proven: by using a page, by looking at one, by a command, by a scaffold, or not at all."""
 Removable = Literal["tests", "lint", "types", "build"]
 Fixable = Literal["tests", "lint", "types", "build", "install", "app"]
 """`app` stands for every check of the running app."""
+
+
+class Criterion(Value):
+    """One thing that must be shown of a requirement. A requirement that has no plan is its own, and has no `kind`."""
+
+    requirement: int
+    text: str
+    kind: Kind | None = None
+
+
+class Removal(Value):
+    """The model says that `quote` allows a check to be removed. `agreed` is None if the user could not be asked."""
+
+    check: Removable
+    quote: str
+    agreed: bool | None = None
+
+
+class Fix(Value):
+    """The model says that `quote` asks for a check to be fixed, which the starting project may fail."""
+
+    check: Fixable
+    quote: str
+
+
+class Plan(Value):
+    """One call of `plan`. A later one adds to it, and takes nothing back."""
+
+    criteria: tuple[Criterion, ...] = ()
+    may_remove: tuple[Removal, ...] = ()
+    fix: tuple[Fix, ...] = ()
+    leave: tuple[Fixable, ...] = ()
 
 
 @dataclass(frozen=True)

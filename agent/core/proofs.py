@@ -1,15 +1,25 @@
 """Requirements, the browser's actions, and the proofs that join them. All are stored in the journal."""
 
 import re
+from collections.abc import Sequence
+from string import ascii_lowercase
 from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
 from agent.core.messages import Value
+from agent.core.plan import Criterion
 
 Text = Annotated[str, Field(max_length=2000)]
 
-_STATES = {"failed": "failed", "held": "proven", "skipped": "skipped"}
+CriterionState = Literal["failed", "not_verified", "proven", "skipped", "unproven"]
+# The first of these that any of its proofs has is a criterion's state.
+_STATES: dict[str, CriterionState] = {
+    "failed": "failed",
+    "not_verified": "not_verified",
+    "held": "proven",
+    "skipped": "skipped",
+}
 _EXPECTATIONS = ("expect", "expect_gone", "expect_style", "download")
 _NEED_TARGET = ("click", "double_click", "select", "check", "uncheck", "hover", "drag", "download", "wait")
 NEED_VALUE = ("type", "press", "select", "drag", "upload", "goto", "viewport", "expect_style")
@@ -91,10 +101,11 @@ class Flow(Value):
 
 
 class Proof(Value):
-    """The model's evidence for a requirement: a flow, a command, or the reason why there is nothing to try."""
+    """The model's evidence for a criterion: a flow, a command, or in `skip` the reason why it gives neither."""
 
     id: int
     requirement: int
+    criterion: int = 1
     flow: Flow | None = None
     command: str | None = None
     skip: str | None = None
@@ -108,9 +119,20 @@ class ProofResult(Proof):
     A `refused` proof can't fail, so it shows nothing. A `replaced` or `retired` one is no longer replayed.
     """
 
-    state: Literal["held", "failed", "refused", "skipped", "replaced", "retired"]
+    state: Literal["held", "failed", "refused", "skipped", "not_verified", "replaced", "retired"]
     evidence: str = ""
     screenshot: str | None = None
+
+
+class CriterionResult(Criterion):
+    """A criterion, and what its proofs show. `number` counts within the requirement, from 1."""
+
+    number: int
+    label: str
+    """What it is called in a sentence: "2a", or "2" if it is the only one of requirement 2."""
+    state: CriterionState
+    reason: str = ""
+    """Why it was skipped or not verified, in the model's words."""
 
 
 class Requirement(Value):
@@ -120,9 +142,33 @@ class Requirement(Value):
     text: str
     request: int
     state: Literal["proven", "failed", "skipped", "unproven"] = "unproven"
+    criteria: tuple[CriterionResult, ...] = ()
     proofs: tuple[ProofResult, ...] = ()
 
-    def with_proofs(self, proofs: list[ProofResult]) -> Self:
-        states = {proof.state for proof in proofs}
-        state = next((_STATES[first] for first in _STATES if first in states), "unproven")
-        return self.model_copy(update={"state": state, "proofs": tuple(proofs)})
+    def is_stale(self, proof: ProofResult) -> bool:
+        """Whether a proof that held or failed did so on other files."""
+        return any(it.number == proof.criterion and it.state == "unproven" for it in self.criteria)
+
+    def with_proofs(
+        self, proofs: Sequence[ProofResult], planned: Sequence[Criterion] = (), *, stale: bool = False
+    ) -> Self:
+        """`stale` says that the proofs last ran on other files, so that none of them holds or fails."""
+        planned = planned or [Criterion(requirement=self.number, text=self.text)]
+        current = [proof for proof in proofs if proof.state in _STATES and (proof.skip or not stale)]
+        criteria = []
+        for number, criterion in enumerate(planned, 1):
+            own: dict[str, ProofResult] = {proof.state: proof for proof in current if proof.criterion == number}
+            deciding = next((own[state] for state in _STATES if state in own), None)
+            without_proof: CriterionState = "skipped" if criterion.kind == "none" else "unproven"
+            criteria.append(
+                CriterionResult(
+                    **dict(criterion),
+                    number=number,
+                    label=f"{self.number}{ascii_lowercase[number - 1] if planned[1:] else ''}",
+                    state=_STATES[deciding.state] if deciding else without_proof,
+                    reason=(deciding and deciding.skip) or "",
+                )
+            )
+        states = {"unproven" if it.state == "not_verified" else it.state for it in criteria}
+        state = next(state for state in ("failed", "unproven", "proven", "skipped") if state in states)
+        return self.model_copy(update={"state": state, "criteria": tuple(criteria), "proofs": tuple(proofs)})

@@ -15,6 +15,7 @@ from pydantic import (
 
 from agent.core.errors import UsageError
 from agent.core.messages import Value
+from agent.core.plan import Removable
 from agent.core.program import EnvName, Program
 from sandbox import HostRule
 
@@ -54,6 +55,10 @@ class Spec(Value):
     risky: Literal["ask", "allow", "deny"] | None = None
     """By default, a user at a terminal is asked. Without one, only what a checkpoint can undo is allowed."""
     checks: tuple[Annotated[str, Field(pattern=r"\S")], ...] = ()
+    plan: bool = False
+    """Whether the user must accept the criteria before any file is written."""
+    may_remove: tuple[Removable, ...] = ()
+    """The project's checks that the work may remove, in whole or in part."""
     env: Annotated[dict[EnvName, str], Field(repr=False)] = {}
     docs: str | None = None
     """A folder of private documents."""
@@ -85,7 +90,7 @@ class Spec(Value):
     @field_validator("agent")
     @classmethod
     def _needs_no_loop(cls, agent: Program | None, info: ValidationInfo) -> Program | None:
-        flags = [f"--{name}" for name in ("team", "replay", "docs", "web", "history") if info.data.get(name)]
+        flags = [f"--{name}" for name in ("team", "plan", "replay", "docs", "web", "history") if info.data.get(name)]
         flags += [f"--risky {policy}" for policy in ("ask", "deny") if info.data.get("risky") == policy]
         if agent and flags:
             raise ValueError(f"{flags[0]} needs Hutch's own loop, so it can't be used with {agent.name}")

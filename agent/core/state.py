@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from agent.core import events
 from agent.core.events import Event
 from agent.core.history import History, estimated_tokens
-from agent.core.messages import Attachment, Prompt, Usage
+from agent.core.messages import Prompt, Usage
 from agent.core.outcomes import Check, Grade, Runtime, Server
-from agent.core.proofs import Flow, ProofResult, Requirement
-from agent.core.undone import Standing, Undo, UndoneRequests, add_proof, proofs_without
+from agent.core.plan import Criterion, Intent
+from agent.core.proofs import CriterionResult, Flow, ProofResult, Requirement
+from agent.core.request import Request
 
 
 @dataclass
@@ -23,57 +24,65 @@ class Spent:
     usage: Usage = field(default_factory=lambda: Usage(cost=0))
 
 
+@dataclass(frozen=True)
+class Undo:
+    """It goes to a step, or takes back a request."""
+
+    from_step: int
+    to_step: int | None
+    request: int | None
+
+
+@dataclass(frozen=True)
+class _BeforeUndo:
+    """What an undo replaced. Going to a step before that undo brings it back."""
+
+    step: int
+    undone: frozenset[int]
+    servers: list[Server]
+
+
 class State:
     started: events.Started
 
     def __init__(self, past: Iterable[Event] = ()) -> None:
         self.events: list[Event] = []
         self.origin: events.Copied | None = None
+        self.requests: list[Request] = []
+        """Those that the model was given."""
+        self.waiting: list[Request] = []
+        """Those that it was not given yet."""
         self.conversations: dict[str, History] = {}
+        self.turn: str | None = None
+        """The conversation that was last briefed, until it hands over."""
+        self.pending: events.Asked | None = None
+        self.proposed: list[str] = []
+
         self.step = self.replies = self.calls = 0
-        self._usage = Usage(cost=0)
         self.seconds = 0.0
         self.spent = Spent()
-        self.finished: events.Finished | None = None
+
         self.checkpoints: list[events.Checkpointed] = []
-        self.checks: list[Check] = []
-        self.broken_at_start: list[Check] | None = None
-        """The checks that the starting project fails, once it has been checked."""
-        self.grade: Grade | None = None
         self.mid_step = False
         """Whether a call may have changed files since the last checkpoint."""
         self.undoing: Undo | None = None
         """An undo that has begun and not ended."""
         self.servers: list[Server] = []
         self.runtimes: list[Runtime] = []
-        self.faulty_flows: list[Flow] = []
-        """What led to an uncaught error in the model's own browser, during the work on this request."""
-        self.proofs: dict[int, ProofResult] = {}
-        self.rounds: list[events.Checked] = []
-        """The rounds of checks on the last request."""
-        self.proofs_requested = False
-        self.numbered: list[list[Requirement]] = []
-        """The requirements of each request in `asked`."""
-        self.asked_at: list[int] = []
-        """The checkpoint at each request in `asked`."""
-        self.requests: list[str] = []
-        """What the user asked for, and the model has not been given yet."""
-        self.attached: list[tuple[Attachment, ...]] = []
-        """The files of each of `requests`."""
-        self.asked: list[str] = []
-        self.pending: events.Asked | None = None
-        self.answered: str | None = None
-        """The user's answer to the model's question on this request."""
         self.previews: list[str] = []
-        self.proposed: list[str] = []
-        self.handovers: list[events.HandedOver] = []
-        """Those of the team's work on the last request."""
-        self.turn: str | None = None
-        """The conversation that was last briefed, until it hands over."""
-        self.baselines: list[int] = []
-        """The checkpoints whose checks the project must still have: those of the request and of each round."""
-        self._undone = False
-        self._undos = UndoneRequests()
+
+        self.start_checks: list[Check] | None = None
+        """The checks of the starting project, once it has been checked."""
+        self.checks: list[Check] = []
+        self.proofs: dict[int, ProofResult] = {}
+        self.finished: events.Finished | None = None
+        self.grade: Grade | None = None
+
+        self._usage = Usage(cost=0)
+        self._no_request = Request("", requirements=[])
+        """It holds the rounds of checks that came before any request, as those of `hutch check` do."""
+        self._before_undos: list[_BeforeUndo] = []
+        self._proofs_are_stale = False
         self._last_to_reply: History | None = None
         for event in past:
             self.apply(event)
@@ -88,28 +97,73 @@ class State:
         return self._usage if self.replies or self._usage.cost else self._usage.model_copy(update={"cost": None})
 
     @property
-    def undone_requests(self) -> frozenset[int]:
-        """The requests that the user took back. They count from 1."""
-        return self._undos.numbers
+    def request(self) -> Request:
+        """The last one that the model was given, or else a blank one."""
+        return self.requests[-1] if self.requests else self._no_request
 
     @property
-    def wanted(self) -> list[str]:
-        """What was `asked`, and not taken back."""
-        return [text for number, text in enumerate(self.asked, 1) if number not in self.undone_requests]
+    def wanted(self) -> list[Request]:
+        """The requests that the user has not taken back."""
+        return [request for request in self.requests if not request.undone]
+
+    @property
+    def undone_requests(self) -> frozenset[int]:
+        return frozenset(request.number for request in self.requests if request.undone)
+
+    @property
+    def rounds(self) -> list[events.Checked]:
+        """The rounds of checks on the last request that counts."""
+        return self._last_wanted.rounds
+
+    @property
+    def under_review(self) -> list[Request]:
+        """The requests whose work must keep the project's checks. A new one excuses no loss of an earlier one."""
+        requests = [self._no_request, *self.wanted]
+        first = max((at + 1 for at, request in enumerate(requests[:-1]) if request.kept_its_checks), default=0)
+        return requests[first:]
+
+    @property
+    def baselines(self) -> list[int]:
+        """The checkpoints whose checks the project must still have: those of each request and round under review."""
+        ids = (id for it in self.under_review for id in [it.start, *(round.checkpoint for round in it.rounds)])
+        return list(dict.fromkeys(filter(None, ids)))
 
     @property
     def requirements(self) -> list[Requirement]:
-        """Every requirement that was not taken back, with its proofs and the state that they give it."""
-        by_number: dict[int, list[ProofResult]] = {}
+        """Every requirement that counts, with its criteria, its proofs and the state that they give it.
+
+        A request has none if it changed no file and its plan says that it asks for nothing, as a question does.
+        """
+        proofs: dict[int, list[ProofResult]] = {}
         for proof in self.proofs.values():
-            by_number.setdefault(proof.requirement, []).append(proof)
-        parts = [part.with_proofs(by_number.get(part.number, [])) for parts in self.numbered for part in parts]
-        parts = [part for part in parts if part.request not in self.undone_requests]
-        if self._undone:  # The proofs last ran on other files.
-            return [
-                part if part.state == "skipped" else part.model_copy(update={"state": "unproven"}) for part in parts
+            proofs.setdefault(proof.requirement, []).append(proof)
+        planned: dict[int, list[Criterion]] = {}
+        for criterion in (criterion for request in self.wanted for criterion in request.criteria):
+            planned.setdefault(criterion.requirement, []).append(criterion)
+        found = []
+        for request in self.wanted:
+            parts = [
+                it.with_proofs(proofs.get(it.number, ()), planned.get(it.number, ()), stale=self._proofs_are_stale)
+                for it in request.requirements or ()
             ]
-        return parts
+            if request.changed_files or any(it.kind != "none" for part in parts for it in part.criteria):
+                found += parts
+        return found
+
+    @property
+    def criteria(self) -> list[CriterionResult]:
+        return [criterion for requirement in self.requirements for criterion in requirement.criteria]
+
+    @property
+    def intent(self) -> Intent:
+        removals = [it for request in self.under_review for plan in request.plans for it in plan.may_remove]
+        last_word = {removal.check: removal for removal in removals}.values()
+        return Intent(
+            kinds=frozenset(criterion.kind for criterion in self.criteria if criterion.state != "skipped"),
+            allowed=frozenset([*self.started.spec.may_remove, *(it.check for it in last_word if it.agreed)]),
+            claimed={it.check: it.quote for it in last_word if it.agreed is None},
+            old_failures={check: fate for it in self.wanted for check, fate in it.old_failures.items()},
+        )
 
     def apply(self, event: Event) -> None:
         if self.events and not self.finished and not isinstance(event, events.Started | events.SandboxStarted):
@@ -119,48 +173,41 @@ class State:
         self.events.append(event)
         match event:
             case events.Started():
-                if self.finished and self.finished.status not in ("interrupted", "error"):
+                if event.request or (self.finished and self.finished.status not in ("interrupted", "error")):
                     self.spent = Spent()
                 if event.request:
-                    self._add_request(event.request, event.attachments)
+                    self.waiting.append(Request(event.request, event.attachments))
                 self.started, self.finished, self.checks, self.grade, self.pending = event, None, [], None, None
             case events.Sent():
-                self._add_request(event.text, event.attachments)
+                self.waiting.append(Request(event.text, event.attachments))
+                self.spent = Spent()
             case events.Asked():
                 self.pending = event
             case events.Answered():
-                self.pending, self.answered = None, event.text if event.text and not event.choice else self.answered
+                if self.pending and self.pending.kind == "question" and event.text:
+                    self.request.user_answer = event.text
+                self.pending = None
             case events.Previewed():
                 self.previews = event.urls
             case events.Copied():
                 self.origin = event
             case events.Opened():
+                numbers = {requirement.number for requirement in self.requirements}
                 self.conversations[event.conversation] = History(
-                    event.system, new_requirements=self.requirements, broken_at_start=self.broken_at_start or []
+                    event.system, new_requirements=numbers, broken_at_start=self._broken_at_start()
                 )
             case events.Prompted():
                 prompt = Prompt(text=event.text, pinned=event.by != "hutch", attachments=event.attachments)
                 self.conversations[event.conversation].add(prompt)
                 if event.by in ("user", "team"):
                     self.turn, self.spent.turn_steps = event.conversation, 0
-                if event.by == "user" and self.requests:
-                    self.spent = Spent(seconds=self.spent.seconds)  # A step that was under way is the last request's.
-                    self._undos.begin_request(self._standing())
-                    self.asked.append(self.requests.pop(0))
-                    self.handovers, self.attached, self.answered = [], self.attached[1:], None
-                    self.asked_at.append(self.checkpoints[-1].id if self.checkpoints else 0)
-                    # A new request does not excuse a check that was removed or weakened for an earlier one.
-                    if self.rounds and all(
-                        check.status not in ("failed", "skipped")
-                        for check in self.rounds[-1].checks
-                        if check.name in ("removed", "tests")
-                    ):
-                        self.baselines = []
-                    self.baselines.append(self.asked_at[-1])
-                    self.rounds, self.faulty_flows, self.proofs_requested = [], [], False
+                if event.by == "user" and self.waiting:
+                    self._begin(self.waiting.pop(0))
             case events.Replied(reply=reply):
                 self._last_to_reply = self.conversations[event.conversation]
                 self._last_to_reply.add(reply)
+                if not reply.calls and event.conversation in (events.MAIN, events.ENGINEER):
+                    self.request.reply = reply.text
                 self.step, self.mid_step = event.step, False
                 self.replies += 1
                 self.spent.steps += 1
@@ -192,34 +239,38 @@ class State:
                 for history in self.conversations.values() if event.cause in ("outside", "undo", "interrupted") else ():
                     history.unseen.append(event)
                 if event.cause == "undo":
-                    self.checks, self._undone, self.undoing = [], True, None
                     self._after_undo(event)
+                elif event.cause not in ("start", "outside"):
+                    self.request.checkpoints.append(event)
             case events.Checked():
-                self.checks, self._undone = event.checks, False
-                self.baselines.append(event.checkpoint)
+                self.checks, self._proofs_are_stale = event.checks, False
                 self.rounds.append(event)
                 self.proofs |= {proof.id: proof for proof in event.proofs}
                 self.spent.repairs = self.spent.repairs + 1 if event.failures else 0
             case events.Baselined():
-                self.broken_at_start = [check for check in event.checks if not check.ok]
+                self.start_checks = event.checks
                 for history in self.conversations.values():
-                    history.broken_at_start = self.broken_at_start
+                    history.broken_at_start = self._broken_at_start()
             case events.Required():
-                self.numbered.append(event.requirements)
+                next(it for it in self.requests if it.requirements is None).requirements = event.requirements
                 for history in self.conversations.values():
-                    history.new_requirements += [
-                        it for it in event.requirements if it.request not in self.undone_requests
-                    ]
+                    history.new_requirements |= {requirement.number for requirement in event.requirements}
+            case events.Planned():
+                self.request.plans.append(event.plan)
+                self.request.plan_accepted |= event.accepted
+                for history in self.conversations.values():
+                    if history is not self._last_to_reply:
+                        history.new_requirements |= {criterion.requirement for criterion in event.plan.criteria}
             case events.Proved():
-                add_proof(self.proofs, event)
+                _add_proof(self.proofs, event)
             case events.ProofsRequested():
-                self.proofs_requested = True
+                self.request.proofs_requested = True
             case events.RanOn():
                 self.runtimes = event.runtimes
             case events.Serving():
                 self.servers = event.servers
-            case events.Browsed(faulty=Flow() as flow) if flow not in self.faulty_flows:
-                self.faulty_flows.append(flow)
+            case events.Browsed(faulty=Flow() as flow) if flow not in self.request.faulty_flows:
+                self.request.faulty_flows.append(flow)
             case events.SandboxStarted():
                 self.previews = []
                 for history in self.conversations.values():
@@ -230,7 +281,8 @@ class State:
                 self.proposed.append(event.note)
             case events.HandedOver():
                 # A model may call hand_over twice in one reply. The second call corrects the first.
-                self.handovers[len(self.handovers) - (self.turn is None) :] = [event]
+                handovers = self.request.handovers
+                handovers[len(handovers) - (self.turn is None) :] = [event]
                 self.turn, self.spent.turn_steps = None, 0
             case events.Graded():
                 self.grade = event.grade
@@ -238,19 +290,63 @@ class State:
                 self.finished, self.mid_step, self.grade, self.pending = event, False, None, None
                 if event.undo_to is not None or event.undo_request:
                     self.undoing = Undo(self.step, event.undo_to, event.undo_request)
-                    self.checks, self._undone = [], True
+                    self.checks, self._proofs_are_stale = [], True
+                elif not self.waiting:
+                    self._last_wanted.verdict = event
 
-    def _add_request(self, text: str, attachments: tuple[Attachment, ...]) -> None:
-        self.requests.append(text)
-        self.attached.append(attachments)
-        self.spent = Spent()
+    @property
+    def _last_wanted(self) -> Request:
+        return next((request for request in reversed(self.requests) if not request.undone), self._no_request)
 
-    def _standing(self) -> Standing:
-        return Standing(self.step, self.undone_requests, self.servers, list(self.baselines), list(self.rounds))
+    def _broken_at_start(self) -> list[Check]:
+        return [check for check in self.start_checks or () if check.status == "failed"]
 
-    def _after_undo(self, event: events.Checkpointed) -> None:
-        if back := self._undos.apply(event, self._standing()):
-            self.servers, self.baselines, self.rounds = back.servers, list(back.baselines), list(back.rounds)
-            self.proofs, self.faulty_flows = proofs_without(self.events, self.undone_requests), []
-            for history in self.conversations.values():
-                history.new_requirements = self.requirements
+    def _begin(self, request: Request) -> None:
+        self.spent = Spent(seconds=self.spent.seconds)  # A step that was under way is the last request's.
+        self.requests.append(request)
+        request.number, request.step, request.servers = len(self.requests), self.step, self.servers
+        request.start = self.checkpoints[-1].id if self.checkpoints else 0
+
+    def _after_undo(self, undo: events.Checkpointed) -> None:
+        """Requests after an undone one changed no file, and go with it. Going to a step before an undo reverts that."""
+        self.checks, self._proofs_are_stale, self.undoing = [], True, None
+        now = _BeforeUndo(self.step, self.undone_requests, self.servers)
+        if undo.undone_request:
+            undone = now.undone.union(range(undo.undone_request, len(self.requests) + 1))
+            servers = self.requests[undo.undone_request - 1].servers
+        else:
+            step = undo.undone_to or 0
+            then = next((before for before in self._before_undos if before.step > step), now)
+            undone = then.undone | {it.number for it in self.requests if it.undone and it.step >= step}
+            servers = then.servers
+        if undone == now.undone:
+            return
+        self._before_undos.append(now)
+        for request in self.requests:
+            request.undone, request.faulty_flows = request.number in undone, []
+        self.servers, self.proofs = servers, _proofs_without(self.events, undone)
+        for history in self.conversations.values():
+            history.new_requirements = {requirement.number for requirement in self.requirements}
+
+
+def _proofs_without(journal: Iterable[Event], undone: frozenset[int]) -> dict[int, ProofResult]:
+    """Every proof, as if these requests had not been made: theirs are retired, and those that they replaced count."""
+    proofs: dict[int, ProofResult] = {}
+    request = 0
+    for event in journal:
+        match event:
+            case events.Prompted(by="user"):
+                request += 1
+            case events.Proved() if request in undone:
+                proofs[event.proof.id] = event.proof.model_copy(update={"state": "retired"})
+            case events.Proved():
+                _add_proof(proofs, event)
+            case events.Checked() if request not in undone:
+                proofs |= {proof.id: proof for proof in event.proofs if proofs.get(proof.id, proof).state != "retired"}
+    return proofs
+
+
+def _add_proof(proofs: dict[int, ProofResult], event: events.Proved) -> None:
+    fate = "retired" if event.proof.state == "skipped" else "replaced"
+    proofs |= {id: proofs[id].model_copy(update={"state": fate}) for id in event.replaces}
+    proofs[event.proof.id] = event.proof

@@ -1,37 +1,34 @@
 """The models of a run, each connected once."""
 
 import asyncio
-import sys
 
 from agent import models
 from agent.context.compaction import ASSUMED_WINDOW, Window
 from agent.core.history import History
 from agent.core.messages import Model
-from agent.drivers.sight import Describer, Sight
+from agent.drivers.sight import Describer, VisionSupport
 from agent.models import replay
 from agent.models.prices import context_window
-from agent.session.host import Host
+from agent.drivers.base import Resources
 from agent.store.run_store import RunStore
 
 
 class ModelPool:
     """With a `script`, that stands in for every model."""
 
-    def __init__(self, host: Host, script: replay.Script | None, meter: models.Meter, store: RunStore) -> None:
-        self._host, self._script, self._meter, self._store = host, script, meter, store
-        self._describer = Describer(host.settings.vision_endpoint(), meter, store)
+    def __init__(self, resources: Resources, script: replay.Script | None, meter: models.Meter, store: RunStore) -> None:
+        self._resources, self._script, self._meter, self._store = resources, script, meter, store
+        self._describer = Describer(resources.settings.vision_endpoint(), meter, store)
         self._models: dict[str | None, asyncio.Task[tuple[Model, int]]] = {}
-        if not (script or host.client):
+        if not script:
             self._connect(None)  # The client loads while the container starts.
 
     async def get(self, conversation: str, name: str | None) -> tuple[Model, Window]:
-        if self._host.client:  # It keeps its own context, so nothing is ever compacted.
-            return self._host.client, Window(sys.maxsize)
         if self._script:
             return replay.Replay(self._script, conversation), Window(ASSUMED_WINDOW)
         model, tokens = await asyncio.shield(self._connect(name))
-        address = self._host.settings.endpoint().public_url
-        return Sight(model, address, conversation, self._store, self._describer), Window(tokens)
+        address = self._resources.settings.endpoint().public_url
+        return VisionSupport(model, address, conversation, self._store, self._describer), Window(tokens)
 
     def can_reply(self, conversation: str, history: History) -> bool:
         return not self._script or replay.Replay(self._script, conversation).has_reply(history.messages)
@@ -44,9 +41,9 @@ class ModelPool:
 
     def _connect(self, name: str | None) -> "asyncio.Task[tuple[Model, int]]":
         async def connect() -> tuple[Model, int]:
-            settings = self._host.settings.for_model(name) if name else self._host.settings
+            settings = self._resources.settings.for_model(name) if name else self._resources.settings
             window = settings.context_window or await asyncio.to_thread(context_window, settings.endpoint())
-            model = await models.connect(settings.endpoint(), self._host.rate_limit, self._meter)
+            model = await models.connect(settings.endpoint(), self._resources.rate_limit, self._meter)
             return model, window or ASSUMED_WINDOW
 
         if name not in self._models:

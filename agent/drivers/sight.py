@@ -53,7 +53,7 @@ class Describer:
         assert self._endpoint
         model = self._model = self._model or await connect(self._endpoint, meter=self._meter)
         store = self._store
-        task = describing_task(picture, clip("".join(store.state.asked[-1:]), 2000))
+        task = describing_task(picture, clip(store.state.request.text, 2000))
         request = Request(DESCRIBE, [PicturePrompt(text=task, shown=(picture,))], folder=store.folder.path)
         reply = await model.ask(request, lambda kind, text: progress(kind, text) if kind == "notice" else None)
         text = self._known[picture.path] = clip(reply.text, _LONGEST_DESCRIPTION)
@@ -62,7 +62,7 @@ class Describer:
         )
 
 
-class Sight:
+class VisionSupport:
     """A model that goes on when its endpoint refuses pictures. If `describer` stands in for it, it is sent none."""
 
     def __init__(self, model: Model, address: str, conversation: str, store: RunStore, describer: Describer) -> None:

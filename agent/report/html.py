@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agent.core.wording import counted, dollars
-from agent.report.labels import check_label, proof_steps, tally
+from agent.report.labels import check_label, proof_steps, state_label, tally
 from agent.report.markdown import markdown
 from agent.report.words import Language, say
 from sandbox import clip, strip_controls
@@ -15,7 +15,7 @@ from sandbox import clip, strip_controls
 if TYPE_CHECKING:
     import jinja2
 
-_FILTERS = (check_label, clip, counted, dollars, markdown, proof_steps, tally)
+_FILTERS = (check_label, clip, counted, dollars, markdown, proof_steps, state_label, tally)
 
 
 def render(template: str, script: str | None = None, **values: object) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from agent.core.events import Checkpointed
 from agent.core.outcomes import Check
 from agent.core.proofs import ProofResult, Requirement
+from agent.core.wording import one_line
 
 
 def check_label(check: Check) -> str:
@@ -13,14 +14,13 @@ def check_label(check: Check) -> str:
     return labels.get(check.status, "○ {} (failed before)").format(check.name)
 
 
+def state_label(state: str) -> str:
+    return state.replace("_", " ")
+
+
 def tally(items: Iterable[Requirement | ProofResult]) -> str:
     """Such as "5 proven, 1 skipped"."""
     return ", ".join(f"{count} {state}" for state, count in Counter(item.state for item in items).most_common())
-
-
-def one_line(text: str, length: int = 200) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= length else text[: length - 1] + "…"
 
 
 def proof_steps(proof: ProofResult) -> list[str]:

@@ -13,10 +13,10 @@ from urllib.parse import quote
 from agent.core import events
 from agent.core.messages import Call, ToolResult, Usage
 from agent.core.state import State
+from agent.core.wording import one_line
 from agent.report.changes import file_changes
 from agent.report.html import render
-from agent.report.labels import check_label, one_line, proof_steps, tally, undo_label
-from agent.report.requests import exchanges
+from agent.report.labels import check_label, proof_steps, tally, undo_label
 from agent.report.result import RunResult
 from agent.store.code import CodeHistory
 from agent.store.run_store import RunStore
@@ -65,7 +65,7 @@ class Contribution:
 def run_page(store: RunStore, result: RunResult, code: CodeHistory, commands: Sequence[str]) -> str:
     """`commands` run an export of the project."""
     state, folder = store.state, store.folder
-    asked = exchanges(state)
+    asked = [*state.requests, *state.waiting]
     attached = [picture.path for it in asked for attachment in it.attachments for picture in attachment.pictures]
     in_batch = bool(state.started.spec.task_hash)
     # An attempt may be made on another machine, and is then copied to the batch's folder.
@@ -79,7 +79,8 @@ def run_page(store: RunStore, result: RunResult, code: CodeHistory, commands: Se
         run=shlex.quote(str(path)),
         origin=state.origin,
         commands=commands,
-        exchanges=asked,
+        requests=asked,
+        cut_back=_cut_back(state),
         not_tried=_not_tried(result),
         pictures=_pictures(folder.path, result, attached),
         roles=_roles(state),
@@ -88,14 +89,26 @@ def run_page(store: RunStore, result: RunResult, code: CodeHistory, commands: Se
     )
 
 
+def _cut_back(state: State) -> set[int]:
+    """The numbers of the requests whose changes an undo to an earlier step took back, in whole or in part."""
+    lost, upto = set(), float("inf")
+    for checkpoint in reversed(state.checkpoints):
+        if checkpoint.step > upto:
+            lost |= {checkpoint.id} if checkpoint.cause == "step" and checkpoint.changed else set()
+        elif checkpoint.undone_to is not None:
+            upto = checkpoint.undone_to
+    return {request.number for request in state.requests if any(it.id in lost for it in request.checkpoints)}
+
+
 def _not_tried(result: RunResult) -> list[str]:
     gaps = [] if result.checks else ["No checks have run on these files."]
-    for part in result.requirements:
-        if part.state == "unproven":
-            gaps.append(f"Requirement {part.number} has no proof on these files: {one_line(part.text)}")
-        elif part.state == "skipped":
-            reason = next((proof.skip for proof in part.proofs if proof.state == "skipped"), None)
-            gaps.append(f"The model skipped requirement {part.number}: {one_line(reason or part.text)}")
+    for it in (criterion for part in result.requirements for criterion in part.criteria):
+        if it.state == "unproven":
+            gaps.append(f"Requirement {it.label} has no proof on these files: {one_line(it.text)}")
+        elif it.state == "not_verified":
+            gaps.append(f"Requirement {it.label} was not verified: {one_line(it.reason, 500)}")
+        elif it.state == "skipped":
+            gaps.append(f"The model skipped requirement {it.label}: {one_line(it.reason or it.text)}")
     for check in result.checks:
         name = check.name if check.project == "." else f"{check.name} in {check.project}"
         if check.failed_before:
@@ -110,7 +123,7 @@ def _not_tried(result: RunResult) -> list[str]:
 
 def _pictures(folder: Path, result: RunResult, attached: Sequence[str]) -> dict[str, str]:
     """Each picture's address. Those that fit are embedded, failures first, and the rest load from the run's folder."""
-    proofs = [proof for part in result.requirements if part.state != "unproven" for proof in part.proofs]
+    proofs = [it for part in result.requirements for it in part.proofs if not part.is_stale(it)]
     uses = [result.screenshot, *(check.screenshot for check in result.checks if not check.ok), *attached]
     uses += [proof.screenshot for state in ("failed", "held") for proof in proofs if proof.state == state]
     pictures, bytes_left = {}, _PICTURE_BYTES

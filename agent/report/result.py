@@ -98,7 +98,7 @@ def summarize(
     refused = [event for event in of_type(events.Egress) if not event.allowed]
     findings = [AuditFinding(kind=event.kind, detail=event.detail) for event in of_type(events.Flagged)]
     findings += [AuditFinding(kind="refused_host", detail=f"{e.host}:{e.port}: {e.reason}") for e in refused]
-    answers = [event.content["summary"] for event in state.handovers if event.conversation == ENGINEER]
+    answers = [event.content["summary"] for event in state.request.handovers if event.conversation == ENGINEER]
     if replies and not replies[-1].calls and replies[-1].text not in answers:
         answers.append(replies[-1].text)
     status, reason = finished.status, finished.reason

@@ -21,8 +21,8 @@ def trajectory(state: State, result: RunResult) -> Json:
     for event in state.events:
         steps.apply(event)
     # Requests that never reached the model are added here. The format also needs at least one step.
-    for request in state.requests:
-        steps.add(state.started, "user", request, delivered=False)
+    for request in state.waiting:
+        steps.add(state.started, "user", request.text, delivered=False)
     if not steps.all:
         steps.add(state.started, "system", result.reason, delivered=False)
     totals = {f"total_{name}": value for name, value in _metrics(result.usage).items()}

@@ -7,6 +7,8 @@ Language = Literal["en", "zh"]
 _CHINESE = {
     "proven": "已验证",
     "unproven": "未验证",
+    "not verified": "未能验证",
+    "Not verified: {}": "未能验证：{}",
     "passed": "通过",
     "failed": "失败",
     "skipped": "已跳过",

@@ -63,7 +63,7 @@ def _instructions(run: ClientRun) -> str:
         f"These tools work in a sealed container, whose /workspace starts {start}. Your own file and shell tools "
         f"don't act on it. Tell the user how to get the files: {run.ways_back()}"
     )
-    order = "Call state_request first. Then do the work, call prove for each requirement, and end with check."
+    order = "Call state_request and plan first. Then do the work, call prove for each criterion, and end with check."
     return "\n\n".join([where, order, prompt("machine")])
 
 

@@ -18,7 +18,7 @@ from agent.service.guard import Guard, add_headers
 from agent.service.preview import PreviewRelay
 from agent.service.routes import MAX_BODY, with_openapi
 from agent.service.runs import MAX_WORKING, Runs
-from agent.session.host import Host
+from agent.session.handle import Host
 from agent.settings import Settings
 from agent.store.folder import enclosing_run
 from sandbox import RESERVED_PORTS, OperationError, bind_loopback

@@ -20,8 +20,8 @@ from agent.drivers.team.roles import load_roles
 from agent.knowledge.sources import locate_runs, project_key, require_docs, require_search
 from agent.models.replay import Script, load_script
 from agent.report.result import RunResult
-from agent.session.host import Host
-from agent.session.lifecycle import Session
+from agent.session.handle import Host
+from agent.session.run import Run
 from agent.session.reports import replace_old_reports
 from agent.session.stored import finish_if_killed
 from agent.store.attachments import Upload, read_uploads
@@ -45,7 +45,7 @@ async def run(spec: Spec, folder: Path | str, host: Host | None = None, *, attac
             "project": project_key(spec.project or spec.start),
         }
         spec = spec.model_copy(update=located)
-        _require_free_names(host, spec)
+        _require_usable(host, spec)
         uploads = await asyncio.to_thread(read_uploads, attachments)
         if spec.web:
             require_search(host.settings)
@@ -55,16 +55,15 @@ async def run(spec: Spec, folder: Path | str, host: Host | None = None, *, attac
         with RunStore(run_folder, listener) as store:
             require_unused(run_folder.path)  # Another run may have used the folder before this one had the lock.
             await asyncio.to_thread(_fill, run_folder, Path(spec.start or "."), files, script)
-            store.on_started = partial(replace_old_reports, store)
-            session = Session(store, spec, host)
+            opened = _open(store, spec, host)
             request = None if spec.check_only else spec.prompt
-            session.begin(request, await asyncio.to_thread(_store_uploads, run_folder, uploads))
+            opened.begin(request, await asyncio.to_thread(_store_uploads, run_folder, uploads))
             if origin:
                 store.emit(origin.model_copy(update={"time": time.time()}))
             if origin and origin.held_back:
                 names = ", ".join(origin.held_back)
                 store.emit(Noticed(text=f"Not copied, as they may hold secrets (--include PATH copies one): {names}"))
-            return await session.run()
+            return await _work(opened, host)
 
 
 async def resume(
@@ -72,7 +71,7 @@ async def resume(
 ) -> RunResult:
     """Go on with a run, or give it a follow-up request.
 
-    `changes` replace fields of its spec, but add to `allow_hosts`, `checks`, `env` and `history`.
+    `changes` replace fields of its spec, but add to `allow_hosts`, `checks`, `env`, `history` and `may_remove`.
     """
     host = host or Host()
     with _listener(host) as listener, RunStore.existing(find_run(folder), listener) as store:
@@ -81,20 +80,19 @@ async def resume(
         elif attachments:
             raise UsageError("An attachment needs a request that says what to do with it.")
         uploads = await asyncio.to_thread(read_uploads, attachments)
-        session = await _reopen(store, host, changes)
-        session.begin(request, await asyncio.to_thread(_store_uploads, store.folder, uploads))
-        return await session.run()
+        opened = await _reopen(store, host, changes)
+        opened.begin(request, await asyncio.to_thread(_store_uploads, store.folder, uploads))
+        return await _work(opened, host)
 
 
 async def open_run(folder: Path | str, host: Host) -> RunResult:
     """Open a stored run for `host.handle`, until that is closed. No model or container is used until it asks."""
     with _listener(host) as listener, RunStore.existing(find_run(folder), listener) as store:
         finish_if_killed(store)
-        return await (await _reopen(store, host, {"previews": True})).run()
+        return await _work(await _reopen(store, host, {"previews": True}), host)
 
 
-async def _reopen(store: RunStore, host: Host, changes: dict[str, Any]) -> Session:
-    store.on_started = partial(replace_old_reports, store)
+async def _reopen(store: RunStore, host: Host, changes: dict[str, Any]) -> Run:
     fields = dict(store.state.started.spec) | {"env": store.load_env()}
     for name, value in changes.items():
         if value is None:
@@ -106,20 +104,37 @@ async def _reopen(store: RunStore, host: Host, changes: dict[str, Any]) -> Sessi
             await require_docs(value, host.settings, store.state.started.spec.include)
         if name == "history":
             value = await asyncio.to_thread(locate_runs, value)
-        if name in ("allow_hosts", "checks", "history"):
+        if name in ("allow_hosts", "checks", "history", "may_remove"):
             value = list(dict.fromkeys([*fields[name], *value]))
         fields[name] = fields["env"] | value if name == "env" else value
     spec = Spec.of(**fields)
-    _require_free_names(host, spec)
-    return Session(store, spec, host)
+    _require_usable(host, spec)
+    return _open(store, spec, host)
+
+
+def _open(store: RunStore, spec: Spec, host: Host) -> Run:
+    store.on_started = partial(replace_old_reports, store)
+    return Run(store, spec, host, asks=_asks(host))
+
+
+async def _work(opened: Run, host: Host) -> RunResult:
+    if host.handle:
+        host.handle.attach(opened)
+    return await opened.work()
+
+
+def _asks(host: Host) -> bool:
+    return bool(host.handle and host.handle.asks)
 
 
 def _listener(host: Host) -> AbstractContextManager[Emit | None]:
     return host.handle.in_use(host.on_event) if host.handle else nullcontext(host.on_event)
 
 
-def _require_free_names(host: Host, spec: Spec) -> None:
-    require_free_names(host.tools, spec, also=[ASK_USER] if host.handle and host.handle.asks else [])
+def _require_usable(host: Host, spec: Spec) -> None:
+    require_free_names(host.tools, spec, also=[ASK_USER] * _asks(host))
+    if spec.plan and not _asks(host):
+        raise UsageError("--plan needs someone to accept the plan. Run it at a terminal, or pass --no-plan.")
 
 
 def _store_uploads(folder: RunFolder, uploads: Sequence[Upload]) -> list[Attachment]:
@@ -131,7 +146,7 @@ def _prepare(spec: Spec, folder: RunFolder, host: Host) -> tuple[Script | None, 
     """Check all input, then make the folder. Returns the script, the files to copy, and where they come from."""
     settings = host.settings
     script = load_script(Path(spec.replay)) if spec.replay else None
-    if not (script or spec.check_only or host.client):
+    if not (script or spec.check_only or host.driver):
         settings.endpoint()
     if spec.team:
         load_roles(settings.roles)

@@ -18,9 +18,11 @@ from agent.core.messages import Call, Picture, Reply, ToolResult
 from agent.core.spec import MAX_TASK_BYTES, Spec
 from agent.report.result import RunResult
 from agent.session import api
-from agent.session.client import UNSTATED, Client
+from agent.core.request import UNSTATED
+from agent.drivers.mcp import McpDriver
+from agent.control.planning import PLAN
 from agent.session.handle import RunHandle
-from agent.session.host import Host
+from agent.session.handle import Host
 from agent.settings import Settings
 from agent.store.folder import RunFolder
 from agent.tools.builtin import TOOLS
@@ -51,7 +53,7 @@ class ClientRun:
         self._turn = asyncio.Lock()
         self._closed = self._stopping = False
         self._task: asyncio.Task[RunResult] | None = None
-        self._handle, self._client = RunHandle(), Client("")
+        self._handle, self._driver = RunHandle(), McpDriver("")
         self._results: dict[str, ToolResult] = {}
         self._notices: list[str] = []
 
@@ -102,16 +104,11 @@ class ClientRun:
         self, text: Annotated[str, Field(pattern=r"\S", max_length=MAX_TASK_BYTES), "The user's own words, in full."]
     ) -> Answer:
         """Record what the user asks for, before you work on it, and again for each follow-up. Returns the numbered
-        requirements, each of which needs a call of `prove`. The user can undo each request by itself."""
-        if self._is_open and await self._handle.opened() and self._handle.working:
-            await self._step(None)  # Otherwise a run that is still starting would be stopped.
-            self._stop()
-            await self._handle.idle()
-            self._stopping = False
+        requirements, for `plan` and `prove`. The user can undo each request by itself."""
         await self._go_on(text)
         if ended := await self._step(None):
             raise ToolError(f"Hutch stopped ({ended.status}): {ended.reason}")
-        return Answer(f"The request is recorded.\n\n{prompt('proving')}")
+        return Answer(f"The request is recorded. Next, call plan.\n\n{prompt('proving')}")
 
     async def check(
         self, summary: Annotated[str, Field(max_length=20_000), "What you did, for the report."] = ""
@@ -122,7 +119,7 @@ class ClientRun:
         await self._go_on()
         result = await self._step(Reply(text=summary.strip() or "The client asked for a check."))
         assert result
-        self._client.keep_verdict(self._handle.state)
+        self._driver.keep_verdict(self._handle.state)
         parts = [f"{result.status}: {result.reason}"]
         if result.failures:
             parts.append(notices.failed_checks(result.checks, result.requirements))
@@ -134,17 +131,17 @@ class ClientRun:
 
     async def _step(self, reply: Reply | None) -> RunResult | None:
         """Wait until the run has dealt with `reply`. Returns the verdict, if the work ended meanwhile."""
-        self._client.offer(reply)
-        served, idle = asyncio.create_task(self._client.served()), asyncio.create_task(self._handle.idle())
+        self._driver.offer(reply)
+        served, idle = asyncio.create_task(self._driver.served()), asyncio.create_task(self._handle.idle())
         try:
             await asyncio.wait([served, idle], return_when=asyncio.FIRST_COMPLETED)
             return idle.result() if idle.done() else None
         except asyncio.CancelledError:
-            if self._client.taken:
+            if self._driver.is_busy:
                 self._stop()
             raise
         finally:
-            self._client.offer(None)
+            self._driver.offer(None)
             served.cancel()
             idle.cancel()
 
@@ -163,20 +160,22 @@ class ClientRun:
         was_open = self._is_open
         if not was_open:
             self._handle = RunHandle(asks=False)
-            self._client = Client(self.client_name)
+            self._driver = McpDriver(self.client_name)
             self._task = asyncio.create_task(self._open(request))
         assert self._task
         if not await self._handle.opened():
             await self._task
-        if was_open and not self._handle.working:
-            self._client.taken = None
-            if request and request not in self._handle.state.requests:  # It is there if its first try met an error.
-                self._handle.send(request)
-            else:
-                self._handle.resume()
+        if not was_open:
+            return
+        self._driver.is_busy = False
+        # A request is waiting already if its first try met an error.
+        if request and all(request != waiting.text for waiting in self._handle.state.waiting):
+            self._handle.send(request)
+        elif not self._handle.working:
+            self._handle.resume()
 
     async def _open(self, request: str | None) -> RunResult:
-        host = Host(self._settings, on_event=self._hear, handle=self._handle, client=self._client)
+        host = Host(self._settings, on_event=self._hear, handle=self._handle, driver=self._driver)
         if self.folder.exists and not self.folder.starting.exists():
             return await api.resume(self.folder.path, request, host, check_only=False, **self._flags)
         spec = Spec.of(prompt=request or UNSTATED, start=self.start, memory=False, **self._flags)
@@ -197,4 +196,4 @@ class ClientRun:
 # These two act on the run and not in the sandbox. As tools, they only describe and validate their arguments.
 _STATE_REQUEST = Tool(cast(Function, ClientRun.state_request), writes=True)
 _CHECK = Tool(cast(Function, ClientRun.check), writes=True)
-OFFERED: dict[str, Tool] = {it.name: it for it in (_STATE_REQUEST, *TOOLS, PROVE, _CHECK)}
+OFFERED: dict[str, Tool] = {it.name: it for it in (_STATE_REQUEST, PLAN, *TOOLS, PROVE, _CHECK)}

@@ -1,8 +1,10 @@
-"""Live control of a run in this process."""
+"""The calling program's side of a run: what it provides, and its live control."""
 
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from agent.session.run import Run
+from agent.drivers.base import Resources
 
 from agent.core.changes import Changes
 from agent.core.errors import UsageError
@@ -15,8 +17,6 @@ from agent.store.code import CodeHistory
 from agent.store.folder import RunFolder
 from agent.store.run_store import Undone
 
-if TYPE_CHECKING:
-    from agent.session.lifecycle import Session
 
 
 class RunHandle:
@@ -28,24 +28,24 @@ class RunHandle:
 
     def __init__(self, *, asks: bool = True) -> None:
         self.asks = asks
-        self.closing = False
-        self._session: Session | None = None
+        self._closing = False
+        self._run: Run | None = None
         self._is_taken = False
         self._feed, self._changes = Feed(), Changes()
 
     async def opened(self) -> bool:
         """Wait until the run is open. False means that the call raised an error first."""
-        await self._changes.until(lambda: self._session or self._feed.ended)
-        return self._session is not None
+        await self._changes.until(lambda: self._run or self._feed.ended)
+        return self._run is not None
 
     async def idle(self) -> RunResult:
         """Wait until no work is in hand or due, and return the verdict."""
         await self.opened()
-        session = self._attached
-        await session.changes.until(lambda: not session.working)
-        if not session.result:
+        run = self._attached
+        await run.changes.until(lambda: not run.working)
+        if not run.result:
             raise UsageError("The run ended without a verdict.")
-        return session.result
+        return run.result
 
     async def events(self, position: int = 0) -> AsyncIterator[tuple[int, Event | Live]]:
         """The journal after its first `position` events, and live output, until the run is closed.
@@ -60,34 +60,34 @@ class RunHandle:
 
     @property
     def working(self) -> bool:
-        return self._session.working if self._session else not self.closed
+        return self._run.working if self._run else not self.closed
 
     @property
     def queued(self) -> bool:
         """Whether the work waits for `Host.slot`."""
-        return bool(self._session and self._session.work.queued)
+        return bool(self._run and self._run.queued)
 
     @property
     def closed(self) -> bool:
-        return self._feed.ended or bool(self._session and self._session.ended)
+        return self._feed.ended or bool(self._run and self._run.ended)
 
     @property
     def result(self) -> RunResult | None:
         """The last verdict."""
-        return self._session.result if self._session else None
+        return self._run.result if self._run else None
 
     @property
     def pending(self) -> Asked | None:
-        """The approval or question that waits for `answer`."""
-        return self.state.pending if self._session and not self.closed else None
+        """The approval, question or plan that waits for `answer`."""
+        return self.state.pending if self._run and not self.closed else None
 
     @property
     def previews(self) -> list[str]:
-        return self._session.jobs.previews() if self._session else []
+        return self._run.jobs.previews() if self._run else []
 
     @property
     def preview_warnings(self) -> list[str]:
-        return self._session.jobs.preview_warnings() if self._session else []
+        return self._run.jobs.preview_warnings() if self._run else []
 
     @property
     def state(self) -> State:
@@ -102,8 +102,9 @@ class RunHandle:
         self._open.send(text, attachments)
 
     def answer(self, id: int, choice: str | None = None, text: str = "") -> None:
-        """An approval takes yes, no or always as `choice`, and a reason as `text`. A question takes either or both."""
-        self._open.work.questions.answer(id, choice, text)
+        """An approval takes yes, no or always as `choice`, and a reason as `text`. A question takes either or both.
+        A plan takes yes, or what to change as `text`."""
+        self._open.questions.answer(id, choice, text)
 
     def stop(self) -> None:
         """End the work as `interrupted`. The run stays open, and its servers stay up."""
@@ -116,9 +117,9 @@ class RunHandle:
 
     def close(self) -> None:
         """Let the run's call return once the work is done. Call `stop` first to end it now."""
-        self.closing = True
-        if self._session:
-            self._session.changes.notify()
+        self._closing = True
+        if self._run:
+            self._run.close()
 
     async def undo(self, step: int | None = None) -> Undone:
         """Take back the last request, or put the files back as they were after `step`."""
@@ -158,19 +159,27 @@ class RunHandle:
             self._feed.end()
             self._changes.notify()
 
-    def attach(self, session: "Session") -> None:
-        """For the session, once it can take calls."""
-        self._session, self._feed.journal = session, session.store.state.events
+    def attach(self, run: Run) -> None:
+        """For the call, once its run can take calls."""
+        self._run, self._feed.journal = run, run.store.state.events
+        run.stays_open, run.jobs.on_change = not self._closing, run.announce_previews
         self._changes.notify()
 
     @property
-    def _attached(self) -> "Session":
-        if not self._session:
+    def _attached(self) -> Run:
+        if not self._run:
             raise UsageError("The run could not be opened." if self.closed else "The run is not open yet.")
-        return self._session
+        return self._run
 
     @property
-    def _open(self) -> "Session":
+    def _open(self) -> Run:
         if self._attached.ended:
             raise UsageError("The run has been closed.")
         return self._attached
+
+
+@dataclass(frozen=True)
+class Host(Resources):
+    """What the calling program brings to a run. Unlike the spec, none of it is stored."""
+
+    handle: RunHandle | None = None

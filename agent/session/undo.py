@@ -3,8 +3,8 @@
 from agent.core.errors import UsageError
 from agent.core.events import Finished
 from agent.runtime.tool_context import ToolContext
-from agent.session.preview import leave_served
 from agent.session.reports import replace_old_reports, write_reports
+from agent.session.wrap_up import leave_served
 from agent.store.code import CodeHistory
 from agent.store.run_store import RunStore, Undone
 from agent.store.undo import last_request

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from agent.session.handle import Host
 
 from agent.core.messages import Call
 from agent.core.spec import Spec
@@ -19,7 +20,6 @@ from agent.runtime.supervisor import SandboxSupervisor
 from agent.runtime.tool_context import ToolContext
 from agent.session.api import resume, run
 from agent.session.handle import RunHandle
-from agent.session.host import Host
 from agent.settings import Settings
 from agent.store.journal import read_events
 from agent.tools.builtin import TOOLS

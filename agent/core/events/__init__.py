@@ -41,7 +41,7 @@ from agent.core.events.run import (
     Serving,
     Started,
 )
-from agent.core.events.verdict import Baselined, Checked, Graded, ProofsRequested, Proved, Required
+from agent.core.events.verdict import Baselined, Checked, Graded, Planned, ProofsRequested, Proved, Required
 
 __all__ = [
     "ENGINEER",
@@ -73,6 +73,7 @@ __all__ = [
     "Noticed",
     "Opened",
     "PicturesHidden",
+    "Planned",
     "Previewed",
     "Prompted",
     "ProofsRequested",
@@ -117,6 +118,7 @@ Event = Annotated[
     | Serving
     | RanOn
     | Required
+    | Planned
     | Proved
     | ProofsRequested
     | Compacted

@@ -17,18 +17,20 @@ class Sent(Timed):
 
 
 class Asked(Timed):
-    """The run waits for the user, until `Answered` or the end of the work. An approval's `text` is the command."""
+    """The run waits for the user, until `Answered` or the end of the work. An approval's `text` is what it is for."""
 
     type: Literal["asked"] = "asked"
     id: int
-    kind: Literal["approval", "question"]
+    kind: Literal["approval", "question", "plan"]
+    subject: Literal["command", "removal"] = "command"
+    """What an approval is for."""
     text: str
     reasons: tuple[str, ...] = ()
     choices: tuple[str, ...] = ()
 
 
 class Answered(Timed):
-    """`choice` is an approval's. A question's answer is `text`, which is empty if a message came in its place."""
+    """`choice` is consent or its refusal. Any other answer is `text`, which is empty if a message came in its place."""
 
     type: Literal["answered"] = "answered"
     id: int

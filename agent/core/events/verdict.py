@@ -4,6 +4,7 @@ from typing import Literal
 
 from agent.core.events.base import Timed
 from agent.core.outcomes import Check, Grade
+from agent.core.plan import Plan
 from agent.core.proofs import ProofResult, Requirement
 
 
@@ -12,6 +13,14 @@ class Required(Timed):
 
     type: Literal["required"] = "required"
     requirements: list[Requirement]
+
+
+class Planned(Timed):
+    """The model declared how it reads the request. `accepted` says that the user was shown it, and agreed."""
+
+    type: Literal["planned"] = "planned"
+    plan: Plan
+    accepted: bool = False
 
 
 class Proved(Timed):
@@ -23,7 +32,7 @@ class Proved(Timed):
 
 
 class ProofsRequested(Timed):
-    """The model stopped with requirements unproven, and is asked for them. That happens once for a request."""
+    """The model stopped with a proof or a declaration missing, and is asked for it, once for a request."""
 
     type: Literal["proofs_requested"] = "proofs_requested"
 

@@ -12,7 +12,8 @@ from agent.core.program import Program
 from agent.drivers.agents.gateway import BASE_URL, Gateway
 from agent.drivers.agents.launch import Launch, ending, install
 from agent.drivers.conversation import Conversations
-from agent.session.host import Host
+from agent.drivers.base import Workplace
+from agent.drivers.solo import ModelDriver
 from sandbox import Result, Sandbox
 
 # This is kept on the host: with a marker in the sandbox, a model could break an install to earn itself a retry.
@@ -23,17 +24,11 @@ class _RequestWaits(Exception):
     """The user has sent a message, which only a new launch can hear."""
 
 
-class ProgramDriver:
-    def __init__(
-        self, program: Program, host: Host, conversations: Conversations, supervisor: RunSupervisor, meter: RunMeter
-    ) -> None:
-        self._program, self._host, self._meter = program, host, meter
-        self._conversations, self._supervisor = conversations, supervisor
-        self._sandbox = conversations.context.sandbox
-        self._state, self._emit = conversations.store.state, conversations.store.emit
+class ProgramDriver(ModelDriver):
+    def __init__(self, program: Program) -> None:
+        self._program = program
 
-    async def run(self) -> None:
-        """Launch the program until its work is accepted, or the user speaks."""
+    async def take_requests(self) -> None:
         await self._conversations.open(MAIN, [prompt("guest"), prompt("machine")])
         answered = self._state.conversations[MAIN].answer is not None
         while not self._supervisor.request_waits:
@@ -47,7 +42,7 @@ class ProgramDriver:
         """Whether the program came to its end."""
         replies = self._state.replies
         try:
-            result = await self._sandbox.retry_on_restart(self._run_program)
+            result = await self._place.context.sandbox.retry_on_restart(self._run_program)
         except _RequestWaits:
             return False
         await self._supervisor.store_step()
@@ -59,7 +54,7 @@ class ProgramDriver:
         raise error(f"{self._program.name}{silent} {ending(result)}")
 
     async def _run_program(self) -> Result:
-        state, box, endpoint = self._state, self._sandbox.box, self._host.settings.endpoint()
+        state, box, endpoint = self._state, self._place.context.sandbox.box, self._place.resources.settings.endpoint()
         await self._install(box)
         self._conversations.notices.send(MAIN)
         task = task_text(state.conversations[MAIN], state.undone_requests, state.started.spec.allow_hosts)
@@ -69,8 +64,8 @@ class ProgramDriver:
             state.started.spec,
             state,
             self._emit,
-            self._meter,
-            rate_limit=self._host.rate_limit,
+            self._place.meter,
+            rate_limit=self._place.resources.rate_limit,
             after_step=self._after_step,
         ) as gateway:
             await gateway.listen(box)
@@ -82,11 +77,11 @@ class ProgramDriver:
             return
         if self._program.packages:
             self._emit(Live("setup", f"Installing {', '.join(self._program.packages)}"))
-        self._meter.stop_clock()  # Agents are compared by their work, not by their size.
+        self._place.meter.stop_clock()  # Agents are compared by their work, not by their size.
         try:
             await install(self._program, box)
         finally:
-            self._meter.start_clock()
+            self._place.meter.start_clock()
         _installed.add(box)
 
     async def _after_step(self) -> None:

@@ -36,9 +36,9 @@ def _hand_over(context: ToolContext, role: str, **content: Any) -> str:
 
 
 async def _criteria(
-    context: ToolContext, criteria: Annotated[list[Sentence], Field(min_length=1, max_length=30)]
+    context: ToolContext, criteria: Annotated[tuple[Sentence, ...], Field(max_length=30)] = ()
 ) -> str:
-    """End your turn with the acceptance criteria."""
+    """End your turn. The team gets what you gave to `plan`, so list only the criteria that are not in it."""
     return _hand_over(context, MANAGER, criteria=criteria)
 
 

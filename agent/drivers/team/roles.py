@@ -22,6 +22,7 @@ _WRITES = {tool.name: tool.writes for tool in (*TOOLS, view_page)} | {
     "web_search": False,
     "read_url": False,
     "remember": False,
+    "plan": False,
     "prove": True,
     "give_up": False,
 }

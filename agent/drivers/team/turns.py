@@ -12,7 +12,9 @@ from agent.core.history import History
 from agent.core.wording import counted
 from agent.drivers.conversation import Conversations
 from agent.drivers.team.handovers import HAND_OVER, brief, next_role, open_findings
-from agent.drivers.team.roles import WRITERS, Role
+from agent.drivers.team.roles import MANAGER, WRITERS, Role, load_roles
+from agent.drivers.solo import ModelDriver
+from agent.control.planning import PLAN
 from agent.knowledge.entries import SEARCH_HISTORY
 from agent.tools.browse import view_page
 from agent.tools.tool import Tool
@@ -57,37 +59,36 @@ class _TurnSupervisor:
         return False
 
 
-async def work_as_team(
-    roles: dict[str, Role],
-    conversations: Conversations,
-    supervisor: RunSupervisor,
-    builtin_tools: Sequence[Tool],
-    user_tools: Sequence[Tool],
-) -> None:
-    state, emit = conversations.store.state, conversations.store.emit
+class TeamDriver(ModelDriver):
+    first_conversation, last_conversation = MANAGER, ENGINEER
 
-    async def take_turn(name: str, opening: str | None, is_last: bool = False) -> None:
-        role = roles[name]
-        tools = [tool for tool in (*builtin_tools, view_page) if tool.name in (*role.tools, ASK_USER, SEARCH_HISTORY)]
-        tools += [tool for tool in user_tools if name in WRITERS or not tool.writes]
+    async def take_requests(self) -> None:
+        state, roles = self._state, load_roles(self._place.resources.settings.roles)
+        while name := next_role(() if state.waiting else state.request.handovers):
+            begun = state.turn == name or state.waiting
+            requests = "\n\n".join(request.text for request in state.wanted)
+            await self._take_turn(name, roles[name], None if begun else brief(name, requests, state.request.handovers))
+            if state.waiting:  # It goes to the product manager, as any request does.
+                return
+            if name == ENGINEER:
+                self._emit(HandedOver(conversation=name, content={"summary": state.conversations[name].messages[-1].text}))
+        if left := open_findings(state.request.handovers):
+            self._emit(Noticed(text=f"The last round of review left {counted(len(left), 'finding')} still open."))
+        # The checks run again, now with the tester's proofs.
+        await self._take_turn(ENGINEER, roles[ENGINEER], None, is_last=True)
+
+    async def _take_turn(self, name: str, role: Role, opening: str | None, is_last: bool = False) -> None:
+        names = (*role.tools, ASK_USER, SEARCH_HISTORY, *[PLAN.name] * (name in (MANAGER, *WRITERS)))
+        tools = [tool for tool in (*self._tools, view_page) if tool.name in names]
+        tools += [tool for tool in self._place.resources.tools if name in WRITERS or not tool.writes]
         tools += [] if name == ENGINEER else [HAND_OVER[name]]
         manual = [
             "machine",
+            *["planning"] * (name == MANAGER),
             *["working"] * (name == ENGINEER),
             *["proving"] * (name in WRITERS),
             "answering" if name == ENGINEER else "handing-over",
         ]
         system = [f"{prompt('team')} {role.prompt.strip()}", *map(prompt, manual)]
-        turn = _TurnSupervisor(name, role, conversations, supervisor, is_last)
-        await conversations.run_conversation(name, system, tools, turn, role.model, opening)
-
-    while name := next_role(() if state.requests else state.handovers):
-        begun = state.turn == name or state.requests
-        await take_turn(name, None if begun else brief(name, "\n\n".join(state.wanted), state.handovers))
-        if state.requests:  # It goes to the product manager, as any request does.
-            return
-        if name == ENGINEER:
-            emit(HandedOver(conversation=name, content={"summary": state.conversations[name].messages[-1].text}))
-    if left := open_findings(state.handovers):
-        emit(Noticed(text=f"The last round of review left {counted(len(left), 'finding')} still open."))
-    await take_turn(ENGINEER, None, is_last=True)  # The checks run again, now with the tester's proofs.
+        turn = _TurnSupervisor(name, role, self._conversations, self._supervisor, is_last)
+        await self._converse(name, system, tools, turn, role.model, opening)

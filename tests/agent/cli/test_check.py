@@ -5,12 +5,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from agent.session.checking import conclude_check
 
 from agent.checks.projects.running import TIMED_OUT
 from agent.cli.check import folder_outside
 from agent.core.errors import UsageError
 from agent.core.outcomes import Check
-from agent.session.checking import conclude_check
 from agent.store.tree import Tree
 from tests.agent.driving import hutch, journal, write
 

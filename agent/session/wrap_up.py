@@ -1,16 +1,21 @@
-"""Leaves the app served from the workspace when a run ends."""
+"""Leaves the sandbox as the user should find it when the work ends."""
 
+import re
+
+from dataclasses import replace
+from sandbox import REMOVE_INSTALLED, in_generated
 from agent.checks.app.serving import serve_project
 from agent.checks.projects.ecosystems import LOCK_FILES, find_projects, plan_launches
 from agent.core.errors import NothingToServe, ToolError
-from agent.core.events import Noticed
+from agent.core.events import Noticed, RanOn
+from agent.core.outcomes import Runtime
 from agent.runtime.served import map_late_ports, serves_old_code
 from agent.runtime.tool_context import ToolContext
 from agent.store.checkpoints import restore
 from agent.store.example_env import example_files
 from agent.store.run_store import RunStore
 from agent.store.tree import Tree
-from sandbox import clip
+from sandbox import Sandbox, clip
 
 
 async def leave_served(store: RunStore, context: ToolContext) -> None:
@@ -48,3 +53,32 @@ def _rewritten(tree: Tree) -> Tree:
     paths = [project.path(name) for project in find_projects(tree) if project.install for name in LOCK_FILES]
     untouched = {path: entry for path, entry in _lock_files(tree).entries.items() if path not in paths}
     return Tree(untouched | dict(Tree.of(dict.fromkeys(paths, b"")).entries), tree.chunks)
+
+
+# A project may pin its own, so each is asked in the project's folder.
+_ASK = {"node": ("Node", "node -v"), "python": ("Python", '"$(uv python find --offline || echo python3)" -V')}
+_VERSION = re.compile(r"\d{1,3}\.\d{1,3}\.\d{1,3}")
+_SECONDS = 120
+
+
+async def record_runtimes(store: RunStore, box: Sandbox) -> None:
+    """Note which Node and Python the projects ran on. A native package may crash on any other."""
+    runtimes = []
+    for project in find_projects(store.checkpoints.latest):
+        if project.ecosystem in _ASK and project.root is project:
+            name, command = _ASK[project.ecosystem]
+            answer = await box.run(command, cwd=project.folder, timeout=_SECONDS)
+            if version := _VERSION.search(answer.stdout):
+                runtimes.append(Runtime(name=name, version=version[0], folder=project.folder))
+    if runtimes != store.state.runtimes:
+        store.emit(RanOn(runtimes=runtimes))
+
+
+async def drop_packages(store: RunStore, context: ToolContext) -> None:
+    for job in context.jobs.running():
+        await job.process.stop(grace=0)
+    await context.box.run(REMOVE_INSTALLED)
+    if store.state.origin and store.state.origin.generated:  # These are the project's own, so they come back.
+        latest = store.checkpoints.latest
+        left = {path: entry for path, entry in latest.entries.items() if not in_generated(path)}
+        await restore(context.box, replace(latest, entries=left), latest)

@@ -1,0 +1,105 @@
+"""Stores each step of the work, and has it checked when it is said to be done."""
+
+import asyncio
+
+from agent.checks.checker import Checker
+from agent.checks.projects.ecosystems import MANIFESTS, find_projects
+from agent.checks.regressions.baseline import Baseline
+from agent.checks.verdict import Submission, Verdict
+from agent.core.errors import ModelFailed
+from agent.core.events import Baselined, Checked, Noticed
+from agent.runtime.supervisor import SandboxSupervisor
+from agent.store.code import CodeHistory
+from agent.store.run_store import RunStore
+
+_PROJECT_FILES = (*MANIFESTS, ".html")
+
+
+class Judge:
+    """It lasts for one stretch of work. The starting project is checked in the background meanwhile."""
+
+    def __init__(self, store: RunStore, sandbox: SandboxSupervisor, checker: Checker) -> None:
+        self.checker = checker
+        self._store, self._state, self._sandbox, self._spec = store, store.state, sandbox, store.state.started.spec
+        self._judged: object = None
+        """What the last round of checks depended on."""
+        self._prepared_at = 0
+        needs_baseline = self._state.start_checks is None and not self._spec.check_start
+        self._checking_start = asyncio.create_task(self._check_start()) if needs_baseline else None
+
+    async def aclose(self) -> None:
+        """A verdict with no failure has not waited for the baseline. The next request begins it again."""
+        if self._checking_start:
+            self._checking_start.cancel()
+            await asyncio.gather(self._checking_start, return_exceptions=True)
+        self.checker.release()
+
+    async def store_files(self) -> None:
+        await self._sandbox.retry_on_restart(lambda: self._store.checkpoint(self._sandbox.box, "step"))
+
+    def prepare(self) -> None:
+        """Have a clean room start and install while the model thinks, once a step suggests that one will be used."""
+        events, self._prepared_at = self._state.events[self._prepared_at :], len(self._state.events)
+        for event in events:
+            has_project = event.type == "checkpointed" and any(path.endswith(_PROJECT_FILES) for path in event.paths)
+            if has_project or event.type in ("serving", "proved"):
+                self.checker.prepare(self._store.checkpoints.latest)
+                return
+
+    async def submit(self) -> Submission:
+        await self.store_files()
+        state, checkpoints = self._state, self._store.checkpoints
+        tree = CodeHistory(state, checkpoints).to_check
+        trees = {id: checkpoints.tree(id) for id in {1, *state.baselines}}
+        return Submission(
+            tree,
+            earlier=[trees[id] for id in state.baselines or [1]],
+            intent=state.intent,
+            starts=[trees[request.start] for request in state.under_review if request.start],
+            servers=state.servers,
+            commands=self._spec.checks,
+            proofs=[proof for proof in state.proofs.values() if proof.state in ("held", "failed")],
+            suspects=state.request.faulty_flows[-5:],
+            baseline=self._baseline,
+            is_new=not trees[1].files(),
+            unchanged=not self._spec.check_start and tree.entries == trees[1].entries,
+            thorough=self._spec.check_only,
+        )
+
+    async def check(self, work: Submission) -> Checked:
+        if not work.tree.files():
+            raise ModelFailed("The model stopped, and the workspace is empty.")
+        rounds = self._state.rounds
+        inputs = (self._store.fingerprint, [it.id for it in work.proofs], work.servers, work.suspects, work.intent)
+        if inputs == self._judged and rounds:
+            verdict = Verdict(rounds[-1].checks, rounds[-1].proofs)
+            if not rounds[-1].failures:
+                return rounds[-1]
+        elif work.unchanged and not (work.commands or work.proofs or work.suspects):
+            verdict = Verdict()
+        else:
+            verdict = await self.checker.check(work)
+        self._judged = inputs
+        self._store.emit(Checked(checkpoint=self._store.checkpoints.last, checks=verdict.checks, proofs=verdict.proofs))
+        return rounds[-1]
+
+    async def _baseline(self) -> Baseline:
+        if self._checking_start:
+            await asyncio.shield(self._checking_start)
+        baseline = Baseline(self._state.start_checks or (), self._state.intent)
+        undone_at = max((it.id for it in self._state.checkpoints if it.cause == "undo"), default=0)
+        for round in (round for request in self._state.wanted[:-1] for round in request.rounds[-1:]):
+            if round.checkpoint >= undone_at:  # Otherwise its work may no longer be in the files.
+                baseline = baseline.narrowed(round.checks)
+        return baseline
+
+    async def _check_start(self) -> None:
+        tree = self._store.checkpoints.tree(1)
+        if not find_projects(tree):
+            return
+        try:
+            checks = (await self.checker.check_start(tree)).checks
+        except ModelFailed as error:
+            self._store.emit(Noticed(text=f"The starting project could not be checked. {error}"))
+            checks = []
+        self._store.emit(Baselined(checks=checks))

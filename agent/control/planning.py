@@ -1,0 +1,197 @@
+"""The `plan` tool, with which the model says how it reads the request, and the user's review of it for --plan."""
+
+from collections.abc import Sequence
+from types import MethodType
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from agent.context import notices
+from agent.control.asking import Questions
+from agent.core.errors import ToolError
+from agent.core.events import Planned
+from agent.core.plan import Criterion, Fix, Fixable, Kind, Plan, Removable, Removal
+from agent.core.proofs import Requirement
+from agent.core.wording import one_line
+from agent.runtime.tool_context import ToolContext
+from agent.store.run_store import RunStore
+from agent.tools.tool import Tool
+
+MAX_CRITERIA = 20
+"""For one requirement. Each needs a letter."""
+Words = Annotated[str, Field(pattern=r"\S", max_length=500)]
+
+
+class _Declared(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+class NewCriterion(_Declared):
+    requirement: int
+    text: Words
+    kind: Kind
+
+
+class QuotedRemoval(_Declared):
+    check: Removable
+    quote: Words
+
+
+class QuotedFix(_Declared):
+    check: Fixable
+    quote: Words
+
+
+class Planner:
+    """`questions` is None if there is no user to ask."""
+
+    def __init__(self, store: RunStore, questions: Questions | None) -> None:
+        self._state, self._emit, self._questions = store.state, store.emit, questions
+        self._refused_at: int | None = None
+        """The step in which the user last refused a plan."""
+        self.tool = Tool(self.plan, writes=False)
+
+    async def plan(
+        self,
+        context: ToolContext,
+        criteria: Annotated[Sequence[NewCriterion], Field(max_length=200)] = (),
+        may_remove: Annotated[
+            Sequence[QuotedRemoval],
+            Field(max_length=10),
+            "Existing checks that the request allows or needs you to remove, in whole or in part.",
+        ] = (),
+        fix: Annotated[
+            Sequence[QuotedFix], Field(max_length=10), "Checks that fail already, and that the request asks to fix."
+        ] = (),
+        leave: Annotated[Sequence[Fixable], Field(max_length=10), "Checks that fail already, and may stay so."] = (),
+    ) -> str:
+        """Say how you read the request. Split each numbered requirement into criteria: one short sentence, in the
+        user's language, for each thing that it asks for, and no more. Those of requirement 2 become 2a, 2b and so on.
+        Kinds: `interaction` (the user acts in a page, and sees a result), `appearance` (what a page shows), `program`
+        (an API, a command, code or a choice of tools), `starter` (only a scaffolder's untouched project is wanted),
+        `none` (nothing to build: thanks, background, a question, a request for proofs). A quote is the user's exact
+        words. A later call can add to the plan, but can't take anything back."""
+        problems: list[str] = []
+        decided = {it.check for plan in self._state.request.plans for it in plan.may_remove if it.agreed is not None}
+        plan = Plan(
+            criteria=tuple(self._new_criteria(criteria, problems)),
+            may_remove=tuple(
+                Removal(check=check, quote=found)
+                for check, quote in {it.check: it.quote for it in may_remove if it.check not in decided}.items()
+                if (found := self._find(quote, problems))
+            ),
+            fix=tuple(Fix(check=it.check, quote=found) for it in fix if (found := self._find(it.quote, problems))),
+            leave=tuple(leave),
+        )
+        if plan == Plan() and problems:
+            raise ToolError("\n".join(["Nothing was recorded. You can go on without a plan.", *problems]))
+        if self._needs_review:
+            if refusal := await self._review(plan):
+                raise ToolError(refusal)
+        else:
+            self._emit(Planned(plan=plan.model_copy(update={"may_remove": await self._with_consent(plan.may_remove)})))
+        return "\n".join([*self._receipt(self._state.request.plans[-1]), *problems])
+
+    async def refusal(self) -> str | None:
+        """Why no file may be written yet. If the model gave no plan, the user is shown the requirements alone."""
+        if not self._needs_review:
+            return None
+        return notices.PLAN_NOT_ACCEPTED if self._refused_at == self._state.replies else await self._review(Plan())
+
+    @property
+    def _needs_review(self) -> bool:
+        return self._state.started.spec.plan and not self._state.request.plan_accepted
+
+    async def _review(self, plan: Plan) -> str | None:
+        """Keep the plan if the user accepts it, which allows its removals too. Otherwise, return what they said."""
+        assert self._questions
+        if self._state.waiting:
+            return notices.plan_not_accepted("")
+        answer = await self._questions.review_plan(self._described(plan))
+        if answer.choice != "yes":
+            self._refused_at = self._state.replies
+            return notices.plan_not_accepted(answer.text)
+        allowed = tuple(removal.model_copy(update={"agreed": True}) for removal in plan.may_remove)
+        self._emit(Planned(plan=plan.model_copy(update={"may_remove": allowed}), accepted=True))
+        return None
+
+    def _described(self, plan: Plan) -> str:
+        parts = []
+        for part in self._requirements():
+            new = [criterion for criterion in plan.criteria if criterion.requirement == part.number]
+            if new or [(it.kind, it.state) for it in part.criteria] == [(None, "unproven")]:
+                parts.append(part.with_proofs((), new))
+        lines = [notices.outline(parts, 500)]
+        lines += [f"May remove {it.check}: “{it.quote}”" for it in plan.may_remove]
+        lines += [f"Fixes {it.check}: “{it.quote}”" for it in plan.fix]
+        lines += [f"Leaves {check} failing, if it does now." for check in plan.leave]
+        return "\n".join(filter(None, lines))
+
+    def _requirements(self) -> list[Requirement]:
+        """With those that were read as asking for nothing, as the model may have misread them."""
+        counted = {part.number: part for part in self._state.requirements}
+        return [counted.get(it.number, it) for request in self._state.wanted for it in request.requirements or ()]
+
+    def _new_criteria(self, criteria: Sequence[NewCriterion], problems: list[str]) -> list[Criterion]:
+        requirements = {part.number: part for part in self._requirements()}
+        if unknown := sorted({it.requirement for it in criteria} - requirements.keys()):
+            problems.append(
+                f"There is no requirement {', '.join(map(str, unknown))}. Give each criterion the number of its "
+                f"requirement in Hutch's list: {', '.join(map(str, requirements)) or 'it is empty'}."
+            )
+        planned = [criterion for request in self._state.wanted for criterion in request.criteria]
+        added: list[Criterion] = []
+        for number, part in requirements.items():
+            old = [criterion for criterion in planned if criterion.requirement == number]
+            new = [Criterion(**dict(it)) for it in criteria if it.requirement == number]
+            if new and not old and any(proof.state != "refused" for proof in part.proofs):  # They are of the whole.
+                new.insert(0, Criterion(requirement=number, text=part.text))
+            new = [criterion for criterion in dict.fromkeys(new) if criterion not in old]
+            if len(old) + len(new) > MAX_CRITERIA:
+                raise ToolError(f"Requirement {number} can have {MAX_CRITERIA} criteria. Join some, and call again.")
+            added += new
+        return added
+
+    def _find(self, quote: str, problems: list[str]) -> str | None:
+        """The quote with the words around it, as a heading such as "Never:" may reverse its meaning."""
+        wanted = _folded(quote.strip("\"'“”「」`"))
+        texts = [part.text for part in reversed(self._requirements())]
+        texts += [text for request in self._state.wanted for text in (request.text, request.user_answer or "")]
+        for text in map(" ".join, map(str.split, texts)):
+            if wanted and (at := _folded(text).find(wanted)) >= 0:
+                start = max(0, at - 200)
+                return "…" * bool(start) + one_line(text[start:], at - start + len(wanted) + 100)
+        problems.append(f"Not recorded, as the user did not write these exact words: {quote!r}")
+        return None
+
+    async def _with_consent(self, removals: Sequence[Removal]) -> tuple[Removal, ...]:
+        answered = []
+        for removal in removals:
+            if self._questions and removal.check not in self._state.intent.allowed:
+                agreed = await self._questions.allows_removal(removal.check, removal.quote)
+                answered.append(removal.model_copy(update={"agreed": agreed}))
+            elif removal.check not in self._state.intent.allowed:
+                answered.append(removal)
+        return tuple(answered)
+
+    def _receipt(self, plan: Plan) -> list[str]:
+        numbers, criteria = {criterion.requirement for criterion in plan.criteria}, self._state.criteria
+        lines = ["Recorded."]
+        if to_prove := [it for it in criteria if it.requirement in numbers and it.state == "unproven"]:
+            lines.append(f"To prove:\n{notices.listed(to_prove, 50)}")
+        if left := [it.label for it in criteria if numbers and not it.kind and it.state == "unproven"]:
+            lines.append(f"These have no criteria, so prove each as a whole: {', '.join(left)}.")
+        for removal in plan.may_remove:
+            if removal.agreed is None:
+                lines.append(f"You may remove {removal.check}. The user will be shown the quote, to confirm it.")
+            elif not removal.agreed:
+                lines.append(f"The user does not allow you to remove {removal.check}.")
+        return lines
+
+
+PLAN = Tool(MethodType(Planner.plan, Planner), writes=False)
+"""For its schema alone, which is needed before there is a run."""
+
+
+def _folded(text: str) -> str:
+    return " ".join(text.lower().split())

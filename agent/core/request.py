@@ -1,0 +1,69 @@
+"""One of the user's requests, with all that belongs to it."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from agent.core import events
+from agent.core.messages import Attachment
+from agent.core.outcomes import Server
+from agent.core.plan import Criterion, Fixable, Plan
+from agent.core.proofs import Flow, Requirement
+
+UNSTATED = "Work through MCP, for which the client stated no request."
+"""The request of a run whose client began without one. It has nothing to prove."""
+
+
+@dataclass
+class Request:
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+    number: int = 0
+    """It counts from 1, and is 0 until the model is given the request."""
+    step: int = 0
+    start: int = 0
+    servers: list[Server] = field(default_factory=list)
+    """`step`, the checkpoint `start` and `servers` are as the run stood when the model was given the request."""
+    checkpoints: list[events.Checkpointed] = field(default_factory=list)
+    """Those of the work on it. Undos and edits by hand belong to no request."""
+    requirements: list[Requirement] | None = None
+    """None until they are listed. `State.requirements` has them with their criteria and proofs."""
+    plans: list[Plan] = field(default_factory=list)
+    plan_accepted: bool = False
+    rounds: list[events.Checked] = field(default_factory=list)
+    verdict: events.Finished | None = None
+    undone: bool = False
+
+    reply: str = ""
+    """The last words with which the model stopped."""
+    handovers: list[events.HandedOver] = field(default_factory=list)
+    user_answer: str | None = None
+    """What the user said to the model's one question."""
+    proofs_requested: bool = False
+    faulty_flows: list[Flow] = field(default_factory=list)
+    """What led to an uncaught error in the model's own browser."""
+
+    @property
+    def answer(self) -> str:
+        """What the user is told. A team's engineer says it in parts, one for each turn."""
+        parts = [str(it.content["summary"]) for it in self.handovers if it.conversation == events.ENGINEER]
+        return "\n\n".join(dict.fromkeys(filter(None, [*parts, self.reply])))
+
+    @property
+    def changed_files(self) -> bool:
+        return any(it.changed and it.cause != "checks" for it in self.checkpoints)
+
+    @property
+    def criteria(self) -> list[Criterion]:
+        return [criterion for plan in self.plans for criterion in plan.criteria]
+
+    @property
+    def old_failures(self) -> dict[Fixable, Literal["fix", "leave"]]:
+        """A `fix` can't be taken back for the same request."""
+        left: dict[Fixable, Literal["fix", "leave"]] = {check: "leave" for plan in self.plans for check in plan.leave}
+        return left | {fix.check: "fix" for plan in self.plans for fix in plan.fix}
+
+    @property
+    def kept_its_checks(self) -> bool:
+        """Whether its last round showed that no check or test was removed or weakened."""
+        checks = [check for round in self.rounds[-1:] for check in round.checks if check.name in ("removed", "tests")]
+        return bool(self.rounds) and not any(check.status in ("failed", "skipped") for check in checks)
