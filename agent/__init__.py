@@ -11,8 +11,7 @@ if TYPE_CHECKING:
     from agent.report.result import RunResult
     from agent.session.api import open_run, resume, run
     from agent.session.apply import Applied, apply
-    from agent.session.handle import RunHandle
-    from agent.session.handle import Host
+    from agent.session.handle import Host, RunHandle
     from agent.settings import Settings
     from agent.store.attachments import store_attachment
     from agent.tools.tool import tool

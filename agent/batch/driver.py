@@ -17,9 +17,8 @@ from agent.batch.task import SOLUTIONS
 from agent.core.errors import UsageError
 from agent.core.events import Described, Discarded, Event, Finished, Live, Replied, Status
 from agent.knowledge.sources import require_docs, require_search
-from agent.store.folder import RunFolder, escape_controls, replace_file
+from agent.store.folder import RunFolder, escape_controls, replace_file, require_free
 from agent.store.journal import lock
-from agent.transfer.export import require_free
 
 _ROW_FILE = "attempt.json"
 _ERRORS_IN_A_ROW = 20

@@ -9,9 +9,9 @@ from agent.cli.flags import Include, Json, with_spec_flags
 from agent.cli.signals import run_until_signal
 from agent.cli.view import View
 from agent.core.errors import UsageError
+from agent.drivers.check import check_spec
 from agent.report.result import EXIT_CODES, RunResult
 from agent.session import api
-from agent.drivers.check import check_spec
 from agent.session.handle import Host
 from agent.settings import Settings
 from agent.store.folder import escape_controls, new_run_path

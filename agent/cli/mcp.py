@@ -14,9 +14,9 @@ from typer import Option
 from agent.cli.flags import with_spec_flags
 from agent.cli.signals import async_command
 from agent.core.errors import UsageError
+from agent.core.request import UNSTATED
 from agent.core.spec import Spec
 from agent.core.state import State
-from agent.core.request import UNSTATED
 from agent.session.client_run import ClientRun
 from agent.settings import Settings
 from agent.store.folder import RunFolder, new_run_path

@@ -18,8 +18,7 @@ from agent.core.errors import UsageError
 from agent.core.events import Answered, Asked, Event, Finished, Live, Sent, Started
 from agent.knowledge.sources import open_memory
 from agent.report.result import EXIT_CODES, RunResult
-from agent.session.handle import RunHandle
-from agent.session.handle import Host
+from agent.session.handle import Host, RunHandle
 from agent.settings import Settings
 from agent.store.folder import escape_controls
 

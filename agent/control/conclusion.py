@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from agent.checks.projects.ecosystems import find_projects
-from agent.checks.projects.findings import TIMED_OUT
+from agent.checks.projects.running import TIMED_OUT
 from agent.checks.projects.unsupported import Unsupported
 from agent.core import events
 from agent.core.errors import (

@@ -1,7 +1,6 @@
 """The `prove` tool."""
 
 import re
-from collections.abc import Awaitable, Callable
 from string import ascii_lowercase
 from types import MethodType
 from typing import Annotated
@@ -10,8 +9,6 @@ from urllib.parse import urlsplit
 from pydantic import Field
 
 from agent.checks.app.replay import result_of
-from agent.checks.checker import Checker
-from agent.checks.verdict import Submission
 from agent.context.notices import listed
 from agent.control.judge import Judge
 from agent.core.errors import ToolError

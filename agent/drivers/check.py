@@ -27,8 +27,12 @@ class CheckDriver(Driver):
     async def work(self, place: Workplace) -> Finished:
         await place.catch_up()
         if not place.store.checkpoints.latest.files():
-            return Finished(status="failed", reason="The folder is empty, or all of its files are ignored or held back.")
+            return Finished(
+                status="failed", reason="The folder is empty, or all of its files are ignored or held back."
+            )
         async with aclosing(Judge(place.store, place.context.sandbox, place.checker)) as judge:
             work = await judge.submit()
-            await place.context.sandbox.aclose()  # It only had to read the files. None of the project's code runs in it.
+            await (
+                place.context.sandbox.aclose()
+            )  # It only had to read the files. None of the project's code runs in it.
             return conclude_check(await judge.check(work), work.tree)

@@ -135,4 +135,6 @@ async def open_conversations(place: Workplace) -> AsyncIterator[Conversations]:
         judge = await stack.enter_async_context(aclosing(Judge(store, sandbox, place.checker)))
         planner = Planner(store, place.questions)
         tools += [planner.tool, Prover(store, judge).tool, *([place.questions.tool] if place.questions else ())]
-        yield Conversations(store, place.context, place.notices, judge, tools, planner, Background(store, settings, docs))
+        yield Conversations(
+            store, place.context, place.notices, judge, tools, planner, Background(store, settings, docs)
+        )

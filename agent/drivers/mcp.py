@@ -16,7 +16,6 @@ from agent.settings import Settings
 from agent.store.run_store import RunStore
 
 
-
 class McpDriver(Driver):
     """Each step is one call, or else `check`, which has none and ends the work with a verdict."""
 
@@ -96,5 +95,4 @@ class McpDriver(Driver):
 
 def _subject(state: State) -> object:
     """What a verdict is about."""
-    parts = state.checkpoints, state.requests, state.waiting, state.proofs, state.request.plans
-    return tuple(map(len, parts))
+    return len(state.checkpoints), len(state.requests), len(state.waiting), len(state.proofs), len(state.request.plans)

@@ -6,17 +6,19 @@ from agent import models
 from agent.context.compaction import ASSUMED_WINDOW, Window
 from agent.core.history import History
 from agent.core.messages import Model
+from agent.drivers.base import Resources
 from agent.drivers.sight import Describer, VisionSupport
 from agent.models import replay
 from agent.models.prices import context_window
-from agent.drivers.base import Resources
 from agent.store.run_store import RunStore
 
 
 class ModelPool:
     """With a `script`, that stands in for every model."""
 
-    def __init__(self, resources: Resources, script: replay.Script | None, meter: models.Meter, store: RunStore) -> None:
+    def __init__(
+        self, resources: Resources, script: replay.Script | None, meter: models.Meter, store: RunStore
+    ) -> None:
         self._resources, self._script, self._meter, self._store = resources, script, meter, store
         self._describer = Describer(resources.settings.vision_endpoint(), meter, store)
         self._models: dict[str | None, asyncio.Task[tuple[Model, int]]] = {}

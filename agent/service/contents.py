@@ -144,8 +144,8 @@ def _versions(code: CodeHistory, request: int | None) -> tuple[Tree, Tree]:
     """The code before and after a request, or the whole run. As in `hutch diff`, new secrets are left out."""
     old, new = code.first, code.latest
     if request is not None:
-        if not 1 <= request <= len(code.state.asked):
-            raise NotFound(f"There is no request {request}: the run has {len(code.state.asked)}.")
+        if not 1 <= request <= len(code.state.requests):
+            raise NotFound(f"There is no request {request}: the run has {len(code.state.requests)}.")
         change = code.requests()[request - 1]
         old, new = outgoing(change.before, code.first, code.state.origin)[0], change.after
     return old, outgoing(new, code.first, code.state.origin)[0]

@@ -19,8 +19,7 @@ from agent.service.queue import Order, Pause, Queue
 from agent.service.stream import RunStream
 from agent.service.summary import Activity
 from agent.session import api
-from agent.session.handle import RunHandle
-from agent.session.handle import Host
+from agent.session.handle import Host, RunHandle
 from agent.store.attachments import Upload
 from agent.store.folder import RunFolder
 from agent.store.journal import is_in_use

@@ -21,8 +21,8 @@ from agent.knowledge.sources import locate_runs, project_key, require_docs, requ
 from agent.models.replay import Script, load_script
 from agent.report.result import RunResult
 from agent.session.handle import Host
-from agent.session.run import Run
 from agent.session.reports import replace_old_reports
+from agent.session.run import Run
 from agent.session.stored import finish_if_killed
 from agent.store.attachments import Upload, read_uploads
 from agent.store.folder import RunFolder, find_run, replace_file

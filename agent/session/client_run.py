@@ -11,18 +11,17 @@ from pydantic import Field
 
 from agent.context import notices
 from agent.context.prompts import prompt
+from agent.control.planning import PLAN
 from agent.control.proving import PROVE
 from agent.core.errors import HutchError, ToolError
 from agent.core.events import CallFinished, Event, Live, Noticed, Prompted
 from agent.core.messages import Call, Picture, Reply, ToolResult
+from agent.core.request import UNSTATED
 from agent.core.spec import MAX_TASK_BYTES, Spec
+from agent.drivers.mcp import McpDriver
 from agent.report.result import RunResult
 from agent.session import api
-from agent.core.request import UNSTATED
-from agent.drivers.mcp import McpDriver
-from agent.control.planning import PLAN
-from agent.session.handle import RunHandle
-from agent.session.handle import Host
+from agent.session.handle import Host, RunHandle
 from agent.settings import Settings
 from agent.store.folder import RunFolder
 from agent.tools.builtin import TOOLS

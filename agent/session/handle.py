@@ -2,21 +2,20 @@
 
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from agent.session.run import Run
-from agent.drivers.base import Resources
+from dataclasses import dataclass
 
 from agent.core.changes import Changes
 from agent.core.errors import UsageError
 from agent.core.events import Asked, Emit, Event, Live
 from agent.core.messages import Attachment
 from agent.core.state import State
+from agent.drivers.base import Resources
 from agent.report.result import RunResult
 from agent.session.feed import Feed
+from agent.session.run import Run
 from agent.store.code import CodeHistory
 from agent.store.folder import RunFolder
 from agent.store.run_store import Undone
-
 
 
 class RunHandle:

@@ -79,7 +79,9 @@ class Run:
         self._sandbox_in_use = asyncio.Lock()
 
         options = replace(resources.settings.sandbox(spec), preview_relay=resources.preview_relay)
-        self._sandbox = SandboxSupervisor(store.folder.workspace, options, store.state, store.emit, previews=spec.previews)
+        self._sandbox = SandboxSupervisor(
+            store.folder.workspace, options, store.state, store.emit, previews=spec.previews
+        )
         self.jobs = self._sandbox.jobs
         ask = self.questions.approve if asks else None
         approval = Approval(spec.risky, ask, lambda: store.checkpoint(self._sandbox.box, "guard"), store.emit)
@@ -106,7 +108,9 @@ class Run:
             self._notices.queue(failed_without_model(failed))
         self.store.save_env(self._spec.env)
         spec, settings = self._spec.model_copy(update={"env": {}}), self._resources.settings.public()
-        self.store.emit(Started(spec=spec, model=model, settings=settings, request=request, attachments=tuple(attachments)))
+        self.store.emit(
+            Started(spec=spec, model=model, settings=settings, request=request, attachments=tuple(attachments))
+        )
         if before.replay and not spec.replay:
             self.store.emit(Noticed(text=f"The script has no reply left, so {model} takes over."))
         self._due = True
@@ -189,7 +193,9 @@ class Run:
         while True:
             self.questions.meter = meter = RunMeter(self._spec, self._state, self.store.emit)
             questions = self.questions if self._asks else None
-            place = Workplace(self.store, self._context, self._resources, self._checker, self._notices, meter, questions)
+            place = Workplace(
+                self.store, self._context, self._resources, self._checker, self._notices, meter, questions
+            )
             verdict = await self._driver.work(place)
             if not self._state.waiting:
                 return verdict

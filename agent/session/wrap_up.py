@@ -1,9 +1,8 @@
 """Leaves the sandbox as the user should find it when the work ends."""
 
 import re
-
 from dataclasses import replace
-from sandbox import REMOVE_INSTALLED, in_generated
+
 from agent.checks.app.serving import serve_project
 from agent.checks.projects.ecosystems import LOCK_FILES, find_projects, plan_launches
 from agent.core.errors import NothingToServe, ToolError
@@ -15,7 +14,7 @@ from agent.store.checkpoints import restore
 from agent.store.example_env import example_files
 from agent.store.run_store import RunStore
 from agent.store.tree import Tree
-from sandbox import Sandbox, clip
+from sandbox import REMOVE_INSTALLED, Sandbox, clip, in_generated
 
 
 async def leave_served(store: RunStore, context: ToolContext) -> None:

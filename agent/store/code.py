@@ -102,7 +102,8 @@ class CodeHistory:
 
     def requests(self) -> list[RequestChange]:
         changes = []
-        for number, (text, start) in enumerate(zip(self.state.asked, self.state.asked_at, strict=True), 1):
+        for request in self.state.requests:
+            number, text, start = request.number, request.text, request.start
             taken = [step.checkpoint for step in self._steps_of(number)]
             end = max((checkpoint.id for checkpoint in taken if checkpoint.cause != "checks"), default=start)
             undone = number in self.state.undone_requests
@@ -119,7 +120,7 @@ class CodeHistory:
         return [write for step in self._steps_of(request) if step.checkpoint.id in in_effect for write in step.writes]
 
     def _steps_of(self, request: int) -> Iterator[_Step]:
-        start, end = [*self.state.asked_at, float("inf")][request - 1 : request + 1]
+        start, end = [*(it.start for it in self.state.requests), float("inf")][request - 1 : request + 1]
         for step in self._steps:
             if start < step.checkpoint.id <= end and step.checkpoint.cause not in ("outside", "undo"):
                 yield step

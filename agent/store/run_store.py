@@ -12,8 +12,7 @@ from typing import Self
 
 from agent.core.errors import HutchError, UsageError
 from agent.core.events import Browsed, Cause, Checked, Checkpointed, Emit, Event, Live, Proved, Started
-from agent.core.state import State
-from agent.core.undone import Undo
+from agent.core.state import State, Undo
 from agent.store.checkpoints import Checkpoints, restore
 from agent.store.code import CodeHistory
 from agent.store.folder import RunFolder, enclosing_run, replace_file, require_free
@@ -169,7 +168,7 @@ class RunStore:
             undo.from_step,
             undo.to_step,
             undo.request,
-            text=self.state.asked[undo.request - 1] if undo.request else "",
+            text=self.state.requests[undo.request - 1].text if undo.request else "",
             restored=tuple(path for path in changed if path in new and new[path].kind != "folder"),
             removed=tuple(path for path in changed if path not in new and old[path].kind != "folder"),
             conflicts=plan.conflicts,

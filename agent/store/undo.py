@@ -19,7 +19,7 @@ class UndoPlan:
 
 def last_request(code: CodeHistory) -> int:
     """The last request that changed any file and has not been taken back."""
-    for number in range(len(code.state.asked), 0, -1):
+    for number in range(len(code.state.requests), 0, -1):
         if number not in code.state.undone_requests and any(write.by == "model" for write in _net(code, number)):
             return number
     raise UsageError("There is no earlier request to undo. `hutch show` lists the steps, and --to N goes to any.")

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from agent.session.handle import Host
 
 from agent.core.messages import Call
 from agent.core.spec import Spec
@@ -19,7 +18,7 @@ from agent.report.result import RunResult
 from agent.runtime.supervisor import SandboxSupervisor
 from agent.runtime.tool_context import ToolContext
 from agent.session.api import resume, run
-from agent.session.handle import RunHandle
+from agent.session.handle import Host, RunHandle
 from agent.settings import Settings
 from agent.store.journal import read_events
 from agent.tools.builtin import TOOLS
@@ -157,6 +156,12 @@ def prove(requirement, *actions, **arguments):
     """Each action is a dict, or a tuple of its name, its target's name and its value."""
     steps = [a if isinstance(a, dict) else dict(zip(("action", "name", "value"), a, strict=False)) for a in actions]
     return ("prove", {"requirement": requirement, **({"actions": steps} if steps else {}), **arguments})
+
+
+def plan(*criteria, **declared):
+    """Each criterion is a tuple of its requirement's number, its kind and its text."""
+    listed = [dict(zip(("requirement", "kind", "text"), criterion, strict=True)) for criterion in criteria]
+    return ("plan", {"criteria": listed, **declared})
 
 
 def hutch(*arguments, env=None, stdin=b"", **options):

@@ -4,15 +4,11 @@ from weakref import WeakSet
 
 from agent.context.handover import task_text
 from agent.context.prompts import prompt
-from agent.control.meter import RunMeter
-from agent.control.supervisor import RunSupervisor
 from agent.core.errors import AgentError, ModelFailed
 from agent.core.events import MAIN, Launched, Live
 from agent.core.program import Program
 from agent.drivers.agents.gateway import BASE_URL, Gateway
 from agent.drivers.agents.launch import Launch, ending, install
-from agent.drivers.conversation import Conversations
-from agent.drivers.base import Workplace
 from agent.drivers.solo import ModelDriver
 from sandbox import Result, Sandbox
 

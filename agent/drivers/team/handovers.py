@@ -35,9 +35,7 @@ def _hand_over(context: ToolContext, role: str, **content: Any) -> str:
     return "Handed over."
 
 
-async def _criteria(
-    context: ToolContext, criteria: Annotated[tuple[Sentence, ...], Field(max_length=30)] = ()
-) -> str:
+async def _criteria(context: ToolContext, criteria: Annotated[tuple[Sentence, ...], Field(max_length=30)] = ()) -> str:
     """End your turn. The team gets what you gave to `plan`, so list only the criteria that are not in it."""
     return _hand_over(context, MANAGER, criteria=criteria)
 

@@ -1,23 +1,20 @@
 """Passes the work from role to role. Whose turn it is follows from the journal, so a resume goes on part-way."""
 
-from collections.abc import Sequence
-
 from agent.context import notices
 from agent.context.prompts import prompt
 from agent.control.asking import ASK_USER
+from agent.control.planning import PLAN
 from agent.control.supervisor import RunSupervisor
 from agent.core.errors import LimitReached
 from agent.core.events import ENGINEER, HandedOver, Noticed
 from agent.core.history import History
 from agent.core.wording import counted
 from agent.drivers.conversation import Conversations
+from agent.drivers.solo import ModelDriver
 from agent.drivers.team.handovers import HAND_OVER, brief, next_role, open_findings
 from agent.drivers.team.roles import MANAGER, WRITERS, Role, load_roles
-from agent.drivers.solo import ModelDriver
-from agent.control.planning import PLAN
 from agent.knowledge.entries import SEARCH_HISTORY
 from agent.tools.browse import view_page
-from agent.tools.tool import Tool
 
 
 class _TurnSupervisor:
@@ -71,7 +68,9 @@ class TeamDriver(ModelDriver):
             if state.waiting:  # It goes to the product manager, as any request does.
                 return
             if name == ENGINEER:
-                self._emit(HandedOver(conversation=name, content={"summary": state.conversations[name].messages[-1].text}))
+                self._emit(
+                    HandedOver(conversation=name, content={"summary": state.conversations[name].messages[-1].text})
+                )
         if left := open_findings(state.request.handovers):
             self._emit(Noticed(text=f"The last round of review left {counted(len(left), 'finding')} still open."))
         # The checks run again, now with the tester's proofs.

@@ -28,12 +28,8 @@ def mark_of(checkpoint: Checkpointed, place: str) -> str:
 def stages_since(code: CodeHistory, applied: Checkpointed) -> list[Stage]:
     """The stage that was applied last, and those after it."""
     state = code.state
-    requests: dict[int, str] = {}
-    for text, start, end in zip(state.asked, state.asked_at, [*state.asked_at[1:], float("inf")], strict=False):
-        work = [it.id for it in state.checkpoints if start < it.id <= end and it.cause not in ("outside", "undo")]
-        if work:
-            requests[work[-1]] = text
-    ends = {applied.id, *requests, *state.asked_at, state.checkpoints[-1].id}
+    requests = {request.checkpoints[-1].id: request.text for request in state.requests if request.checkpoints}
+    ends = {applied.id, *requests, *(request.start for request in state.requests), state.checkpoints[-1].id}
     stages: list[Stage] = []
     has_undo = False
     for checkpoint in (checkpoint for checkpoint in state.checkpoints if checkpoint.id >= applied.id):

@@ -5,11 +5,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from agent.session.checking import conclude_check
 
 from agent.checks.projects.running import TIMED_OUT
 from agent.cli.check import folder_outside
+from agent.control.conclusion import conclude_check
 from agent.core.errors import UsageError
+from agent.core.events import Checked
 from agent.core.outcomes import Check
 from agent.store.tree import Tree
 from tests.agent.driving import hutch, journal, write
@@ -45,17 +46,17 @@ def contents(folder):
     ],
 )
 def test_a_project_passes_only_if_all_of_it_was_checked(checks, files, status):
-    assert conclude_check(checks, Tree.of(dict.fromkeys(files, b""))).status == status
+    assert conclude_check(Checked(checkpoint=1, checks=checks), Tree.of(dict.fromkeys(files, b""))).status == status
 
 
 def test_a_pass_names_what_was_left_out():
     checks = [TESTS.model_copy(update={"not_tried": ["Not checked: types."]})]
-    assert "Not checked: types." in conclude_check(checks, Tree.of({})).reason
+    assert "Not checked: types." in conclude_check(Checked(checkpoint=1, checks=checks), Tree.of({})).reason
 
 
 def test_a_timeout_names_its_setting():
     checks = [Check(name="tests", status="failed", evidence="", findings=[TIMED_OUT])]
-    assert "HUTCH_COMMAND_TIMEOUT" in conclude_check(checks, Tree.of({})).reason
+    assert "HUTCH_COMMAND_TIMEOUT" in conclude_check(Checked(checkpoint=1, checks=checks), Tree.of({})).reason
 
 
 def test_the_default_folder_is_never_inside_the_project(tmp_path):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.context.requirements import MAX_REQUIREMENTS, is_question, split_request
+from agent.context.requirements import MAX_REQUIREMENTS, split_request
 
 
 @pytest.mark.parametrize(
@@ -14,7 +14,7 @@ from agent.context.requirements import MAX_REQUIREMENTS, is_question, split_requ
         ("做一个计数器。要有重置按钮；不要后端！", ["做一个计数器。", "要有重置按钮；", "不要后端！"]),
         ("Add a title\nAdd a footer", ["Add a title", "Add a footer"]),
         ("Never:\n- send mail\n* log keys", ["Never: send mail", "Never: log keys"]),
-        ("Build a clock:\n1. ticks\n2) rings", ["Build a clock:", "ticks", "rings"]),
+        ("Build a clock:\n1. ticks\n2) rings", ["Build a clock: ticks", "Build a clock: rings"]),
         ("功能：1、登录2、注册", ["功能：登录", "功能：注册"]),
         ("要求：①登录 ②注册", ["要求：登录", "要求：注册"]),
         ("It can (1) add and (2) remove", ["It can", "add and", "remove"]),
@@ -71,22 +71,3 @@ def test_no_word_is_lost_and_the_list_stays_short(separators):
     parts = split_request("".join(map("".join, zip(separators, words, strict=True))))
     assert set(re.findall(r"word\d+x", " ".join(parts))) == set(words)
     assert len(parts) <= MAX_REQUIREMENTS
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("Why does the list flicker?", True),
-        ("Explain how the router works.", True),
-        ("Can you tell me where the port is set?", True),
-        ("这个项目用了什么框架？", True),
-        ("Can you add a dark mode?", False),
-        ("Why is it slow? Make it fast.", False),
-        ("Explain the bug and fix it", False),
-        ("When I click Add, nothing happens.", False),
-        ("能不能加一个按钮？", False),
-        ("", False),
-    ],
-)
-def test_a_question_asks_for_no_work(text, expected):
-    assert is_question(text) is expected

@@ -60,8 +60,8 @@ def test_passed_needs_proofs_or_the_users_own_check(states, checks, status, says
     ("tool", "summary", "ok", "status"),
     [
         ("start_server", "pnpm dev", False, "failed"),
-        ("execute_command", "cd app && python3 main.py", False, "failed"),
-        ("execute_command", "python3 main.py", True, "unchecked"),
+        ("start_server", "pnpm dev", True, "unchecked"),
+        ("browse", "/", False, "failed"),
         ("execute_command", "grep TODO notes.md", False, "unchecked"),
     ],
 )

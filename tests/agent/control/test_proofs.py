@@ -9,7 +9,7 @@ import pytest
 from agent.store.folder import find_run
 from agent.store.run_store import RunStore
 from tests.agent.checks.staging import package, tree_of, verdict_on
-from tests.agent.driving import hutch, journal, prove, sh, spawn, until, while_served, write
+from tests.agent.driving import hutch, journal, plan, prove, sh, spawn, until, while_served, write
 from tests.endpoint import ASKS_FOR_PROOFS, ScriptedEndpoint
 
 COUNTER = "<p id=n>Count: 0</p><button onclick=\"n.textContent = 'Count: ' + %s\">Add</button><script>c = 0</script>"
@@ -42,9 +42,8 @@ async def test_a_proof_is_kept_and_catches_a_follow_up_that_breaks_its_feature(d
     assert (run.folder / proof.screenshot).is_file()
 
     broken = [page("<h1>Mine</h1>" + COUNTER % "(c += 2)"), prove(2, ("expect", "Mine"))]
-    run = await drive([broken, [prove(2, skip="No need.")], *["done"] * 4], request="Add a title.")
+    run = await drive([broken, *["done"] * 4], request="Add a title.")
     assert (run.result.status, states(run)) == ("failed", ["failed", "proven"])
-    assert any("can't be skipped" in text for text in run.told)
     assert "the proof of requirement 1" in run.told[-1]
 
 
@@ -70,7 +69,11 @@ async def test_a_model_is_asked_once_and_a_dead_page_does_not_pass(drive):
 async def test_a_requirement_about_using_the_app_needs_a_proof_that_acts(drive):
     looks = prove(1, ("expect", "My list"), url="/workspace/index.html")
     title = prove(2, ("viewport", None, "390x844"), ("expect", "My list"), url="/workspace/index.html")
-    run = await drive([[page("<h1>My list</h1>"), looks, title], "done"], prompt="I can add items. It has a title.")
+    kinds = plan((1, "interaction", "Add an item"), (2, "appearance", "A title"))
+    by_command = prove(1, command="test -f index.html")
+    run = await drive(
+        [[kinds, page("<h1>My list</h1>"), looks, by_command, title], "done"], prompt="I can add items. It has a title."
+    )
     assert (run.result.status, states(run)) == ("unchecked", ["unproven", "proven"])
 
 
@@ -137,7 +140,9 @@ async def test_the_user_is_told_how_to_go_back_from_repairs_that_made_it_worse(d
 
 async def test_a_question_needs_no_proof(drive):
     await drive([[write("a", "x"), prove(1, command="test -f a")], "done"])
-    run = await drive(["It holds an x."], request="What is in that file?", proves=True)
+    run = await drive(
+        [[plan((2, "none", "A question"))], "It holds an x."], request="What is in that file?", proves=True
+    )
     assert (run.result.status, states(run)) == ("passed", ["proven"])
     hutch("undo", "run", "--to", 0)
     assert [part["state"] for part in json.loads(Path("run/result.json").read_text())["requirements"]] == ["unproven"]

@@ -4,7 +4,6 @@ import json
 from contextlib import aclosing
 
 import pytest
-from agent.session.handle import Host
 
 from agent.context.compaction import Window
 from agent.control.meter import RunMeter
@@ -12,6 +11,7 @@ from agent.core.errors import ProviderError
 from agent.core.events import CallFinished, Compacted, Opened, Prompted, Replied
 from agent.core.messages import Call, Reply, Request, ToolResult
 from agent.drivers.model_pool import ModelPool
+from agent.session.handle import Host
 from agent.settings import Settings
 from agent.store.attachments import store_attachment
 from agent.store.folder import RunFolder

@@ -3,10 +3,9 @@
 import re
 from pathlib import Path
 
-from agent.session.handle import Host
-
 from agent.core.spec import Spec
 from agent.session.api import resume, run
+from agent.session.handle import Host
 from tests.agent.drivers.test_team import CRITERIA, PLAN
 from tests.agent.driving import settings_for, sh, write
 from tests.endpoint import ScriptedEndpoint

@@ -47,9 +47,9 @@ class Story:
     async def ask(self, text):
         if not self.state.checkpoints:
             await self.change("start", {})
-        self.state.requests.append(text)
+        self.store.emit(events.Sent(text=text))
         self.store.emit(events.Prompted(conversation="main", text=text, by="user"))
-        number = len(self.state.asked)
+        number = len(self.state.requests)
         self.store.emit(events.Required(requirements=[Requirement(number=number, text=text, request=number)]))
 
     async def step(self, calls, files):
@@ -268,7 +268,7 @@ async def test_an_undone_request_binds_nothing_until_the_undo_is_reverted(story)
     await story.step([], {})
     done = await story.undo()
     assert standing() == ([1], [1], "node server.js")
-    assert (story.state.wanted, story.state.baselines) == (["An app"], [1])
+    assert ([request.text for request in story.state.wanted], story.state.baselines) == (["An app"], [1])
     await story.undo(to=done.from_step)
     assert standing() == ([1, 2, 3], [3], "node dark.js")
     assert (await story.undo()).request == 2

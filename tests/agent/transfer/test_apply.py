@@ -12,6 +12,7 @@ import pytest
 
 from agent import Applied, Spec, UsageError
 from agent.core import events
+from agent.core.request import Request
 from agent.core.state import State
 from agent.session.apply import _project_folder, apply_code
 from agent.store.checkpoints import Checkpoints, _row
@@ -45,7 +46,7 @@ class Run:
 
     def ask(self, request, files):
         """In `files`, None deletes."""
-        self.state.requests = [request]
+        self.state.waiting = [Request(request)]
         self.state.apply(events.Prompted(conversation="main", text=request, by="user"))
         self.store(files, "step")
         return self
