@@ -4,21 +4,22 @@ Pictures go first, and then old steps become one line each. No model is asked fo
 what they produced.
 """
 
+from collections.abc import Sequence
+
 from agent.context.notices import COMPACTED, DIGEST_START
 from agent.context.pictures import DROPPED, without_pictures
 from agent.core.history import History, estimated_tokens
-from agent.core.messages import Message, Prompt, Reply, ToolResult
+from agent.core.messages import Message, Prompt, Reply, ToolResult, ToolSchema
 from agent.tools.toolbox import summary
 from sandbox import clip
 
 ASSUMED_WINDOW = 128_000
 STEPS_LEFT_OUT = "[Hutch: some steps are left out here to save space.]"
-_TOOL_SCHEMAS = 1500
 
 
 class Window:
-    def __init__(self, tokens: int) -> None:
-        self._tokens = tokens
+    def __init__(self, tokens: int, tools: Sequence[ToolSchema] = ()) -> None:
+        self._tokens = 0.85 * tokens - sum(len(tool.model_dump_json()) for tool in tools) // 4
         self._ceiling = float("inf")
 
     def fit(self, history: History) -> list[Message | int] | None:
@@ -26,7 +27,7 @@ class Window:
 
         A message that stays as it is stands as its index, so that the journal does not hold it twice.
         """
-        room = min(self._ceiling, 0.85 * self._tokens - len(history.system.encode()) // 3 - _TOOL_SCHEMAS)
+        room = min(self._ceiling, self._tokens - len(history.system.encode()) // 3)
         if history.estimated_tokens <= room:
             return None
         # The model has not seen the pictures that came after its last reply, so those go only if nothing else helps.

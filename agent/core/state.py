@@ -252,7 +252,8 @@ class State:
                 for history in self.conversations.values():
                     history.broken_at_start = self._broken_at_start()
             case events.Required():
-                next(it for it in self.requests if it.requirements is None).requirements = event.requirements
+                unlisted = next(it for it in (*self.requests, *self.waiting) if it.requirements is None)
+                unlisted.requirements = event.requirements
                 for history in self.conversations.values():
                     history.new_requirements |= {requirement.number for requirement in event.requirements}
             case events.Planned():

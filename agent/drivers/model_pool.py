@@ -3,7 +3,7 @@
 import asyncio
 
 from agent import models
-from agent.context.compaction import ASSUMED_WINDOW, Window
+from agent.context.compaction import ASSUMED_WINDOW
 from agent.core.history import History
 from agent.core.messages import Model
 from agent.drivers.base import Resources
@@ -25,12 +25,13 @@ class ModelPool:
         if not script:
             self._connect(None)  # The client loads while the container starts.
 
-    async def get(self, conversation: str, name: str | None) -> tuple[Model, Window]:
+    async def get(self, conversation: str, name: str | None) -> tuple[Model, int]:
+        """The model, and the tokens in its window."""
         if self._script:
-            return replay.Replay(self._script, conversation), Window(ASSUMED_WINDOW)
+            return replay.Replay(self._script, conversation), ASSUMED_WINDOW
         model, tokens = await asyncio.shield(self._connect(name))
         address = self._resources.settings.endpoint().public_url
-        return VisionSupport(model, address, conversation, self._store, self._describer), Window(tokens)
+        return VisionSupport(model, address, conversation, self._store, self._describer), tokens
 
     def can_reply(self, conversation: str, history: History) -> bool:
         return not self._script or replay.Replay(self._script, conversation).has_reply(history.messages)

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import aclosing
 
+from agent.context.compaction import Window
 from agent.context.notices import SENT_MEANWHILE
 from agent.context.prompts import prompt
 from agent.control.conclusion import conclude
@@ -81,8 +82,9 @@ class ModelDriver(Driver):
     ) -> None:
         """Give the model the user's new requests, or else `brief`, and run the loop to its end."""
         await self._conversations.open(name, system, brief)
-        model, window = await self._models.get(name, model_name)
+        model, tokens = await self._models.get(name, model_name)
         toolbox, history = self._conversations.toolbox(tools), self._state.conversations[name]
+        window = Window(tokens, toolbox.schemas)
         await Loop(name, model, toolbox, history, window, supervisor, self._place.notices, self._emit).run()
 
 

@@ -201,7 +201,7 @@ async def test_an_undone_request_to_fix_the_tests_no_longer_counts():
 async def test_a_removal_is_failed_undeclared_unchecked_declared_and_passed_when_allowed(drive, tmp_path):
     (start := tmp_path / "start").mkdir()
     (start / "package.json").write_text(package(main="a.js", scripts={"lint": "node --check a.js"}))
-    (start / "a.js").write_text("exports.a = 1")
+    (start / "a.js").write_text("export const a = 1")
     work = [write("package.json", package(main="a.js")), prove(1, command="! grep lint package.json")]
     declared = plan(may_remove=[{"check": "lint", "quote": "Drop the lint script"}])
     run = await drive([work, "done", [declared], "done"], prompt="Drop the lint script.", start=str(start))

@@ -175,7 +175,7 @@ def test_a_vision_key_goes_only_to_the_address_beside_it(monkeypatch, tmp_path):
     assert Settings(_env_file=tmp_path / "env").vision_endpoint().key == ""
 
 
-@pytest.mark.parametrize(("window", "left"), [(13_000, [1, 0, 0, 0, 0, 1, 1]), (5000, [0] * 6 + [1]), (2500, [0] * 3)])
+@pytest.mark.parametrize(("window", "left"), [(11_200, [1, 0, 0, 0, 0, 1, 1]), (5000, [0] * 6 + [1]), (740, [0] * 3)])
 def test_pictures_are_dropped_before_text_and_the_users_last(store, window, left):
     for _ in range(6):
         look(store, BLUE)

@@ -40,7 +40,7 @@ async def test_a_team_that_shares_a_small_limit_resumes_part_way(drive):
 
 
 async def test_planners_cannot_write_and_a_hand_over_must_have_its_type(drive):
-    mistakes = [write("a", "x"), sh("touch a"), ("hand_over", {"criteria": []})]
+    mistakes = [write("a", "x"), sh("touch a"), ("hand_over", {"criteria": [""]})]
     run = await drive([mistakes, "The criteria are clear.", CRITERIA + CRITERIA], team=True, max_steps=3)
     assert ["no tool" in run.told[1], "no tool" in run.told[2], "Bad arguments" in run.told[3]] == [True] * 3
     assert "hand_over" in run.told[4] and not list((run.folder / "workspace").iterdir())

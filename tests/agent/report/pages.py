@@ -31,7 +31,9 @@ def new_run(path):
 
 
 def ask(store, request, answer, *, attachments=(), calls=(), model="m", **spec):
-    store.emit(Started(spec=Spec(prompt=request, **spec), model=model, settings={}, request=request))
+    store.emit(
+        Started(spec=Spec(prompt=request, **spec), model=model, settings={}, request=request, attachments=attachments)
+    )
     if MAIN not in store.state.conversations:
         store.emit(Opened(conversation=MAIN, system=""))
     store.emit(Prompted(conversation=MAIN, text=request, by="user", attachments=attachments))

@@ -94,7 +94,10 @@ def test_after_an_undo_it_marks_the_request_and_shows_no_stale_picture(solo):
 def test_an_undo_to_a_step_marks_only_the_requests_whose_changes_it_took_back(solo):
     undo = {"cause": "undo", "step": solo.state.step + 1, "undone_to": 4}
     solo.emit(solo.state.checkpoints[-1].model_copy(update=undo))
-    assert texts(report(solo), ".exchange .label:first-child") == ["Request 1", "Request 2 an undo took back changes"]
+    assert texts(report(solo), ".exchange .label:first-child") == [
+        "Request 1 unchecked",
+        "Request 2 an undo took back changes",
+    ]
 
 
 @pytest.mark.parametrize(("changed", "expected"), [(0, "old.jpg"), (1, None)])
