@@ -7,8 +7,7 @@ import shlex
 from itertools import islice
 from pathlib import Path
 
-from agent.cli.apply import show_applied
-from agent.cli.stored import patch_of, show_undone
+from agent.cli.stored import patch_of, show_applied, show_undone
 from agent.cli.view import View
 from agent.core.errors import HutchError, UsageError
 from agent.core.wording import counted

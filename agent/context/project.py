@@ -1,11 +1,17 @@
-"""What a model is told of its project before it starts."""
+"""What a model is told besides its task: the project, the user's notes and the user's documents."""
 
 import posixpath
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
+from agent.knowledge.sources import open_memory
+from agent.settings import Settings
 from agent.store.example_env import example_files
+from agent.store.run_store import RunStore
 from agent.store.tree import Tree
+from agent.tools.knowledge import quote
 
 RULES_LIMIT = 64_000
 _OUTLINE_LINES = 60
@@ -42,3 +48,29 @@ def _outline(paths: list[str]) -> list[str]:
             break
     lines = [f"{name[:200]} ({count} files)" if name.endswith("/") else name[:200] for name, count in groups.items()]
     return lines[:_OUTLINE_LINES] + ["..."] * (len(lines) > _OUTLINE_LINES)
+
+
+if TYPE_CHECKING:
+    from agent.knowledge.docs import Docs
+
+_PASSAGES_OFFERED = 3
+
+
+@dataclass
+class Background:
+    store: RunStore
+    settings: Settings
+    docs: "Docs | None"
+
+    async def describe(self) -> list[str]:
+        """The sections that end a system prompt."""
+        spec, checkpoints = self.store.state.started.spec, self.store.checkpoints
+        parts = describe_project(checkpoints.tree(1), checkpoints.latest)
+        if spec.memory:
+            async with open_memory(self.settings) as memory:
+                if notes := await memory.recall(spec.prompt, spec.project):
+                    parts.append("# The user's notes from earlier work\n" + "\n".join(f"- {n.text}" for n in notes))
+        return parts
+
+    async def passages(self, request: str) -> str:
+        return quote(await self.docs.search(request, _PASSAGES_OFFERED)) if self.docs else ""

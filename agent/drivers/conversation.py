@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass
 
 from agent.context import notices
-from agent.context.background import Background
+from agent.context.project import Background
 from agent.context.requirements import split_request
 from agent.control.asking import ASK_USER
 from agent.control.judge import Judge

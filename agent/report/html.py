@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agent.core.wording import counted, dollars
-from agent.report.labels import check_label, proof_steps, state_label, tally
+from agent.report.labels import Language, check_label, proof_steps, say, state_label, tally
 from agent.report.markdown import markdown
-from agent.report.words import Language, say
 from sandbox import clip, strip_controls
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from agent.core.outcomes import Check
 from agent.core.proofs import Requirement
 from agent.report.changes import file_changes
 from agent.report.html import render_part
+from agent.report.labels import Language
 from agent.report.markdown import markdown
-from agent.report.words import Language
 from agent.store.tree import Tree
 
 __all__ = ["STYLESHEET", "Language", "checks", "diff", "markdown", "requirements"]

@@ -24,7 +24,7 @@ from agent.core.spec import Spec
 from agent.drivers.base import Driver, Resources, Workplace
 from agent.drivers.check import CheckDriver
 from agent.drivers.solo import ModelDriver, SoloDriver
-from agent.drivers.team.turns import TeamDriver
+from agent.drivers.team.driver import TeamDriver
 from agent.report import read_result
 from agent.report.result import RunResult
 from agent.runtime.approval import Approval
@@ -33,7 +33,7 @@ from agent.runtime.supervisor import SandboxSupervisor
 from agent.runtime.tool_context import ToolContext
 from agent.session import full_disk
 from agent.session.reports import write_reports
-from agent.session.undo import undo
+from agent.session.stored import undo_open_run
 from agent.session.wrap_up import drop_packages, leave_served, record_runtimes
 from agent.store.run_store import RunStore, Undone
 from agent.store.tree import IGNORES_CUT_SHORT
@@ -292,7 +292,7 @@ class Run:
         self.changes.notify()
 
     async def undo(self, step: int | None) -> Undone:
-        return await self._while_idle("undo", lambda: undo(self.store, self._context, step))
+        return await self._while_idle("undo", lambda: undo_open_run(self.store, self._context, step))
 
     async def serve(self) -> None:
         async def serve() -> None:

@@ -1,4 +1,4 @@
-"""Work on a stored run that needs no model."""
+"""Work on a run's files that needs no model: reading them, and undoing."""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, aclosing, asynccontextmanager, closing
@@ -8,8 +8,8 @@ from agent.core.events import Emit, Finished, Live, SandboxStarted
 from agent.core.state import State
 from agent.runtime.supervisor import SandboxSupervisor
 from agent.runtime.tool_context import ToolContext
-from agent.session import undo as undoing
 from agent.session.reports import replace_old_reports, write_reports
+from agent.session.wrap_up import leave_served
 from agent.settings import Settings
 from agent.store.checkpoints import Checkpoints
 from agent.store.code import CodeHistory
@@ -17,7 +17,36 @@ from agent.store.folder import RunFolder
 from agent.store.journal import read_events
 from agent.store.run_store import RunStore, Undone
 from agent.store.tree import IGNORES_CUT_SHORT, Tree
+from agent.store.undo import last_request
 from sandbox import EngineError, SandboxDied, visit
+
+
+async def undo_open_run(store: RunStore, context: ToolContext, step: int | None = None) -> Undone:
+    """Take back the last request's changes to the code, or put every file back as it was after `step`.
+
+    An app that is being served stays served. Raises UsageError if there is nothing to undo, or the model is at work.
+    """
+    state = store.state
+    if not state.finished:
+        raise UsageError("The run is still working. Stop it, or wait for its end, and then undo.")
+    # An undo that was cut short is finished here. The same call again asks for no more than that.
+    if not ((done := await store.catch_up(context.box)) and step in (None, done.to_step)):
+        if step is None:
+            request = last_request(CodeHistory(state, store.checkpoints))
+            reason = f"Request {request} was undone, and the files have not been checked since."
+            store.emit(Finished(status="unchecked", reason=reason, undo_request=request))
+        elif 0 <= step <= state.step:
+            reason = f"Undone to step {step}, and not checked since."
+            store.emit(Finished(status="unchecked", reason=reason, undo_to=step))
+        else:
+            raise UsageError(f"There is no step {step}: this run has steps 0 to {state.step}.")
+        replace_old_reports(store)
+        done = await store.catch_up(context.box)
+    assert done
+    if context.jobs.previews():
+        await leave_served(store, context)
+    write_reports(store, context.jobs.previews(), context.jobs.preview_warnings())
+    return done
 
 
 @asynccontextmanager
@@ -88,4 +117,4 @@ async def _read_in_use(folder: RunFolder, settings: Settings, scratch: Checkpoin
 
 async def undo(folder: RunFolder, settings: Settings, step: int | None) -> Undone:
     async with _opened(folder, settings) as (store, context):
-        return await undoing.undo(store, context, step)
+        return await undo_open_run(store, context, step)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from agent.checks.projects.running import TIMED_OUT
-from agent.cli.check import folder_outside
+from agent.cli.runs import folder_outside
 from agent.control.conclusion import conclude_check
 from agent.core.errors import UsageError
 from agent.core.events import Checked

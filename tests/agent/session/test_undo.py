@@ -10,7 +10,7 @@ from pathlib import Path
 
 from agent.checks.app.serving import serve_project
 from agent.session import stored
-from agent.session.undo import undo
+from agent.session.stored import undo_open_run
 from agent.settings import Settings
 from agent.store.folder import find_run
 from tests.agent.driving import hutch, prove, write
@@ -41,7 +41,7 @@ async def test_the_theme_goes_and_the_rows_stay_and_no_patch_or_proof_has_them(d
         for _ in range(20):
             await to_thread(visit, context, b"row")
         assert await to_thread(visit, context) == {"theme": "dark", "rows": 20}
-        done = await undo(store, context)
+        done = await undo_open_run(store, context)
         assert await to_thread(visit, context) == {"theme": "light", "rows": 20}
     assert (done.request, done.restored, done.data) == (2, ("server.js",), ("data.db", "data.db-shm", "data.db-wal"))
 
