@@ -4,7 +4,7 @@ import difflib
 import io
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -33,11 +33,51 @@ from pydantic_settings import (
 
 from agent.core.errors import UsageError
 from agent.core.spec import Spec
-from agent.models import Endpoint, Prices
-from agent.models.origins import UNSET, merge
+from agent.models.endpoint import OPENAI_URL, Endpoint, Prices
 from agent.store.folder import enclosing_run
 from agent.store.textfile import read_text
 from sandbox import Index, Limits, Options, Registry, SettingError, host_proxies, users_index, with_npmrc
+
+_CHAT = ("openai_base_url", "openai_api_base")
+# Each key, the settings that can name its address (the first one that is set counts), and the address without them.
+_ADDRESSES = {
+    "openai_api_key": (_CHAT, OPENAI_URL),
+    "openai_custom_headers": (_CHAT, OPENAI_URL),
+    "openai_org_id": (_CHAT, OPENAI_URL),
+    "openai_project_id": (_CHAT, OPENAI_URL),
+    "embedding_api_key": (("embedding_base_url", *_CHAT), OPENAI_URL),
+    "vision_api_key": (("vision_base_url", *_CHAT), OPENAI_URL),
+    "search_api_key": (("search_url", "search_service"), ""),
+    "npm_token": (("hutch_npm_registry", "npm_config_registry"), ""),
+    "pypi_token": (("pypi_index",), ""),
+}
+_UNSET = "the default"
+
+
+def _merge(places: Mapping[str, Mapping[str, Any]]) -> tuple[dict[str, Any], dict[str, str]]:
+    """The values, and where each came from. An earlier place wins, but a key goes only to the address set with it."""
+    values: dict[str, Any] = {}
+    origins: dict[str, str] = {}
+    for place, found in reversed(list(places.items())):
+        values |= found
+        origins |= dict.fromkeys(found, place)
+    for key, (names, default) in _ADDRESSES.items():
+        if not values.get(key):
+            continue
+        address = _address(values, names, default)
+        offers = [place for place, found in places.items() if found.get(key)]
+        if place := next((place for place in offers if _address(places[place], names, default) == address), ""):
+            values[key], origins[key] = places[place][key], place
+        else:
+            where = origins[next(name for name in names if name in values)]
+            del values[key]
+            origins[key] = f"nowhere: the one in {offers[0]} was not set with the address in {where}"
+    return values, origins
+
+
+def _address(values: Mapping[str, Any], names: tuple[str, ...], default: str) -> str:
+    return next((f"{values[name]}".strip().rstrip("/") for name in names if values.get(name)), default)
+
 
 _DOTENV_LIMIT = 1 << 20
 _FULL_NAMES = ("HUTCH_", "OPENAI_", "MODEL_NAME", "NPM_CONFIG_REGISTRY")
@@ -128,7 +168,7 @@ class Settings(BaseSettings):
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
         places = {"the program": init_settings(), "the environment": env_settings(), ".env": dotenv_settings()}
-        values, origins = merge(places)
+        values, origins = _merge(places)
         return (InitSettingsSource(settings_cls, values | {"origins": origins}),)
 
     @model_validator(mode="after")
@@ -161,7 +201,7 @@ class Settings(BaseSettings):
         """Where a setting such as OPENAI_API_KEY came from, in words that can follow "from"."""
         name = name.lower().removeprefix("hutch_")
         names = ("hutch_npm_registry", "npm_config_registry") if name.endswith("registry") else (name,)
-        return next((self.origins[name] for name in names if name in self.origins), UNSET)
+        return next((self.origins[name] for name in names if name in self.origins), _UNSET)
 
     def endpoint(self) -> Endpoint:
         base_url = self._base_url()
@@ -225,7 +265,7 @@ class Settings(BaseSettings):
         return self.openai_base_url
 
     def key_origin(self, name: str) -> str:
-        return f"{name} is not set." if self.origin(name) == UNSET else f"{name} came from {self.origin(name)}."
+        return f"{name} is not set." if self.origin(name) == _UNSET else f"{name} came from {self.origin(name)}."
 
     def sandbox(self, spec: Spec | None = None) -> Options:
         offline = spec is not None and spec.offline

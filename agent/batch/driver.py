@@ -10,8 +10,7 @@ from pydantic import ValidationError
 
 from agent.batch.attempt import UNFINISHED, Attempt, Row, stored_result
 from agent.batch.executors import Executor
-from agent.batch.manifest import NAME, Manifest
-from agent.batch.plan import Plan
+from agent.batch.plan import NAME, Manifest, Plan
 from agent.batch.summary import Stop, Summary, write_summary
 from agent.batch.task import SOLUTIONS
 from agent.core.errors import UsageError

@@ -7,15 +7,16 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from agent.batch.attempt import Row
-from agent.batch.gallery import gallery_page
-from agent.batch.manifest import Manifest
+from agent.batch.plan import Manifest
 from agent.batch.scores import Score, score
 from agent.core.events import FORMAT, Status
 from agent.core.messages import Value
 from agent.core.proofs import Requirement
 from agent.core.wording import one_line
+from agent.report.html import render
 from agent.report.labels import proof_steps
 from agent.report.result import EXIT_CODES
 from agent.store.folder import escape_controls, replace_file
@@ -66,7 +67,7 @@ def write_summary(folder: Path, manifest: Manifest, rows: Sequence[Row], stopped
     )
     labels = [it.label for it in summary.scores]
     replace_file(folder / "results.csv", _csv(rows))
-    replace_file(folder / "report.html", gallery_page(folder.name, summary, rows, list(manifest.tasks), labels))
+    replace_file(folder / "report.html", _gallery_page(folder.name, summary, rows, list(manifest.tasks), labels))
     replace_file(folder / "summary.json", escape_controls(summary.model_dump_json(indent=2)) + "\n")
     return summary
 
@@ -110,3 +111,52 @@ def _cell(value: object) -> object:
     parts = " ".join(strip_controls(value).split()).split(";")
     is_formula = [unicodedata.normalize("NFKC", part).lstrip(' "').startswith(("=", "+", "-", "@")) for part in parts]
     return ";".join("'" * risky + part for part, risky in zip(parts, is_formula, strict=True))
+
+
+_ALLOWED = "allowed_host"
+
+
+def _gallery_page(name: str, summary: Value, rows: Sequence[Row], tasks: Sequence[str], labels: Sequence[str]) -> str:
+    """The scores, a table of tasks with a column for each label, one audit list and a card for each attempt."""
+    table: dict[str, dict[str, list[Row]]] = {task: {label: [] for label in labels} for task in tasks}
+    for row in rows:
+        table[row.task][row.label].append(row)
+    return render(
+        "batch.html",
+        script="gallery.js",
+        name=name,
+        summary=summary,
+        labels=labels,
+        table=table,
+        ungraded=Counter(row.label for row in rows if row.status == "passed" and not row.graded),
+        audit=_audit(rows),
+        kinds=_kinds,
+        pictures=_pictures,
+    )
+
+
+def _findings(row: Row) -> list[tuple[str, str]]:
+    found = [(finding.kind, finding.detail) for finding in row.audit]
+    if row.findings > len(row.audit):
+        found.append(("more_findings", "The attempt's own report lists them all."))
+    return list(dict.fromkeys(found + [(_ALLOWED, host) for host in row.allowed_hosts]))
+
+
+def _kinds(row: Row) -> list[str]:
+    return list(dict.fromkeys(kind for kind, _ in _findings(row)))
+
+
+def _audit(rows: Sequence[Row]) -> dict[tuple[str, str], list[Row]]:
+    """Each finding once, with its attempts. What few attempts did comes first, and allowed hosts come last."""
+    found: dict[tuple[str, str], list[Row]] = {}
+    for row in rows:
+        for finding in _findings(row):
+            found.setdefault(finding, []).append(row)
+    per_kind = Counter(kind for row in rows for kind in _kinds(row))
+    order = sorted(found, key=lambda it: (it[0] == _ALLOWED, per_kind[it[0]], it[0], len(found[it]), it[1]))
+    return {finding: found[finding] for finding in order}
+
+
+def _pictures(row: Row) -> dict[str, str]:
+    names = [row.screenshot, *(proof.screenshot for part in row.requirements for proof in part.proofs)]
+    return {name: quote(f"runs/{row.run}/{name}") for name in names if name}

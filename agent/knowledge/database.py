@@ -11,7 +11,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 import apsw
 
 from agent.core.errors import RunInUse, UsageError
-from agent.knowledge.words import words
+from agent.knowledge.keywords import words
 from agent.store.journal import lock
 
 P = ParamSpec("P")

@@ -1,8 +1,9 @@
-"""A searchable index of a folder of the user's documents."""
+"""A folder of the user's documents: which files count, their passages, and a searchable index of them."""
 
 import asyncio
 import hashlib
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,12 +13,14 @@ from typing import Self
 from apsw import Connection
 
 from agent.core.errors import UsageError
-from agent.knowledge import documents, ranking, vectors
+from agent.knowledge import chunking, openapi, ranking
 from agent.knowledge.chunking import Chunk
 from agent.knowledge.database import Database, insert
 from agent.knowledge.embedding import Embedder
 from agent.models.json_values import fix_surrogates
-from agent.transfer.source import is_included, require_folder
+from agent.store.textfile import read_text
+from agent.transfer.secrets import holds_secret, is_secret_name
+from agent.transfer.source import is_included, project_files, require_folder
 
 FORMAT = 1
 """Part of the file's name. Raise it when files are cut or words are split in a new way."""
@@ -63,7 +66,7 @@ class Docs:
                     "or OpenAPI specs that git does not ignore."
                 )
             if embedder:
-                await vectors.embed_missing(database, embedder)
+                await ranking.embed_missing(database, embedder)
         except BaseException:
             await asyncio.to_thread(database.close)
             raise
@@ -83,7 +86,7 @@ class Docs:
 
 async def _update(database: Database, root: Path, notice: Callable[[str], None], include: Sequence[str]) -> None:
     skipped: list[str] = []
-    stamps = await asyncio.to_thread(documents.list_files, root, skipped.append, include)
+    stamps = await asyncio.to_thread(_list_files, root, skipped.append, include)
     known: dict[str, str] = await database.run(lambda db: dict(db.execute("SELECT source, stamp FROM files")))
     pending = [name for name in sorted(stamps | known, reverse=True) if stamps.get(name) != known.get(name)]
     while pending:
@@ -107,7 +110,7 @@ def _index_batch(
         name = pending.pop()
         try:
             read[name] = (
-                documents.read(root / name, allow_secrets=is_included(name, include)) if name in stamps else None
+                read_document(root / name, allow_secrets=is_included(name, include)) if name in stamps else None
             )
         except UsageError as error:
             # Without a stamp, the file is tried and reported again on the next run.
@@ -138,3 +141,71 @@ def _replace(db: Connection, name: str, chunks: list[Chunk]) -> None:
 def _passages(db: Connection, ids: list[int]) -> list[Passage]:
     query = "SELECT source, line, text FROM passages WHERE id = ?"
     return [Passage(*row) for passage in ids for row in db.execute(query, (passage,))]
+
+
+MAX_FILES = 50_000
+MAX_BYTES = 2 * 2**20
+MAX_SPEC_BYTES = 20 * 2**20
+_MARKDOWN = (".md", ".mdx", ".markdown")
+_DATA = (".json", ".yaml", ".yml")
+_OFFICE = (".pdf", ".doc", ".docx", ".ppt", ".pptx", ".xls", ".xlsx", ".odt", ".rtf", ".epub")
+_GENERATED = re.compile(r".*(\.(lock|map|svg|pyc|min\.js|min\.css)|-lock\.(json|yaml))", re.IGNORECASE)
+# Part of each stamp. Raise it when more counts as a secret, so that files which were indexed before are read again.
+_SECRET_RULE = 2
+
+
+def _list_files(root: Path, skipped: Callable[[str], None], include: Sequence[str]) -> dict[str, str]:
+    """Each file to index, with a stamp that changes when the file does."""
+    stamps: dict[str, str] = {}
+    try:
+        for name, path in project_files(root, include):
+            wanted = is_included(name, include)
+            # Hidden files are tools' settings, not documents.
+            unusual = ("/." in f"/{name}" and not name.endswith(_MARKDOWN)) or _GENERATED.fullmatch(path.name)
+            if not wanted and is_secret_name(name) and not path.is_dir():
+                skipped(_left_out(path))
+            elif not wanted and unusual:
+                continue
+            elif path.is_symlink():  # A target inside the folder is handled under its own name.
+                if not Path(os.path.realpath(path)).is_relative_to(root):
+                    skipped(f"{path} is a link that leaves the folder.")
+            elif fix_surrogates(name) != name:
+                skipped(f"{path} has a name that is not UTF-8. Rename it.")
+            elif path.is_file():
+                stat = path.stat()
+                stamps[name] = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {_SECRET_RULE}"
+            if len(stamps) > MAX_FILES:
+                raise UsageError(f"{root} holds more than {MAX_FILES:,} files. Give --docs a smaller folder.")
+    except OSError as error:
+        raise UsageError(
+            f"{error.filename} can't be read: {error.strerror}. Fix it, or put it in .gitignore."
+        ) from None
+    return stamps
+
+
+def _left_out(path: Path) -> str:
+    return f"{path} may hold secrets. --include takes it all the same."
+
+
+def read_document(path: Path, *, allow_secrets: bool = False) -> list[Chunk]:
+    """A file's passages, or a UsageError that names the file and the cause."""
+    suffix = path.suffix.lower()
+    if suffix in _OFFICE:
+        raise UsageError(f"{path} is in a format that can't be indexed. Export it as Markdown, text or HTML.")
+    text = read_text(path, MAX_SPEC_BYTES if suffix in _DATA else MAX_BYTES)
+    if not allow_secrets and holds_secret(path.name, text):
+        raise UsageError(_left_out(path))
+    try:
+        if suffix in _DATA and openapi.looks_like_spec(text):
+            spec, lines = openapi.from_json(text) if suffix == ".json" else openapi.from_yaml(text)
+            if isinstance(spec, dict) and ("openapi" in spec or "swagger" in spec):
+                found = openapi.operations(spec, lines)
+                return [Chunk(line, fix_surrogates(title), fix_surrogates(body)) for line, title, body in found]
+        if len(text.encode()) > MAX_BYTES:
+            raise UsageError(f"{path} is over the limit of {MAX_BYTES:,} bytes.")
+        if suffix in (".html", ".htm", ".xhtml"):
+            return list(chunking.html(text))
+    except ValueError as error:
+        kind = "OpenAPI spec" if suffix in _DATA else "page"
+        raise UsageError(f"{path} is not a valid {kind}: {fix_surrogates(str(error)[:300])}.") from None
+    return list(chunking.markdown(text) if suffix in _MARKDOWN else chunking.plain(text))

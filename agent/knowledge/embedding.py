@@ -10,7 +10,7 @@ from agent.core.errors import AccessError, ProviderError
 from agent.models.endpoint import Endpoint
 from agent.models.failures import Kind, RequestFailed
 from agent.models.json_values import Json, as_count, as_dicts, fix_surrogates
-from agent.models.reader import Reader
+from agent.models.replies import Reader
 
 if TYPE_CHECKING:
     from agent.models.transport import Transport
@@ -60,7 +60,9 @@ class Embedder:
 
     async def embed(self, texts: Sequence[str]) -> list[list[float]]:
         """A vector for each text, in order. Of a text that is too long for the model, the start is used."""
-        from agent.models.retries import retrying  # Imported late, like the transport: most runs embed nothing.
+        async with self._connecting:
+            self._transport = transport = self._transport or await asyncio.to_thread(self._connect)
+        from agent.models.sender import retrying  # It would load the SDK here, had `_connect` not done so.
 
         vectors: list[list[float]] = []
         batch, characters = self.batch, self._characters
@@ -68,7 +70,7 @@ class Embedder:
             inputs = [fix_surrogates(text[:characters]) or " " for text in part]
             retry = retrying(self._endpoint.retry_for, lambda: bool(self._size), unless=_may_be_too_large)
             try:
-                vectors += await retry(self._request, inputs)
+                vectors += await retry(self._request, transport, inputs)
             except RequestFailed as failure:
                 # Servers describe their limits in many ways, so after any refusal try fewer texts, then shorter ones.
                 if not _may_be_too_large(failure) or (len(inputs) == 1 and len(inputs[0]) <= _MIN_CHARACTERS):
@@ -84,12 +86,10 @@ class Embedder:
             self.batch = batch
         return vectors
 
-    async def _request(self, inputs: list[str]) -> list[list[float]]:
-        async with self._connecting:
-            self._transport = self._transport or await asyncio.to_thread(self._connect)
+    async def _request(self, transport: "Transport", inputs: list[str]) -> list[list[float]]:
         body = json.dumps({"model": self._endpoint.model, "input": inputs, "encoding_format": "float"})
         reply = _Reply()
-        await self._transport.post("/embeddings", body.encode(), cast(Reader, reply), lambda _: None)
+        await transport.post("/embeddings", body.encode(), cast(Reader, reply), lambda _: None)
         items = sorted(reply.items, key=lambda item: as_count(item.get("index")))
         vectors: list[Any] = [item.get("embedding") for item in items]
         if len(vectors) != len(inputs) or not all(map(_is_vector, vectors)):
@@ -100,7 +100,7 @@ class Embedder:
         return vectors
 
     def _connect(self) -> "Transport":
-        # The HTTP library is slow to import, and many runs embed nothing.
+        # The SDK is slow to import, and many runs embed nothing.
         from agent.models.transport import Transport
 
         return Transport(self._endpoint)

@@ -9,7 +9,7 @@ from pathlib import Path
 from apsw import Connection
 
 from agent.core.errors import ProviderError, UsageError
-from agent.knowledge import ranking, vectors
+from agent.knowledge import ranking
 from agent.knowledge.database import Database, insert
 from agent.knowledge.embedding import Embedder
 from agent.models.json_values import fix_surrogates
@@ -74,7 +74,7 @@ class Memory:
         """The embedder, if every note has or can be given its vector."""
         try:
             if self._embedder:
-                await asyncio.wait_for(vectors.embed_missing(self._database, self._embedder), ranking.EMBED_TIMEOUT)
+                await asyncio.wait_for(ranking.embed_missing(self._database, self._embedder), ranking.EMBED_TIMEOUT)
         except (ProviderError, TimeoutError) as error:
             self._notice(f"Choosing notes by keywords alone. {str(error) or 'The embedding model is too slow.'}")
             return None

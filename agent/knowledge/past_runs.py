@@ -14,9 +14,9 @@ from agent.core.errors import UsageError
 from agent.core.events import Event, Finished, Started
 from agent.knowledge import history
 from agent.knowledge.database import Database
-from agent.knowledge.entries import Entry, Kind
+from agent.knowledge.history import Entry, Kind
+from agent.knowledge.keywords import terms
 from agent.knowledge.ranking import MAX_QUERY
-from agent.knowledge.words import terms
 from agent.models.json_values import fix_surrogates
 from agent.store.folder import RunFolder, runs_in
 from agent.store.journal import is_in_use, read_events

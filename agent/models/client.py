@@ -6,19 +6,16 @@ from dataclasses import replace
 from agent.core.errors import AccessError, HutchError
 from agent.core.messages import Progress, Prompt, Reply, Request
 from agent.models.chat import ChatEncoder
-from agent.models.dialect import Dialect, adapt, needs_responses, without_extras
+from agent.models.dialect import CAP_FIELDS, Dialect, adapt, needs_responses, without_extras
 from agent.models.encoder import Encoder, origin
 from agent.models.endpoint import Endpoint
 from agent.models.failures import Kind, RequestFailed
 from agent.models.json_values import fix_surrogates
-from agent.models.meter import Meter
-from agent.models.output_cap import CAP_FIELDS
+from agent.models.limits import Meter, SharedRateLimit
 from agent.models.pictures import names_pictures, refusal
-from agent.models.rate_limit import SharedRateLimit
-from agent.models.reader import Reader
+from agent.models.replies import AT_OUTPUT_CAP, Reader, UnusableReply, malformed, validate_reply
 from agent.models.responses import ResponsesEncoder
 from agent.models.sender import Sender
-from agent.models.validation import AT_OUTPUT_CAP, UnusableReply, malformed, validate_reply
 
 MAX_NUDGES = 2
 

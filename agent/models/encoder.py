@@ -11,7 +11,7 @@ from agent.models.dialect import Dialect
 from agent.models.endpoint import Endpoint
 from agent.models.json_values import Json
 from agent.models.pictures import PicturePrompt, data_url, in_user_messages
-from agent.models.reader import Reader
+from agent.models.replies import Reader
 
 NO_OUTPUT = "(no output)"
 # Near the least that a provider counts, so that a picture does not make the prompt look cut.

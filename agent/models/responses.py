@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from agent.core.messages import Reply
 from agent.models.encoder import NO_OUTPUT, Encoder, function_call
 from agent.models.json_values import Json, as_dict, as_dicts, as_text
-from agent.models.reader import RawCall, RawReply, Reader, check_size
+from agent.models.replies import RawCall, RawReply, Reader, check_size
 
 _ENDINGS = ("completed", "incomplete", "failed", "cancelled")
 

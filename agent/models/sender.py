@@ -1,20 +1,19 @@
 """What all requests to a model have in common: the wait for a rate limit, the retries, and the bill."""
 
+import random
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from tenacity import AsyncRetrying
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception
 
 from agent.core.errors import AccessError, ContextOverflow, HutchError, ModelFailed, ProviderError
 from agent.core.messages import Progress, Usage
 from agent.models.endpoint import Endpoint
 from agent.models.failures import RETRIED, ROLE_ORDER, Kind, RequestFailed
-from agent.models.meter import Meter
+from agent.models.limits import Meter, SharedRateLimit
 from agent.models.prices import context_window, estimate_usage, read_usage
-from agent.models.rate_limit import SharedRateLimit
-from agent.models.reader import Reader
-from agent.models.retries import retrying
+from agent.models.replies import Reader
 from agent.models.transport import Transport
 
 _ADVICE: dict[Kind, tuple[type[HutchError], str]] = {
@@ -88,3 +87,43 @@ class Sender(Transport):
         if ROLE_ORDER.search(failure.text):
             advice = "The model's chat template has no place for tool results. Use a template or a model that has."
         return error(f"The request to {failure.describe(self._endpoint)} {advice}")
+
+
+def retrying(
+    span: float,
+    answered: Callable[[], bool],
+    *,
+    unless: Callable[[RequestFailed], bool] = lambda _: False,
+    announce: Callable[[RequestFailed, float], None] = lambda *_: None,
+) -> AsyncRetrying:
+    """Retry for `span` seconds. `answered`: has the endpoint ever replied? `announce` is called before each wait."""
+    first_failure: float | None = None
+
+    def is_retried(error: BaseException) -> bool:
+        return isinstance(error, RequestFailed) and error.kind in RETRIED and not unless(error)
+
+    def seconds_left(failure: RequestFailed) -> float:
+        # Counted from the first failure, so that an attempt that ran into its deadline is tried again too.
+        nonlocal first_failure
+        first_failure = first_failure or time.monotonic()
+        # An address that has never answered is more likely a typo than an outage.
+        maybe_typo = failure.kind is Kind.UNREACHABLE and not answered()
+        return first_failure + (span / 12 if maybe_typo else span) - time.monotonic()
+
+    def wait(state: RetryCallState) -> float:
+        backoff = span * min(2.0 ** min(state.attempt_number, 10) / 360, 1 / 6) * random.uniform(0.75, 1)
+        return max(_failure(state).retry_after, min(backoff, seconds_left(_failure(state))))
+
+    return AsyncRetrying(
+        retry=retry_if_exception(is_retried),
+        wait=wait,
+        stop=lambda state: seconds_left(_failure(state)) <= _failure(state).retry_after,
+        before_sleep=lambda state: announce(_failure(state), state.upcoming_sleep),
+        reraise=True,
+    )
+
+
+def _failure(state: RetryCallState) -> RequestFailed:
+    failure = state.outcome.exception() if state.outcome else None
+    assert isinstance(failure, RequestFailed)
+    return failure

@@ -14,7 +14,7 @@ from agent.core.errors import ModelFailed, UsageError
 from agent.models.endpoint import OPENAI_URL, Endpoint
 from agent.models.failures import Kind, RequestFailed
 from agent.models.json_values import Json, as_dict, as_dicts
-from agent.models.reader import Reader
+from agent.models.replies import Reader
 from sandbox import SettingError, proxy_for, tls_context
 
 MAX_STREAM_BYTES = 256 * 2**20  # Each token comes in an envelope of some 300 bytes.

@@ -7,7 +7,7 @@ from collections import defaultdict
 from contextlib import aclosing, closing
 from pathlib import Path
 
-from agent.knowledge import keywords, vectors
+from agent.knowledge import keywords, ranking
 from agent.knowledge.docs import Docs
 from agent.knowledge.embedding import Embedder
 from agent.models.endpoint import Endpoint
@@ -71,7 +71,7 @@ async def _ask(name: str, plain: Docs, fused: Docs, embedder: Embedder) -> list[
         [vector] = await embedder.embed([question])
         hits = [
             texts[answer] in [passage.text for passage in await plain.search(question)],
-            answer in await vectors.rank(database, embedder, vector, 5, None),
+            answer in await ranking.rank_by_meaning(database, embedder, vector, 5, None),
             texts[answer] in [passage.text for passage in await fused.search(question)],
         ]
         groups[row["kind"]].append(hits)

@@ -1,4 +1,4 @@
-"""`task.toml`, in Harbor's names."""
+"""`task.toml`, in Harbor's names, and what tells a task that needs Harbor's own set-up to get a meaningful grade."""
 
 import difflib
 import os
@@ -10,7 +10,6 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, ValidationError
 
-from agent.batch.reading import harbor
 from agent.batch.reading.problems import Problems
 from agent.core.errors import UsageError
 from agent.core.messages import Value
@@ -83,8 +82,8 @@ def read_config(path: Path, problems: Problems) -> dict[str, Any]:
             raise UsageError(f"{path} is not valid TOML: {error}.") from None
         for table, key in _unknown(data):
             problems.add(_where(path, text, table, key), f"unknown key {key[:60]!r}. {_advice(table, key)}")
-        for table, key in harbor.unsupported_keys(data):
-            problems.add(_where(path, text, table, key), f"Hutch can't follow {key}. {harbor.ADVICE}")
+        for table, key in _unsupported_keys(data):
+            problems.add(_where(path, text, table, key), f"Hutch can't follow {key}. {HARBOR_ADVICE}")
         try:
             return _fields(_Config.model_validate(data))
         except ValidationError as error:
@@ -128,3 +127,34 @@ def _where(path: Path, text: str, table: str, key: str) -> str:
     found = pattern.search(text, heading.end() if heading else 0)
     line = text.count("\n", 0, found.start()) + 1 if found else None
     return f"{path}, line {line}" if line else str(path)
+
+
+HARBOR_ADVICE = "Run it with Harbor, or port it: see docs/tasks.md."
+
+_SCRIPT_BYTES = 1 << 20
+_REWARDS = "/logs/verifier"
+# The keys of task.toml that change what the model is given, or how it is graded.
+_HARBOR_ONLY = {
+    "environment": ("docker_image", "workdir", "env", "gpus", "tpu", "mcp_servers", "skills_dir", "healthcheck"),
+    "verifier": ("env", "environment", "collect"),
+    "solution": ("env",),
+}
+
+
+def harbor_needs(folder: Path) -> Iterator[str]:
+    if (environment := folder / "environment").is_dir() and any(environment.iterdir()):
+        yield "it builds its own image from environment/, and Hutch runs every task in one image"
+    if (script := folder / "tests/test.sh").is_file():
+        with script.open("rb") as file:
+            lines = file.read(_SCRIPT_BYTES).splitlines()
+        if any(_REWARDS.encode() in line and not line.lstrip().startswith(b"#") for line in lines):
+            yield f"its test.sh writes a reward to {_REWARDS}, and Hutch grades by the exit code"
+
+
+def _unsupported_keys(config: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Each table and key that is set, and that Hutch can't follow."""
+    if config.get("steps"):
+        yield "", "steps"
+    for table, keys in _HARBOR_ONLY.items():
+        if isinstance(values := config.get(table), dict):
+            yield from ((table, key) for key in keys if values.get(key) and values[key] != "/workspace")

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from agent.batch.reading import harbor
-from agent.batch.reading.entry import RawTask
-from agent.batch.reading.parts import PARTS
+from agent.batch.reading.config import HARBOR_ADVICE, harbor_needs
+from agent.batch.reading.entry import PARTS, RawTask
 from agent.batch.reading.problems import Problems
 from agent.store.folder import RunFolder
 
@@ -78,8 +77,8 @@ def _task_folder(folder: Path, problems: Problems) -> Iterator[RawTask]:
         if (meant := _SPELLINGS.get(path.name.lower().removesuffix("s"))) and path.name != meant:
             problems.add(path, f"Hutch would not read it. Rename it to {meant}, or move it out.")
     instruction = folder / INSTRUCTION
-    if needs := "; ".join(harbor.needs_of_files(folder)):
-        problems.add(folder, f"this task is made for Harbor: {needs}. {harbor.ADVICE}")
+    if needs := "; ".join(harbor_needs(folder)):
+        problems.add(folder, f"this task is made for Harbor: {needs}. {HARBOR_ADVICE}")
     elif not instruction.is_file():
         problems.add(folder, f"it looks like a task folder but has no {INSTRUCTION}. Write the task in that file.")
     elif not instruction.resolve().is_relative_to(folder.resolve()):

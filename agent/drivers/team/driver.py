@@ -13,7 +13,7 @@ from agent.drivers.conversation import Conversations
 from agent.drivers.solo import ModelDriver
 from agent.drivers.team.handovers import HAND_OVER, brief, next_role, open_findings
 from agent.drivers.team.roles import MANAGER, WRITERS, Role, load_roles
-from agent.knowledge.entries import SEARCH_HISTORY
+from agent.knowledge.history import SEARCH_HISTORY
 from agent.tools.browse import view_page
 
 

@@ -6,7 +6,7 @@ from statistics import fmean
 import pytest
 
 from agent.batch.attempt import Row
-from agent.batch.manifest import Manifest
+from agent.batch.plan import Manifest
 from agent.batch.scores import pass_at_k, score, wilson
 from agent.batch.summary import write_summary
 from agent.core.proofs import Flow, ProofResult, Requirement

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from agent.core.errors import UsageError
-from agent.knowledge.documents import read
+from agent.knowledge.docs import read_document
 from agent.knowledge.openapi import MAX_OPERATION
 
 PET = {"$ref": "#/components/schemas/Pet"}
@@ -30,7 +30,7 @@ SPEC = {
 def chunks(tmp_path):
     def of(text, name="api.yaml"):
         (tmp_path / name).write_text(text)
-        return read(tmp_path / name)
+        return read_document(tmp_path / name)
 
     return of
 

@@ -7,7 +7,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from agent.core.errors import ModelFailed
-from agent.models.chat_reader import ChatReader
+from agent.models.chat import ChatReader
 from tests.agent.models.talk import error, piece, stream, talking, usage
 from tests.endpoint import Raw, chunk, sse
 

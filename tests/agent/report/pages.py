@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from bs4 import BeautifulSoup
 
 from agent.batch.attempt import Row
-from agent.batch.manifest import Manifest
+from agent.batch.plan import Manifest
 from agent.batch.summary import write_summary
 from agent.core.events import MAIN, Opened, Prompted, Replied, Started
 from agent.core.messages import Reply

@@ -6,8 +6,7 @@ import json
 import pytest
 
 from agent.batch import grading
-from agent.batch.grading import grade
-from agent.batch.grading.hidden import read_tests
+from agent.batch.grading import grade, read_tests
 from agent.batch.task import Task
 from agent.core.errors import UsageError
 from sandbox import EngineError, Limits, Options, Registry, RegistryError
@@ -161,13 +160,13 @@ async def test_a_page_that_exhausts_the_browsers_memory_fails(graded):
 @pytest.fixture
 def dying(monkeypatch):
     """Removes the app's container just before test.sh would run in it."""
-    run_script = grading.run_script
+    run_script = grading._run_script
 
     async def die_first(app, *rest):
         await asyncio.to_thread(connect_engine().api.kill, app.room.box.container_id)
         return await run_script(app, *rest)
 
-    monkeypatch.setattr(grading, "run_script", die_first)
+    monkeypatch.setattr(grading, "_run_script", die_first)
 
 
 async def test_a_dead_sandbox_is_a_failure_while_the_engine_answers(graded, dying):

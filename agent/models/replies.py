@@ -1,17 +1,64 @@
-"""Validates a raw reply and turns it into a Reply."""
+"""A reply as the server sent it, and its validation, which turns it into a Reply."""
 
 import json
 import re
 import secrets
+from abc import ABC, abstractmethod
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from agent.core.errors import ContextOverflow, HutchError, ModelFailed
 from agent.core.messages import Call, Reply
-from agent.models import text_calls
 from agent.models.failures import Kind, RequestFailed
-from agent.models.json_values import Json, clean_json, fix_surrogates
-from agent.models.reader import RawCall, RawReply, check_size
+from agent.models.json_values import Json, as_dict, as_text, clean_json, fix_surrogates
+
+MAX_CHARACTERS = 2_000_000
+MAX_CALLS = 256
+
+
+@dataclass(frozen=True)
+class RawCall:
+    id: str
+    name: str
+    arguments: str
+    extra: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class RawReply:
+    text: str
+    calls: list[RawCall]
+    finish: str
+    """The finish reason as Chat Completions names it; empty if none came."""
+    payload: Json
+    """What the provider wants sent back."""
+
+
+class Reader(ABC):
+    """Collects one reply. Each wire format is a subclass."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.usage: Json = {}
+        self.finish = ""
+        self.began = False  # Whether any part of a reply came.
+        self.done = False  # Whether the stream's end marker came.
+
+    @abstractmethod
+    def feed(self, event: Json) -> str:
+        """Take a streamed event or a whole reply, and return the answer text that it adds."""
+
+    @abstractmethod
+    def result(self) -> RawReply: ...
+
+
+def check_size(characters: int, calls: int) -> None:
+    if characters > MAX_CHARACTERS or calls > MAX_CALLS:
+        raise ModelFailed(
+            f"The model's reply passed the limit of {MAX_CHARACTERS:,} characters or {MAX_CALLS} tool calls. "
+            "It is probably repeating itself: try another MODEL_NAME or a higher HUTCH_TEMPERATURE."
+        )
+
 
 _ABORTED = ("error", "insufficient_system_resource", "aborted", "abort", "network_error")
 AT_OUTPUT_CAP = ("length", "max_tokens")
@@ -46,7 +93,7 @@ def validate_reply(reply: RawReply, ended: bool, tools: Collection[str], used_id
     if finish in _ABORTED:
         raise RequestFailed(f"the server aborted the reply ({finish})", kind=Kind.TRANSIENT)
     cut = finish in (*AT_OUTPUT_CAP, *_AT_WINDOW)
-    if not raw and (raw := text_calls.recover(text, tools)):
+    if not raw and (raw := _calls_in_text(text, tools)):
         check_size(0, len(raw))
         text = ""
     # Without a finish reason, a last call with no arguments may be one whose arguments never came.
@@ -86,7 +133,7 @@ def _check_answer(text: str, finish: str, tools: Collection[str]) -> None:
         raise UnusableReply(
             "replied with nothing", "Your last reply was empty. Take the next step, or give your answer."
         )
-    if tools and text_calls.attempted(text, tools):
+    if tools and _looks_like_call(text, tools):
         raise UnusableReply(
             "wrote a tool call as text",
             "Your last reply had a tool call written as text, so nothing ran. Make it a real call, through the "
@@ -118,3 +165,50 @@ def unique_id(call_id: str, used: set[str]) -> str:
         call_id = secrets.token_hex(5)[:9]  # Mistral takes only nine letters or digits.
     used.add(call_id)
     return call_id
+
+
+_MARKUP = re.compile(r"<tool_call>|<function=|<[｜|\s]{1,6}(?:DSML|tool.calls?.begin)|\[TOOL_CALLS\]")
+_CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
+_JSON_CALL = re.compile(r'\{\s*"name"\s*:\s*"([\w.-]+)"\s*,\s*"(?:arguments|parameters)"\s*:')
+_NAMED_JSON = re.compile(r"^([\w.-]++)[ \t]*+\n?[ \t]*+(?=\{)", re.MULTILINE)
+
+
+def _calls_in_text(text: str, tools: Collection[str]) -> list[RawCall]:
+    """The calls that a model wrote into its answer, where the server did not pick them up.
+
+    The text must be nothing else and name only real tools: a quotation from a file must never run.
+    """
+    text = text.strip()
+    if text.startswith("<tool_call>") and text.endswith("</tool_call>"):
+        pieces = re.split(r"</tool_call>\s*<tool_call>", text.removeprefix("<tool_call>").removesuffix("</tool_call>"))
+    elif text.startswith("```") and text.endswith("```"):
+        pieces = [text[3:-3].removeprefix("json")]
+    else:
+        pieces = [text]
+    calls = []
+    for piece in pieces:
+        try:
+            if named := _NAMED_JSON.match(piece):
+                call = {"name": named[1], "arguments": json.loads(piece[named.end() :])}
+            else:
+                call = as_dict(json.loads(piece))
+            name, arguments = as_text(call.get("name")), call.get("arguments", call.get("parameters"))
+            if name not in tools or len(call) != 2 or not isinstance(arguments, dict | str):
+                return []
+            calls.append(RawCall("", name, arguments if isinstance(arguments, str) else json.dumps(arguments)))
+        except (ValueError, RecursionError):
+            return []
+    return calls
+
+
+def _looks_like_call(text: str, tools: Collection[str]) -> bool:
+    """Whether the model seems to have meant a call, so that its text is no final answer."""
+    text = text.strip()
+    if _MARKUP.search(_CODE.sub("", text)) or _JSON_CALL.match(text):
+        return True
+    ends_in_json = text.removesuffix("```").rstrip().endswith("}")
+    return any(
+        found[1] in tools and (ends_in_json or found.start() == 0)
+        for pattern in (_JSON_CALL, _NAMED_JSON)
+        for found in pattern.finditer(text)
+    )
