@@ -1,4 +1,6 @@
 // Runs in the page: reads text as a visitor sees it, through shadow roots and without what is hidden.
+// Playwright's getByText, getByLabel and hasText can't stand in for this. They read `textContent`, in which a hidden
+// error or an option that is not chosen would meet an expectation, and the cells 2 and 3 make 23.
 
 // Matches `wanted` whatever its case and spacing, but never as part of a longer number. `fit` is 'exact' for the
 // whole text, 'word' to start where a word starts ("valid" is not in "invalid"), or 'part'.

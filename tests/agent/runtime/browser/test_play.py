@@ -100,6 +100,36 @@ async def test_a_failed_step_says_what_was_there(play, row):
     assert said in seen.failed_action.problem
 
 
+SELECT = "<label>Category <select><option>Food</option> <option>Rent</option></select></label>"
+# Each is some markup, a step, and whether it holds. Playwright's getByText and getByLabel read `textContent`.
+AS_A_VISITOR_SEES = {
+    "a hidden word": ("<p>Order <span hidden>saved</span></p>", do("expect", "Order saved"), False),
+    "a hidden word between": ("<p>Count: <b hidden>0</b><b>1</b></p>", do("expect", "Count: 1"), True),
+    "a faded message": ("<p style='opacity: 0'>Saved</p>", do("expect", "Saved"), False),
+    "a folded message": ("<div style='height: 0; overflow: hidden'><p>Saved</p></div>", do("expect", "Saved"), False),
+    "two cells": ("<table><tr><td>Milk<td>2<td>3</table>", do("expect", "Milk 2"), True),
+    "two cells as one number": ("<table><tr><td>Milk<td>2<td>3</table>", do("expect", "23"), False),
+    "an option that is not chosen": (SELECT, do("expect", "Rent"), False),
+    "a label around its list": (SELECT, do("expect", "Category", "Food"), True),
+    "a label's hidden error": ("<label>Mail <input> <b hidden>Required</b></label>", do("expect", "Required"), False),
+    "two labels": ("<label>Age <input aria-label=Years value=7></label>", do("expect", "Age", "7"), True),
+    "a row's hidden text": ("<ul><li>Tea <b hidden>done</b></ul>", do("expect", "done", role="listitem"), False),
+}
+
+
+@exhaustive
+async def test_a_name_means_the_text_that_a_visitor_sees(browser, play):
+    async def holds(number, markup, action):
+        await browser.box.files.write(f"text-{number}.html", f"<!doctype html><h1>Page</h1>{markup}".encode())
+        seen = await play(action, page=f"text-{number}.html")
+        assert seen.failure == ""
+        return seen.failed_action is None
+
+    rows = AS_A_VISITOR_SEES
+    held = await asyncio.gather(*(holds(number, *row[:2]) for number, row in enumerate(rows.values())))
+    assert dict(zip(rows, held, strict=True)) == {name: row[2] for name, row in rows.items()}
+
+
 async def test_steps_get_the_role_and_name_that_identify_their_targets(play):
     seen = await play(*ADD, do("hover", "Info"), do("expect", "milk"))
     named = [do("type", "New item", "milk", role="textbox"), do("click", "Add", role="button")]
