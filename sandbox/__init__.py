@@ -23,8 +23,7 @@ from sandbox.files import WORKSPACE, Page
 from sandbox.image import ensure_image, image_tag, provide_image, remove_outdated
 from sandbox.isolation import read_isolation
 from sandbox.mirror import Index, MirrorEvent, Registry
-from sandbox.mirror.npmrc import with_npmrc
-from sandbox.mirror.pypi_settings import users_index
+from sandbox.mirror.user_settings import users_index, with_npmrc
 from sandbox.network import (
     FIRST_UNPRIVILEGED,
     RESERVED_PORTS,

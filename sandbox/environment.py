@@ -1,11 +1,10 @@
 """The environment inside a sandbox. Nothing in it comes from the host's."""
 
 import math
+from urllib.parse import urlsplit
 
-from sandbox.mirror import Index
-from sandbox.node_environment import node_environment
+from sandbox.mirror import FETCH_SECONDS, Index
 from sandbox.options import Limits
-from sandbox.python_environment import python_environment
 
 MIRROR_PORT = 14873
 MIRROR = f"http://127.0.0.1:{MIRROR_PORT}"
@@ -17,6 +16,7 @@ INSTALLER_PROXY = f"http://{INSTALLER_LOGIN}@127.0.0.1:{PROXY_PORT}"
 # curl knows an IPv6 address without brackets, and Node's fetch with them.
 NO_PROXY = "localhost,.localhost,127.0.0.1,0.0.0.0,::1,[::1]"
 HOME = "/scratch/home"
+_FETCH_TIMEOUT = int(FETCH_SECONDS + 60)  # The mirror answers once it has the whole file, and has its own deadlines.
 
 
 def environment(limits: Limits, index: Index) -> dict[str, str]:
@@ -37,6 +37,61 @@ def environment(limits: Limits, index: Index) -> dict[str, str]:
         **dict.fromkeys(("NO_PROXY", "no_proxy"), NO_PROXY),
         **dict.fromkeys(("YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"), INSTALLER_PROXY),
         "DO_NOT_TRACK": "1",
-        **python_environment(index),
-        **node_environment(MIRROR, HOME, math.ceil(limits.cpus)),
+        **_for_python(index),
+        **_for_node(math.ceil(limits.cpus)),
+    }
+
+
+def _for_node(cores: int) -> dict[str, str]:
+    fetch_timeout = str(_FETCH_TIMEOUT * 1000)
+    # CI is left unset: it would freeze the lock file, and fail each install after an edit of package.json.
+    return {
+        "NODE_USE_ENV_PROXY": "1",
+        "NEXT_TELEMETRY_DISABLED": "1",
+        "ASTRO_TELEMETRY_DISABLED": "1",
+        "NG_CLI_ANALYTICS": "false",
+        # Pools are otherwise sized by the host's cores, and run into the process limit.
+        "VITEST_MAX_WORKERS": str(cores),
+        "CIRCLE_NODE_TOTAL": str(cores + 1),
+        "npm_config_prefix": f"{HOME}/.npm-global",
+        "npm_config_yes": "true",
+        "npm_config_audit": "false",
+        "npm_config_fund": "false",
+        "npm_config_update_notifier": "false",
+        "npm_config_fetch_retries": "0",  # The mirror has retried.
+        "npm_config_fetch_timeout": fetch_timeout,
+        # Native modules find their headers offline. pnpm hides the lower-case name from install scripts.
+        "NPM_PACKAGE_CONFIG_NODE_GYP_NODEDIR": "/opt/hutch/node",
+        "PNPM_HOME": f"{HOME}/.pnpm",
+        "pnpm_config_registry": MIRROR,
+        "pnpm_config_trust_lockfile": "true",  # It would reject an entry that names another registry than the mirror.
+        "pnpm_config_store_dir": "/scratch/pnpm-store",  # pnpm would otherwise put its store in the workspace.
+        "pnpm_config_package_import_method": "clone-or-copy",  # The store's files may be links into the image.
+        "pnpm_config_dangerously_allow_all_builds": "true",  # Install scripts can do no more than any command.
+        "pnpm_config_confirm_modules_purge": "false",
+        "pnpm_config_init_package_manager": "false",  # Its devEngines entry breaks npx.
+        "pnpm_config_pm_on_fail": "ignore",  # The image's launcher has already chosen the version.
+        "pnpm_config_update_notifier": "false",
+        "pnpm_config_fetch_retries": "0",
+        "pnpm_config_fetch_timeout": fetch_timeout,
+        "pnpm_config_network_concurrency": "32",  # More would only wait in the mirror, and hold the host's files open.
+    }
+
+
+def _for_python(index: Index) -> dict[str, str]:
+    timeout = str(_FETCH_TIMEOUT)
+    return {
+        "PYTHONUNBUFFERED": "1",  # A server's output would otherwise reach its log late, or never.
+        "UV_CACHE_DIR": "/scratch/uv-cache",
+        "UV_LINK_MODE": "copy",  # The cache is on another mount than the workspace.
+        "UV_PYTHON_DOWNLOADS": "never",
+        "UV_CONCURRENT_DOWNLOADS": "8",  # Each one needs a connection, with a TLS handshake on the host.
+        "UV_HTTP_TIMEOUT": timeout,
+        # Its real name, as that goes into lock files. The mirror answers under it. docker/bin/uv passes it on to uv.
+        **({"PIP_INDEX_URL": name} if (name := index.name) else {}),
+        **({"PIP_TRUSTED_HOST": urlsplit(name).netloc} if name and name.startswith("http:") else {}),
+        "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+        "PIP_NO_INPUT": "1",
+        "PIP_ROOT_USER_ACTION": "ignore",
+        "PIP_TIMEOUT": timeout,
     }

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from agent.core.errors import UsageError
 from agent.core.spec import MAX_TASK_BYTES, Spec
-from agent.service import listing, schema
+from agent.service import schema
 from agent.service.errors import Conflict
 from agent.service.queue import Order
 from agent.service.routes import MAX_BODY, Route
 from agent.service.runs import Runs
 from agent.service.schema import RunSummary
-from agent.service.summary import Facts, row
+from agent.service.summary import Facts, newest_first, read_facts, row
 from agent.store.folder import new_run_path
 from agent.store.textfile import read_task
 from agent.transfer import source
@@ -64,14 +64,14 @@ class Controls:
         """The runs, the last active first."""
         runs = self._runs
         waiting = runs.queue.runs()[::-1]
-        ids = list(dict.fromkeys([*waiting, *await asyncio.to_thread(listing.newest_first, runs.folder)]))
+        ids = list(dict.fromkeys([*waiting, *await asyncio.to_thread(newest_first, runs.folder)]))
         activities = {id: runs.activity(id) for id in ids[query.offset :][: query.limit]}
         facts = {}
         for id in runs.working & activities.keys():  # These change all the time, so only their new events are read.
             await (tail := runs.stream(id).tail).read()
             facts[id] = Facts.of(tail.state) if tail.count else None
         others = activities.keys() - facts.keys()
-        facts |= await asyncio.to_thread(lambda: {id: listing.read_facts(runs.folder / id) for id in others})
+        facts |= await asyncio.to_thread(lambda: {id: read_facts(runs.folder / id) for id in others})
         rows = [row(id, facts[id], activity) for id, activity in activities.items()]
         return schema.Rows(runs=rows, total=len(ids))
 

@@ -14,10 +14,9 @@ from typing import Any
 from agent.core.errors import HutchError, RunInUse
 from agent.core.events import Event, Finished, Live
 from agent.service.errors import Conflict, NotFound
-from agent.service.listing import is_id
 from agent.service.queue import Order, Pause, Queue
 from agent.service.stream import RunStream
-from agent.service.summary import Activity
+from agent.service.summary import Activity, is_id
 from agent.session import api
 from agent.session.handle import Host, RunHandle
 from agent.store.attachments import Upload
@@ -25,7 +24,13 @@ from agent.store.folder import RunFolder
 from agent.store.journal import is_in_use
 
 Call = Callable[[Host], Coroutine[Any, Any, object]]
+
+MAX_WORKING = 2
+MAX_IDLE = 3
+IDLE_SECONDS = 15 * 60
 _CLOSE_SECONDS = 30
+_SWEEP_SECONDS = 5
+_KEPT_STREAMS = 8
 
 
 class ActiveRun:
@@ -57,13 +62,6 @@ class ActiveRun:
         if (await asyncio.wait([self.task], timeout=_CLOSE_SECONDS))[1]:
             self.task.cancel()
             await asyncio.wait([self.task], timeout=_CLOSE_SECONDS)
-
-
-MAX_WORKING = 2
-MAX_IDLE = 3
-IDLE_SECONDS = 15 * 60
-_SWEEP_SECONDS = 5
-_KEPT_STREAMS = 8
 
 
 class Runs:

@@ -20,6 +20,9 @@ from agent.store.folder import RunFolder
 from agent.store.journal import parse_event
 
 CHUNK = 256 << 10
+BATCH_SECONDS = 0.1
+QUIET_SECONDS = 15
+MAX_LIVE = 64 << 10
 
 
 class Tail:
@@ -79,11 +82,6 @@ class Tail:
                 lines = [b'{"position":%d,"event":%b}\n' % (at, file.readline()[:-1]) for at in wanted]
             self._last_lines = wanted, lines
         return self._last_lines[1]
-
-
-BATCH_SECONDS = 0.1
-QUIET_SECONDS = 15
-MAX_LIVE = 64 << 10
 
 
 class RunStream:

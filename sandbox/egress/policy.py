@@ -4,6 +4,7 @@ import asyncio
 import socket
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from http import HTTPStatus
 from ipaddress import ip_address
 
 from sandbox.egress import EgressEvent
@@ -12,6 +13,7 @@ from sandbox.errors import SettingError
 from sandbox.network import HostConnection
 from sandbox.outbound import Proxy, proxy_for
 
+HEAD_SECONDS = 30.0  # How long a client may take to send a request's head.
 RESOLVE_SECONDS = 15.0
 CONNECT_SECONDS = 10.0
 MAX_ADDRESSES = 4
@@ -103,3 +105,12 @@ class EgressPolicy:
         self._report(EgressEvent(host, port, False, reason, str(rule) if rule else None))
         advice = f" Do without it, or ask the user for --allow-host {rule}" if rule else ""
         return ProxyError(403, f"Hutch's sandbox refused {HostRule(host, port) if port else host}: {reason}.{advice}")
+
+
+def error_response(error: ProxyError, with_body: bool) -> bytes:
+    body = f"{error}\n".encode()
+    head = (
+        f"HTTP/1.1 {error.status} {HTTPStatus(error.status).phrase}\r\n"
+        f"Content-Type: text/plain\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n"
+    )
+    return head.encode() + (body if with_body else b"")

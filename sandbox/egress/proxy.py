@@ -7,8 +7,7 @@ from contextlib import suppress
 import h11
 
 from sandbox.channel import Stream
-from sandbox.egress.messages import HEAD_SECONDS, error_response
-from sandbox.egress.policy import EgressPolicy, ProxyError
+from sandbox.egress.policy import HEAD_SECONDS, EgressPolicy, ProxyError, error_response
 from sandbox.egress.registries import Registries
 from sandbox.egress.rules import HostRule
 from sandbox.errors import SandboxError

@@ -10,12 +10,11 @@ from urllib.parse import urlsplit
 
 import h11
 
-from sandbox.egress.messages import HEAD_SECONDS, error_response
-from sandbox.egress.policy import EgressPolicy
+from sandbox.egress.policy import HEAD_SECONDS, EgressPolicy, error_response
 from sandbox.egress.rules import HostRule
 from sandbox.environment import INSTALLER_LOGIN
 from sandbox.errors import SandboxError
-from sandbox.mirror import FETCH_SECONDS, paths, pypi_paths
+from sandbox.mirror import FETCH_SECONDS, paths
 from sandbox.network import Connection
 from sandbox.protocols import HttpConnection
 
@@ -45,7 +44,7 @@ def is_installer(headers: Mapping[str, str]) -> bool:
 
 def route(method: str, path: str, headers: Mapping[str, str], installer: bool) -> paths.Route | None:
     """What to ask the mirror in place of a request to some host. None if the request is not for a package."""
-    if installer and method in ("GET", "HEAD") and pypi_paths.parse(path, headers.get("accept", "")):
+    if installer and method in ("GET", "HEAD") and paths.parse_python(path, headers.get("accept", "")):
         return paths.Route(path, "")
     return paths.route(method, path, headers.get("accept", ""), installer)
 

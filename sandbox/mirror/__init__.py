@@ -1,6 +1,7 @@
 """A read-only npm and PyPI mirror on the host. The server is in `sandbox.mirror.server`, as aiohttp loads slowly."""
 
 import asyncio
+import errno
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -142,3 +143,40 @@ class Delays:
 
 def _printable(text: str, limit: int) -> str:
     return "".join(letter if letter.isprintable() else "?" for letter in text[:limit])
+
+
+class MirrorError(Exception):
+    """The base class. `status` is the HTTP status that the package manager gets."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class UpstreamRefused(MirrorError):
+    """The registry works, but has no such package or denies access to it."""
+
+
+class OfflineMiss(MirrorError):
+    """Hutch may not ask the registry, and the cache has no answer."""
+
+
+class UpstreamFailed(MirrorError):
+    """The registry failed. `transient` says whether asking again may help."""
+
+    def __init__(self, message: str, *, transient: bool = False) -> None:
+        # Package managers retry a 5xx for over a minute. The mirror has already retried, so it says 424.
+        super().__init__(message, 424)
+        self.transient = transient
+
+
+class CacheFailed(MirrorError):
+    """The cache's disk is full, or can't be read or written."""
+
+    def __init__(self, cause: OSError) -> None:
+        fix = "Free some space there, or set HUTCH_CACHE_DIR to a writable folder."
+        if cause.errno in (errno.EMFILE, errno.ENFILE):
+            fix = "Raise the host's hard limit on open files (ulimit -Hn), or run fewer tasks at once."
+        super().__init__(
+            f"The host's package cache can't be used ({cause.strerror or type(cause).__name__}). {fix}", 424
+        )

@@ -11,11 +11,10 @@ from functools import partial
 from typing import IO, cast
 from urllib.parse import quote
 
-from sandbox.mirror import Registry, pypi_pages, pypi_releases
+from sandbox.mirror import MirrorError, Registry, UpstreamFailed, UpstreamRefused, pypi_pages
 from sandbox.mirror.cache import CacheEntry
-from sandbox.mirror.errors import MirrorError, UpstreamFailed, UpstreamRefused
-from sandbox.mirror.pypi_pages import Link, Listing
-from sandbox.mirror.pypi_paths import JSON_PAGE, File, Page, Release
+from sandbox.mirror.paths import JSON_PAGE, File, Page, Release
+from sandbox.mirror.pypi_pages import Link, Listing, files_of, render_release
 from sandbox.mirror.store import Store, cache_errors
 from sandbox.mirror.upstream import ATTEMPTS, Fetched, Upstream, is_archive
 
@@ -50,7 +49,7 @@ class PythonPackages:
         """The gzipped document. A file whose own address can't be shown is named below `address`."""
         with cache_errors(), await self._listing(release) as listing:
             async with self._store.parsers:
-                files = pypi_releases.files_of(release, await asyncio.to_thread(_parsed, listing))
+                files = files_of(release, await asyncio.to_thread(_parsed, listing))
             if not files:
                 raise UpstreamRefused("The index has no such version.", 404)
             metadata = ""
@@ -60,7 +59,7 @@ class PythonPackages:
             for link in files:
                 real = pypi_pages.real_url(link, self._index.can_be_named)
                 link.url = real or f"{address}/files/{quote(link.filename)}"
-            body = gzip.compress(pypi_releases.render(release, files, metadata).encode(), 4)
+            body = gzip.compress(render_release(release, files, metadata).encode(), 4)
             key = f"release {release.name} {release.version}"
             async with self._store.lock(key):
                 return await asyncio.to_thread(self._commit, key, body, {"digest": listing.info["digest"]})

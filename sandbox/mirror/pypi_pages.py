@@ -2,7 +2,9 @@
 
 import html
 import json
+import re
 from collections.abc import Callable
+from email.parser import HeaderParser
 from html.parser import HTMLParser
 from typing import Any
 from urllib.parse import quote, unquote, urldefrag, urljoin, urlsplit
@@ -10,7 +12,7 @@ from urllib.parse import quote, unquote, urldefrag, urljoin, urlsplit
 from pydantic import AliasChoices, BaseModel, Field
 
 from sandbox.mirror import public_url
-from sandbox.mirror.pypi_paths import File, parse
+from sandbox.mirror.paths import File, Release, parse_python
 
 
 class Link(BaseModel):
@@ -100,7 +102,7 @@ def real_url(link: Link, can_be_named: Callable[[str], bool]) -> str | None:
 
 
 def _is_file(url: str, link: Link) -> bool:
-    return parse(urlsplit(url).path) == File(link.filename)
+    return parse_python(urlsplit(url).path) == File(link.filename)
 
 
 def _anchor(link: Link) -> str:
@@ -116,3 +118,38 @@ def _anchor(link: Link) -> str:
     }
     attributes = "".join(f' {name}="{html.escape(value)}"' for name, value in values.items() if value is not None)
     return f"<a{attributes}>{link.filename}</a>\n"
+
+
+def files_of(release: Release, listing: Listing) -> list[Link]:
+    name = release.name.replace("-", "[-_.]+")
+    start = re.compile(rf"{name}-v?{re.escape(release.version)}(-.*\.whl|\.zip|\.tar\.\w+)", re.IGNORECASE)
+    return [link for link in listing.files if start.fullmatch(link.filename)]
+
+
+def render_release(release: Release, files: list[Link], metadata: str) -> str:
+    """One version's document in the default index's JSON API, which Poetry needs and other indexes lack.
+
+    With no `metadata`, the requirements are unknown, and Poetry reads them from the source archive.
+    """
+    fields = HeaderParser().parsestr(metadata)
+    info = {
+        "name": fields.get("Name", release.name),
+        "version": release.version,
+        "summary": fields.get("Summary", ""),
+        "requires_dist": fields.get_all("Requires-Dist", []) if metadata else None,
+        "requires_python": files[0].requires_python or fields.get("Requires-Python"),
+        "yanked": all(link.yanked for link in files),
+    }
+    urls = [
+        {
+            "filename": link.filename,
+            "url": link.url,
+            "digests": link.hashes,
+            "packagetype": "bdist_wheel" if link.filename.endswith(".whl") else "sdist",
+            "yanked": bool(link.yanked),
+            "size": link.size,
+            "upload_time_iso_8601": link.upload_time,
+        }
+        for link in files
+    ]
+    return json.dumps({"info": info, "urls": urls})

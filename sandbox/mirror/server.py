@@ -9,11 +9,22 @@ from collections.abc import Callable, Mapping
 from aiohttp import web
 
 from sandbox.errors import RegistryError
-from sandbox.mirror import FETCH_SECONDS, Delays, MirrorEvent, Registry, paths, pypi, pypi_paths
+from sandbox.mirror import (
+    FETCH_SECONDS,
+    CacheFailed,
+    Delays,
+    MirrorError,
+    MirrorEvent,
+    OfflineMiss,
+    Registry,
+    UpstreamFailed,
+    UpstreamRefused,
+    paths,
+    pypi,
+)
 from sandbox.mirror.cache import CHUNK, CacheEntry
-from sandbox.mirror.errors import CacheFailed, MirrorError, OfflineMiss, UpstreamFailed, UpstreamRefused
-from sandbox.mirror.packages import Packages
-from sandbox.mirror.pypi_paths import JSON_PAGE, File, Page, Release
+from sandbox.mirror.npm import NpmPackages
+from sandbox.mirror.paths import JSON_PAGE, File, Page, Release
 from sandbox.mirror.rewrite import gunzip
 from sandbox.mirror.store import FRESH_SECONDS
 from sandbox.mirror.upstream import ABBREVIATED, Upstream
@@ -61,7 +72,7 @@ class Mirror:
         self._delays = delays
         self._report = report
         self._upstream = Upstream(registry)
-        self._packages = Packages(registry, self._upstream, address)
+        self._packages = NpmPackages(registry, self._upstream, address)
         self._address = address
         self._python: pypi.PythonPackages | None = None
         self._transports: set[asyncio.Transport] = set()
@@ -108,7 +119,7 @@ class Mirror:
 
     async def _answer(self, request: web.BaseRequest, path: str) -> web.StreamResponse:
         accept = request.headers.get("Accept", "")
-        target = pypi_paths.parse(path, accept) or paths.parse(path)
+        target = paths.parse_python(path, accept) or paths.parse(path)
         if target is None or request.method not in ("GET", "HEAD"):
             return self._refuse(request.method, path)
         try:

@@ -6,9 +6,8 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from weakref import WeakValueDictionary
 
-from sandbox.mirror import Registry
+from sandbox.mirror import CacheFailed, MirrorError, OfflineMiss, Registry, UpstreamFailed, UpstreamRefused
 from sandbox.mirror.cache import Cache, CacheEntry
-from sandbox.mirror.errors import CacheFailed, MirrorError, OfflineMiss, UpstreamFailed, UpstreamRefused
 from sandbox.mirror.upstream import MAX_FETCHES
 
 FRESH_SECONDS = 300

@@ -15,9 +15,8 @@ from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait
 from yarl import URL
 
 from sandbox.errors import RegistryError, SettingError
-from sandbox.mirror import REDACTED, Index, Registry
+from sandbox.mirror import REDACTED, Index, MirrorError, Registry, UpstreamFailed, UpstreamRefused
 from sandbox.mirror.cache import CHUNK
-from sandbox.mirror.errors import MirrorError, UpstreamFailed, UpstreamRefused
 from sandbox.mirror.rewrite import gunzip
 from sandbox.outbound import Proxy, proxy_for, tls_context
 
@@ -97,14 +96,6 @@ class Upstream:
         for index, secret in enumerate(self._secrets):
             location = location.replace(_REDACTED.format(index), secret)
         return location
-
-    async def download(
-        self, url: str, out: IO[bytes], *, accept: str | None = None, etag: str = "", attempts: int = ATTEMPTS
-    ) -> str | None:
-        """Write metadata (with `accept`) or a tarball to `out`. Returns its ETag, or None if `etag` is current."""
-        check = None if accept else _check_tarball
-        fetched = await self.fetch(url, out, accept=accept, etag=etag, attempts=attempts, check=check)
-        return fetched.etag if fetched else None
 
     async def fetch(
         self,
@@ -193,7 +184,7 @@ async def _save(response: aiohttp.ClientResponse, out: IO[bytes], limit: int) ->
         await asyncio.to_thread(out.write, chunk)
 
 
-def _check_tarball(body: IO[bytes], fetched: Fetched) -> None:
+def check_tarball(body: IO[bytes], fetched: Fetched) -> None:
     """A cached tarball is never fetched again, and without a Content-Length, HTTP can't detect a truncated one."""
     if not is_archive(body, whole=not fetched.has_length):
         if fetched.content_type == "text/html":

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 import pytest
 
 from sandbox import EngineError, Registry, SettingError, engine, image
-from sandbox.build_inputs import build_inputs
+from sandbox.image import build_inputs
 from sandbox.mirror import Index
 from tests.agent.driving import ROOT
 from tests.registry import MockRegistry

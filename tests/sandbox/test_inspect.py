@@ -206,7 +206,7 @@ async def test_without_clean_up_the_workspace_is_kept_and_named(temporary, capsy
 
 REMOVAL = """
 import os, pathlib, sys
-from sandbox.inspect_provider.lease import remove_tree
+from sandbox import remove_tree
 
 assert "inspect_ai" not in sys.modules
 if os.geteuid() == 0:  # No folder is unreadable to root.

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import pytest
 from aiohttp import ClientSession, web
 
-from agent.service.preview_document import MAX_PROLOGUE, PICKER_TAG, framed_headers, with_picker
+from agent.service.preview import MAX_PROLOGUE, PICKER_TAG, framed_headers, with_picker
 from sandbox import RESERVED_PORTS
 from sandbox.egress.tls import Authority
 from tests.agent.service.framing import HostNetwork, previewed

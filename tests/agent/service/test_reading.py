@@ -14,8 +14,8 @@ import pytest
 
 from agent.core.events import Finished, Live, Noticed, Sent
 from agent.report import write_reports
-from agent.service import contents, listing
-from agent.service.archive import zipped
+from agent.service import contents, summary
+from agent.service.contents import zipped
 from agent.service.queue import Order, Queue
 from agent.service.stream import MAX_LIVE, RunStream
 from agent.service.summary import Activity
@@ -113,7 +113,7 @@ async def test_a_list_of_2000_runs_reads_only_the_rows_that_it_shows(monkeypatch
     for number in range(1999):
         Path(f"runs/{number}").mkdir()
         Path(f"runs/{number}/events.jsonl").write_bytes(journal)
-    monkeypatch.setattr(listing, "read_events", lambda path, real=listing.read_events: read.append(path) or real(path))
+    monkeypatch.setattr(summary, "read_events", lambda path, real=summary.read_events: read.append(path) or real(path))
     async with service() as api:
         page = await api.get("runs")
         assert (page["total"], len(page["runs"]), len(read)) == (2000, 100, 100)

@@ -4,7 +4,7 @@ import pytest
 
 from agent.core.errors import UsageError
 from agent.settings import Settings
-from sandbox.inspect_provider.config import options_from
+from sandbox.inspect_provider import options_from
 
 URL = "https://npm.test/a/b/"
 

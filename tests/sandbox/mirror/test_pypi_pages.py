@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from sandbox.mirror.paths import JSON_PAGE, File, Page, parse_python
 from sandbox.mirror.pypi_pages import read, render
-from sandbox.mirror.pypi_paths import JSON_PAGE, File, Page, parse
 
 URL = "https://index.example.com/simple/a/"
 HTML = b"""<base href="https://files.example.com/x/"><a href="?sort=name">Name</a><a href="a-1.0.win32.exe">old</a>
@@ -32,11 +32,11 @@ HTML = b"""<base href="https://files.example.com/x/"><a href="?sort=name">Name</
     ],
 )
 def test_what_a_path_asks_for(path, expected):
-    assert parse(path) == expected
+    assert parse_python(path) == expected
 
 
 def test_a_page_under_any_prefix_is_known_by_what_the_client_accepts():
-    assert parse("/whl/cpu/torch/", JSON_PAGE) == Page("torch")
+    assert parse_python("/whl/cpu/torch/", JSON_PAGE) == Page("torch")
 
 
 def test_an_old_archive_may_belong_to_several_names():

@@ -8,8 +8,7 @@ import threading
 
 import pytest
 
-from sandbox.mirror import MirrorEvent, Registry, server
-from sandbox.mirror.errors import CacheFailed
+from sandbox.mirror import CacheFailed, MirrorEvent, Registry, server
 from tests.registry import ABBREVIATED
 
 

@@ -5,16 +5,15 @@ import json
 from functools import partial
 from typing import IO
 
-from sandbox.mirror import Registry
+from sandbox.mirror import MirrorError, Registry, UpstreamFailed
 from sandbox.mirror.cache import CacheEntry
-from sandbox.mirror.errors import MirrorError, UpstreamFailed
 from sandbox.mirror.paths import ADDRESS, Metadata, Tarball
 from sandbox.mirror.rewrite import Template, render
 from sandbox.mirror.store import Store, cache_errors
-from sandbox.mirror.upstream import ABBREVIATED, ATTEMPTS, Upstream
+from sandbox.mirror.upstream import ABBREVIATED, ATTEMPTS, Upstream, check_tarball
 
 
-class Packages:
+class NpmPackages:
     """Returns open cache entries, which the caller closes."""
 
     def __init__(self, registry: Registry, upstream: Upstream, address: str) -> None:
@@ -51,7 +50,7 @@ class Packages:
     async def _fetch_tarball(self, target: Tarball, url: str) -> CacheEntry:
         async with self._store.fetches:
             with self._cache.draft() as draft:
-                await self._upstream.download(url, draft)
+                await self._upstream.fetch(url, draft, check=check_tarball)
                 return await asyncio.to_thread(self._cache.commit, target.path, draft, {})
 
     async def _locate(self, target: Tarball) -> str | None:
@@ -76,18 +75,19 @@ class Packages:
     async def _fetch_template(self, target: Metadata, abbreviated: bool, cached: CacheEntry | None) -> CacheEntry:
         async with self._store.fetches:
             with self._cache.draft() as source:
-                etag = await self._upstream.download(
+                fetched = await self._upstream.fetch(
                     self._upstream.url(target.path),
                     source,
                     accept=f"{ABBREVIATED}, application/json; q=0.8" if abbreviated else "application/json",
                     etag=cached.info["etag"] if cached else "",
                     attempts=1 if cached else ATTEMPTS,
                 )
-                if cached and etag is None:
+                if fetched is None:
+                    assert cached is not None
                     cached.renew()
                     return cached
                 async with self._store.parsers:
-                    return await asyncio.to_thread(self._keep_template, target, abbreviated, source, etag or "")
+                    return await asyncio.to_thread(self._keep_template, target, abbreviated, source, fetched.etag)
 
     def _keep_template(self, target: Metadata, abbreviated: bool, source: IO[bytes], etag: str) -> CacheEntry:
         template = Template(target, self._upstream.redact, abbreviated)
