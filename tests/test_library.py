@@ -7,20 +7,20 @@ import pytest
 
 import agent
 import sandbox
-from tests.agent.driving import ROOT, prove, told, write
+from tests.agent.driving import ROOT, plan, prove, told, write
 from tests.endpoint import ScriptedEndpoint
 
 EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs/library.md").read_text(), re.DOTALL)
 PAGE = write("index.html", "<h1>one two three</h1>")
-PROOF = prove(1, ("expect", "one two three"))
+PROOF = [plan((1, "appearance", "It shows its words")), prove(1, ("expect", "one two three"))]
 CASES = [
-    ([[PAGE, PROOF], "done"], "write_file index.html\nprove 1\npassed\n", "The proof holds"),
+    ([[PAGE, *PROOF], "done"], "write_file index.html\nplan \nprove 1\npassed\n", "The proof holds"),
     (
         [[("ask_user", {"question": "Which colour?"})], "done"],
         "Which colour?\n['Make a page that says hello', 'Give it a colour']\n",
         "The user answered: Green",
     ),
-    ([[PAGE, PROOF, ("count_words", {"path": "index.html"})], "done"], "passed\n", "3 words"),
+    ([[PAGE, *PROOF, ("count_words", {"path": "index.html"})], "done"], "passed\n", "3 words"),
     ([], "0 42\n\n", None),
 ]
 

@@ -64,7 +64,13 @@ class Prover:
             self._record(part, result_of(proof, state))
             said = "is skipped" if state == "skipped" else "is shown to the user as not verified, so the run can't pass"
             return f"Requirement {criterion.label} {said}. {self._rest()}"
-        if criterion.kind == "interaction" and not (flow and any(action.uses_app for action in flow.actions)):
+        acts = flow and any(action.uses_app for action in flow.actions)
+        if flow and not acts and not criterion.kind:
+            raise ToolError(
+                "The proof is refused: it only looks. Use the page before you expect a result, or, if the requirement "
+                "is only about what the page shows, give it the kind `appearance` with plan."
+            )
+        if criterion.kind == "interaction" and not acts:
             raise ToolError(
                 f"The proof is refused: {criterion.label} is an interaction, so it needs `actions` that use the page."
             )

@@ -54,6 +54,20 @@ def test_a_pass_names_what_was_left_out():
     assert "Not checked: types." in conclude_check(Checked(checkpoint=1, checks=checks), Tree.of({})).reason
 
 
+@pytest.mark.parametrize(
+    ("failed", "reason"),
+    [
+        ("lint", "The app builds, loads and was explored with no fault. Only the project's own lint fails."),
+        ("tests", "The app builds, loads and was explored with no fault. These checks fail: tests."),
+        ("explore", "The app is broken. These checks fail: explore."),
+    ],
+)
+def test_the_reason_leads_with_what_the_app_does(failed, reason):
+    names = ("lint", "build", "tests", "page", "explore")
+    checks = [Check(name=name, status="failed" if name == failed else "passed", evidence="") for name in names]
+    assert conclude_check(Checked(checkpoint=1, checks=checks), Tree.of({})).reason == reason
+
+
 def test_a_timeout_names_its_setting():
     checks = [Check(name="tests", status="failed", evidence="", findings=[TIMED_OUT])]
     assert "HUTCH_COMMAND_TIMEOUT" in conclude_check(Checked(checkpoint=1, checks=checks), Tree.of({})).reason

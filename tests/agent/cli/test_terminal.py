@@ -12,13 +12,14 @@ from agent.cli.commands import is_command
 from agent.cli.terminal import read_answer
 from agent.core.events import Asked
 from tests.agent.cli.screen import BACKSPACE, CTRL_C, CTRL_D, LEFT, UP, Screen
-from tests.agent.driving import HUTCH, hutch, journal, sh, write
+from tests.agent.driving import HUTCH, hutch, journal, plan, sh, write
 from tests.endpoint import ScriptedEndpoint
 
 RUN = ("run", "-p", "task", "--out", "run")
 FOLLOW_UP = "Type a follow-up request"
 APPROVAL = Asked(id=1, kind="approval", text="rm -r src")
 QUESTION = Asked(id=1, kind="question", text="Which?", choices=("red", "blue"))
+PLAN = Asked(id=1, kind="plan", text="1. Greet")
 
 
 class Gated:
@@ -63,6 +64,8 @@ def test_a_path_is_a_message(line):
         (APPROVAL, "", (None, "")),
         (QUESTION, "2", (None, "blue")),
         (QUESTION, "3", (None, "3")),
+        (PLAN, "Y", ("yes", "")),
+        (PLAN, "yes, but in Chinese", (None, "yes, but in Chinese")),
     ],
 )
 def test_only_a_whole_line_gives_consent(asked, line, answer):
@@ -102,6 +105,25 @@ def test_a_paste_is_one_request_and_lines_can_be_edited_recalled_and_be_commands
         assert screen.exit_code() == 0 and screen.is_sane
     assert sent()[1:] == ["/api/users 返回五百错误"] and Path("project/a.txt").exists()
     assert (tmp_path / "data/history").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_plan_is_changed_and_accepted_and_a_removal_is_refused_at_the_prompt():
+    removal = plan(may_remove=[{"check": "lint", "quote": "task"}])
+    replies = Gated([plan((1, "program", "In English"))], [plan((1, "program", "用中文"))], [removal, write("a", "x")])
+    with ScriptedEndpoint(replies) as model, Screen(*RUN, "--plan", env=model.env) as screen:
+        for shown, prompt, line in [
+            ("In English", "Go ahead?", "In Chinese, please"),
+            ("用中文", "Go ahead?", "y"),
+            ("Remove or weaken the project's lint?", "Allow it?", "n"),
+        ]:
+            screen.expect(shown)
+            screen.until(lambda prompt=prompt: screen.line.startswith(prompt))
+            screen.send(line)
+        rest(screen, 1)
+        screen.type(CTRL_D)
+        assert screen.exit_code() == 0
+    first, second = (event.plan for event in journal("run", "planned"))
+    assert ([it.text for it in first.criteria], [it.agreed for it in second.may_remove]) == (["用中文"], [False])
 
 
 def test_what_is_typed_during_the_work_steers_it_and_never_approves():

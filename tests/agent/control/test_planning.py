@@ -134,6 +134,11 @@ async def test_no_reason_hides_a_proof_that_held_and_now_fails(word):
     assert story.states == {"1": "failed"}
 
 
+async def test_a_flow_that_only_looks_is_refused_where_nothing_was_declared():
+    with pytest.raises(ToolError, match="it only looks"):
+        await Story("I can add items.").call(prove(1, ("expect", "My list")))
+
+
 async def test_a_later_plan_takes_nothing_back():
     story = Story("A timer, so that the tests pass.")
     await story.call(plan((1, "interaction", "It counts down"), fix=[{"check": "tests", "quote": "the tests pass"}]))

@@ -41,7 +41,8 @@ async def test_a_proof_is_kept_and_catches_a_follow_up_that_breaks_its_feature(d
     assert (proof.flow.actions[0].role, proof.flow.actions[0].name) == ("button", "Add")
     assert (run.folder / proof.screenshot).is_file()
 
-    broken = [page("<h1>Mine</h1>" + COUNTER % "(c += 2)"), prove(2, ("expect", "Mine"))]
+    title = plan((2, "appearance", "A title"))
+    broken = [title, page("<h1>Mine</h1>" + COUNTER % "(c += 2)"), prove(2, ("expect", "Mine"))]
     run = await drive([broken, *["done"] * 4], request="Add a title.")
     assert (run.result.status, states(run)) == ("failed", ["failed", "proven"])
     assert "the proof of requirement 1" in run.told[-1]
@@ -62,7 +63,7 @@ async def test_a_model_is_asked_once_and_a_dead_page_does_not_pass(drive):
     assert json.dumps(run.requests[-1]).count(ASKS_FOR_PROOFS) == 1
     assert not any(event.outcome.ok for event in run.events("call_finished")[1:])
 
-    run = await drive([[dead, prove(1, ("expect", "Add"))], "done"], name="looks")
+    run = await drive([[plan((1, "appearance", "A button")), dead, prove(1, ("expect", "Add"))], "done"], name="looks")
     assert run.result.status == "unchecked" and "No button" in run.result.reason
 
 

@@ -13,7 +13,9 @@ OVERFLOW = Raw(400, body={"error": {"code": "context_length_exceeded", "message"
 
 
 async def test_a_failure_goes_back_to_the_model_and_its_repair_passes(drive):
-    run = await drive([[BROKEN], "done", [write("index.html", "<h1>Hi</h1>"), prove(1, ("expect", "Hi"))], "mended"])
+    run = await drive(
+        [[BROKEN], "done", [write("index.html", "<h1>Hi</h1>"), prove(1, command="grep Hi index.html")], "mended"]
+    )
     assert "missing is not defined" in run.told[2]
     assert run.result.status == "passed" and (run.folder / run.result.screenshot).is_file()
 
