@@ -60,10 +60,10 @@ class Embedder:
 
     async def embed(self, texts: Sequence[str]) -> list[list[float]]:
         """A vector for each text, in order. Of a text that is too long for the model, the start is used."""
-        async with self._connecting:
-            self._transport = transport = self._transport or await asyncio.to_thread(self._connect)
-        from agent.models.sender import retrying  # It would load the SDK here, had `_connect` not done so.
+        from agent.models.sender import open_transport, retrying  # Late: most runs embed nothing.
 
+        async with self._connecting:
+            self._transport = transport = self._transport or await asyncio.to_thread(open_transport, self._endpoint)
         vectors: list[list[float]] = []
         batch, characters = self.batch, self._characters
         while part := texts[len(vectors) : len(vectors) + batch]:
@@ -98,12 +98,6 @@ class Embedder:
         if any(len(vector) != self._size for vector in vectors):
             raise RequestFailed("the vectors differ in length", kind=Kind.BAD_OUTPUT)
         return vectors
-
-    def _connect(self) -> "Transport":
-        # The SDK is slow to import, and many runs embed nothing.
-        from agent.models.transport import Transport
-
-        return Transport(self._endpoint)
 
     def _error(self, failure: RequestFailed) -> ProviderError:
         what = f"Embedding at {failure.describe(self._endpoint)}"

@@ -1,7 +1,6 @@
 """Model clients. Importing this package is cheap; `connect` loads the `openai` SDK."""
 
 import asyncio
-import gc
 
 from agent.core.messages import Model
 from agent.models.endpoint import Endpoint, Prices
@@ -15,13 +14,7 @@ async def connect(endpoint: Endpoint, rate_limit: SharedRateLimit | None = None,
 
     def build() -> Model:
         # In a thread, the import and the loading of certificates overlap with the container's start.
-        collects = gc.isenabled()
-        gc.disable()  # The SDK's import makes many objects and no garbage, so collecting during it only costs time.
-        try:
-            from agent.models.client import Client
-        finally:
-            if collects:
-                gc.enable()
+        from agent.models.client import Client
 
         return Client(endpoint, rate_limit or SharedRateLimit(), meter or Meter())
 

@@ -31,7 +31,7 @@ class Client:
         self._warned_of_truncation = False
 
     async def aclose(self) -> None:
-        await self._sender.aclose()
+        await self._sender.transport.aclose()
 
     async def ask(self, request: Request, progress: Progress) -> Reply:
         self._call_ids.update(call.id for m in request.messages if isinstance(m, Reply) for call in m.calls)
@@ -94,7 +94,8 @@ class Client:
         reader = encoder.reader()
         try:
             with self._sender.billing(reader, estimate):
-                await self._sender.post(encoder.path, body, reader, lambda text: progress("text", fix_surrogates(text)))
+                post = self._sender.transport.post
+                await post(encoder.path, body, reader, lambda text: progress("text", fix_surrogates(text)))
                 return self._read(reader, estimate, request, progress)
         except RequestFailed as failure:
             if failure.kind is Kind.BAD_OUTPUT:

@@ -1,9 +1,11 @@
 """What all requests to a model have in common: the wait for a rate limit, the retries, and the bill."""
 
+import gc
 import random
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception
 
@@ -14,7 +16,9 @@ from agent.models.failures import RETRIED, ROLE_ORDER, Kind, RequestFailed
 from agent.models.limits import Meter, SharedRateLimit
 from agent.models.prices import context_window, estimate_usage, read_usage
 from agent.models.replies import Reader
-from agent.models.transport import Transport
+
+if TYPE_CHECKING:
+    from agent.models.transport import Transport
 
 _ADVICE: dict[Kind, tuple[type[HutchError], str]] = {
     Kind.TRANSIENT: (ProviderError, "Try again later, or raise HUTCH_RETRY_FOR."),
@@ -29,11 +33,23 @@ _ADVICE: dict[Kind, tuple[type[HutchError], str]] = {
 }
 
 
-class Sender(Transport):
-    """Make it in a thread: it loads the certificates and the price list."""
+def open_transport(endpoint: Endpoint) -> "Transport":
+    """Call this in a thread. It alone loads the SDK, which takes as long as all of Hutch does."""
+    collects = gc.isenabled()
+    gc.disable()  # The import makes many objects and no garbage, so collecting during it only costs time.
+    try:
+        from agent.models.transport import Transport
+    finally:
+        if collects:
+            gc.enable()
+    return Transport(endpoint)
+
+
+class Sender:
+    """Make it in a thread: it loads the SDK, the certificates and the price list."""
 
     def __init__(self, endpoint: Endpoint, rate_limit: SharedRateLimit, meter: Meter) -> None:
-        super().__init__(endpoint)
+        self.transport = open_transport(endpoint)
         self._endpoint, self._rate_limit, self._meter = endpoint, rate_limit, meter
         self._last_usage = Usage()
         if not endpoint.prices:

@@ -73,7 +73,7 @@ class Gateway:
         for listener in self._listeners:
             listener.close()
         await self._end_connections()
-        await self._sender.aclose()
+        await self._sender.transport.aclose()
 
     async def listen(self, box: Sandbox) -> None:
         """Answer at BASE_URL in this sandbox."""
@@ -261,7 +261,7 @@ class _Relay:
         self._reader = reader = self._format.reader()
         self._held.clear()
         with self._sender.billing(reader, len(data) // 4):
-            await self._sender.post(self._format.path, data, reader, self._show, self._forward)
+            await self._sender.transport.post(self._format.path, data, reader, self._show, self._forward)
             if not (reader.done or reader.finish):
                 raise RequestFailed("the reply ended before it was complete", kind=Kind.TRANSIENT)
             reply = reader.result()

@@ -3,9 +3,12 @@
 import subprocess
 import sys
 
+import httpx2
 import pytest
 
 from agent.core.errors import AccessError, ProviderError
+from agent.models.failures import RequestFailed
+from agent.models.transport import _Connections
 from tests.agent.models.talk import error, talking
 from tests.endpoint import KEY, Raw, ScriptedEndpoint, chunk, sse
 
@@ -17,7 +20,7 @@ def redirect(to, status=307):
 
 
 def test_only_a_real_model_loads_the_sdk():
-    modules = "agent.cli, agent.session, agent.models.replay, agent.knowledge.sources, agent.batch.driver"
+    modules = "agent.cli.runs, agent.batch.driver, agent.drivers.agents.gateway"
     code = f"import sys, {modules}; print('openai' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
@@ -73,6 +76,14 @@ async def test_a_redirect_that_drops_the_body_or_never_ends_is_an_error_at_once(
         with pytest.raises(ProviderError, match=f"{said}.*OPENAI_BASE_URL"):
             await talk.ask()
     assert len(talk.requests) == requests
+
+
+async def test_a_redirect_from_https_to_http_sends_nothing():
+    with ScriptedEndpoint([]) as plain:
+        async with _Connections(httpx2.URL(plain.url.replace("http", "https")), HEADERS) as connections:
+            with pytest.raises(RequestFailed) as raised:
+                await connections.handle_async_request(httpx2.Request("POST", plain.url))
+    assert ("can't be followed" in raised.value.message, plain.connections) == (True, [])
 
 
 async def test_a_custom_header_can_replace_the_key_and_is_hidden_in_errors():
