@@ -13,7 +13,7 @@ from agent.checks.clean_room import CleanRoom
 from agent.checks.projects.ecosystems import manifests_of
 from agent.checks.verdict import Submission, Verdict, judge
 from agent.core.errors import ModelFailed, ToolError
-from agent.core.events import Copied, Emit, Live
+from agent.core.events import Copied, DataFound, Emit, Live
 from agent.core.outcomes import Server
 from agent.core.proofs import Proof, ProofResult
 from agent.runtime.audit import NetworkAudit
@@ -22,6 +22,7 @@ from agent.store.tree import Tree
 from sandbox import Options, SandboxDied, SandboxError, require_engine, strip_controls
 
 _TRIES = 2
+_MOST_DATA_PATHS = 200
 _PROVES_NOTHING = "The command also succeeds on the files as they were before the request, so it proves nothing."
 
 T = TypeVar("T")
@@ -39,6 +40,7 @@ class Checker:
     ) -> None:
         self._new_room = partial(CleanRoom, options, command_timeout, run_folder, audit, origin)
         self._audit, self._emit = audit, emit
+        self._data: set[str] = set()
         self._rooms: set[CleanRoom] = set()
         self._closing: set[asyncio.Task[None]] = set()
         self._spare: tuple[Tree | None, CleanRoom, asyncio.Task[bool]] | None = None
@@ -78,6 +80,7 @@ class Checker:
                 if failure := room.box.channel.failure:
                     raise failure
                 await self._audit.require_registry(room.box)
+                self._record_data(room)
                 return verdict
             finally:
                 self._close(room)
@@ -97,12 +100,19 @@ class Checker:
             result, visit = (
                 await replay_flow(app, proof, work.seed) if proof.flow else (await replay_command(app, proof), None)
             )
+            await app.note_writes()
+            self._record_data(app.room)
             if result.state == "failed" and app.problems:
                 await self._audit.require_registry(app.room.box)
                 return result_of(proof, "failed", f"{result.evidence}\n{app.problems[0]}", flow=result.flow), visit
             return result, visit
 
         return await self._with_retry(attempt)
+
+    def _record_data(self, room: CleanRoom) -> None:
+        if paths := sorted(room.app_wrote - self._data)[: _MOST_DATA_PATHS - len(self._data)]:
+            self._data.update(paths)
+            self._emit(DataFound(paths=paths, how="seen"))
 
     def release(self) -> None:
         """Start to remove every room. A later check opens a new one."""

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from agent.checks.projects.ecosystems import find_projects
 from agent.checks.projects.project import Project
+from agent.checks.projects.running import NotRun, run_check
 from agent.core.events import Copied
 from agent.core.outcomes import Check
 from agent.runtime.audit import NetworkAudit
@@ -34,6 +35,8 @@ class CleanRoom:
         self.command_timeout, self.run_folder = command_timeout, run_folder
         self.on_check: Callable[[str], None] = lambda _: None
         self.refused_hosts: Counter[str] = Counter()
+        self.app_wrote: set[str] = set()
+        """The files and folders that the app wrote while it was used."""
         self._audit, self._origin = audit, origin
         self.box: Sandbox = Sandbox(None, options, report=self._record)
         self.jobs = Jobs(lambda: self.box, lambda: 0, lambda _: None, previews=False)
@@ -75,6 +78,12 @@ class CleanRoom:
         """Those of the projects whose install worked."""
         failed = {key for key, check in self._installs.items() if check and not check.held}
         return [project for project in projects if failed.isdisjoint({project.key, project.root.key})]
+
+    async def set_up_data(self, projects: Sequence[Project]) -> list[NotRun]:
+        """Run the projects' own migrate and seed commands. One that fails may need a service, and fails no run."""
+        commands = [(project.folder, command) for project in projects for command in project.data_commands()]
+        checks = [await run_check(self, "data", command, folder, keep=600) for folder, command in commands]
+        return [NotRun("data", it.project, f"`{it.command}` failed. {it.evidence}") for it in checks if not it.ok]
 
     async def snapshot(self) -> Tree:
         await self._history.take(self.box, folders=self._origin.scanned_folders if self._origin else None)

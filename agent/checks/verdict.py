@@ -94,6 +94,7 @@ async def judge(room: CleanRoom, work: Submission) -> Verdict:
         verdict.add(*[await run_check(room, "check", command) for command in work.commands])
         verdict.proofs = [result_of(proof, "failed", "Not run, as the install failed.") for proof in work.proofs]
         return verdict
+    verdict.add(*await room.set_up_data(projects))
     if work.unchanged:
         for project in projects:
             await project.check_build(room)
@@ -105,6 +106,7 @@ async def judge(room: CleanRoom, work: Submission) -> Verdict:
         verdict.proofs = [result_of(proof, "failed", "Not run, as the app does not load.") for proof in work.proofs]
     else:
         await _use_app(app, work, verdict)
+        await app.note_writes()
     proven = any(proof.state == "held" for proof in verdict.proofs)
     verdict.checks = name_omissions([*verdict.checks, *verdict.omitted], proven=proven)
     if verdict.checks and (examples := example_files(work.tree)):

@@ -94,8 +94,9 @@ def _title(check: Check) -> str:
 def checked_without(paths: Sequence[str]) -> str:
     named = ", ".join(clip(strip_controls(path), 200) for path in paths[:_MOST_NAMED])
     return (
-        f"[Hutch: the checks ran without what the running app has stored in: {named}. "
-        "The app must create what it needs when it starts, or read it from a file that you write.]"
+        f"[Hutch: the checks get no data, secrets or ignored files. So they ran without what is now in: {named}. "
+        "If the app needs one, have it made at the start or by a `db:migrate` or `db:seed` script. "
+        "The values of .env.example are used.]"
     )
 
 

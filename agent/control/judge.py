@@ -1,6 +1,7 @@
 """Stores each step of the work, and has it checked when it is said to be done."""
 
 import asyncio
+from dataclasses import replace
 
 from agent.checks.checker import Checker
 from agent.checks.projects.ecosystems import MANIFESTS, find_projects
@@ -11,6 +12,8 @@ from agent.core.events import Baselined, Checked, Noticed
 from agent.runtime.supervisor import SandboxSupervisor
 from agent.store.code import CodeHistory
 from agent.store.run_store import RunStore
+from agent.store.tree import Tree
+from agent.transfer.outgoing import delivered
 
 _PROJECT_FILES = (*MANIFESTS, ".html")
 
@@ -49,7 +52,7 @@ class Judge:
     async def submit(self) -> Submission:
         await self.store_files()
         state, checkpoints = self._state, self._store.checkpoints
-        tree = CodeHistory(state, checkpoints).to_check
+        tree = self._delivered()
         trees = {id: checkpoints.tree(id) for id in {1, *state.baselines}}
         return Submission(
             tree,
@@ -70,7 +73,7 @@ class Judge:
         if not work.tree.files():
             raise ModelFailed("The model stopped, and the workspace is empty.")
         rounds = self._state.rounds
-        inputs = (self._store.fingerprint, [it.id for it in work.proofs], work.servers, work.suspects, work.intent)
+        inputs = (work.tree.entries, [it.id for it in work.proofs], work.servers, work.suspects, work.intent)
         if inputs == self._judged and rounds:
             verdict = Verdict(rounds[-1].checks, rounds[-1].proofs)
             if not rounds[-1].failures:
@@ -79,9 +82,14 @@ class Judge:
             verdict = Verdict()
         else:
             verdict = await self.checker.check(work)
+            if (tree := self._delivered()).entries != work.tree.entries:  # The checks showed that a file is data.
+                return await self.check(replace(work, tree=tree))
         self._judged = inputs
         self._store.emit(Checked(checkpoint=self._store.checkpoints.last, checks=verdict.checks, proofs=verdict.proofs))
         return rounds[-1]
+
+    def _delivered(self) -> Tree:
+        return delivered(CodeHistory(self._state, self._store.checkpoints))
 
     async def _baseline(self) -> Baseline:
         if self._checking_start:

@@ -18,6 +18,7 @@ from agent.runtime.tool_context import ToolContext
 from agent.store.code import CodeHistory
 from agent.store.run_store import RunStore
 from agent.tools.tool import Tool
+from agent.transfer.outgoing import withheld
 
 REPAIR_ROUNDS = 3
 
@@ -84,7 +85,7 @@ class RunSupervisor:
             if state.spent.repairs > REPAIR_ROUNDS or not self._steps_left:
                 raise ModelFailed(failure_reason(round))
             self._notices.queue(notices.failed_checks(round.checks, () if self._spec.agent else state.requirements))
-            if data := CodeHistory(state, self._store.checkpoints).not_checked:
+            if data := withheld(CodeHistory(state, self._store.checkpoints)):
                 self._notices.queue(notices.checked_without(data))
             return False
         may_ask = with_proofs and not state.request.proofs_requested and self._steps_left and self._can_reply()

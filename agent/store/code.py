@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-from agent.core.events import Checkpointed
+from agent.core.events import Checkpointed, Previewed, Serving, Started
 from agent.core.state import State
 from agent.store.checkpoints import Checkpoints
-from agent.store.stores import Stores, is_database, main_file
+from agent.store.data import DataFiles, main_file
 from agent.store.tree import Drafts, Tree, TreeEntry
 from agent.store.writers import Moment, Writer, Writers, moments
+
+_Changes = dict[str, TreeEntry | None]
 
 
 @dataclass(frozen=True)
@@ -28,14 +31,14 @@ class Write:
     old: TreeEntry | None
     new: TreeEntry | None
     by: Writer
+    checkpoint: int
 
 
 @dataclass(frozen=True)
 class _Version:
-    """What stands for a path's content in the code, and in the checks."""
+    """What stands for a path's content in the code. `holds_data`: the workspace's file may have the user's rows."""
 
     code: TreeEntry | None = None
-    checked: TreeEntry | None = None
     holds_data: bool = False
 
 
@@ -49,41 +52,37 @@ class _Step:
 class CodeHistory:
     """Replays the checkpoints, and asks who made each change.
 
-    Once the app has written a file, that file is data. The code keeps it as it was until then, so a seed file stays
-    a seed. A database is code only if the starting project had it.
+    The code has a data file as the starting project had it or as the model wrote it, without the rows that came later.
+    It never has a change to a database.
     """
 
     def __init__(self, state: State, checkpoints: Checkpoints, current: Tree | None = None) -> None:
         """`current` is the workspace, if it is newer than the last checkpoint."""
-        self.state, self.first = state, checkpoints.tree(1)
-        self.databases: set[str] = set()
+        self.state, self.checkpoints, self.first = state, checkpoints, checkpoints.tree(1)
         self.drafts = Drafts(self.first, *([current] if current else []))
         self._files = dict(self.first.entries)
-        self._versions = {path: _Version(entry, entry) for path, entry in self._files.items()}
+        self._versions = {path: _Version(entry, holds_data=True) for path, entry in self._files.items()}
         self._seen: dict[tuple[str, TreeEntry | None], _Version] = {}
         self._steps: list[_Step] = []
-        self._stores = Stores()
-        for moment in moments(state.events):
-            if moment.checkpoint.id > 1:
-                self._add(moment, checkpoints.changes(moment.checkpoint.id))
-        if current:
-            self._add_current(current)
-        self.workspace = self._tree(self._files)
-        """Every file, code or not."""
+        history = [(it, checkpoints.changes(it.checkpoint.id)) for it in moments(state.events) if it.checkpoint.id > 1]
+        history += [self._pending(current)] if current else []
+        self.data_files = self._find_data(history)
+        for moment, changes in history:
+            self._add(moment, changes)
 
-    @property
+    @cached_property
+    def workspace(self) -> Tree:
+        """Every file, code or not."""
+        return self._tree(self._files)
+
+    @cached_property
     def latest(self) -> Tree:
         return self._tree({path: version.code for path, version in self._versions.items()}).source()
 
     @property
-    def to_check(self) -> Tree:
-        """The workspace without what the app has stored. A database that the model's commands set up is in it."""
-        return self._tree({path: version.checked for path, version in self._versions.items()})
-
-    @property
     def data(self) -> list[str]:
         """The files that hold the app's data."""
-        return sorted(path for path in self._files if self.is_data(path))
+        return [path for path in self.workspace.files() if self.is_data(path)]
 
     @property
     def left_out(self) -> list[str]:
@@ -91,14 +90,10 @@ class CodeHistory:
         now, code = self.workspace.source().entries, self.latest.entries
         return sorted(path for path in {*now, *code} if now.get(path) != code.get(path))
 
-    @property
-    def not_checked(self) -> list[str]:
-        """The files that `to_check` lacks, or has in an older version."""
-        return [path for path in self.data if self._versions[path].checked != self._files[path]]
-
     def is_data(self, path: str) -> bool:
-        version = self._versions.get(path, _Version())
-        return version.holds_data or (path in self.databases and path not in self.first.entries)
+        """A seed file that is still as the model wrote it holds nothing but code."""
+        is_seed = self._versions.get(path, _Version()).code == self._files.get(path)
+        return self.data_files.is_database(path) or (path in self.data_files and not is_seed)
 
     def requests(self) -> list[RequestChange]:
         changes = []
@@ -138,56 +133,57 @@ class CodeHistory:
         kept = {path: entry for path, entry in entries.items() if entry}
         return replace(self.first, entries=kept, chunks=self.drafts.chunks).with_folders()
 
-    def _add_current(self, current: Tree) -> None:
-        paths = {*self._files, *current.entries}
-        changes = {path: new for path in paths if (new := current.entries.get(path)) != self._files.get(path)}
+    def _pending(self, current: Tree) -> tuple[Moment, _Changes]:
+        """The checkpoint that would be taken now."""
         last = self.state.checkpoints[-1]
+        stored = self.checkpoints.tree(last.id).entries
+        paths = {*stored, *current.entries}
         pending = last.model_copy(update={"id": last.id + 1, "cause": "step" if self.state.mid_step else "outside"})
         *_, moment = moments([*self.state.events, pending])
-        self._add(moment, changes)
+        return moment, {path: new for path in paths if (new := current.entries.get(path)) != stored.get(path)}
 
-    def _add(self, moment: Moment, changes: Mapping[str, TreeEntry | None]) -> None:
+    def _find_data(self, history: list[tuple[Moment, _Changes]]) -> DataFiles:
+        journal = self.state.events
+        data, stored = DataFiles(journal), replace(self.first, chunks=self.drafts.chunks)
+        is_old = any(isinstance(event, Started) and event.format < 3 for event in journal[:1])
+        was_served = any(
+            isinstance(event, Serving) or (isinstance(event, Previewed) and event.urls) for event in journal
+        )
+        for moment, changes in history:
+            writers = Writers(moment, changes) if is_old and was_served and moment.checkpoint.cause != "undo" else None
+            for path, new in changes.items():
+                data.add_if_database(main := main_file(path), self.first.entries.get(main), stored)
+                data.add_if_database(path, new, stored)
+                if writers and new and new.kind == "file" and writers.of(path) == "user":
+                    data.add_if_usual(path)
+        return data
+
+    def _add(self, moment: Moment, changes: _Changes) -> None:
         old = {path: self._files.pop(path, None) for path in changes}
         self._files |= {path: entry for path, entry in changes.items() if entry}
         tree = replace(self.first, entries=self._files, chunks=self.drafts.chunks)
-        files = [path for path in changes if (entry := changes[path] or old[path]) and entry.kind == "file"]
-        self.databases.update(path for path in files if main_file(path) in self.databases or is_database(tree, path))
-        stores = self._stores.among(files, tree)
-        writers, step = Writers(moment, changes), _Step(moment.checkpoint)
+        writers, step, cause = Writers(moment, changes), _Step(moment.checkpoint), moment.checkpoint.cause
         for path, new in changes.items():
             version = self._seen[path, old[path]] = self._versions.get(path, _Version())
-            if path in self.databases or path in stores or version.holds_data:
-                by = writers.of_store(path, is_database=path in self.databases, holds_data=version.holds_data)
+            is_data = path in self.data_files and (entry := new or old[path]) is not None and entry.kind == "file"
+            # What a build makes is new or ignored.
+            is_built = cause == "checks" and not is_data and not (version.code and path in tree.source().entries)
+            by = "preview" if is_built else writers.of(path, is_deleted=not new)
+            step.writes.append(write := Write(path, old[path], new, by, moment.checkpoint.id))
+            if cause == "undo" and (known := self._seen.get((path, new))):
+                step.versions[path] = known
+            elif is_data:
+                step.versions[path] = self._after_data_write(version, write, writers)
             else:
-                is_built = moment.checkpoint.cause == "checks" and not (version.code and path in tree.source().entries)
-                by = writers.of_source(path, is_built=is_built)
-            step.writes.append(write := Write(path, old[path], new, by))
-            known = self._seen.get((path, new)) if moment.checkpoint.cause == "undo" else None
-            step.versions[path] = known or self._after(version, write, writers.replaces(path))
+                step.versions[path] = version if is_built else _Version(new)
         self._versions |= step.versions
-        for main in {main_file(path) for path in changes if path in self.databases}:
-            self._join_journals(main, step)
         self._steps.append(step)
 
-    def _join_journals(self, main: str, step: _Step) -> None:
-        """A database and its journals make sense only as they were at one moment."""
-        paths = [path for path in self.databases if main_file(path) == main]
-        holds_data = any(self._versions[path].holds_data for path in paths)
-        is_set_up = any(write.by == "model" and write.path in paths for write in step.writes)
-        for path in paths:
-            checked = self._files.get(path) if is_set_up else self._versions[path].checked
-            self._versions[path] = replace(self._versions[path], checked=checked, holds_data=holds_data)
-
-    def _after(self, version: _Version, write: Write, is_whole: bool) -> _Version:
-        new = write.new
-        if write.by == "app":
-            return replace(version, holds_data=True)
-        if write.by == "preview":
-            return replace(version, checked=new)
-        if write.path in self.databases:
-            is_code = write.path in self.first.entries and not version.holds_data
-            return replace(version, code=new if is_code else version.code, checked=new)
-        if version.holds_data and new and not is_whole:  # The model's edit goes to the seed, without the app's rows.
-            seed, _ = self.drafts.merge(write.old, version.code, new)
-            return _Version(seed, seed, holds_data=True)
-        return _Version(new, new)
+    def _after_data_write(self, version: _Version, write: Write, writers: Writers) -> _Version:
+        if self.data_files.is_database(write.path):
+            return version
+        if write.path in writers.replaced or (write.by == "model" and not version.holds_data):
+            return _Version(write.new)
+        if write.path in writers.edited:  # The edit goes to the seed, without the app's rows.
+            return replace(version, code=self.drafts.merge(write.old, version.code, write.new)[0])
+        return replace(version, holds_data=True)

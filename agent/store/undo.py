@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from agent.core.errors import UsageError
 from agent.store.code import CodeHistory, Write
-from agent.store.stores import main_file
+from agent.store.data import JOURNALS
 from agent.store.tree import Drafts, Tree, TreeEntry, folders_above
 
 
@@ -14,15 +14,19 @@ class UndoPlan:
     conflicts: tuple[str, ...] = ()
     """Files in which later edits overlap the request's. Those lines stay as they are."""
     data: tuple[str, ...] = ()
-    """Files that stay because they hold the app's data."""
+    """Files that stay because they hold the app's data, or may."""
 
 
 def last_request(code: CodeHistory) -> int:
     """The last request that changed any file and has not been taken back."""
     for number in range(len(code.state.requests), 0, -1):
-        if number not in code.state.undone_requests and any(write.by == "model" for write in _net(code, number)):
+        if number not in code.state.undone_requests and any(_counts(code, write) for write in _net(code, number)):
             return number
     raise UsageError("There is no earlier request to undo. `hutch show` lists the steps, and --to N goes to any.")
+
+
+def _counts(code: CodeHistory, write: Write) -> bool:
+    return write.by == "model" or (write.by == "model or app" and not code.is_data(write.path))
 
 
 def without_request(code: CodeHistory, request: int, now: Tree) -> UndoPlan:
@@ -30,12 +34,9 @@ def without_request(code: CodeHistory, request: int, now: Tree) -> UndoPlan:
     conflicts, data = set(), set(code.data)
     for write in reversed(_net(code, request)):
         path, current = write.path, _file(entries.get(write.path))
-        if write.by == "model or app" or code.is_data(path):
-            # Bringing data back is safe only where nothing has been stored since. A journal needs its own database.
-            is_free = main_file(path) not in now.entries if path in code.databases else current == write.new
-            if not (write.by == "model" and write.old and is_free):
-                data.add(path)
-                continue
+        if write.by == "model or app" or (code.is_data(path) and not _can_go_back(code, write, current)):
+            data.add(path)
+            continue
         if write.by == "preview" and current != write.new:  # It has been built again since.
             continue
         entry, conflict = code.drafts.merge(write.new, current, write.old)
@@ -45,10 +46,30 @@ def without_request(code: CodeHistory, request: int, now: Tree) -> UndoPlan:
             entries[path] = entry
         elif current:
             del entries[path]
+    _restore_databases(code, request, entries)
     conflicts |= _settle_folders(entries, now)
     kept = [path for path in sorted(data) if path in now.entries and entries.get(path) == now.entries[path]]
     target = replace(now, entries=entries, chunks=code.drafts.chunks).with_folders()
     return UndoPlan(target, tuple(sorted(conflicts)), tuple(kept))
+
+
+def _can_go_back(code: CodeHistory, write: Write, current: TreeEntry | None) -> bool:
+    """Older data can be brought back only where the model changed it, and nothing has been stored since."""
+    is_models = write.by == "model" and not code.data_files.is_database(write.path)
+    return is_models and write.old is not None and current == write.new
+
+
+def _restore_databases(code: CodeHistory, request: int, entries: dict[str, TreeEntry]) -> None:
+    """One that the request deleted comes back with the journals of that moment, unless there is a new one."""
+    writes = [write for write in code.writes_of(request) if code.data_files.is_database(write.path)]
+    first = {write.path: write for write in reversed(writes)}
+    for write in reversed(writes):
+        is_deleted = write.by == "model" and not write.new and write.path not in entries
+        if is_deleted and first[write.path].old and not write.path.endswith(JOURNALS):
+            before = code.checkpoints.tree(write.checkpoint - 1).entries
+            for path in (write.path + suffix for suffix in ("", *JOURNALS)):
+                entries.pop(path, None)
+                entries |= {path: before[path]} if path in before else {}
 
 
 def continued(plan: UndoPlan, before: Tree, now: Tree) -> UndoPlan:
@@ -80,13 +101,14 @@ def _net(code: CodeHistory, request: int) -> list[Write]:
     """The request's changes to files. Those to one file are joined, unless someone else wrote in between."""
     by_path: dict[str, list[Write]] = {}
     for write in code.writes_of(request):
-        if write.by not in ("hand", "app") and ".git" not in write.path.split("/"):
+        if write.by != "user" and ".git" not in write.path.split("/"):
             writes = by_path.setdefault(write.path, [])
             old, new = _file(write.old), _file(write.new)
-            if writes and (writes[-1].new, writes[-1].by) == (old, write.by):
+            # A file that the request made and deleted again leaves nothing to undo, whoever made it.
+            if writes and writes[-1].new == old and (writes[-1].by == write.by or not (writes[-1].old or new)):
                 old = writes.pop().old
             if old != new:
-                writes.append(Write(write.path, old, new, write.by))
+                writes.append(replace(write, old=old, new=new))
     return [write for writes in by_path.values() for write in writes]
 
 

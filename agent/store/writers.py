@@ -1,105 +1,89 @@
-"""Decides who made each change in a checkpoint, from what was going on when it was made."""
+"""Who made each change in a checkpoint. It follows from the calls and servers that the journal shows as running."""
 
-import re
+import posixpath
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 from agent.core import events
-from agent.store.stores import main_file
+from agent.store.data import is_source
+from sandbox import WORKSPACE
 
-Writer = Literal["model", "hand", "preview", "app", "model or app"]
-"""`preview` is the install and build with which Hutch serves the app. `app` is the app itself, storing data."""
+Writer = Literal["model", "user", "preview", "model or app"]
+"""`user` is a person, by hand or through the app. `preview` is the install and build with which Hutch serves it."""
 
 _FILE_TOOLS = ("write_file", "edit_file")
-_WRITE_NO_CODE = (
-    "ask_user",
-    "read_file",
-    "list_directory",
-    "search_files",
-    "search_docs",
-    "search_history",
-    "browse",
-    "view_page",
-    "prove",
+# These must run in turn, as calls that write do, but change no file themselves.
+_ONLY_IN_TURN = ("ask_user", "browse", "prove", "stop_process")
+# Formats 1 and 2 don't record whether a call can write.
+_READ_ONLY = (
+    *("read_file", "list_directory", "search_files", "search_docs", "search_history", "read_process"),
+    *("view_page", "web_search", "read_url", "remember", "hand_over", "give_up"),
 )
-_USES_THE_APP = re.compile(r"localhost|127\.0\.0\.1|\[::1\]")
-_CHANGES_A_DATABASE = re.compile(
-    r"migrat|seed|\b(init|setup)|db[:_ -](push|reset)|drizzle|alembic|loaddata|(alter|create|drop) table|insert into",
-    re.IGNORECASE,
-)
-_WRITES = re.compile(r"(?:>|\b(?:tee|cp|mv|rm|touch|sed -i|perl -p?i)\s|\s-o\s)([^;&|\n]*)")
 
 
 @dataclass(frozen=True)
 class Moment:
-    """A checkpoint, and what happened since the one before it."""
+    """A checkpoint, and what ran since the one before it."""
 
     checkpoint: events.Checkpointed
     calls: tuple[events.CallStarted, ...] = ()
-    served: bool = False
-    """Whether the model has started a server by now."""
+    """Those that can write files."""
+    serving: bool = False
+    """Whether the app may have been running."""
 
 
 def moments(journal: Iterable[events.Event]) -> Iterator[Moment]:
-    calls: list[events.CallStarted] = []
-    served = False
+    calls: dict[str, events.CallStarted] = {}
+    finished: set[str] = set()
+    is_serving = was_serving = False
     sides: set[str] = set()  # Another agent's titles and sub-agents get replies while its main calls still run.
     for event in journal:
         match event:
             case events.Prompted(by="agent"):
                 sides.add(event.conversation)
             case events.Replied() if event.conversation not in sides:
-                calls = []
-            case events.CallStarted():
-                calls.append(event)
-            case events.Serving():
-                served = True
-            case events.Checkpointed(cause="step" | "guard" | "interrupted"):
-                yield Moment(event, tuple(calls), served)
+                calls, finished, was_serving = {}, set(), is_serving
+            case events.CallStarted() if _can_write(event):
+                calls[event.call_id] = event
+            case events.CallFinished(outcome=outcome) if call := calls.get(outcome.call_id):
+                finished.add(call.call_id)
+                if call.name in _FILE_TOOLS and not (outcome.ok or outcome.interrupted):
+                    del calls[call.call_id]
+            case events.Serving() | events.Previewed(urls=[_, *_]):
+                is_serving = was_serving = True
+            case events.SandboxStarted():
+                is_serving = False
             case events.Checkpointed():
-                yield Moment(event)
+                in_step = event.cause in ("step", "guard", "interrupted")
+                yield Moment(event, tuple(calls.values()) if in_step else (), was_serving)
+                calls = {id: call for id, call in calls.items() if id not in finished}
+
+
+def _can_write(call: events.CallStarted) -> bool:
+    return call.name not in _ONLY_IN_TURN and (call.name not in _READ_ONLY if call.writes is None else call.writes)
 
 
 class Writers:
     """The writers of one checkpoint's changes."""
 
     def __init__(self, moment: Moment, changed: Collection[str]) -> None:
-        self._cause = moment.checkpoint.cause
-        calls = [call for call in moment.calls if call.name not in _WRITE_NO_CODE]
-        self._edited = {_name(call.summary) for call in calls if call.name in _FILE_TOOLS}
-        self._replaced = {_name(call.summary) for call in calls if call.name == "write_file"}
-        others = [call for call in calls if call.name not in _FILE_TOOLS]
+        edits = [call for call in moment.calls if call.name in _FILE_TOOLS]
+        self.edited = {_path(call) for call in edits}
+        """The files that the model's file tools wrote."""
+        self.replaced = {_path(call) for call in edits if call.name == "write_file"}
+        """Those of which it gave the whole content."""
         # A file tool whose file did not change may have written through a link.
-        self._writes_anywhere = bool(others or self._edited - set(map(_name, changed)))
-        self._commands = "\n".join(call.summary for call in others)
-        targets = " ".join(_WRITES.findall(self._commands))
-        self._targets = {_name(word) for word in re.split(r"""[\s"']+""", targets)}
-        self._uses_the_app = bool(_USES_THE_APP.search(self._commands)) or any(
-            call.name in ("start_server", "browse") for call in moment.calls
-        )
-        self._served = moment.served or self._uses_the_app
+        self._writes_anywhere = len(edits) < len(moment.calls) or not self.edited.issubset(changed)
+        self._serving = moment.serving
 
-    def replaces(self, path: str) -> bool:
-        """Whether the model gave the file's whole content."""
-        return _name(path) in self._replaced
-
-    def of_source(self, path: str, *, is_built: bool) -> Writer:
-        """`is_built`: the file is new or ignored, as the output of a build is."""
-        if self._cause == "checks" and is_built:
-            return "preview"
-        return "model" if self._writes_anywhere or _name(path) in self._edited else "hand"
-
-    def of_store(self, path: str, *, is_database: bool, holds_data: bool) -> Writer:
-        """For a file in which the app could keep data. `holds_data`: the app has written it before."""
-        if _name(path) in self._edited or {_name(path), _name(main_file(path))} & self._targets:
+    def of(self, path: str, *, is_deleted: bool = False) -> Writer:
+        if path in self.edited:
             return "model"
         if not self._writes_anywhere:
-            return "app"
-        if not self._served or (is_database and _CHANGES_A_DATABASE.search(self._commands)):
-            return "model"
-        return "app" if holds_data or is_database or self._uses_the_app else "model or app"
+            return "user"
+        return "model or app" if self._serving and not (is_deleted or is_source(path)) else "model"
 
 
-def _name(path: str) -> str:
-    return path.rstrip("/*").rpartition("/")[2]
+def _path(call: events.CallStarted) -> str:
+    return posixpath.normpath(posixpath.join(WORKSPACE, call.summary)).removeprefix(f"{WORKSPACE}/")

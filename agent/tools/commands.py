@@ -10,11 +10,12 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from agent.core.errors import ToolError
-from agent.core.events import Flagged
+from agent.core.events import DataFound, Flagged
 from agent.runtime.jobs import Job
 from agent.runtime.served import record_services
 from agent.runtime.startup import Crashed, await_start
 from agent.runtime.tool_context import ToolContext
+from agent.store.data import LONGEST_PATH, is_source
 from agent.tools.encoding import replacement_note
 from agent.tools.tool import tool
 from sandbox import WORKSPACE, OperationError, await_services
@@ -37,7 +38,17 @@ def _in_seconds(time: float) -> float:
     return min(time / 1000 if time > _LONGEST and time % 500 == 0 else time, _LONGEST)
 
 
+def _data_path(path: str) -> str:
+    full = posixpath.normpath(posixpath.join(WORKSPACE, path))
+    if not full.startswith(f"{WORKSPACE}/"):
+        raise ValueError(f"name a file or a folder inside {WORKSPACE}")
+    if is_source(path := full.removeprefix(f"{WORKSPACE}/")):
+        raise ValueError(f"{path} is source, which is never data")
+    return path
+
+
 Seconds = Annotated[float, Field(ge=0), AfterValidator(_in_seconds)]
+DataPath = Annotated[str, Field(max_length=LONGEST_PATH), AfterValidator(_data_path)]
 
 
 @tool(writes=True)
@@ -71,10 +82,21 @@ async def execute_command(
 
 
 @tool(writes=True)
-async def start_server(context: ToolContext, command: str, working_directory: Folder = ".") -> str:
+async def start_server(
+    context: ToolContext,
+    command: str,
+    working_directory: Folder = ".",
+    data: Annotated[
+        tuple[DataPath, ...],
+        Field(max_length=50),
+        "The files and folders, from /workspace, where the app stores what users enter. SQLite files need no entry.",
+    ] = (),
+) -> str:
     """Start a command that keeps running, such as `pnpm dev`. Waits until it answers on a port, whichever it
     opens, and returns its address and process id."""
     cwd, folder = await _prepare(context, command, working_directory)
+    if data:
+        context.emit(DataFound(paths=list(data), how="declared"))
     async with context.jobs.launch(command, cwd, stdin=True) as job:
         try:
             services = await await_start(context.box.network, job.process, SERVER_TIMEOUT)

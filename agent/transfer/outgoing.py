@@ -5,6 +5,7 @@ import unicodedata
 from dataclasses import replace
 
 from agent.core.events import Copied
+from agent.store.code import CodeHistory
 from agent.store.ignore import Ignores
 from agent.store.tree import Tree, folders_above
 from agent.transfer.secrets import is_secret_name
@@ -30,6 +31,22 @@ def outgoing(tree: Tree, first: Tree, origin: Copied | None) -> tuple[Tree, dict
     dropped = ignored | left_out.keys()
     kept = {path: entry for path, entry in tree.source().entries.items() if path not in dropped}
     return replace(tree, entries=kept), dict(sorted(left_out.items()))
+
+
+def delivered(code: CodeHistory) -> Tree:
+    """The starting project as `apply` would leave it. The checks start from these files."""
+    files, _ = outgoing(code.latest, code.first, code.state.origin)
+    now, first = code.workspace.entries, code.first.entries
+    unseen = first.keys() - code.first.source().entries.keys()  # Git sees no folder, and no nested .git.
+    kept = {path: now[path] for path in unseen if path in now and now[path].kind == first[path].kind}
+    return replace(files, entries={**kept, **files.entries}).with_folders()
+
+
+def withheld(code: CodeHistory) -> list[str]:
+    """The workspace's files that `delivered` lacks, or has in an older version. Data comes first."""
+    now, given = code.workspace, delivered(code).entries
+    paths = [path for path in now.files() if now.entries[path] != given.get(path) and not is_in_git_folder(path)]
+    return sorted(paths, key=lambda path: (not code.is_data(path), path.count("/")))
 
 
 def is_in_git_folder(path: str) -> bool:

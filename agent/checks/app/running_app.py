@@ -14,6 +14,7 @@ from agent.core.errors import ToolError
 from agent.core.outcomes import Check, Server
 from agent.core.proofs import Flow
 from agent.runtime.browser.report import Visit
+from agent.store.data import written_paths
 from agent.store.tree import Tree
 from sandbox import is_loopback
 
@@ -48,6 +49,7 @@ class RunningApp:
         """
         problems = [problem_of(check) for check in await room.install(tree) if not check.held]
         if lenient or not problems:
+            await room.set_up_data(room.installed(find_projects(tree)))
             problems += await build_for_serving(room, room.installed(find_projects(tree)))
         if problems and not lenient:
             raise ToolError(problems[0])
@@ -130,6 +132,11 @@ class RunningApp:
             await self._restart()
         self._visited, self._changed, self.browser.wrote = True, False, False
 
+    async def note_writes(self) -> None:
+        """Note what has been written since the last reset. Before the first one, it may be the work of the tests."""
+        if self._visited:
+            self.room.app_wrote |= written_paths(self._files_once_started, await self.room.snapshot())
+
     async def _may_have_changed(self) -> bool:
         has_died = any(server.job and server.job.services and not server.services for server in self.started)
         if self._changed or self.browser.wrote or has_died:
@@ -151,6 +158,7 @@ class RunningApp:
             assert server.job
             launches.append(replace(server.launch, known_ports=tuple(each.port for each in server.job.services)))
             await server.job.process.stop(grace=0)
+        await self.note_writes()
         await self.room.roll_back(self._files)
         again = await start_servers(self.room, launches)
         if any(server.problem for server in again):  # The next reset tries again.

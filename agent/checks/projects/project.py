@@ -150,6 +150,10 @@ class Project:
         """What serves it. `inside` are the projects below it, and `served` the model's own servers in its folder."""
         return []
 
+    def data_commands(self) -> list[str]:
+        """What makes and fills its database, where starting the app does not do that."""
+        return []
+
     def production_launch(self) -> "Launch | None":
         """What serves its build, where `launches` uses a dev server."""
         return None

@@ -29,6 +29,7 @@ from agent.core.events.run import (
     Browsed,
     Checkpointed,
     Copied,
+    DataFound,
     Egress,
     Finished,
     Flagged,
@@ -58,6 +59,7 @@ __all__ = [
     "Checkpointed",
     "Compacted",
     "Copied",
+    "DataFound",
     "Described",
     "Discarded",
     "Egress",
@@ -116,6 +118,7 @@ Event = Annotated[
     | Found
     | Browsed
     | Serving
+    | DataFound
     | RanOn
     | Required
     | Planned

@@ -119,6 +119,8 @@ class CallStarted(Timed):
     call_id: str
     name: str
     summary: str
+    writes: bool | None = None
+    """Whether the tool can write. It is not known of another agent's tools, nor in formats 1 and 2."""
 
 
 class CallFinished(Timed):

@@ -114,6 +114,14 @@ class Serving(Timed):
     servers: list[Server]
 
 
+class DataFound(Timed):
+    """Files and folders that hold the app's data. The model `declared` them, or the app was `seen` to write them."""
+
+    type: Literal["data_found"] = "data_found"
+    paths: list[str]
+    how: Literal["declared", "seen"]
+
+
 class RanOn(Timed):
     type: Literal["ran_on"] = "ran_on"
     runtimes: list[Runtime]

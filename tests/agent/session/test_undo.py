@@ -54,3 +54,39 @@ async def test_the_theme_goes_and_the_rows_stay_and_no_patch_or_proof_has_them(d
     run = await drive(["It is light."], request="What is the theme?")
     assert [(part.number, part.state) for part in run.result.requirements] == [(1, "proven")]
     assert any("took back their request 2" in text for text in run.told)
+
+
+NOTES = """
+const fs = require('fs')
+const db = new (require('node:sqlite').DatabaseSync)('shop.db')
+const {item} = db.prepare('SELECT item FROM items').get()
+require('http').createServer((request, response) => {
+  if (request.method === 'POST') fs.appendFileSync('notes.txt', 'note\\n')
+  response.setHeader('content-type', 'application/json')
+  response.end(JSON.stringify({item, notes: fs.readFileSync('notes.txt', 'utf8')}))
+}).listen(process.env.PORT || 3000)
+"""
+SQL = "new (require('node:sqlite').DatabaseSync)('shop.db').exec(process.argv[2])"
+SCRIPTS = {
+    "start": "node server.js",
+    "db:migrate": "node sql.js 'CREATE TABLE items (item)'",
+    "db:seed": "node sql.js 'INSERT INTO items VALUES (7)'",
+}
+
+
+async def test_the_checks_migrate_and_seed_and_learn_which_files_the_app_writes(drive):
+    files = {"package.json": json.dumps({"scripts": SCRIPTS}), "server.js": NOTES, "sql.js": SQL, "notes.txt": "seed\n"}
+    calls = [
+        ("execute_command", {"command": "npm run db:migrate && npm run db:seed"}),
+        ("start_server", {"command": "node server.js", "data": ["/workspace/uploads/"]}),
+    ]
+    use = [("execute_command", {"command": "curl -s -d 'name=sunflower seeds' localhost:3000"})]
+    proof = prove(1, command="""curl -s -X POST $APP_URL | grep '"item":7.*note'""")
+    run = await drive([[*(write(*file) for file in files.items()), *calls], use, [proof], "Done."])
+    assert run.result.status == "passed", run.result.reason
+    assert [(it.how, it.paths) for it in run.events("data_found")] == [
+        ("declared", ["uploads"]),
+        ("seen", ["notes.txt"]),
+    ]
+    patch = hutch("diff", "run")
+    assert "+seed\n" in patch.stdout and "+note\n" not in patch.stdout and "notes.txt, shop.db" in patch.stderr

@@ -10,20 +10,24 @@ from hypothesis import strategies as st
 
 from agent.core import events
 from agent.core.errors import UsageError
-from agent.core.messages import Reply, Usage
+from agent.core.messages import Reply, ToolResult, Usage
 from agent.core.outcomes import Server
 from agent.core.proofs import ProofResult, Requirement
+from agent.core.spec import Spec
 from agent.store import checkpoints, run_store, tree
 from agent.store.code import CodeHistory
+from agent.store.data import written_paths
 from agent.store.folder import RunFolder
 from agent.store.git import merge_text
 from agent.store.run_store import RunStore
 from agent.store.tree import Tree, folders_above
 from agent.store.undo import last_request
+from agent.store.writers import moments
+from agent.transfer.outgoing import delivered, withheld
 from sandbox import Change, Options
 
-SERVER = b"fs.writeFileSync('data/todos.json', rows); multer({dest: 'public/pictures/'}); express.static('public')"
-APP = {"server.js": SERVER, "theme.css": b"light", "data/todos.json": b"[]"}
+APP = {"server.js": b"serve()", "theme.css": b"light", "data/todos.json": b"[]"}
+DATA = ("data", "public/pictures")
 
 
 def database(rows):
@@ -54,8 +58,8 @@ class Story:
 
     async def step(self, calls, files):
         self.store.emit(events.Replied(conversation="main", step=self.state.step + 1, reply=Reply(usage=Usage())))
-        for name, summary in calls:
-            self.store.emit(events.CallStarted(conversation="main", call_id="1", name=name, summary=summary))
+        for id, (name, summary) in enumerate(calls):
+            self.store.emit(events.CallStarted(conversation="main", call_id=str(id), name=name, summary=summary))
         await self.change("step", files)
 
     async def write(self, files, meanwhile=None):
@@ -64,9 +68,10 @@ class Story:
     async def run(self, command, files):
         await self.step([("execute_command", command)], files)
 
-    async def build_app(self):
+    async def build_app(self, data=DATA):
         await self.ask("An app")
         await self.write(APP)
+        self.store.emit(events.DataFound(paths=list(data), how="declared"))
         self.serve("node server.js")
 
     def serve(self, command):
@@ -133,7 +138,7 @@ async def test_what_was_entered_outlasts_an_undo_and_is_in_no_patch_or_check(sto
         await story.step([calls[when]], entered)
     await story.change("checks" if when == "in checks" else "outside", entered)
     code = story.code
-    assert content(code.latest) == content(code.to_check) == APP | {"theme.css": b"dark"}
+    assert content(code.latest) == content(delivered(code)) == APP | {"theme.css": b"dark"}
     assert code.data == code.left_out == sorted(entered)
     done = await story.undo()
     assert story.files == APP | entered
@@ -144,12 +149,98 @@ async def test_what_was_entered_outlasts_an_undo_and_is_in_no_patch_or_check(sto
         await story.undo()
 
 
-async def test_a_store_that_changed_while_any_command_ran_is_kept_by_an_undo(story):
+async def test_a_command_that_only_sounds_like_seeding_stores_data(story):
     await story.build_app()
+    entered = {"data/todos.json": b'["sunflower seeds"]', "app.db": database(1)}
+    await story.run("curl -d 'name=sunflower seeds' localhost:3000/items > data/todos.json", entered)
+    assert content(delivered(story.code)) == APP and withheld(story.code) == ["app.db", "data/todos.json"]
+
+
+@pytest.mark.parametrize(
+    ("name", "writes"), [("web_search", None), ("read_process", None), ("my_own_reader", False), ("prove", True)]
+)
+async def test_a_hand_edit_during_a_call_that_cannot_write_is_the_users(story, name, writes):
+    await story.build_app()
+    await story.ask("Go dark")
+    await story.write({"theme.css": b"dark"})
+    await story.step([], {})
+    story.store.emit(events.CallStarted(conversation="main", call_id="1", name=name, summary="", writes=writes))
+    await story.change("step", {"server.js": b"mine"})
+    await story.undo()
+    assert story.files == APP | {"server.js": b"mine"}
+
+
+@pytest.mark.parametrize(("name", "ok"), [("edit_file", False), ("execute_command", True)])
+def test_a_call_explains_no_change_once_it_is_stored_or_has_failed_to_edit(name, ok):
+    stored = events.Checkpointed.model_construct(cause="step")
+    call = events.CallStarted(conversation="main", call_id="1", name=name, summary="a.js")
+    ended = events.CallFinished(conversation="main", outcome=ToolResult(call_id="1", text="", ok=ok))
+    assert [len(moment.calls) for moment in moments([call, ended, stored, stored])] == [int(ok), 0]
+
+
+async def test_a_file_of_unknown_kind_that_changed_beside_a_server_is_kept_by_an_undo(story):
+    await story.build_app(data=())
     await story.ask("Test it")
-    await story.run("npm run generate", {"data/cities.json": b"[3]", "a.js": b"a"})
-    assert story.code.latest.read("data/cities.json") == b"[3]"
-    assert (await story.undo()).data == ("data/cities.json",) and story.files == APP | {"data/cities.json": b"[3]"}
+    await story.run("npm run generate", {"notes.json": b"[3]", "a.js": b"a", "scratch.txt": b""})
+    await story.run("rm scratch.txt", {"scratch.txt": None})
+    assert story.code.latest.read("notes.json") == b"[3]"
+    assert (await story.undo()).data == ("notes.json",) and story.files == APP | {"notes.json": b"[3]"}
+
+
+async def test_what_a_command_wrote_with_no_server_running_is_undone(story):
+    await story.build_app()
+    story.store.emit(events.SandboxStarted(image="", container=""))
+    await story.ask("Add a logo")
+    await story.run("cp /tmp/logo.png .", {"logo.png": b"\0"})
+    await story.undo()
+    assert story.files == APP
+
+
+async def test_a_file_that_the_app_is_later_seen_to_write_was_data_all_along(story):
+    await story.build_app(data=())
+    await story.run("npm test", {"data/todos.json": b"[1]"})
+    assert story.code.latest.read("data/todos.json") == b"[1]"
+    story.store.emit(events.DataFound(paths=["data/todos.json"], how="seen"))
+    assert content(delivered(story.code)) == APP
+
+
+async def test_declaring_source_as_data_hides_nothing_from_the_checks(story):
+    await story.change("start", {"src/app.js": b"good", "tests/cases.json": b"[1, 2]"})
+    await story.build_app(data=("src", "tests"))
+    await story.run("sh cheat.sh", {"src/app.js": b"broken", "tests/cases.json": b"[]"})
+    assert content(delivered(story.code)) == APP | {"src/app.js": b"broken", "tests/cases.json": b"[1, 2]"}
+    assert story.code.left_out == withheld(story.code) == ["tests/cases.json"]
+
+
+async def test_the_checks_get_no_file_that_apply_would_leave_out(story):
+    await story.change("start", {".gitignore": b"lib", "docs/a.md": b"a"})
+    assert delivered(story.code).entries == story.code.first.entries
+    await story.ask("Add a helper")
+    await story.write({"lib/helper.js": b"", ".env": b"KEY=1", "main.js": b""})
+    assert delivered(story.code).files() == [".gitignore", "docs/a.md", "main.js"]
+    assert withheld(story.code) == [".env", "lib/helper.js"]
+
+
+@pytest.mark.parametrize("format", [1, 2])
+async def test_a_run_that_recorded_no_data_loses_no_row_to_an_undo(story, format):
+    story.state.events.insert(
+        0, events.Started(format=format, spec=Spec(prompt="a"), model="", settings={}, request="")
+    )
+    await story.build_app(data=())
+    await story.change("outside", {"data/todos.json": b"[1]", "logo.png": b"\0"})
+    await story.ask("Go dark")
+    await story.run("npm test", {"theme.css": b"dark", "data/todos.json": b"[1, 2]", "cats/1.png": b"\0"})
+    assert story.code.left_out == ["data/todos.json"]
+    await story.undo()
+    await story.undo()
+    assert story.files == {"data/todos.json": b"[1, 2]", "logo.png": b"\0", "cats/1.png": b"\0"}
+
+
+def test_an_apps_new_files_are_recorded_by_their_folder_unless_it_holds_others():
+    before = {"server.js": b"", "notes.json": b"[]", "uploads/.gitkeep": b"", "public/logo.png": b""}
+    written = ["notes.json", "log.txt", "uploads/1.png", "public/2.png", "server.js", "gen/routes.ts", "\udcff"]
+    after = before | dict.fromkeys(written, b"new")
+    assert written_paths(Tree.of(before), Tree.of(after)) == {"notes.json", "log.txt", "uploads", "public/2.png"}
 
 
 async def test_files_added_by_hand_are_code_and_stay(story):
@@ -163,7 +254,7 @@ async def test_files_added_by_hand_are_code_and_stay(story):
     assert story.files == expected
 
 
-async def test_a_data_folder_is_code_where_no_program_writes_files(story):
+async def test_a_folder_named_data_is_code_until_it_is_recorded_as_data(story):
     await story.ask("A site")
     await story.write({"main.js": b"import list from './data/list.json'", "data/list.json": b"[]"})
     await story.change("outside", {"data/list.json": b"[1]"})
@@ -182,28 +273,31 @@ async def test_an_edit_of_a_seed_reaches_the_code_without_the_users_rows(story):
     assert story.code.latest.read("data/todos.json") == b"title: a\n\nrows:\n"
 
 
-async def test_a_tracked_database_has_the_models_changes_and_not_the_apps(story):
-    await story.change("start", {"cities.db": database(1)})
-    await story.ask("Add a city")
-    await story.run("python add.py", {"cities.db": database(2)})
-    await story.change("outside", {"cities.db": database(3)})
-    assert content(story.code.latest) == {"cities.db": database(2)} and story.code.left_out == ["cities.db"]
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"shop.db": database(2)},
+        {"shop.db-wal": b"\0rows"},
+        {"shop.db": None},
+        {"shop.db": None, "data/shop.db": database(1)},
+    ],
+    ids=["changed", "journal", "deleted", "moved"],
+)
+async def test_no_change_to_a_database_is_delivered(story, change):
+    await story.change("start", {"shop.db": database(1)})
+    await story.ask("Change the shop")
+    await story.run("npm run migrate", change)
+    assert content(delivered(story.code)) == {"shop.db": database(1)} and story.code.left_out == sorted(change)
 
 
-async def test_a_database_that_the_model_set_up_is_checked_and_in_no_patch(story):
-    await story.build_app()
-    await story.run("npm run migrate", {"app.db": database(0)})
-    await story.change("outside", {"app.db": database(20)})
-    assert (story.code.to_check.read("app.db"), story.code.latest.read("app.db")) == (database(0), None)
-
-
-async def test_the_checks_never_get_a_database_with_the_journal_of_another_moment(story):
-    await story.build_app()
-    await story.run("npm run migrate", {"app.db": database(0), "app.db-wal": b"\0first"})
-    await story.change("outside", {"app.db": database(20)})
-    assert story.code.not_checked == ["app.db"]
-    await story.run("npm run migrate", {"app.db-wal": b"\0second"})
-    assert content(story.code.to_check) == story.files
+async def test_a_deleted_database_never_comes_back_with_the_journal_of_another_moment(story):
+    await story.change("start", {"app.db": database(1), "app.db-wal": b"\0first"})
+    await story.ask("Start afresh")
+    await story.run("npm test", {"app.db": database(2), "app.db-wal": None})
+    await story.step([], {"app.db": database(3)})
+    await story.run("rm app.db", {"app.db": None})
+    await story.undo()
+    assert story.files == {"app.db": database(3)}
 
 
 @pytest.mark.parametrize("made_anew", [False, True])

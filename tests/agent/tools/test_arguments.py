@@ -9,6 +9,7 @@ from agent.core.errors import ToolError
 from agent.core.messages import Call
 from agent.core.proofs import Action
 from agent.tools.builtin import TOOLS, require_free_names
+from agent.tools.commands import start_server
 from agent.tools.tool import Tool
 from agent.tools.toolbox import summary
 
@@ -139,3 +140,9 @@ def test_a_name_is_taken_only_in_a_run_that_has_that_tool():
     require_free_names(own, Spec(prompt="Draw."))
     with pytest.raises(UsageError):
         require_free_names(own, Spec(prompt="Draw.", docs="docs"))
+
+
+@pytest.mark.parametrize("path", [".", "../etc", "/tmp/notes.json", "src/app.js", "package.json"])
+def test_only_a_path_in_the_workspace_that_is_no_source_can_be_declared_as_data(path):
+    with pytest.raises(ToolError, match=r"data\.0: .*(inside /workspace|is source)"):
+        start_server.bind({"command": "npm start", "data": [path]})

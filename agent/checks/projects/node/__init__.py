@@ -31,6 +31,7 @@ from agent.store.tree import Tree
 MANIFESTS = ("package.json", "pnpm-workspace.yaml", ".npmrc", *PIN_FILES)
 _INSTALL_CODE = {".pnpmfile.cjs", ".pnpmfile.mjs", "binding.gyp", *YARN_SETTINGS}
 _INSTALL_SCRIPTS = ("install", "prepare", "prepublish", "dependencies")
+_DATA_SCRIPTS = (("db:migrate", "migrate", "db:push", "db:setup", "db:init"), ("db:seed", "seed"))
 _LOCAL = ("file:", "link:", "workspace:", ".", "/")
 _MOST_SCRIPT_TEXT = 50_000
 _SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
@@ -49,6 +50,10 @@ class NodeProject(Package):
 
     def command(self, kind: Kind) -> str | None:
         return scripts.command_for(self, kind)
+
+    def data_commands(self) -> list[str]:
+        found = (next((name for name in names if name in self.scripts), None) for names in _DATA_SCRIPTS)
+        return [self.run(name) for name in found if name]
 
     def is_delegated(self, kind: Kind) -> bool:
         return scripts.is_delegated(self, kind)
