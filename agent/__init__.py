@@ -10,11 +10,12 @@ if TYPE_CHECKING:
     from agent.drivers.agents.descriptions import load_program
     from agent.report.result import RunResult
     from agent.session.api import open_run, resume, run
-    from agent.session.apply import Applied, apply
     from agent.session.handle import Host, RunHandle
+    from agent.session.stored import apply
     from agent.settings import Settings
     from agent.store.attachments import store_attachment
     from agent.tools.tool import tool
+    from agent.transfer.apply import Applied
 
 __all__ = [
     "Applied",
@@ -37,7 +38,7 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Applied": "session.apply",
+    "Applied": "transfer.apply",
     "Event": "core.events",
     "Host": "session.handle",
     "Live": "core.events",
@@ -47,7 +48,7 @@ _MODULES = {
     "Spec": "core.spec",
     "ToolError": "core.errors",
     "UsageError": "core.errors",
-    "apply": "session.apply",
+    "apply": "session.stored",
     "load_program": "drivers.agents.descriptions",
     "open_run": "session.api",
     "resume": "session.api",

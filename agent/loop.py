@@ -85,7 +85,11 @@ async def act(name: str, calls: Iterable[Call], tools: Toolbox, emit: Emit) -> N
     for writes, neighbours in itertools.groupby(calls, tools.writes):
         while group := list(itertools.islice(neighbours, 1 if writes else _PARALLEL_READS)):
             for call in group:
-                emit(CallStarted(conversation=name, call_id=call.id, name=call.name, summary=summary(call), writes=writes))
+                emit(
+                    CallStarted(
+                        conversation=name, call_id=call.id, name=call.name, summary=summary(call), writes=writes
+                    )
+                )
             tasks = [asyncio.create_task(tools.run(call)) for call in group]
             try:
                 for task in tasks:

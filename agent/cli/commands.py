@@ -11,8 +11,8 @@ from agent.cli.stored import patch_of, show_applied, show_undone
 from agent.cli.view import View
 from agent.core.errors import HutchError, UsageError
 from agent.core.wording import counted
-from agent.session.apply import apply
 from agent.session.handle import RunHandle
+from agent.session.stored import apply
 from agent.settings import Settings
 from agent.store.attachments import Upload, read_uploads
 from sandbox import SandboxError

@@ -17,19 +17,19 @@ from agent.cli.view import View
 from agent.core.errors import ToolError
 from agent.core.outcomes import Runtime
 from agent.core.wording import counted, one_line
-from agent.report.hazards import host_hazards
-from agent.runtime.served import map_late_ports
-from agent.session import apply as applying
+from agent.runtime.servers import map_late_ports
 from agent.session import stored
-from agent.session.apply import Applied
-from agent.session.proof_export import proof_files, write_proofs
+from agent.session.proof_export import proof_files
 from agent.settings import Settings
 from agent.store.code import CodeHistory
 from agent.store.folder import find_run
 from agent.store.run_store import Undone
+from agent.transfer.apply import Applied
 from agent.transfer.export import exporting, require_exportable, write_tree
+from agent.transfer.hazards import host_hazards
 from agent.transfer.outgoing import outgoing
 from agent.transfer.patch import changed_paths, file_patch
+from agent.transfer.playwright import write_proofs
 from sandbox import strip_controls
 
 _MOST_NAMED = 100
@@ -166,7 +166,7 @@ async def apply(
         str | None, Option(metavar="NAME", help="Commit each request to this branch, and leave your files alone.")
     ] = None,
 ) -> None:
-    result = await applying.apply(run, folder, branch=branch)
+    result = await stored.apply(run, folder, branch=branch)
     show_applied(result, View())
     raise Exit(1 if result.conflicts else 0)
 

@@ -17,7 +17,7 @@ from agent.core.proofs import CriterionResult, Flow, Proof, ProofResult, Require
 from agent.runtime.tool_context import ToolContext
 from agent.store.run_store import RunStore
 from agent.store.tree import Tree
-from agent.tools.actions import Actions
+from agent.tools.argument_repairs import Actions
 from agent.tools.tool import Tool
 from sandbox import WORKSPACE, clip, is_loopback
 

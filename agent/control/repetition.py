@@ -8,7 +8,7 @@ from agent.context import notices
 from agent.core.errors import ModelFailed
 from agent.core.history import History
 from agent.core.messages import Call, Reply, ToolResult
-from agent.tools.slips import renamed
+from agent.tools.argument_repairs import renamed
 
 _WARN_AT = 3
 _STOP_AT = 5

@@ -22,8 +22,7 @@ from agent.runtime.tool_context import ToolContext
 from agent.store.repository import make_repository
 from agent.store.run_store import RunStore
 from agent.tools.builtin import TOOLS
-from agent.tools.history import history_tool
-from agent.tools.knowledge import docs_tool, remember
+from agent.tools.knowledge import docs_tool, history_tool, remember
 from agent.tools.tool import Tool
 from agent.tools.toolbox import Toolbox
 

@@ -7,7 +7,6 @@ from contextlib import closing
 
 from agent.core.outcomes import Server
 from agent.core.state import State
-from agent.report.hazards import grouped, host_hazards
 from agent.report.page import run_page
 from agent.report.result import AuditFinding, RunResult, summarize
 from agent.report.trajectory import trajectory
@@ -16,6 +15,7 @@ from agent.store.code import CodeHistory
 from agent.store.folder import RunFolder, escape_controls, replace_file
 from agent.store.run_store import RunStore
 from agent.store.tree import Tree
+from agent.transfer.hazards import grouped, host_hazards
 from sandbox import strip_controls
 
 HowToRun = Callable[[Tree, Sequence[Server]], list[str]]

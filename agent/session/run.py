@@ -27,8 +27,8 @@ from agent.drivers.solo import ModelDriver, SoloDriver
 from agent.drivers.team.driver import TeamDriver
 from agent.report import read_result
 from agent.report.result import RunResult
-from agent.runtime.approval import Approval
-from agent.runtime.served import map_late_ports
+from agent.runtime.risk import Approval
+from agent.runtime.servers import map_late_ports
 from agent.runtime.supervisor import SandboxSupervisor
 from agent.runtime.tool_context import ToolContext
 from agent.session import full_disk

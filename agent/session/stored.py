@@ -1,7 +1,9 @@
 """Work on a run's files that needs no model: reading them, and undoing."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, aclosing, asynccontextmanager, closing
+from pathlib import Path
 
 from agent.core.errors import RunInUse, UsageError
 from agent.core.events import Emit, Finished, Live, SandboxStarted
@@ -13,11 +15,12 @@ from agent.session.wrap_up import leave_served
 from agent.settings import Settings
 from agent.store.checkpoints import Checkpoints
 from agent.store.code import CodeHistory
-from agent.store.folder import RunFolder
+from agent.store.folder import RunFolder, find_run
 from agent.store.journal import read_events
 from agent.store.run_store import RunStore, Undone
 from agent.store.tree import IGNORES_CUT_SHORT, Tree
 from agent.store.undo import last_request
+from agent.transfer.apply import Applied, apply_code, project_folder
 from sandbox import EngineError, SandboxDied, visit
 
 
@@ -118,3 +121,20 @@ async def _read_in_use(folder: RunFolder, settings: Settings, scratch: Checkpoin
 async def undo(folder: RunFolder, settings: Settings, step: int | None) -> Undone:
     async with _opened(folder, settings) as (store, context):
         return await undo_open_run(store, context, step)
+
+
+async def apply(
+    run: Path | str, folder: Path | str | None = None, *, branch: str | None = None, settings: Settings | None = None
+) -> Applied:
+    """Merge what is new in a run into its --from project, or into `folder`. With `branch`, commit it there instead.
+
+    Bad input raises UsageError.
+    """
+    stored = find_run(run)
+    result = Applied(project_folder(State(read_events(stored.journal)), folder), branch)
+    async with read_code(stored, settings or Settings.load(), result.warnings.append) as code:
+        try:
+            await asyncio.to_thread(apply_code, code, stored, result)  # A cancel can't stop a thread half-way.
+        except OSError as error:
+            raise UsageError(f"Nothing was applied. {error.filename or result.folder}: {error.strerror}.") from None
+    return result

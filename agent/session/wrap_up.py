@@ -8,7 +8,7 @@ from agent.checks.projects.ecosystems import LOCK_FILES, find_projects, plan_lau
 from agent.core.errors import NothingToServe, ToolError
 from agent.core.events import Noticed, RanOn
 from agent.core.outcomes import Runtime
-from agent.runtime.served import map_late_ports, serves_old_code
+from agent.runtime.servers import map_late_ports, serves_old_code
 from agent.runtime.tool_context import ToolContext
 from agent.store.checkpoints import restore
 from agent.store.example_env import example_files

@@ -1,4 +1,4 @@
-"""Makes untrusted bytes into pictures that are safe to show and small enough for a model, and stores them."""
+"""A run's pictures: untrusted bytes made safe to show and small enough for a model, and the screenshots."""
 
 import hashlib
 import io
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from agent.core.errors import HutchError
 from agent.core.messages import Picture
+from agent.core.state import State
 from agent.store.folder import keep_file
 
 if TYPE_CHECKING:
@@ -130,3 +131,30 @@ def _encode(part: "Image") -> tuple[Picture, bytes]:
     data = file.getvalue()
     path = f"pictures/{hashlib.sha256(data).hexdigest()[:16]}.{suffix}"
     return Picture(path=path, width=flat.width, height=flat.height), data
+
+
+_SCREENSHOTS = "screenshots"
+MAX_SCREENSHOT_BYTES = 4 << 20
+_MOST_SCREENSHOTS = 100
+_SIGNATURES = {b"\x89PNG\r\n\x1a\n": "png", b"\xff\xd8\xff": "jpg"}
+
+
+def keep_screenshot(run: Path, data: bytes) -> str | None:
+    """Store a picture from the container, and return its path within the run."""
+    suffix = next((suffix for start, suffix in _SIGNATURES.items() if data.startswith(start)), None)
+    if not suffix or len(data) > MAX_SCREENSHOT_BYTES:
+        return None
+    folder = run / _SCREENSHOTS
+    folder.mkdir(exist_ok=True)
+    name = f"{hashlib.sha256(data).hexdigest()[:16]}.{suffix}"
+    (folder / name).write_bytes(data)
+    return f"{_SCREENSHOTS}/{name}"
+
+
+def drop_old_screenshots(run: Path, state: State) -> None:
+    """Delete all but the newest 100, and those that a current check or proof names."""
+    named = {check.screenshot for check in state.checks}
+    named |= {proof.screenshot for proof in state.proofs.values() if proof.state in ("held", "failed")}
+    for old in sorted(run.glob(f"{_SCREENSHOTS}/*"), key=lambda path: path.stat().st_mtime_ns)[:-_MOST_SCREENSHOTS]:
+        if f"{_SCREENSHOTS}/{old.name}" not in named:
+            old.unlink()

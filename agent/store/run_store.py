@@ -18,7 +18,7 @@ from agent.store.code import CodeHistory
 from agent.store.folder import RunFolder, enclosing_run, replace_file, require_free
 from agent.store.journal import Journal, read_events
 from agent.store.log import Log
-from agent.store.screenshots import drop_old_screenshots
+from agent.store.pictures import drop_old_screenshots
 from agent.store.tree import Tree
 from agent.store.undo import UndoPlan, continued, without_request
 from sandbox import Sandbox, strip_controls

@@ -11,10 +11,9 @@ from agent.core.events import Browsed
 from agent.core.proofs import Flow
 from agent.runtime.browser.report import Visit
 from agent.runtime.tool_context import ToolContext
-from agent.store.screenshots import keep_screenshot
-from agent.tools.actions import Actions
-from agent.tools.pictures import Shown, show
-from agent.tools.tool import tool
+from agent.store.pictures import keep_screenshot
+from agent.tools.argument_repairs import Actions
+from agent.tools.tool import Shown, show, tool
 from sandbox import clip, is_loopback
 
 _MOST_LINES = 20  # The browser keeps no more of one kind.

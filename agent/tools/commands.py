@@ -12,11 +12,10 @@ from pydantic import AfterValidator, Field
 from agent.core.errors import ToolError
 from agent.core.events import DataFound, Flagged
 from agent.runtime.jobs import Job
-from agent.runtime.served import record_services
-from agent.runtime.startup import Crashed, await_start
+from agent.runtime.servers import Crashed, await_start, record_services
 from agent.runtime.tool_context import ToolContext
 from agent.store.data import LONGEST_PATH, is_source
-from agent.tools.encoding import replacement_note
+from agent.tools.text import replacement_note
 from agent.tools.tool import tool
 from sandbox import WORKSPACE, OperationError, await_services
 

@@ -4,12 +4,11 @@ import codecs
 import difflib
 import itertools
 import re
+from fractions import Fraction
 from typing import NamedTuple
 
 from agent.core.errors import ToolError
-from agent.tools import indentation
-from agent.tools.encoding import how_to_convert, is_utf8, utf8
-from agent.tools.listing import numbered, without_numbers
+from agent.tools.text import how_to_convert, is_utf8, numbered, utf8, without_numbers
 
 _BREAK = re.compile(rb"\r?\n")
 # In GBK, Big5 and Shift JIS, these can also be the second half of a character.
@@ -34,7 +33,7 @@ def replace(path: str, data: bytes, old_text: str, new_text: str, replace_all: b
         raise ToolError("old_text and new_text are the same, so nothing would change.")
     plain, wanted = data.replace(b"\r\n", b"\n"), old.replace(b"\r\n", b"\n")
     starts = _find(plain, wanted, len(wanted) if replace_all else 1, None if replace_all else 20)
-    fitted = None if starts else indentation.fit(plain, wanted, new.replace(b"\r\n", b"\n"))
+    fitted = None if starts else _fit_indentation(plain, wanted, new.replace(b"\r\n", b"\n"))
     if fitted:
         starts, wanted, new = [fitted[0]], fitted[1], fitted[2]
     if not is_utf8(data) and (not (old + new).isascii() or any(_SECOND_HALF.match(plain, at) for at in starts)):
@@ -101,3 +100,68 @@ def _nearest(text: str, old_text: str) -> str:
     first = max(0, max(votes, key=votes.__getitem__) - 1)
     shown = [line[:300] + " [cut]" * (len(line) > 300) for line in lines[first : first + len(wanted) + 2]]
     return f"The nearest lines are:\n{numbered(shown, first + 1)}"
+
+
+_BLANK = b" \t"
+
+
+def _fit_indentation(data: bytes, old: bytes, new: bytes) -> tuple[int, bytes, bytes] | None:
+    """Where `old` is, how it stands there, and `new` indented likewise; None unless all three are certain.
+
+    All lines end in LF.
+    """
+    core = old.strip(b"\n")
+    if not core.strip() or old.split() == new.split():  # Such an edit is about the white space itself.
+        return None
+    lines, wanted = data.split(b"\n"), core.split(b"\n")
+    bare, needle = _bare(lines), _bare(wanted)
+    at = bare.find(needle)
+    if at < 0 or bare.find(needle, at + 1) >= 0:
+        return None
+    first = bare.count(b"\n", 0, at)
+    found = lines[first : first + len(wanted)]
+    before, _, after = old.partition(core)
+    start, actual = sum(map(len, lines[:first])) + first - len(before), before + b"\n".join(found) + after
+    pairs = {(_indent(sent), _indent(real)) for sent, real in zip(wanted, found, strict=True) if sent.strip()}
+    levels = dict(pairs)
+    if start < 0 or not data.startswith(actual, start) or not len(pairs) == len(levels) == len(set(levels.values())):
+        return None
+    fitted = []
+    for line in new.split(b"\n"):
+        indent = _translate(_indent(line), levels) if line.strip() else b""
+        if indent is None:
+            return None
+        fitted.append(indent + line.lstrip(_BLANK))
+    return start, actual, b"\n".join(fitted)
+
+
+def _bare(lines: list[bytes]) -> bytes:
+    return b"\n".join([b"", *(line.strip(_BLANK) for line in lines), b""])
+
+
+def _indent(line: bytes) -> bytes:
+    return line[: len(line) - len(line.lstrip(_BLANK))]
+
+
+def _translate(indent: bytes, levels: dict[bytes, bytes]) -> bytes | None:
+    """The file's indentation for one of the model's. A new level is worked out from the known ones."""
+    if indent in levels:
+        return levels[indent]
+    sent, real = set(b"".join([indent, *levels])), set(b"".join(levels.values()))
+    if len(sent) != 1 or len(real) != 1:
+        return None
+    widths = sorted((len(key), len(value)) for key, value in levels.items())
+    (low, real_low), (high, real_high) = widths[0], widths[-1]
+    if high > low:
+        scale = Fraction(real_high - real_low, high - low)
+    elif len(indent) < low:  # One level does not show how far out this line is meant to go.
+        return None
+    elif sent == real:
+        scale = Fraction(1)
+    elif low:
+        scale = Fraction(real_low, low)
+    else:
+        return None
+    width = real_low + scale * (len(indent) - low)
+    is_regular = scale > 0 and all(real_low + scale * (key - low) == value for key, value in widths)
+    return bytes(real) * int(width) if is_regular and width >= 0 and width.denominator == 1 else None

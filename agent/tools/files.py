@@ -18,11 +18,9 @@ from agent.core.messages import ATTACHMENTS
 from agent.core.wording import counted
 from agent.store import attachments, pictures
 from agent.tools import editing
-from agent.tools.encoding import how_to_convert, is_utf8, replacement_note, utf8
-from agent.tools.listing import numbered, refuse_listing
-from agent.tools.pictures import Shown, show
 from agent.tools.placeholders import refuse_placeholder
-from agent.tools.tool import tool
+from agent.tools.text import how_to_convert, is_utf8, numbered, refuse_listing, replacement_note, utf8
+from agent.tools.tool import Shown, show, tool
 from sandbox import GENERATED, WORKSPACE, OperationError, Page, Sandbox, in_generated
 
 _PAGE_BYTES = 24_000

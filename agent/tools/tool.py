@@ -1,17 +1,41 @@
 """Turns a typed function into a tool."""
 
+import asyncio
 import inspect
 import typing
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from agent.core.errors import ToolError
 from agent.core.messages import ToolSchema
-from agent.tools.pictures import Shown
+from agent.store.pictures import BadPicture, Scaled, scale
+from agent.tools.argument_repairs import repaired
 from agent.tools.schema import flatten
-from agent.tools.slips import repaired
+
+
+@dataclass(frozen=True)
+class Shown:
+    text: str
+    picture: Scaled
+    ok: bool = True
+
+
+async def show(name: str, data: bytes, *, is_page: bool = False) -> Shown:
+    """The picture with a sentence about it, or a ToolError."""
+    try:
+        scaled = await asyncio.to_thread(scale, data, is_page=is_page)
+    except BadPicture as error:
+        raise ToolError(f"{name} {error}, so it can't be shown.") from None
+    first, how = scaled.parts[0][0], ""
+    if len(scaled.parts) > 1:
+        how += f", cut into {len(scaled.parts)} overlapping parts from top to bottom"
+    if first.width < scaled.width:
+        how += f", scaled to a width of {first.width}"
+    return Shown(f"{name} is a picture of {scaled.width}x{scaled.height} pixels{how}.", scaled)
+
 
 Function = Callable[..., Awaitable[str | Shown]]
 

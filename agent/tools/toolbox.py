@@ -8,9 +8,8 @@ from agent.core.errors import HutchError, ToolError
 from agent.core.events import Flagged
 from agent.core.messages import Call, ToolResult
 from agent.runtime.tool_context import ToolContext
-from agent.tools.pictures import Shown
-from agent.tools.slips import renamed
-from agent.tools.tool import Tool
+from agent.tools.argument_repairs import renamed
+from agent.tools.tool import Shown, Tool
 from sandbox import OperationError, SandboxDied, SandboxError, clip
 
 _MOST_CHARACTERS = 40_000

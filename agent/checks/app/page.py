@@ -9,7 +9,7 @@ from agent.checks.projects.running import EVIDENCE, CheckContext
 from agent.core.outcomes import Check
 from agent.core.proofs import Flow
 from agent.runtime.browser.report import FailedRequest, Visit
-from agent.store.screenshots import keep_screenshot
+from agent.store.pictures import keep_screenshot
 from sandbox import clip
 
 _CODE = ("document", "script", "stylesheet")

@@ -9,7 +9,7 @@ from agent.checks.projects.running import EVIDENCE
 from agent.core.errors import ToolError
 from agent.core.proofs import Action, Flow, Proof, ProofResult
 from agent.runtime.browser.report import Visit
-from agent.store.screenshots import keep_screenshot
+from agent.store.pictures import keep_screenshot
 from sandbox import clip
 
 _CANNOT_FAIL = (

@@ -13,7 +13,7 @@ from agent.checks.projects.static import STATIC
 from agent.core.errors import NothingToServe, ToolError
 from agent.core.outcomes import Check, Server
 from agent.runtime.jobs import Job
-from agent.runtime.startup import Crashed, await_start, shows_crash
+from agent.runtime.servers import Crashed, await_start, shows_crash
 from agent.store.example_env import example_values
 from agent.store.tree import Tree
 from agent.tools.commands import SERVER_TIMEOUT

@@ -14,7 +14,7 @@ from agent.core.messages import Call, Reply, ToolResult, Usage
 from agent.core.state import State
 from agent.models.json_values import Json, as_dict, as_dicts, as_text, fix_surrogates
 from agent.models.replies import RawReply, parse_call, unique_id
-from agent.runtime.risk.commands import assess
+from agent.runtime.risk import assess
 from agent.tools.toolbox import summary
 from sandbox import WORKSPACE, clip
 

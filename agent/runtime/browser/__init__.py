@@ -12,7 +12,7 @@ from agent.core.proofs import Action, Flow
 from agent.runtime.browser.connection import BrowserFailed, Connection
 from agent.runtime.browser.report import Visit
 from agent.runtime.browser.survey import Step, Survey
-from agent.store.screenshots import MAX_BYTES
+from agent.store.pictures import MAX_SCREENSHOT_BYTES
 from sandbox import Sandbox
 
 __all__ = ["Browser", "BrowserFailed", "Visit"]
@@ -85,7 +85,7 @@ class Browser:
                 seconds=SECONDS if start else _STEP_SECONDS + 2 * len(steps),
                 start=start.model_dump(mode="json") if start else None,
                 steps=[step.model_dump(mode="json") for step in steps],
-                picture_limit=MAX_BYTES if final else 0,
+                picture_limit=MAX_SCREENSHOT_BYTES if final else 0,
                 closes=final,
             )
         except BrowserFailed:
@@ -134,7 +134,7 @@ class Browser:
         seconds: float = SECONDS,
     ) -> Visit:
         steps: list[JsonValue] = [action.model_dump() for action in actions]
-        limit = MAX_BYTES if screenshot else 0
+        limit = MAX_SCREENSHOT_BYTES if screenshot else 0
         try:
             return await self.call(
                 op,

@@ -13,10 +13,10 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, JsonValue, ValidationError
 
 from agent.core.messages import Value
-from agent.store.screenshots import MAX_BYTES
+from agent.store.pictures import MAX_SCREENSHOT_BYTES
 from sandbox import OperationError, Process, Sandbox, SandboxError, clip, strip_controls
 
-MAX_FRAME = 2 * MAX_BYTES
+MAX_FRAME = 2 * MAX_SCREENSHOT_BYTES
 
 # The image's own node, with every module sent from here: nothing that a task can write decides what runs.
 _NODE = "cd /opt/hutch && exec /usr/bin/env -u NODE_OPTIONS /opt/hutch/node/bin/node --input-type=module -e"

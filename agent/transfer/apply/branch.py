@@ -8,8 +8,7 @@ from pathlib import Path
 
 from agent.core.errors import UsageError
 from agent.store.tree import folders_above
-from agent.transfer.apply.files import LINK, Conflict, File
-from agent.transfer.apply.plan import Changes
+from agent.transfer.apply.merge import LINK, Changes, Conflict, File
 from agent.transfer.git import find_repository, git, is_ignored, prefix_in
 
 _SUBMODULE = "160000"

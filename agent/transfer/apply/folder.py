@@ -12,8 +12,7 @@ from pathlib import Path
 
 from agent.store.folder import RunFolder
 from agent.store.tree import folders_above
-from agent.transfer.apply.files import EXECUTABLE, LINK, PLAIN, Conflict, File
-from agent.transfer.apply.plan import Changes
+from agent.transfer.apply.merge import EXECUTABLE, LINK, PLAIN, Changes, Conflict, File
 
 _DRAFT = "unfinished-hutch-apply-"
 

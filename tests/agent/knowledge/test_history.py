@@ -14,7 +14,7 @@ from agent.core.spec import Spec
 from agent.knowledge import past_runs
 from agent.knowledge.history import RunHistory
 from agent.store.journal import Journal
-from agent.tools.history import history_tool
+from agent.tools.knowledge import history_tool
 from tests.agent.driving import ROOT, hutch, sh
 
 PASSED = events.Finished(status="passed", reason="")

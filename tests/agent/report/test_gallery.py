@@ -14,7 +14,7 @@ from agent.core.messages import Call
 from agent.core.proofs import Requirement
 from agent.report import write_reports
 from agent.report.result import AuditFinding
-from agent.store.screenshots import keep_screenshot
+from agent.store.pictures import keep_screenshot
 from tests.agent.report.pages import ask, new_run, parse, row, texts, write_gallery
 from tests.browser import visit
 

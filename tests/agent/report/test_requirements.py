@@ -12,8 +12,8 @@ from agent.core.proofs import Action, Flow, ProofResult, Requirement
 from agent.core.spec import Spec
 from agent.report import write_reports
 from agent.store.folder import RunFolder
+from agent.store.pictures import keep_screenshot
 from agent.store.run_store import RunStore
-from agent.store.screenshots import keep_screenshot
 
 CLICK = Action(action="click", role="button", name="Add")
 HOSTILE = "<script>\x1b[2J"

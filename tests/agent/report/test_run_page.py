@@ -14,8 +14,8 @@ from agent.report.result import summarize
 from agent.session.reports import write_reports
 from agent.store.attachments import store_attachment
 from agent.store.folder import RunFolder
+from agent.store.pictures import keep_screenshot
 from agent.store.run_store import RunStore
-from agent.store.screenshots import keep_screenshot
 from tests.agent.report.pages import ask, new_run, parse, texts
 from tests.formats.test_format_1 import STORED
 

@@ -1,7 +1,7 @@
 import pytest
 
-from agent.runtime import startup
-from agent.runtime.startup import shows_crash
+from agent.runtime import servers as startup
+from agent.runtime.servers import shows_crash
 from tests.agent.tools.visiting import is_running, server
 
 TRACE = 'Traceback (most recent call last):\n  File "app.py", line 1, in <module>\nKeyError: 1\n'

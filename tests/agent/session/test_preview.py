@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 import aiohttp
 import pytest
 
-from agent.runtime.previews import differences
-from agent.runtime.served import map_late_ports
+from agent.runtime.jobs import differences
+from agent.runtime.servers import map_late_ports
 from sandbox import Service
 from tests.agent.checks.staging import package
 from tests.agent.driving import prove, spawn, while_served, write

@@ -1,8 +1,8 @@
 import pytest
 
 from agent.core.errors import ToolError
-from agent.tools.listing import numbered, refuse_listing
 from agent.tools.placeholders import find_placeholder
+from agent.tools.text import numbered, refuse_listing
 
 HEAD = "import { db } from './db.js'\n\n"
 EIGHT = "".join(f"export function f{n}() {{\n  return db.get({n})\n}}\n\n" for n in range(8))

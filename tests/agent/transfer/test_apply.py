@@ -14,12 +14,12 @@ from agent import Applied, Spec, UsageError
 from agent.core import events
 from agent.core.request import Request
 from agent.core.state import State
-from agent.session.apply import _project_folder, apply_code
 from agent.store.checkpoints import Checkpoints, _row
 from agent.store.code import CodeHistory
 from agent.store.folder import RunFolder
 from agent.store.tree import Tree, TreeEntry
 from agent.transfer import source
+from agent.transfer.apply import apply_code, project_folder
 from sandbox import Limits
 from tests.agent.transfer.repositories import commit, contents, git, put, repository
 
@@ -70,7 +70,7 @@ class Run:
         return TreeEntry(kind, 0o755 if isinstance(file, Script) else 0o644, len(data), hash)
 
     def apply(self, branch=None, folder=None):
-        result = Applied(_project_folder(self.state, folder), branch)
+        result = Applied(project_folder(self.state, folder), branch)
         apply_code(CodeHistory(self.state, self.checkpoints), self.folder, result)
         return result
 
@@ -296,9 +296,9 @@ def test_held_back_files_and_those_ignored_from_above_stay_in_the_run(start, tmp
 def test_a_run_in_format_1_finds_its_project_or_asks_for_it(tmp_path):
     (project := tmp_path / "shop").mkdir()
     first = events.Checkpointed(id=1, step=0, cause="start", changed=0, paths=[])
-    assert _project_folder(State([started("Go", start="../shop", project=str(project)), first]), None) == project
+    assert project_folder(State([started("Go", start="../shop", project=str(project)), first]), None) == project
     with pytest.raises(UsageError, match="hutch apply RUN DIR"):
-        _project_folder(State([started("Go", start="other", project=str(project)), first]), None)
+        project_folder(State([started("Go", start="other", project=str(project)), first]), None)
 
 
 def test_a_build_cache_belongs_to_the_project_only_if_git_tracks_it(start, tmp_path):

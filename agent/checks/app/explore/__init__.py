@@ -14,7 +14,7 @@ from agent.core import plan
 from agent.core.outcomes import Check
 from agent.core.proofs import Flow
 from agent.runtime.browser.report import Visit
-from agent.store.screenshots import keep_screenshot
+from agent.store.pictures import keep_screenshot
 from sandbox import clip
 
 # The budget counts moves, so that a busy machine explores as far as an idle one. The clock is only a backstop.

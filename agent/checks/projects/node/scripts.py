@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from agent.checks.projects.node.project import Package
 from agent.checks.projects.project import Kind
-from agent.runtime.risk.shell import TooComplex, calls
+from agent.runtime.shell import TooComplex, calls
 
 TYPE_CHECKER = re.compile(r"\b(tsc|tsgo|svelte-check|astro check|nux[it] typecheck|(next|ng|nest) build)\b")
 WATCH_FLAG = re.compile(r" --watch(All)?(=true)?(?!\S)|(?<=tsc) -w(?!\S)|(?<=vitest) (watch|dev|-w)(?!\S)")

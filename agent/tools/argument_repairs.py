@@ -1,4 +1,4 @@
-"""Takes a model's arguments as they were meant, where only one meaning is possible.
+"""Repairs a model's arguments, where only one meaning is possible.
 
 Models are trained on other agents' tools, and bring those habits along. Whatever is unclear is left as it
 came, so that validation refuses it.
@@ -8,8 +8,11 @@ import json
 import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Annotated, Any, get_args
 
+from pydantic import BeforeValidator
+
+from agent.core.proofs import NEED_VALUE, Action
 from agent.tools.schema import Schema, resolved
 
 Synonyms = Mapping[str, str]
@@ -34,7 +37,7 @@ _REMARKS = ("description", "explanation", "reason", "reasoning", "thought", "jus
 _JSON_FILE = re.compile(r"\.(\w*json[c5]?|webmanifest|(babel|eslint|prettier|swc)rc)$")
 
 
-def meant(word: str, known: Collection[str], synonyms: Synonyms) -> str:
+def known_name(word: str, known: Collection[str], synonyms: Synonyms) -> str:
     """The one known name that a word stands for, or else the word."""
     if word in known:
         return word
@@ -48,7 +51,7 @@ def renamed(arguments: dict[str, Any], known: Collection[str], synonyms: Synonym
     """Of two names for one argument that disagree, the second stays as it is."""
     result = dict(arguments)
     for word, value in arguments.items():
-        name = meant(word, known, synonyms)
+        name = known_name(word, known, synonyms)
         if name != word and result.get(name) in (None, value):
             result[name] = result.pop(word)
     return result
@@ -64,7 +67,7 @@ def repaired(value: Any, schema: Schema, definitions: Schema) -> Any:
         items = value if isinstance(value, list) else [value] if value else []
         return [repaired(item, schema.get("items", {}), definitions) for item in items]
     if isinstance(value, dict) and (fields := schema.get("properties")) is not None:
-        if schema.get("additionalProperties") is False:  # Otherwise, an unknown name is no slip.
+        if schema.get("additionalProperties") is False:  # Otherwise, an unknown name is allowed.
             value = _with_known_fields(value, fields)
         return {name: repaired(item, fields.get(name, {}), definitions) for name, item in value.items()}
     return value
@@ -92,3 +95,47 @@ def _could_be_lines(data: object) -> bool:
 
 def _letters(word: str) -> str:
     return re.sub(r"[-_ ]", "", word).lower()
+
+
+_KINDS = get_args(Action.model_fields["action"].annotation)
+_KIND_WORDS: Synonyms = {
+    "click": "tap",
+    "double_click": "dblclick",
+    "type": "fill input type_text",
+    "press": "key keypress press_key",
+    "select": "select_option",
+    "drag": "drag_to drag_and_drop",
+    "upload": "upload_file set_input_files",
+    "goto": "navigate visit",
+    "reload": "refresh",
+    "viewport": "resize set_viewport set_viewport_size",
+    "wait": "wait_for",
+    "expect": "assert expect_text expect_visible assert_text assert_visible",
+    "expect_gone": "expect_hidden expect_not_visible assert_hidden assert_not_visible",
+}
+_FIELD_WORDS: Synonyms = {"action": "type kind", "name": "label placeholder"}
+_VALUE_WORDS = {"press": "key", "select": "option", "goto": "url path", "upload": "file path", "drag": "to"}
+
+
+def _repaired_action(step: Any) -> Any:
+    if not isinstance(step, dict):
+        return step
+    step = renamed(step, Action.model_fields, _FIELD_WORDS)
+    if not isinstance(step.get("action"), str):
+        return step
+    kind = step["action"] = known_name(step["action"], _KINDS, _KIND_WORDS)
+    # `text` is what to enter, or else the target's text: a click on "Save" must not go to the first button.
+    if kind in NEED_VALUE or (step.get("name") and kind.startswith("expect")):
+        step = renamed(step, ["value"], {"value": f"text {_VALUE_WORDS.get(kind, '')}"})
+    elif "text" in step:
+        step = renamed(step, ["name"], {"name": "text"})
+    elif not step.get("role") and not step.get("name") and kind != "wait":  # There, a value may be a time.
+        step = renamed(step, ["name"], {"name": "value"})
+    if kind == "viewport" and step.keys() == {"action", "width", "height"}:
+        return {"action": kind, "value": f"{step['width']}x{step['height']}"}
+    if unknown := [name for name in step if name not in Action.model_fields]:
+        raise ValueError(f"an action has no {unknown[0][:50]!r}, only {', '.join(Action.model_fields)}")
+    return step
+
+
+Actions = tuple[Annotated[Action, BeforeValidator(_repaired_action)], ...]

@@ -1,15 +1,17 @@
-"""The text of the exported Playwright project."""
+"""The Playwright project that a run's proofs are exported as."""
 
 import json
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
+from itertools import count
+from pathlib import Path
 
 from pydantic.alias_generators import to_camel
 
-from agent.checks.app.replay import vary
-from agent.core.proofs import Action, Flow, Requirement
+from agent.core.proofs import Action, Flow
 from agent.runtime.browser.connection import modules
 
 _PLAYWRIGHT = "^1.66.1"
@@ -45,17 +47,6 @@ class WebServer:
 
     command: str
     ports: tuple[int, ...]
-
-
-def held_flows(requirements: Sequence[Requirement]) -> dict[str, Flow]:
-    """Each flow that held, under a title of its own. Typed text is varied as in a replay."""
-    flows = {}
-    for part in requirements:
-        held = [vary(it.flow, it.varied, it.id) for it in part.proofs if it.flow and it.state == "held"]
-        for index, flow in enumerate(held, 1):
-            which = f" ({index} of {len(held)})" if len(held) > 1 else ""
-            flows[f"{part.number}. {' '.join(part.text.split())[:200]}{which}"] = flow
-    return flows
 
 
 def project_files(flows: dict[str, Flow], servers: Sequence[WebServer], url: str) -> dict[str, str]:
@@ -101,8 +92,18 @@ def _web_servers(server: WebServer) -> list[str]:
 
 def _support() -> dict[str, str]:
     """visitor.mjs, and the browser's modules that it needs."""
-    sources = modules() | {"visitor.mjs": (files("agent.session.proof_export") / "visitor.mjs").read_text("utf-8")}
+    sources = modules() | {"visitor.mjs": (files("agent.transfer") / "visitor.mjs").read_text("utf-8")}
     needed = ["visitor.mjs"]
     for name in needed:
         needed += [it for it in re.findall(r"from '\./(.+)'", sources[name]) if it not in needed]
     return {name: sources[name] for name in needed}
+
+
+def write_proofs(files: dict[str, str], project: Path) -> Path:
+    """Write them to a folder that the project does not have, and return it."""
+    names = (project / ("proofs" if number == 1 else f"proofs-{number}") for number in count(1))
+    folder = next(name for name in names if not os.path.lexists(name))
+    for path, text in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_text(text, encoding="utf-8")
+    return folder

@@ -1,10 +1,48 @@
-"""The numbered lines that a read shows, and how to tell when they come back as a file's text."""
+"""A file's text as the tools show and take it: UTF-8, never a guessed encoding, with numbers before its lines."""
 
+import codecs
 import itertools
 import re
+import shlex
 from collections.abc import Iterable
 
 from agent.core.errors import ToolError
+
+REPLACEMENT = "\ufffd"
+
+
+def utf8(text: str) -> bytes:
+    """JSON can carry half of a surrogate pair, which no file can."""
+    try:
+        return text.encode()
+    except UnicodeEncodeError as error:
+        raise ToolError(
+            f"The text holds {text[error.start]!a}, which is half of a Unicode character. "
+            "The file is unchanged. Send the whole character."
+        ) from None
+
+
+def is_utf8(data: bytes, *, whole: bool = True) -> bool:
+    """Data that is not `whole` may end in the middle of a character."""
+    try:
+        codecs.getincrementaldecoder("utf-8")().decode(data, final=whole)
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def how_to_convert(path: str) -> str:
+    file = shlex.quote(path)
+    return (
+        f"To convert text, find out its encoding, run `iconv -f ENCODING -t UTF-8 <{file} >/tmp/utf8 && "
+        f"cat /tmp/utf8 >{file}`, and update any charset that the project declares for it."
+    )
+
+
+def replacement_note(text: str) -> list[str]:
+    """A line to go with output that was decoded already, if bytes were lost in that."""
+    return [f"[{REPLACEMENT} stands for bytes that are not UTF-8.]"] if REPLACEMENT in text else []
+
 
 _NUMBERED = re.compile(r" {0,8}([0-9]{1,9})(?:\t(.*)|$)")
 _TABLES = (".tsv", ".tab", ".csv", ".txt", ".dat", ".log")

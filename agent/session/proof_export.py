@@ -1,27 +1,29 @@
 """Turns the flows that held into a Playwright project, which runs without Hutch."""
 
 import os
+from collections.abc import Sequence
 from contextlib import aclosing
-from itertools import count
 from pathlib import Path
 
+from agent.checks.app.replay import vary
 from agent.checks.app.running_app import RunningApp
 from agent.checks.app.serving import how_to_run, require_served
 from agent.checks.clean_room import CleanRoom
 from agent.checks.projects.ecosystems import find_projects, plan_launches
 from agent.core.errors import ToolError, UsageError
+from agent.core.proofs import Flow, Requirement
 from agent.core.state import State
 from agent.runtime.audit import NetworkAudit
-from agent.session.proof_export.sources import WebServer, held_flows, project_files
 from agent.settings import Settings
 from agent.store.folder import RunFolder
 from agent.store.run_store import read_env
 from agent.store.tree import Tree
+from agent.transfer.playwright import WebServer, project_files
 
 
 async def proof_files(folder: RunFolder, state: State, tree: Tree, settings: Settings) -> dict[str, str]:
     """The Playwright project's files. The app is started once in a sandbox, to learn which ports it opens."""
-    if not (flows := held_flows(state.requirements)):
+    if not (flows := _held_flows(state.requirements)):
         raise UsageError("This run has no browser flow that held, so there are no proofs to export. Omit --proofs.")
     options = settings.sandbox(state.started.spec.model_copy(update={"env": read_env(folder)}))
     room = CleanRoom(options, settings.command_timeout, Path(os.devnull), NetworkAudit(lambda _: None), state.origin)
@@ -47,11 +49,12 @@ def _web_servers(app: RunningApp, tree: Tree, state: State) -> list[WebServer]:
     return servers
 
 
-def write_proofs(files: dict[str, str], project: Path) -> Path:
-    """Write them to a folder that the project does not have, and return it."""
-    names = (project / ("proofs" if number == 1 else f"proofs-{number}") for number in count(1))
-    folder = next(name for name in names if not os.path.lexists(name))
-    for path, text in files.items():
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / path).write_text(text, encoding="utf-8")
-    return folder
+def _held_flows(requirements: Sequence[Requirement]) -> dict[str, Flow]:
+    """Each flow that held, under a title of its own. Typed text is varied as in a replay."""
+    flows = {}
+    for part in requirements:
+        held = [vary(it.flow, it.varied, it.id) for it in part.proofs if it.flow and it.state == "held"]
+        for index, flow in enumerate(held, 1):
+            which = f" ({index} of {len(held)})" if len(held) > 1 else ""
+            flows[f"{part.number}. {' '.join(part.text.split())[:200]}{which}"] = flow
+    return flows

@@ -2,8 +2,8 @@ import subprocess
 
 import pytest
 
-from agent.report.hazards import grouped, host_hazards
 from agent.store.tree import Tree, TreeEntry
+from agent.transfer.hazards import grouped, host_hazards
 
 
 def paths(files, start=None):

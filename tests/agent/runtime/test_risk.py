@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.runtime.risk.commands import assess
+from agent.runtime.risk import assess
 
 DELETES = r"""
 rm -rf src

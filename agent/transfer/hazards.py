@@ -1,13 +1,102 @@
 """Finds the files of a project that can run code on the host by themselves: through git, an editor or an install."""
 
 import hashlib
+import json
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from agent.report import configs
 from agent.store.tree import Tree
+
+_INSTALL_SCRIPTS = (
+    *("preinstall", "install", "postinstall", "preprepare", "prepare", "postprepare"),
+    *("prepublish", "dependencies", "pnpm:devPreinstall"),
+)
+# Git has too many settings that name programs to list, so this lists those that can't.
+_PLAIN_GIT = re.compile(
+    r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf"
+    r"|eol|safecrlf|quotepath|sparsecheckout)|user\.(name|email)|init\.defaultbranch|remote\.(url|pushurl|fetch|tagopt)"
+    r"|branch\.(remote|merge|rebase|vscode-merge-base)|pull\.(rebase|ff)|push\.(default|autosetupremote)|fetch\.prune"
+    r"|extensions\.(objectformat|refstorage)|submodule\.(url|active)|gc\.auto|color\.ui|lfs\.repositoryformatversion"
+)
+_GIT_SECTION = re.compile(r'\s*\[([\w.-]+)(?:\s+"(?:[^"\\]|\\.)*")?\]')
+_EDITOR = re.compile(
+    r"path|executable|command|binary|runtime|tsdk|shell|terminal\.|task|args|argv|interpreter|server|plugin|runonsave"
+    r"|\.home|autoapprove|mcp|\\u",
+    re.IGNORECASE,
+)
+_JSON_TOKEN = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:[^"\\\n]|\\.)*"?|[^\s"/]', re.DOTALL)
+_PACKAGER = re.compile(
+    r"(.*:)?(npm)?registry(server)?|git|shell|scriptshell|nodeoptions|onloadscript|initmodule|nodegyp|editor|browser"
+    r"|(user|global)config|(global)?pnpmfile|yarnpath|plugins|configdependencies|dangerouslyallowallbuilds"
+)
+_HUTCH = re.compile(r"OPENAI_BASE_URL|MODEL_NAME|NPM_CONFIG_REGISTRY|HUTCH_.*", re.IGNORECASE)
+
+
+def _risks_of_git(text: str) -> list[str]:
+    section, risky = "", []
+    for line in text.split("\n"):
+        at = 0
+        while header := _GIT_SECTION.match(line, at):
+            section, at = header[1].lower(), header.end()
+        key, _, value = (part.strip() for part in line[at:].partition("="))
+        if key and key[0] not in "#;":
+            name = f"{section}.{key.lower()}"
+            # `ext::` addresses run a command, and quotes or a continued line could hide one.
+            odd = name.endswith("url") and re.search(r'::|["\\]|^-', value)
+            if odd or value.endswith("\\") or not _PLAIN_GIT.fullmatch(name):
+                risky.append(f"{name[:100]}={value}")
+        section = section[:100]
+    return risky
+
+
+def _risks_of_package(text: str) -> list[str]:
+    try:
+        manifest = json.loads(text)
+    except json.JSONDecodeError:
+        return []  # No package manager can read it either.
+    except (ValueError, RecursionError):
+        return [f"any, as the file can't be checked={text}"]
+    scripts = manifest.get("scripts") if isinstance(manifest, dict) else None
+    if not isinstance(scripts, dict):
+        return []
+    return [f"{name}={scripts[name]}" for name in _INSTALL_SCRIPTS if isinstance(scripts.get(name), str)]
+
+
+def _risks_of_editor(text: str) -> list[str]:
+    """These files are JSON with comments, and editors tolerate syntax errors, so this reads tokens."""
+    tokens = [token for token in _JSON_TOKEN.findall(text) if not token.startswith("/")]
+    risky = []
+    end = 0
+    for at, token in enumerate(tokens[:-1]):
+        if at >= end and tokens[at + 1] == ":" and _EDITOR.search(token):
+            end, depth = at + 2, 0
+            while end < len(tokens) and (depth or tokens[end] not in (",", "}")):
+                depth += (tokens[end] in ("{", "[")) - (tokens[end] in ("}", "]"))
+                end += 1
+            risky.append(token.strip('"') + "=" + "".join(tokens[at + 2 : end]))
+    return risky
+
+
+def _risks_of_packager(text: str) -> list[str]:
+    risky: list[list[str]] = []
+    inside = False
+    for line in text.splitlines():
+        key = re.split(r"[=\s]", line.strip(), maxsplit=1)[0].removesuffix(":").strip("\"'[]")
+        if not key.startswith(("#", ";")) and _PACKAGER.fullmatch(re.sub("[-_]", "", key.lower())):
+            risky.append([f"{key}={line}"])
+            inside = True
+        elif inside := inside and line.startswith((" ", "-")):
+            risky[-1].append(line)
+    return ["\n".join(lines) for lines in risky]
+
+
+def _risks_of_dotenv(text: str) -> list[str]:
+    pairs = (line.partition("=") for line in text.splitlines())
+    named = ((re.sub(r"^export\s+", "", key.strip()).strip("'"), value) for key, equals, value in pairs if equals)
+    return [f"{key}={value}" for key, value in named if _HUTCH.fullmatch(key)]
+
 
 Reader = Callable[[str], list[str]]
 
@@ -16,12 +105,12 @@ _SET_UP_HOOK = "git runs this hook once it is set up"
 # The end of a path, why it matters, and for a file that is often harmless, a reader of its risky settings.
 _KINDS: list[tuple[str, str, Reader | None]] = [
     (rf"{_GIT}/hooks/[^/]+(?<!\.sample)", "git runs this hook", None),
-    (rf"{_GIT}/config(\.worktree)?", "git may run a program through these settings", configs.git),
+    (rf"{_GIT}/config(\.worktree)?", "git may run a program through these settings", _risks_of_git),
     (rf"\.git|{_GIT}/commondir", "it points git to another folder's settings and hooks", None),
     (r"\.(husky|githooks)/(_/)?[^./][^/]*(?<!\.md)", _SET_UP_HOOK, None),
     (r"\.?lefthook(-local)?\.(ya?ml|toml|json)|\.pre-commit-config\.yaml", "it defines git hooks", None),
     (r"\.(vscode|zed)/tasks\.json", "an editor can run these tasks when the folder is opened", None),
-    (r"\.(vscode|zed)/settings\.json|[^/]*\.code-workspace", "an editor may run what it names", configs.editor),
+    (r"\.(vscode|zed)/settings\.json|[^/]*\.code-workspace", "an editor may run what it names", _risks_of_editor),
     (
         r"\.idea/(workspace\.xml|watchertasks\.xml|startup[^/]*\.xml|externaldependencies\.xml"
         r"|(runconfigurations|tools)/[^/]+)|\.nvim\.lua|\.n?vimrc|\.exrc|\.dir-locals\.el",
@@ -36,16 +125,16 @@ _KINDS: list[tuple[str, str, Reader | None]] = [
         "a coding agent runs the hooks or servers that it names",
         None,
     ),
-    (r"package\.json", "an install runs these scripts", configs.package),
+    (r"package\.json", "an install runs these scripts", _risks_of_package),
     (r"binding\.gyp", "an install runs this native build", None),
     (r"\.pnpmfile\.[cm]?js", "pnpm runs it on every install", None),
-    (r"\.npmrc|\.yarnrc(\.yml)?|pnpm-workspace\.yaml", "these settings run or download code", configs.packager),
+    (r"\.npmrc|\.yarnrc(\.yml)?|pnpm-workspace\.yaml", "these settings run or download code", _risks_of_packager),
     (
         r"\.envrc|\.?mise(\.[^/]+)?\.toml|\.?mise/config(\.[^/]+)?\.toml",
         "a shell hook runs it on entering the folder",
         None,
     ),
-    (r"\.env", "Hutch would load these settings if it were run there", configs.dotenv),
+    (r"\.env", "Hutch would load these settings if it were run there", _risks_of_dotenv),
 ]
 _PATTERNS = [(re.compile(rf"(?:^|/)(?:{end})\Z", re.DOTALL), why, reader) for end, why, reader in _KINDS]
 _ANY = re.compile(rf"(?:^|/)(?:{'|'.join(end for end, _, _ in _KINDS)})\Z", re.DOTALL)
