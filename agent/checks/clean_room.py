@@ -38,6 +38,7 @@ class CleanRoom:
         self.app_wrote: set[str] = set()
         """The files and folders that the app wrote while it was used."""
         self._audit, self._origin = audit, origin
+        self.held_back = origin.held_back if origin else []
         self.box: Sandbox = Sandbox(None, options, report=self._record)
         self.jobs = Jobs(lambda: self.box, lambda: 0, lambda _: None, previews=False)
         self.browser = Browser(self.box)

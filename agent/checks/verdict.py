@@ -1,11 +1,11 @@
 """All the checks on one tree, in their order."""
 
 import asyncio
-import re
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import cycle
 
 from agent.checks.app.explore import explore
 from agent.checks.app.page import check_pages, check_production
@@ -15,7 +15,7 @@ from agent.checks.app.serving import check_server
 from agent.checks.clean_room import CleanRoom
 from agent.checks.projects.ecosystems import check_over_limit, find_projects, plan_launches
 from agent.checks.projects.project import Project
-from agent.checks.projects.running import NotRun, name_omissions, named, run_check
+from agent.checks.projects.running import TIMED_OUT, NotRun, name_omissions, named, run_check
 from agent.checks.regressions.baseline import LazyBaseline, no_baseline
 from agent.checks.regressions.suites import Suites
 from agent.checks.regressions.weakening import check_nothing_removed
@@ -26,7 +26,6 @@ from agent.runtime.browser.report import Visit
 from agent.store.example_env import example_files
 from agent.store.tree import Tree
 
-_NO_SERVER = re.compile("ECONNREFUSED|fetch failed")
 _NOTHING_WORKS = "No button of the app has a visible effect, and no proof uses one."
 
 
@@ -125,29 +124,48 @@ async def _check_projects(
     first = {project.key: project for project in history[0]} if history else {}
     add = partial(verdict.add_compared, work.baseline)
     verdict.add(*[await project.check_settings(room) for project in projects])
-    await add(*await _lint_and_build(room, projects))
-    await add(*[await project.check_types(room, first.get(project.key)) for project in projects])
+    # Only a project that the user brought has old failures to compare with, which is worth a second run.
+    diagnose = partial(_diagnosed, room, projects, wanted=not work.is_new)
+    await add(*await diagnose(await _lint_and_build(room, projects)))
+    await add(*await diagnose([await project.check_types(room, first.get(project.key)) for project in projects]))
     built = await room.snapshot()
     starts = [find_projects(tree) for tree in work.starts]
-    suites = Suites(room, projects, history, starts, work.intent, work.baseline)
-    waiting = []
+    suites = Suites(room, projects, history, starts, work.intent, work.baseline, room.held_back)
+    tests = []
     for project in projects:
-        tests = await suites.check(project)
-        # Tests go first, as they may start a server on the app's port. Some expect one to be up instead.
-        if isinstance(tests, Check) and tests.is_broken and _NO_SERVER.search(tests.evidence):
-            waiting.append(project)
-        else:
-            verdict.add(tests, await suites.check_unit_tests(project))
+        tests.append(await suites.check(project))
+        verdict.add(tests[-1], await suites.check_unit_tests(project))
     room.announce("pages")
     app = await _check_served(room, work, projects, built, verdict)
-    for project in waiting:
-        verdict.add(await suites.check(project), await suites.check_unit_tests(project))
-        app.mark_changed()
+    for project, alone in zip(projects, tests, strict=True):
+        # Tests go first, as they may start a server on the app's port. Some expect one to be up instead.
+        if app.url and project.key in suites.failed_runs and isinstance(alone, Check) and alone.is_broken:
+            again = await suites.check(project)
+            app.mark_changed()
+            if isinstance(again, Check) and _harm(again) < _harm(alone):
+                verdict.checks[verdict.checks.index(alone)] = again
     served = {server.launch.project.key for server in app.started}
     for project in projects:
         if project.key not in served and not project.is_delegated("serve"):
             await add(await project.check_entry(room, first.get(project.key)))
     return app
+
+
+def _harm(tests: Check) -> tuple[bool, bool, int]:
+    """Orders the runs of one test suite, the best first. A failure that names no test may stand for all of them."""
+    return not tests.ok, tests.is_broken and tests.report == "none", len(tests.findings)
+
+
+async def _diagnosed(
+    room: CleanRoom, projects: list[Project], checks: list[Check | NotRun | None], *, wanted: bool
+) -> list[Check | NotRun | None]:
+    """`checks` has one entry for each project, or several such rounds."""
+    for at, (project, check) in enumerate(zip(cycle(projects), checks)):
+        if wanted and isinstance(check, Check) and not check.ok and TIMED_OUT not in check.findings:
+            files = await room.snapshot()
+            checks[at] = await project.diagnose(room, check)
+            await room.roll_back(files)  # A lint script may fix what it finds.
+    return checks
 
 
 async def _lint_and_build(room: CleanRoom, projects: list[Project]) -> list[Check | NotRun | None]:
@@ -231,6 +249,6 @@ async def _explore(app: RunningApp, work: Submission, held: list[tuple[Flow, Vis
         kinds=work.intent.kinds if work.is_new else (),  # The user's own starter page may be meant to stay.
     )
     is_used = work.commands or found.buttons_with_effect or any(visit.discriminates for _, visit in held)
-    if found.check.ok and found.buttons and not is_used:
+    if found.check.held and found.buttons and not is_used:
         return [found.check, Check(name="buttons", status="skipped", evidence=_NOTHING_WORKS, project=app.project)]
     return [found.check]

@@ -22,13 +22,16 @@ class Check(Value):
     evidence: str
     project: str = "."
     command: str | None = None
+    exit_code: int | None = None
     screenshot: str | None = None
     notes: list[str] = []
     """What the user should know, although it fails nothing."""
     not_tried: list[str] = []
     """Those of the notes that name something that Hutch left out."""
     findings: list[str] = []
-    """The tests that failed, or the lines that name errors."""
+    """Failed tests, a tool's errors or the browser's faults. They name no line, so that they can be compared."""
+    report: Literal["none", "partial", "whole"] = "none"
+    """Whether a failure's `findings` come from a report, and whether that covers all that the check looks at."""
 
     @model_validator(mode="before")
     @classmethod

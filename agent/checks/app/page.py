@@ -1,11 +1,12 @@
 """Loads an app's page and its production build in the browser, and judges what was seen."""
 
 import re
+from dataclasses import dataclass, field
 
 from agent.checks.app.serving import Started, start_servers
 from agent.checks.clean_room import CleanRoom
 from agent.checks.projects.project import Launch, Project
-from agent.checks.projects.running import EVIDENCE, CheckContext
+from agent.checks.projects.running import EVIDENCE, CheckContext, named
 from agent.core.outcomes import Check
 from agent.core.proofs import Flow
 from agent.runtime.browser.report import FailedRequest, Visit
@@ -15,13 +16,21 @@ from sandbox import clip
 _CODE = ("document", "script", "stylesheet")
 _MOST_PAGES = 3
 _DATA = ("fetch", "xhr", "eventsource", "websocket")
-# The browser's own words for a device, a permission or a codec that it lacks, and for its one harmless error.
-_BROWSER_LACKS = re.compile(
-    r"\b(NotAllowedError|NotSupportedError|NotReadableError|GeolocationPositionError)\b|Requested device not found"
-    r"|[Pp]ermissions? (denied|check failed)|User denied|play\(\) request|no supported source|ResizeObserver loop"
-    r"|WebGL (context|not supported)"
-)
-_MISSING_NAME = re.compile(r"(?<![\w$])([\w$]+) is not (?:defined|a function|a constructor)")
+_FETCH_FAILED = "TypeError: Failed to fetch"
+_MOST_ERRORS, _MOST_REQUESTS = 3, 5
+# An app's port and the bundler's version stamps differ from one start to the next.
+_ORIGIN_OR_QUERY = re.compile(r"https?://(localhost|127\.0\.0\.1):\d+|\?[tv]=\w+")
+
+
+@dataclass
+class Errors:
+    """A visit's uncaught errors, by what caused them."""
+
+    own: list[str] = field(default_factory=list)
+    refusals: list[str] = field(default_factory=list)
+    """Each is the very error with which the sandbox refused something."""
+    doubtful: list[str] = field(default_factory=list)
+    """They came with a refusal that could cause them. They neither fail a check nor let it pass."""
 
 
 async def check_pages(context: CheckContext, started: Started, *, page_elsewhere: bool) -> list[Check]:
@@ -40,26 +49,35 @@ async def check_pages(context: CheckContext, started: Started, *, page_elsewhere
         )
         if leads_outside or (seen.status and seen.status < 400 and not seen.html):
             continue  # A redirect to a sign-in service or to data: there is no page of the app's to judge.
-        faults = page_faults(seen)
-        notes = [f"Not reachable from the sandbox: {hosts}."] if (hosts := _outside(seen.requests)) else []
-        finding = faults or [f"{url} shows content, with no uncaught error. Title: {seen.title or '(none)'}"]
-        checks.append(
-            Check(
-                name="page",
-                status="failed" if faults else "passed",
-                findings=[fault.partition("\n")[0][:200] for fault in faults],
-                evidence=clip("\n".join([*finding, *notes]), EVIDENCE),
-                project=launch.project.folder,
-                screenshot=keep_screenshot(context.run_folder, seen.screenshot),
-            )
-        )
+        check = _judge("page", seen, f"{url} shows content, with no uncaught error. Title: {seen.title or '(none)'}")
+        screenshot = keep_screenshot(context.run_folder, seen.screenshot)
+        checks.append(check.but(project=launch.project.folder, screenshot=screenshot))
     return checks
+
+
+def _judge(name: str, seen: Visit, success: str) -> Check:
+    faults, doubtful = page_faults(seen), sort_errors(seen).doubtful
+    notes = [f"Not reachable from the sandbox: {hosts}."] if (hosts := _outside(seen.requests)) else []
+    said = faults or [in_doubt(doubtful) if doubtful else success]
+    is_whole = len(seen.errors) <= _MOST_ERRORS and len(faults) < _MOST_REQUESTS and not (seen.failure or seen.blank)
+    return Check(
+        name=name,
+        status="failed" if faults else "skipped" if doubtful else "passed",
+        evidence=clip("\n".join([*said, *notes]), EVIDENCE),
+        findings=[_ORIGIN_OR_QUERY.sub("", fault.partition("\n")[0])[:200] for fault in faults],
+        report="none" if not faults else "whole" if is_whole and not doubtful else "partial",
+    )
+
+
+def in_doubt(errors: list[str]) -> str:
+    lines = named(error.partition("\n")[0] for error in errors)
+    return f"The sandbox refused the app something, and Hutch can't tell whether that caused these errors: {lines}"
 
 
 def page_faults(seen: Visit) -> list[str]:
     if seen.failure:
         return [f"{seen.url} could not be loaded: {seen.failure}", *seen.errors[:3]]
-    faults = [f"Failed request: {request}" for request in seen.requests if _is_fault(request)][:5]
+    faults = [f"Failed request: {request}" for request in seen.requests if _is_fault(request)][:_MOST_REQUESTS]
     refused = _outside([request for request in seen.requests if request.kind == "script"])
     if refused and seen.blank and not faults and not seen.overlay:
         return [
@@ -67,31 +85,30 @@ def page_faults(seen: Visit) -> list[str]:
             "Install those packages from npm, or have the user allow the host with --allow-host."
         ]
     # A page that dies on loading for want of a script can't be tried at all, so that error still counts.
-    errors, excused = (seen.errors, []) if refused else own_errors(seen)
+    caused = Errors(own=seen.errors) if refused else sort_errors(seen)
+    errors, excused = caused.own, [*caused.refusals, *caused.doubtful]
     if seen.overlay and (errors or not excused):
         faults.append(f"Error overlay: {seen.overlay}")
-    faults += [f"Uncaught error: {error}" for error in errors[:3]]
+    faults += [f"Uncaught error: {error}" for error in errors[:_MOST_ERRORS]]
     if seen.blank and not faults:
         faults = [f"{seen.url} is blank.", *(f"Console: {line}" for line in [*excused, *seen.console][:3])]
     return faults
 
 
-def own_errors(seen: Visit) -> tuple[list[str], list[str]]:
-    """The uncaught errors that are the app's own, and those that the sandbox may have caused."""
+def sort_errors(seen: Visit) -> Errors:
+    """The sandbox is blamed only where the proxy or the browser refused something in this visit."""
     refused = [request for request in seen.requests if request.host and not request.own]
-    excused = [error for error in seen.errors if _sandbox_may_cause(error.partition("\n")[0], refused)]
-    return [error for error in seen.errors if error not in excused], excused
-
-
-def _sandbox_may_cause(error: str, refused: list[FailedRequest]) -> bool:
-    if _BROWSER_LACKS.search(error):
-        return True
-    scripts = " ".join(request.url.lower() for request in refused if request.kind == "script")
-    if missing := _MISSING_NAME.search(error):
-        # A library's global is capitalised (Chart), very short ($, d3) or in its address (marked).
-        name = missing[1]
-        return bool(scripts) and (name[0].isupper() or len(name) <= 2 or name.lower() in scripts)
-    return any(request.kind in _DATA for request in refused) or any(request.host in error for request in refused)
+    kinds = {request.kind for request in refused}
+    errors = Errors()
+    for error in seen.errors:
+        line = error.partition("\n")[0]
+        if line.startswith("ReferenceError:"):  # Of all refusals, only that of a script leaves a name undefined.
+            may_follow = "script" in kinds
+        else:
+            may_follow = bool(seen.refusals or kinds.intersection(_DATA)) or any(it.url in line for it in refused)
+        is_refusal = line in seen.refusals or (line == _FETCH_FAILED and "fetch" in kinds)
+        (errors.refusals if is_refusal else errors.doubtful if may_follow else errors.own).append(error)
+    return errors
 
 
 def _is_fault(request: FailedRequest) -> bool:
@@ -118,16 +135,9 @@ async def check_production(room: CleanRoom, project: Project, dev: Launch) -> Ch
     origin = server.services[0].url
     visit = await room.browser.play(Flow(url=origin + dev.path), screenshot=False)
     await server.job.process.stop(grace=0)
-    faults = page_faults(visit)
+    check = _judge("production", visit, "The production build shows content, with no uncaught error.")
     # An API that allows only the dev server's origin, or that the dev server itself provides, is no fault of the build.
-    if faults and any(request.kind in ("fetch", "xhr") and request.own for request in visit.requests):
+    if not check.ok and any(request.kind in ("fetch", "xhr") and request.own for request in visit.requests):
         note = "The production build was not judged: its API does not answer it on another port."
         return Check(name="production", status="passed", evidence=note, project=project.folder, notes=[note])
-    evidence = "\n".join(faults) or "The production build shows content, with no uncaught error."
-    return Check(
-        name="production",
-        status="failed" if faults else "passed",
-        evidence=evidence,
-        project=project.folder,
-        command=launch.command,
-    )
+    return check.but(project=project.folder, command=launch.command)

@@ -181,6 +181,10 @@ class Project:
         """The last check of a project that is not served, such as the import of a library."""
         return None
 
+    async def diagnose(self, context: CheckContext, check: Check) -> Check:
+        """A failed lint, type check or build, with the findings in its tools' own reports, if they have any."""
+        return check
+
     async def run_job(self, context: CheckContext, kind: Kind) -> Check | None:
         command = self.command(kind)
         if not command or self.is_delegated(kind):
@@ -231,7 +235,7 @@ class Tests:
         return {}
 
     async def run(self, context: CheckContext, command: str) -> tuple[Check, Results]:
-        """Run the tests. See `results.run_reporting`."""
+        """Run the tests. See `results.with_results`."""
         raise NotImplementedError
 
     def explain(self, check: Check, results: Results) -> Check | NotRun:

@@ -2,7 +2,8 @@
 
 import re
 import secrets
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal
 
@@ -16,7 +17,6 @@ from agent.checks.projects.running import (
     CheckContext,
     named,
     run_check,
-    without_numbers,
 )
 from agent.core.outcomes import Check
 from sandbox import WORKSPACE, OperationError, clip, strip_controls
@@ -50,23 +50,25 @@ class _Exit(BaseModel):
     by: _Path
 
 
-class _OtherRunner(BaseModel):
-    kind: Literal["runner"]
+class _Sign(BaseModel):
+    """See `other_runner` and `stopped_early` in `Results`."""
+
+    kind: Literal["runner", "stopped"]
 
 
-_Line = CaseResult | _Exit | _OtherRunner
+_Line = CaseResult | _Exit | _Sign
 _LINE: TypeAdapter[_Line] = TypeAdapter(Annotated[_Line, Field(discriminator="kind")])
 
 
 @dataclass(frozen=True)
 class Reporter:
-    """Makes a test runner add one JSON line for each result to `results.jsonl`, in the reporter's own folder."""
+    """Makes a test runner or a linter add JSON lines to `results.jsonl`, in the reporter's own folder."""
 
     source: bytes
     install: str
     """A command that runs in that folder, and reads the source from its input."""
     activate: str
-    """A command that comes before the tests in their shell. `$reporter` is the folder."""
+    """A command that comes before the watched one in its shell. `$reporter` is the folder."""
 
 
 @dataclass
@@ -77,6 +79,8 @@ class Results:
     ended_by: list[str] = field(default_factory=list)
     other_runner: bool = False
     """A runner worked whose results Hutch does not read."""
+    stopped_early: bool = False
+    """A failure may have kept other tests from running."""
 
     @property
     def ran(self) -> list[CaseResult]:
@@ -94,45 +98,57 @@ class Results:
         return self.cases[case.label].state if case.label in self.cases else None
 
 
-async def run_reporting(
-    context: CheckContext, command: str, cwd: str, *, reporter: Reporter, is_test: Callable[[str], bool]
-) -> tuple[Check, Results]:
-    """Run a test command with a reporter in place."""
-    folder = f"/tmp/hutch-tests-{secrets.token_hex(8)}"
+async def run_watched(
+    context: CheckContext, name: str, command: str, cwd: str, reporter: Reporter, env: Mapping[str, str] | None = None
+) -> tuple[Check, bytes]:
+    """Run a command with a reporter in place. Returns its check, with the whole log, and the reporter's lines."""
+    folder = f"/tmp/hutch-report-{secrets.token_hex(8)}"
     install = f"mkdir {folder} && cd -P {folder} && touch results.jsonl && {reporter.install}"
     await context.box.run(install, stdin=reporter.source)
     # The reporter knows its folder by the real path.
     watched = f"reporter=$(realpath {folder}); {reporter.activate}; {command}"
-    check = await run_check(context, "tests", watched, cwd, ci=True, keep=WHOLE_LOG)
+    check = await run_check(context, name, watched, cwd, ci=name == "tests", env=env, keep=WHOLE_LOG)
     try:
         report = await context.box.files.read(f"{folder}/results.jsonl", limit=_MOST_BYTES, anywhere=True)
     except OperationError as error:
-        report, check = b"", check.model_copy(update={"notes": [f"The tests' results could not be read: {error}"]})
+        report, check = b"", check.with_note(f"The results could not be read: {error}")
     await context.box.run(f"rm -rf {folder}")
-    results = read_results(report, is_test)
-    ok = check.ok and not results.failed
-    evidence = clip(check.evidence, EVIDENCE) if ok else failures_first(check.evidence, results)
-    # Where the runner names no test, the log's error lines stand in.
-    findings = [case.label for case in results.failed][:MOST_FINDINGS] or list(map(without_numbers, check.findings))
-    findings += [TIMED_OUT] * (TIMED_OUT in check.findings and TIMED_OUT not in findings)
+    return check.but(command=command), report
+
+
+def with_results(check: Check, results: Results) -> Check:
+    """The `tests` check, from the command's own and the runner's report."""
+    if check.ok and not results.failed:
+        return check.but(evidence=clip(check.evidence, EVIDENCE))
+    failed = results.failed if len(results.failed) <= MOST_FINDINGS else []
+    # A file that fails as a whole, such as a script of plain assertions, stopped at its first fault.
+    is_whole = all(case.name for case in failed) and not results.stopped_early and TIMED_OUT not in check.findings
     return check.but(
-        status="passed" if ok else "failed", command=command, evidence=evidence, findings=findings
-    ), results
+        status="failed",
+        evidence=failures_first(check.evidence, results),
+        findings=[*(case.label for case in failed), *check.findings],
+        report="none" if not failed else "whole" if is_whole else "partial",
+    )
 
 
 def read_results(report: bytes, is_test: Callable[[str], bool]) -> Results:
-    results, exits = Results(), []
+    results, exits, seen = Results(), [], Counter[str]()
     for line in _lines(report):
         if isinstance(line, CaseResult):
-            # Of tests with the same name, the one that says most is kept.
-            if results.state(line) in (None, "skipped") or line.state == "failed":
-                results.cases[line.label] = line
-        elif isinstance(line, _OtherRunner):
-            results.other_runner = True
+            # Tests of one name are told apart by their order.
+            seen[line.label] += 1
+            nth = seen[line.label] if line.name else 1
+            case = line.model_copy(update={"name": f"{line.name} (#{nth})"}) if nth > 1 else line
+            if results.state(case) != "failed":
+                results.cases[case.label] = case
+        elif isinstance(line, _Sign):
+            results.other_runner |= line.kind == "runner"
+            results.stopped_early |= line.kind == "stopped"
         elif not line.file or is_test(line.file):
             exits.append(line)
     reported = {case.file for case in results.cases.values()}
     for end in exits:
+        results.stopped_early |= bool(end.code and end.by)
         if end.code == 0 and end.by and not is_test(end.by):
             results.ended_by.append(end.by)
         elif end.file and end.file not in reported:  # A script of plain assertions is one test.

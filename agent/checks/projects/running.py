@@ -1,6 +1,5 @@
 """Runs one command as a check, and names the checks that were not run."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,16 +13,6 @@ from sandbox import OperationError, Result, Sandbox, clip
 MOST_FINDINGS = 5000
 TIMED_OUT = "It timed out"
 _MOST_NAMED = 8
-_ERROR = re.compile(
-    r"(?i:\b(err(or)?|fail(ed|ure)?|fatal|cannot|blank|crashed)\b|not found|ERR_)|\w(Error|Exception)\b"
-    r"|^[✖✘✗×] |^\S+\.[a-z]+:\d+:\d+|^[A-Z]{1,4}\d{3,4}\b"
-)
-# Totals, warnings and quoted code change when some other fault is fixed, or a line is added.
-_NOISE = re.compile(
-    r"(?i)\d+ (error|problem|warning|issue|fail|file|package|task)s?|\bwarn(ing)?\b|deprecated|complete log"
-    r"|^>? ?\d* ?[|│]|^(at|File|raise|except|throw) "
-)
-_VARYING = re.compile(r"(?:/scratch)?/tmp/\S+|\b(?=[a-f]{0,40}\d)[\da-f]{6,64}\b|(?<![A-Za-z\d])\d+(?:\.\d+)?")
 EVIDENCE = 4000
 WHOLE_LOG = 1 << 20
 _INSTALL_PATIENCE = 3  # A large project unpacks some 100,000 files into an empty room.
@@ -56,16 +45,6 @@ class CheckContext(Protocol):
         """Show the user which check begins."""
 
 
-def error_lines(output: str) -> list[str]:
-    lines = (" ".join(line[:400].split()) for line in output.splitlines())
-    return [line[:200] for line in lines if _ERROR.search(line) and not _NOISE.search(line)][:MOST_FINDINGS]
-
-
-def without_numbers(line: str) -> str:
-    """Line numbers, times, ports and temporary names differ although the fault is the same."""
-    return _VARYING.sub("#", line)
-
-
 def named(findings: Iterable[str]) -> str:
     findings = list(dict.fromkeys(findings))
     more = f"; and {len(findings) - _MOST_NAMED} more" if len(findings) > _MOST_NAMED else ""
@@ -85,30 +64,16 @@ async def run_check(
     """`ci` tells test runners not to watch. Installs and builds go without: it makes them stricter."""
     context.announce(name if folder == "." else f"{name} ({folder})")
     seconds = context.command_timeout * (_INSTALL_PATIENCE if name == "install" else 1)
+    env = {**_SHELL, **({} if name == "install" else _PRE_AND_POST), **(env or {}), **({"CI": "true"} if ci else {})}
+    check = Check(name=name, status="failed", evidence="", project=folder, command=command)
     try:
-        env = {
-            **_SHELL,
-            **({} if name == "install" else _PRE_AND_POST),
-            **(env or {}),
-            **({"CI": "true"} if ci else {}),
-        }
         result = await context.box.run(command, cwd=folder, timeout=seconds, env=env, keep=WHOLE_LOG)
     except OperationError as error:
-        return Check(
-            name=name, status="failed", evidence=f"It could not start: {error}", project=folder, command=command
-        )
-    head = f"Timed out after {seconds:g} s." if result.timed_out else f"Exit code {result.exit_code}."
-    ok = result.exit_code == 0 and not result.timed_out
-    log = evidence(head, result)
-    findings = [] if ok else [TIMED_OUT] * result.timed_out + error_lines(result.output)
-    return Check(
-        name=name,
-        status="passed" if ok else "failed",
-        evidence=clip(log, keep),
-        project=folder,
-        command=command,
-        findings=findings,
-    )
+        return check.but(evidence=f"It could not start: {error}")
+    if result.timed_out:
+        return check.but(evidence=clip(evidence(f"Timed out after {seconds:g} s.", result), keep), findings=[TIMED_OUT])
+    log = clip(evidence(f"Exit code {result.exit_code}.", result), keep)
+    return check.but(status="passed" if result.exit_code == 0 else "failed", evidence=log, exit_code=result.exit_code)
 
 
 def evidence(head: str, result: Result) -> str:

@@ -3,7 +3,7 @@
 import io
 import secrets
 import tarfile
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 
 from agent.checks.projects.running import CheckContext
@@ -30,6 +30,17 @@ async def swapped(context: CheckContext, tree: Tree, paths: Collection[str]) -> 
         yield
     finally:
         await _run(context, f"{remove}; tar -xmpf {kept}.tar && rm {kept}.list {kept}.tar")
+
+
+@asynccontextmanager
+async def watching_reads(context: CheckContext, paths: Sequence[str]) -> AsyncIterator[list[str]]:
+    """Afterwards, the list holds those of these files that were read inside, as their access times show."""
+    names = "".join(f"./{path}\0" for path in paths).encode()
+    await _run(context, "xargs -0 touch -c -a -d @1", names)
+    read: list[str] = []
+    yield read
+    times = await context.box.run("xargs -0 -n1 sh -c 'stat -c %X \"$0\" 2>/dev/null || echo 1'", stdin=names)
+    read += [path for path, time in zip(paths, times.output.split(), strict=False) if time != "1"]
 
 
 def _archive(tree: Tree, paths: Collection[str]) -> bytes:

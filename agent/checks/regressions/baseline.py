@@ -4,15 +4,11 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from agent.checks.projects.running import EVIDENCE, MOST_FINDINGS, TIMED_OUT, error_lines, named, without_numbers
+from agent.checks.projects.running import EVIDENCE, TIMED_OUT, named
 from agent.core.outcomes import Check
 from agent.core.plan import Fixable, Intent
 from sandbox import clip
 
-# These go on past a fault, so the rest of what they look at was still checked.
-_GO_ON = ("tests", "types", "lint", "page", "production", "explore")
-# These name each fault once, so the same line once more is a new fault.
-_COUNTED = ("types", "lint")
 _FIXABLE: dict[Fixable, tuple[str, ...]] = {
     "install": ("manifest", "install"),
     "lint": ("lint",),
@@ -39,27 +35,28 @@ class Baseline:
             checks.append(now if now and now.status not in ("failed", "skipped") else check)
         return replace(self, checks=checks)
 
-    def compare(self, check: Check) -> Check:
-        """A failed check, which is excused if it failed in the same way at the start."""
+    def old_failure(self, check: Check) -> Check | None:
+        """The same check of the starting project, if that failed, or named failures that it could not judge."""
         old = _counterpart(self.checks, check)
-        kind = fixable_of(check.name)
+        return old if old and (old.is_broken or old.findings) else None
+
+    def compare(self, check: Check) -> Check:
+        """A failed check, which is excused if it failed at the start too, and nothing shows a new fault."""
+        kind, old = fixable_of(check.name), self.old_failure(check)
         wish = self.intent.old_failures.get(kind) if kind else None
-        if check.ok or not old or not old.is_broken or wish == "fix":
+        if check.ok or not old or wish == "fix":
             return check
-        before, now = _findings(old), _findings(check)
-        if before and not now and check.name == "tests":  # They no longer get as far as the old failure.
+        if old.report != "none" and check.report == "none":  # It no longer gets as far as the old failure.
             return check
-        comparable = max(len(before), len(now)) < MOST_FINDINGS
-        if comparable and (new := _new(before, now, check.name)):
+        new = Counter(check.findings) - Counter(old.findings)
+        if TIMED_OUT in new or (new and old.report != "none"):
             head = f"This check failed before your work too, which you need not fix. These are new: {named(new)}"
-            return check.model_copy(update={"evidence": clip(f"{head}\n{check.evidence}", EVIDENCE)})
-        said = f"failed before the run too{f': {named(now)}' if now else ''}."
-        if wish and comparable and now and check.name in _GO_ON and TIMED_OUT not in now:
-            return check.but(
-                status="failed_before", findings=now, notes=[f"The check {check.name} {said}", *check.notes]
-            )
-        head = f"It {said}" if wish else f"{_UNDECLARED} It {said}"
-        return check.but(status="inconclusive", findings=now, evidence=clip(f"{head}\n{check.evidence}", EVIDENCE))
+            return check.but(evidence=clip(f"{head}\n{check.evidence}", EVIDENCE))
+        said = f"failed before the run too{f': {named(check.findings)}' if check.findings else ''}."
+        if wish and old.report != "none" and check.report == "whole":
+            return check.but(status="failed_before", notes=[f"The check {check.name} {said}", *check.notes])
+        head = f"It {said} That may hide a new fault." if wish else f"{_UNDECLARED} It {said}"
+        return check.but(status="inconclusive", evidence=clip(f"{head}\n{check.evidence}", EVIDENCE))
 
 
 LazyBaseline = Callable[[], Awaitable[Baseline]]
@@ -88,19 +85,3 @@ def _counterpart(checks: Sequence[Check], check: Check) -> Check | None:
     if exact:
         return next((other for other in exact if other.is_broken), exact[0])
     return same[0] if len(same) == 1 else None
-
-
-def _findings(check: Check) -> list[str]:
-    return check.findings or ([] if check.name == "tests" else error_lines(check.evidence))
-
-
-def _new(before: list[str], now: list[str], name: str) -> list[str]:
-    if name == "tests":  # Two tests may differ by a number alone.
-        old = set(before)
-        return [label for label in now if label not in old]
-    left, new = Counter(map(without_numbers, before)), []
-    for line in now:
-        if left[key := without_numbers(line)] <= 0:
-            new.append(line)
-        left[key] -= name in _COUNTED
-    return new

@@ -9,15 +9,17 @@ from agent.checks.projects.ecosystems import MANIFESTS
 from agent.checks.projects.project import Project
 from agent.checks.projects.results import CaseResult, Results, labels
 from agent.checks.projects.running import TIMED_OUT, CheckContext, NotRun, named
-from agent.checks.projects.swapping import CannotSwap, swapped
+from agent.checks.projects.swapping import CannotSwap, swapped, watching_reads
 from agent.checks.regressions.baseline import LazyBaseline, no_baseline
 from agent.checks.regressions.weakening import judge_removal
 from agent.core.outcomes import Check
 from agent.core.plan import Intent, Removable
+from agent.store.example_env import example_files
 from agent.store.tree import Tree
 from sandbox import in_generated
 
 _MOST_SETUPS = 3
+_MOST_HELD_BACK = 100
 _NOT_CODE = re.compile(rf"(^|/)({'|'.join(map(re.escape, MANIFESTS))}|README[^/]*|CHANGELOG[^/]*)$")
 
 
@@ -35,11 +37,14 @@ class Suites:
         starts: Sequence[Sequence[Project]],
         intent: Intent,
         baseline: LazyBaseline = no_baseline,
+        held_back: Sequence[str] = (),
     ) -> None:
         self._context, self._projects, self._intent, self._baseline = context, projects, intent, baseline
-        self._history, self._starts = history, starts
+        self._history, self._starts, self._held_back = history, starts, held_back
         self._ran: dict[tuple[str, str], Results] = {}
         self._stopped_early: set[tuple[str, str]] = set()
+        self.failed_runs: set[tuple[str, str]] = set()
+        """The projects whose test command itself failed, in its time."""
 
     async def check(self, project: Project) -> Check | NotRun | None:
         command = project.command("tests")
@@ -65,11 +70,12 @@ class Suites:
             explained = project.tests.explain(check, results)
             if isinstance(explained, NotRun) or explained.ok:
                 return explained
-            check = (await self._baseline()).compare(explained)
-            if not check.ok or TIMED_OUT in check.findings:
+            if TIMED_OUT in check.findings:
+                return (await self._baseline()).compare(check)
+            self.failed_runs.add(project.key)
+            check = await self._without_held_back(project, check, results) or (await self._baseline()).compare(check)
+            if not check.ok or not (results.ran or results.other_runner):
                 return check
-            if not (results.ran or results.other_runner):
-                return check.but(status="inconclusive", evidence=f"No test was seen to run. {check.evidence}", notes=[])
         starts = [old for projects in self._starts for old in projects if old.key == project.key]
         review = _Review(self._context, project, command, check, results, self._intent)
         review.early_exits(starts[0] if starts else None)
@@ -87,6 +93,33 @@ class Suites:
                 return NotRun("tests", project.folder, f"`{command}` succeeded, but no test was seen to run.")
             review.nothing_ran(earlier)
         return review.check
+
+    async def _without_held_back(self, project: Project, check: Check, results: Results) -> Check | None:
+        """The failed check as a skipped one, if the tests read a file that Hutch held back and nothing else fails.
+
+        They run again with a blank file in its place. A test needs the file if that changes how it fails. If it changes
+        nothing, as with a blank `.env`, any test may need it, but for those that failed only after the work.
+        """
+        paths = [path for path in self._held_back if path not in project.tree.entries][:_MOST_HELD_BACK]
+        if not paths or not check.command:
+            return None
+        blank = dict.fromkeys(set(paths) - example_files(project.tree).keys(), b"\n")
+        try:
+            async with swapped(self._context, Tree.of(blank), blank), watching_reads(self._context, paths) as read:
+                probe, again = await project.tests.run(self._context, check.command)
+        except CannotSwap:
+            return None
+        if not read:
+            return None
+        baseline = await self._baseline()
+        same = [case.label for case in results.failed if _outcome(again.cases.get(case.label)) == _outcome(case)]
+        if probe.ok or len(same) < len(results.failed):
+            fails_anyway = bool(same) and not baseline.compare(check.but(findings=same)).ok
+        else:
+            old = baseline.old_failure(check)
+            fails_anyway = bool(baseline.checks) and not (old and set(same) <= set(old.findings))
+        reason = f"The tests fail, and they read {named(read)}, which Hutch held back. `--include` copies such a file."
+        return None if fails_anyway else check.but(status="skipped", evidence=f"{reason}\n{check.evidence}")
 
     def _without_script(self, project: Project) -> Check | NotRun | None:
         if self._ran_above(project) or not (files := project.tests.live_files()):
@@ -257,6 +290,10 @@ def _changed(old: Project, new: Project, *, anywhere: bool = False) -> list[str]
     inside = "" if anywhere or new.folder == "." else f"{new.folder}/"
     paths = (path for path in sorted({*before, *after}) if path.startswith(inside) and not in_generated(path))
     return [path for path in paths if before.get(path) != after.get(path)]
+
+
+def _outcome(case: CaseResult | None) -> tuple[str, str] | None:
+    return (case.state, case.message.partition("\n")[0]) if case else None
 
 
 def _converted(old: Project, new: Project) -> dict[str, str]:

@@ -47,6 +47,7 @@ class FailedAction(Value):
 class Visit(Value):
     """`failure` says why the page could not be loaded or read. `errors` are the uncaught ones.
 
+    `refusals` are the errors with which the browser itself denied the app a device, a permission or a codec.
     `steps` are the actions that were done, with each target's role and name where those identify it.
     `discriminates` says that the app made an expectation come true: a dead page would not have passed.
     `no_page` says that there was no kept page to go on with.
@@ -62,6 +63,7 @@ class Visit(Value):
     overlay: Text = ""
     console: Lines = []
     errors: Lines = []
+    refusals: Lines = []
     dialogs: Lines = []
     requests: Annotated[list[FailedRequest], Field(max_length=400)] = []
     failed_action: FailedAction | None = None

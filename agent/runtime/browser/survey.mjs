@@ -11,19 +11,16 @@ import { isOwn } from './watching.mjs'
 
 const TIMERS = 1000
 const SLOW_SAVE = 15_000
-// A client that ignores the proxy fails at the name, and the host never hears of it.
-const NO_WAY_OUT = /ENOTFOUND|EAI_AGAIN|ENETUNREACH|getaddrinfo|name resolution|api.?key/i
 let kept = null
 
 async function open(tabs, { url, actions }) {
   await kept?.tab.close()
   const tab = await tabs.open()
-  const visitor = (kept = { tab, posted: false, bodies: [], refused: [], threw: false })
+  const visitor = (kept = { tab, posted: false, refused: [], threw: false })
   await tab.context.addInitScript(`(${instrument})(); Object.assign(__hutchEffects, { controls: ${controls} })`)
   await tab.context.grantPermissions(['clipboard-read', 'clipboard-write'])
   tab.context.on('response', (response) => {
     if (response.request().isNavigationRequest()) visitor.posted = response.request().method() !== 'GET'
-    if (response.status() >= 500) visitor.bodies.push(Promise.race([response.text().catch(() => ''), pause(1000)]))
   })
   tab.page.on('filechooser', () => {}) // With a listener, a file dialog does not hold up the page.
   return async () => {
@@ -132,8 +129,7 @@ export async function survey(tabs, request) {
     // A page that is leaving, or is the browser's own error page, may not be readable.
     const [found, summary] = await read().catch(() => settle(tab).then(read)).catch(() => [[], { unreadable: true }])
     tab.requireOpen()
-    const bodies = await Promise.all(visitor.bodies.splice(0))
-    Object.assign(result, summary, { controls: found, posted: visitor.posted, server_was_refused: bodies.some((body) => NO_WAY_OUT.test(body)) })
+    Object.assign(result, summary, { controls: found, posted: visitor.posted })
   })
   const visit = tab.report
   tab.watcher.forget()

@@ -81,7 +81,7 @@ class Survey(Value):
     no_route: bool = False
     """The app's router said that it has no such page."""
     server_was_refused: bool = False
-    """The server could not reach an outside service, or has no key for it."""
+    """The proxy refused the server an outside host meanwhile. The host sets this."""
     heading: Text = ""
     text: Text = ""
     unstyled: Annotated[list[Text], Field(max_length=5)] = []

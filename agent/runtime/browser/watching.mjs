@@ -1,5 +1,6 @@
 // Listens to a browser context: its errors, its dialogs, and the requests that are under way.
 const MOST = 20
+const REFUSED = 'hutch-refused ' // See page_refusals.mjs.
 const LOOPBACK = /^(localhost|.*\.localhost|127\.[\d.]+|\[::1\]|0\.0\.0\.0)$/
 
 export const cut = (text, size = 1000) => (String(text).length > size ? `${String(text).slice(0, size - 1)}…` : String(text)).toWellFormed()
@@ -15,7 +16,7 @@ function frameOf(sent) {
 }
 
 export class Watcher {
-  report = { url: '', console: [], errors: [], requests: [], dialogs: [] }
+  report = { url: '', console: [], errors: [], refusals: [], requests: [], dialogs: [] }
   pending = new Map() // Each request under way, with the time at which it was sent.
   lastActivity = 0
   lastLateScript = 0 // When a script last arrived after the page's load event.
@@ -30,6 +31,7 @@ export class Watcher {
   constructor(context, currentPage, onWrite) {
     Object.assign(this, { currentPage, onWrite })
     context.on('console', (line) => {
+      if (line.type() === 'debug' && line.text().startsWith(REFUSED)) add(this.report.refusals, cut(line.text().slice(REFUSED.length)))
       if (line.type() === 'error' && !line.text().startsWith('Failed to load resource')) add(this.report.console, cut(line.text()))
     })
     context.on('weberror', (event) => {
@@ -72,7 +74,7 @@ export class Watcher {
   // Starts a new report on the same page.
   forget() {
     const { url, status, html } = this.report
-    this.report = { url, status, html, console: [], errors: [], requests: [], dialogs: [] }
+    this.report = { url, status, html, console: [], errors: [], refusals: [], requests: [], dialogs: [] }
   }
 
   #isPage(sent) {
@@ -97,7 +99,7 @@ export class Watcher {
   }
 
   forgetFaults() {
-    for (const list of ['console', 'errors', 'requests']) this.report[list].length = 0
+    for (const list of ['console', 'errors', 'refusals', 'requests']) this.report[list].length = 0
   }
 
   #onEnd(sent) {

@@ -1,12 +1,15 @@
 """What the starting project already fails. The model in these runs is scripted."""
 
+import json
 import subprocess
 from typing import get_args
 
 import pytest
 
+from agent.checks.projects.diagnostics import ToolReport, with_diagnostics
 from agent.checks.projects.ecosystems import find_projects, plan_launches
-from agent.checks.projects.running import TIMED_OUT, error_lines
+from agent.checks.projects.results import read_results, with_results
+from agent.checks.projects.running import TIMED_OUT
 from agent.checks.regressions.baseline import Baseline, undeclared_failures
 from agent.context.project import describe_project
 from agent.core.outcomes import Check
@@ -19,36 +22,79 @@ slow = pytest.mark.exhaustive
 LEAVE = Intent(old_failures=dict.fromkeys(get_args(Fixable), "leave"))
 
 
-def failed(name, log="", findings=None, **fields):
-    return Check(name=name, status="failed", evidence=log, findings=findings or error_lines(log), **fields)
+def failed(name, log="", findings=(), **fields):
+    fields = {"report": "whole" if findings else "none"} | fields
+    return Check(name=name, status="failed", evidence=log, findings=findings, **fields)
 
 
-TSC = "src/a.ts(3,7): error TS2322: Type 'string' is not assignable to type 'number'.\nFound 1 error in src/a.ts:3"
-NO_DATABASE = "Error: connect ECONNREFUSED 127.0.0.1:5432\n    at TCPConnectWrap (node:net:1:2)"
+def reported(name, tool, output, whole=True, **fields):
+    report = ToolReport(tool=tool, cwd="/workspace", exit_code=1, output=output, **fields)
+    return with_diagnostics(failed(name), [report], whole=whole)
+
+
+def tsc(*lines, **options):
+    return reported("types", "tsc", "\n".join(lines), **options)
+
+
+def eslint(*messages, **options):
+    defaults = {"ruleId": "no-undef", "severity": 2, "line": 1}
+    file = {"filePath": "/workspace/a.js", "messages": [defaults | message for message in messages]}
+    return reported("lint", "eslint", json.dumps([file]), **options)
+
+
+def ran(*cases):
+    lines = [json.dumps({"kind": "test", "file": "t.js", "name": name, "state": state}) for name, state in cases]
+    return with_results(failed("tests"), read_results("\n".join(lines).encode(), lambda _: True))
+
+
+TSC = "src/a.ts(3,7): error TS2322: Type 'string' is not assignable to type 'number'."
+WARNING = "src/a.ts(9,1): error TS2304: Cannot find name 'warning'."
+SYNTAX = "src/a.ts(1,1): error TS1005: ';' expected."
+A, B = {"message": "'a' is not defined."}, {"message": "'b' is not defined."}
+SLOW = failed("tests", findings=[TIMED_OUT], report="none")
 
 
 @pytest.mark.parametrize(
     ("before", "now", "expected"),
     [
-        (failed("tests", findings=["t: case 1"]), failed("tests", findings=["t: case 1"]), "failed_before"),
-        (failed("tests", findings=["t: case 1"]), failed("tests", findings=["t: case 1", "t: case 2"]), "failed"),
-        (failed("tests", findings=["t: a", "t: b"]), failed("tests", findings=["t: b"]), "failed_before"),
-        (failed("tests", findings=["t: a"]), failed("tests"), "failed"),
-        (failed("tests", findings=["t: a"]), failed("tests", findings=["t: a", TIMED_OUT]), "failed"),
-        (failed("tests", findings=[TIMED_OUT]), failed("tests", findings=[TIMED_OUT]), "inconclusive"),
-        (failed("types", TSC), failed("types", TSC.replace("(3,", "(19,")), "failed_before"),
-        (failed("types", TSC), failed("types", f"{TSC}\n{TSC.replace('(3,', '(9,')}"), "failed"),
-        (failed("types", TSC), failed("types", TSC.replace("a.ts", "b.ts")), "failed"),
-        (failed("server", NO_DATABASE), failed("server", f"{NO_DATABASE}\n{NO_DATABASE}"), "inconclusive"),
-        (failed("server", NO_DATABASE), failed("server", "SyntaxError: Unexpected token"), "failed"),
-        (failed("build", "Exit code 1."), failed("build", "Exit code 1."), "inconclusive"),
-        (failed("build", "Exit code 1."), failed("build", "SyntaxError: Unexpected token"), "failed"),
-        (failed("build", TSC, project="web"), failed("build", TSC), "failed"),
-        (Check(name="types", status="passed", evidence=""), failed("types", TSC), "failed"),
+        (ran(("case 1", "failed")), ran(("case 1", "failed")), "failed_before"),
+        (ran(("case 1", "failed")), ran(("case 1", "failed"), ("case 2", "failed")), "failed"),
+        (ran(("a", "failed"), ("b", "failed")), ran(("b", "failed")), "failed_before"),
+        (ran(("a", "failed"), ("a", "passed")), ran(("a", "failed"), ("a", "failed")), "failed"),
+        (ran(("a", "failed"), ("a", "passed")), ran(("a", "passed"), ("a", "failed")), "failed"),
+        (ran(("", "failed")), ran(("", "failed")), "inconclusive"),
+        (ran(("a", "failed")), ran(), "failed"),
+        (ran(), ran(("a", "failed")), "inconclusive"),
+        (ran(), SLOW, "failed"),
+        (SLOW, SLOW, "inconclusive"),
+        (tsc(TSC), tsc(TSC.replace("(3,", "(19,")), "failed_before"),
+        (tsc(TSC), tsc(TSC, TSC.replace("(3,", "(9,")), "failed"),
+        (tsc(TSC), tsc(TSC.replace("a.ts", "b.ts")), "failed"),
+        (tsc(TSC), tsc(TSC, WARNING), "failed"),
+        (tsc(SYNTAX), tsc(SYNTAX), "inconclusive"),
+        (tsc(TSC, whole=False), tsc(TSC, whole=False), "inconclusive"),
+        (eslint(A), eslint(A | {"line": 9}), "failed_before"),
+        (eslint(A), eslint(A, B), "failed"),
+        (eslint(A), eslint(A, A | {"line": 9}), "failed"),
+        (eslint(A), eslint(A, B | {"severity": 1}), "failed_before"),
+        (eslint(A, strict=True), eslint(A, B | {"severity": 1}, strict=True), "failed"),
+        (eslint({"message": "See line 3."}), eslint({"message": "See line 4."}), "failed_before"),
+        (eslint(A | {"fatal": True}), eslint(A | {"fatal": True}), "inconclusive"),
+        (eslint(A), reported("lint", "eslint", "Oops! Something went wrong"), "failed"),
+        (failed("server", "Error: no database"), failed("server", "SyntaxError"), "inconclusive"),
+        (failed("lint", "error: a"), failed("lint", "error: a"), "inconclusive"),
+        (failed("build", project="web"), failed("build"), "failed"),
+        (Check(name="types", status="passed", evidence=""), tsc(TSC), "failed"),
     ],
 )
 def test_only_the_same_failure_is_excused(before, now, expected):
     assert Baseline([before], LEAVE).compare(now).status == expected
+
+
+@pytest.mark.parametrize("output", ["", "null", "[1]", "[" * 5000, '[{"filePath": 1, "messages": [{}]}]'], ids=range(5))
+@pytest.mark.parametrize("tool", ["eslint", "tsc", "oxlint", "biome", "ruff", "mypy", "flake8"])
+def test_a_report_that_cannot_be_read_is_none(tool, output):
+    assert reported("lint", tool, output) == failed("lint")
 
 
 def test_a_failure_that_an_earlier_request_fixed_is_no_longer_excused():

@@ -194,4 +194,6 @@ async def test_each_runner_reports_test_by_test(shared_bench, command):
     }, check.evidence
     await shared_bench.box.files.write("add.js", b"process.exit(0)")
     check, results = await project.tests.run(shared_bench.context, project.run("test"))
-    assert results.ended_by == ["add.js"] or not check.ok
+    # Vitest makes process.exit() throw, so there the file fails to load.
+    ended = (["add.js"], []) if runner != "vitest" else ([], ["add.test.js"])
+    assert (results.ended_by, check.findings) == ended, check.evidence

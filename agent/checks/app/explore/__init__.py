@@ -9,6 +9,7 @@ from agent.checks.app.explore.faults import Fault, Kind, is_wanted, starter_of
 from agent.checks.app.explore.moves import Rank, path_of, route_of
 from agent.checks.app.explore.reproduce import App, AppIsDownError, Sighting, Trail, replay, reproduce
 from agent.checks.app.explore.walk import Findings, Walk
+from agent.checks.app.page import in_doubt
 from agent.checks.projects.running import EVIDENCE
 from agent.core import plan
 from agent.core.outcomes import Check
@@ -59,7 +60,7 @@ async def explore(
             await Walk(app, Trail.of(flow), found, links_only=links_only).run(budget, deadline)
     if found.has_filled and not found.is_enough and time.monotonic() < deadline:
         # Those walks made data first, but a new user meets the app while its lists are empty.
-        empty = Findings(candidates=found.candidates)
+        empty = Findings(candidates=found.candidates, doubtful=found.doubtful)
         walk = Walk(app, front, empty, links_only=links_only, ranks=(Rank.USE, Rank.FOLLOW))
         await walk.run(MOVES_WITH_NO_DATA, deadline)
         found.moves += empty.moves
@@ -87,11 +88,16 @@ async def explore(
     summary = f"No fault in {found.moves} moves on {len(found.routes)} page{'s' * (len(found.routes) != 1)}."
     if first.unreadable:
         summary = "The browser could not read the front page's controls."
+    elif found.doubtful:
+        summary = in_doubt(found.doubtful)
+    # With as many faults as it shows, or with one that ends the walk, exploring has not looked for more.
+    is_whole = len(sightings) < _MOST_SHOWN and not (found.is_enough or found.doubtful)
     check = Check(
         name="explore",
-        status="failed" if faults else "skipped" if first.unreadable else "passed",
+        status="failed" if faults else "skipped" if first.unreadable or found.doubtful else "passed",
         evidence=clip("\n\n".join(faults) or summary, EVIDENCE),
-        findings=[fault.partition("\n")[0][:200] for fault in faults],
+        findings=[sighting.fault.finding for sighting in sightings],
+        report="none" if not sightings else "whole" if is_whole else "partial",
         project=project,
         screenshot=keep_screenshot(app.run_folder, sightings[0].screenshot) if sightings else None,
         notes=not_tried + notes + _notes(found, passing) + unvisited,

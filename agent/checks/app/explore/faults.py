@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from agent.checks.app.explore.moves import route_of, same_origin
-from agent.checks.app.page import own_errors
+from agent.checks.app.page import sort_errors
 from agent.core import plan
 from agent.runtime.browser.report import FailedRequest
 from agent.runtime.browser.survey import Step, Survey
@@ -22,6 +22,7 @@ _HUNG_UP = re.compile(r"ERR_(CONNECTION_(RESET|CLOSED)|EMPTY_RESPONSE)")
 # With a 503 a server says that a service beyond it is missing, as every outside one is in the sandbox.
 # A 501 is a static server's answer to a form that a hosting service would take.
 _UPSTREAM = (501, 503)
+_USE_503 = "If the cause is an outside service or a key that is missing here, answer with 503."
 
 
 class Kind(Enum):
@@ -40,14 +41,18 @@ class Fault:
     identity: str
     text: str = field(compare=False)
 
+    @property
+    def finding(self) -> str:
+        """The same words for the same fault, in any run."""
+        return f"{self.kind.name.replace('_', ' ').capitalize()}: {self.identity}".removesuffix(": ")[:300]
+
 
 def faults_of(survey: Survey, last: Step | None, origin: str) -> list[Fault]:
     """`last` is the step that led to the survey."""
     seen = survey.visit
     if seen.failure:
         return [Fault(Kind.NO_ANSWER, "", f"The app stopped answering: {seen.failure}")]
-    errors, _ = own_errors(seen)
-    faults = [_error(f"Uncaught error: {error}") for error in errors]
+    faults = [_error(f"Uncaught error: {error}") for error in sort_errors(seen).own]
     for request in seen.requests:
         faults += _request_faults(request, survey, origin)
     if not same_origin(seen.url, origin):
@@ -70,7 +75,7 @@ def faults_of(survey: Survey, last: Step | None, origin: str) -> list[Fault]:
 def excused_in(survey: Survey) -> list[str]:
     """What would be faults, if the sandbox could not be their cause."""
     upstream = [str(request) for request in survey.visit.requests if _is_upstream(request, survey)]
-    return own_errors(survey.visit)[1] + upstream
+    return sort_errors(survey.visit).refusals + upstream
 
 
 def _is_upstream(request: FailedRequest, survey: Survey) -> bool:
@@ -91,7 +96,7 @@ def _request_faults(request: FailedRequest, survey: Survey, origin: str) -> list
         return [Fault(Kind.NO_ANSWER, "", f"The server gave no answer: {request}")] if is_down else []
     if request.status < 500 or _is_upstream(request, survey):
         return []
-    return [Fault(Kind.SERVER_ERROR, route_of(request.url), f"The server failed: {request}")]
+    return [Fault(Kind.SERVER_ERROR, route_of(request.url), f"The server failed: {request}\n{_USE_503}")]
 
 
 def _dead_end(survey: Survey, last: Step) -> str | None:

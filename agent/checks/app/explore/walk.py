@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from agent.checks.app.explore.faults import Fault, Kind, excused_in, faults_of
 from agent.checks.app.explore.moves import TEXT, Move, Rank, moves_of, path_of, route_of, same_origin
 from agent.checks.app.explore.reproduce import App, Trail, open_fresh, survey_app
+from agent.checks.app.page import sort_errors
 from agent.core.proofs import Flow
 from agent.runtime.browser.report import Visit
 from agent.runtime.browser.survey import Step, Survey
@@ -43,6 +44,7 @@ class Findings:
     overflowing: list[str] = field(default_factory=list)
     console: list[str] = field(default_factory=list)
     excused: list[str] = field(default_factory=list)
+    doubtful: list[str] = field(default_factory=list)
     hosts: set[str] = field(default_factory=set)
     moves: int = 0
     has_filled: bool = False
@@ -203,6 +205,7 @@ class Walk:
             return
         found.console += seen.console
         found.excused += excused_in(survey)
+        found.doubtful += sort_errors(seen).doubtful
         found.shapes |= _shape(seen, [TEXT])
         if survey.overflows:
             found.overflowing.append(route_of(seen.url))

@@ -88,6 +88,9 @@ class NodeProject(Package):
     async def check_types(self, context: CheckContext, start: Project | None) -> Check | NotRun | None:
         return await steps.check_types(context, self, start if isinstance(start, Package) else None)
 
+    async def diagnose(self, context: CheckContext, check: Check) -> Check:
+        return await steps.diagnose(context, self, check)
+
     async def check_entry(self, context: CheckContext, start: Project | None) -> Check | NotRun | None:
         return await steps.check_entry(context, self)
 

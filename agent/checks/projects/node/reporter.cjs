@@ -86,7 +86,9 @@ function askForJson(options) {
   leaveChildrenAlone()
   if (argv.some((word) => /^--output-?file/i.test(word))) return record({ kind: 'runner' })
   const report = `${__dirname}/${process.pid}.json`
-  argv.splice(argv.includes('--') ? argv.indexOf('--') : argv.length, 0, ...options(report))
+  const isAsked = argv.some((word) => /^--pass-?with-?no-?tests/i.test(word))
+  const allowNoTests = existsSync(`${__dirname}/no-tests`) && !isAsked ? ['--passWithNoTests'] : []
+  argv.splice(argv.includes('--') ? argv.indexOf('--') : argv.length, 0, ...options(report), ...allowNoTests)
   process.on('exit', () => {
     if (!existsSync(report)) return
     for (const { name, status, message, assertionResults } of JSON.parse(readFileSync(report, 'utf8')).testResults) {

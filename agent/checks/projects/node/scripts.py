@@ -82,6 +82,13 @@ def names_runner(project: Package) -> bool:
     return bool(_SIGNS["tests"].search(expanded_script(project, script_for(project, "tests"))))
 
 
+def may_stop_early(project: Package, script: str | None) -> bool:
+    """Whether a failed test keeps more of the script from running. Only a lone runner at its end is known not to."""
+    text = expanded_script(project, script)
+    last = project.scripts.get(script or "", "").rpartition("&&")[2]
+    return "&&" in text and not (len(_SIGNS["tests"].findall(text)) == 1 and _SIGNS["tests"].search(last))
+
+
 def _is_special(name: str, kind: Kind) -> bool:
     if (kind != "build" and name == "build") or (kind != "tests" and name == "test"):
         return True

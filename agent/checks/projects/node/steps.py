@@ -4,6 +4,9 @@ import json
 import re
 import shlex
 
+from pydantic import ValidationError
+
+from agent.checks.projects.diagnostics import ToolReport, with_diagnostics
 from agent.checks.projects.node.project import Package
 from agent.checks.projects.node.scripts import (
     TYPE_CHECKER,
@@ -11,6 +14,8 @@ from agent.checks.projects.node.scripts import (
     is_delegated,
     script_for,
 )
+from agent.checks.projects.node.suites import preloaded
+from agent.checks.projects.results import run_watched
 from agent.checks.projects.running import CheckContext, NotRun, run_check
 from agent.checks.projects.swapping import swapped
 from agent.core.outcomes import Check
@@ -18,9 +23,14 @@ from agent.store.tree import Tree
 
 _SETTINGS = (".npmrc", "pnpm-workspace.yaml", ".pnpmfile.cjs", ".pnpmfile.mjs")
 _MUST_FAIL = "node -e 'console.log(`failing ${6 * 7}`); process.exitCode = 1'"
-_NEEDS_BUNDLER = re.compile(
-    r"\b(window|document|self|HTMLElement|customElements) is not defined|UNKNOWN_FILE_EXTENSION"
-)
+_NEEDS_BUNDLER = 78
+# It tests the error that Node threw, so nothing that the library prints can excuse it.
+_IMPORT = f"""try {{ %s; process.exit() }} catch (error) {{
+  const lacks = (name) => error instanceof ReferenceError && error.message === name + " is not defined"
+  const needsBrowser = ["window", "document", "self", "HTMLElement", "customElements"].some(lacks)
+  if (needsBrowser || Object(error).code === "ERR_UNKNOWN_FILE_EXTENSION") process.exit({_NEEDS_BUNDLER})
+  throw error
+}}"""
 
 
 async def check_settings(context: CheckContext, project: Package) -> Check | None:
@@ -79,11 +89,29 @@ async def check_entry(context: CheckContext, project: Package) -> Check | NotRun
         code += f"{'./' + main!r}))"
     else:  # `npm init` names an index.js whether or not there will be one.
         return None
-    command = f"node --input-type=module -e {shlex.quote(f'{code}; process.exit()')}"
-    check = await run_check(context, "entry", command, project.folder)
-    if not check.ok and (needs := _NEEDS_BUNDLER.search(check.evidence)):
-        return NotRun("entry", project.folder, f"It loads only in a browser or a bundler ({needs[0]}).")
-    return check
+    check = await run_check(
+        context, "entry", f"node --input-type=module -e {shlex.quote(_IMPORT % code)}", project.folder
+    )
+    if check.exit_code == _NEEDS_BUNDLER:
+        return NotRun("entry", project.folder, "It loads only in a browser or a bundler.")
+    return check.but(command=f"node --input-type=module -e {shlex.quote(code)}")
+
+
+async def diagnose(context: CheckContext, project: Package, check: Check) -> Check:
+    """Run a failed script again, and ask each linter and type checker that it starts for its report."""
+    is_build = check.name == "build"
+    if not check.command or (is_build and "tsc" not in expanded_script(project, script_for(project, "build"))):
+        return check
+    # A build that went on past its type errors would leave files that the real one does not make.
+    reporter = preloaded("diagnostics.cjs", *[] if is_build else ["go-on"])
+    again, lines = await run_watched(context, check.name, check.command, project.folder, reporter, project.env)
+    try:
+        reports = [ToolReport.model_validate_json(line) for line in lines.splitlines()]
+    except ValidationError:
+        return check
+    if check.name == "lint":  # The build has run by now, and the linter may read what that made.
+        return with_diagnostics(check, reports, whole=again.ok, counts=project.tree.entries.__contains__)
+    return with_diagnostics(check, reports, whole=again.ok and not is_build)
 
 
 def _build_checks_types(project: Package) -> bool:

@@ -7,9 +7,9 @@ from functools import cached_property
 from importlib.resources import files
 
 from agent.checks.projects.node.project import Package
-from agent.checks.projects.node.scripts import expanded_script, names_runner, run_once, script_for
+from agent.checks.projects.node.scripts import expanded_script, may_stop_early, names_runner, run_once, script_for
 from agent.checks.projects.project import Cases, Project, Tests, module_name
-from agent.checks.projects.results import Reporter, Results, labels, run_reporting
+from agent.checks.projects.results import Reporter, Results, labels, read_results, run_watched, with_results
 from agent.checks.projects.running import CheckContext, NotRun
 from agent.core.outcomes import Check
 
@@ -28,7 +28,6 @@ _LIVE_TITLE = re.compile(_CASE.pattern + _TITLE)
 _ANY_TITLE = re.compile(r"(?<![\w.])x?(?:it|test)(?:\.\w{1,20}){0,3}\(" + _TITLE)
 _IMPORT = re.compile(r"""(?:\{([^{}]{1,500})\}[ =]{1,3})?\b(?:from|require|import)[ (]["']([.@~$#][^"'\n]{0,300})""")
 _RUNNER_KEYS = ("jest", "mocha")
-_NO_TESTS = re.compile(r"No test(s| files) found", re.IGNORECASE)
 _NO_BROWSER = re.compile(
     r"Executable doesn't exist at"  # Playwright
     r"|Cypress executable not found|No version of Cypress is installed|the Cypress binary is missing"
@@ -56,6 +55,12 @@ def read_cases(text: str) -> Cases:
     for names, path in _IMPORT.findall(text):
         imports.setdefault(module_name(path), set()).update(re.findall(r"(?:^|,)\s*+(?:type )?(\w+)", names))
     return Cases(is_live, running, {title for _, title in _ANY_TITLE.findall(text)} - running, imports)
+
+
+def preloaded(name: str, *switches: str) -> Reporter:
+    """One of the scripts beside this file, in every Node process. Each switch is an empty file that it looks for."""
+    install = "".join(f"touch {switch} && " for switch in switches) + _INSTALL
+    return Reporter(files(__package__).joinpath(name).read_bytes(), install, "export PATH=$reporter:$PATH")
 
 
 class NodeTests(Tests):
@@ -105,18 +110,18 @@ class NodeTests(Tests):
         return {old.path("package.json"): json.dumps(manifest).encode()}
 
     async def run(self, context: CheckContext, command: str) -> tuple[Check, Results]:
-        source = files(__package__).joinpath("reporter.cjs").read_bytes()
-        reporter = Reporter(source, _INSTALL, "export PATH=$reporter:$PATH")
-        folder = self._package.folder
-        check, results = await run_reporting(context, command, folder, reporter=reporter, is_test=self.is_material)
+        # With no test file in the project, a runner that finds none is no failure.
+        reporter = preloaded("reporter.cjs", *[] if self.live_files() else ["no-tests"])
+        check, report = await run_watched(context, "tests", command, self._package.folder, reporter)
+        results = read_results(report, self.is_material)
         script = "test:unit" if command == self.unit_command else script_for(self._package, "tests")
-        if _RUN_BY_BUN.search(expanded_script(self._package, script)):
-            results.other_runner = True  # Bun does not load the reporter.
-        return check, results
+        results.other_runner |= bool(
+            _RUN_BY_BUN.search(expanded_script(self._package, script))
+        )  # It loads no reporter.
+        results.stopped_early |= may_stop_early(self._package, script) or "bail" in self.setup
+        return with_results(check, results), results
 
     def explain(self, check: Check, results: Results) -> Check | NotRun:
-        if _NO_TESTS.search(check.evidence) and not results.ran and not self.live_files():
-            return NotRun("tests", self._package.folder, "The test script found no tests.")
         errors = [case.message or check.evidence for case in results.failed] or [check.evidence]
         if all(_NO_BROWSER.search(error) and "AssertionError" not in error for error in errors):
             which = f" ({labels(results.failed)})" if results.failed else ""

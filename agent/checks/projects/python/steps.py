@@ -4,6 +4,7 @@ import re
 import secrets
 import shlex
 
+from agent.checks.projects.diagnostics import ToolReport, with_diagnostics
 from agent.checks.projects.project import NOT_THE_PROJECT, Script
 from agent.checks.projects.python.launches import NEEDS_A_USER
 from agent.checks.projects.python.project import Manifest
@@ -11,12 +12,19 @@ from agent.checks.projects.running import CheckContext, NotRun, run_check
 from agent.core.outcomes import Check
 
 _MOST_IMPORTS = 50
+_MOST_REPORTED = 4 << 20
+_CONCISE = "--output-format concise"
+_REPORT_OPTIONS = {
+    "ruff": "--output-format json",
+    "mypy": "--output json",
+    "flake8": "--format 'flake8\t%(path)s\t%(code)s\t%(text)s'",
+}
 _GUARD = re.compile(r"(?m)^if __name__ ?== ?.__main__.")
 
 
 def lint_script(project: Manifest) -> Script | None:
     if "ruff" in project.table("tool") or project.has("ruff.toml") or project.has(".ruff.toml"):
-        return Script("ruff", "ruff check --no-fix --no-cache --output-format concise .")
+        return Script("ruff", f"ruff check --no-fix --no-cache {_CONCISE} .")
     if any(project.section(file, "flake8") is not None for file in (".flake8", "setup.cfg", "tox.ini")):
         # This option would replace the project's own list, so the files are named instead.
         tops = sorted({name.partition("/")[0] for name in project.files if name.endswith(".py")})
@@ -33,6 +41,19 @@ def types_script(project: Manifest) -> Script | None:
         return Script("mypy", "mypy")
     targets = project.packages or [name for name in project.modules if "/" not in name] or [""]
     return Script("mypy", shlex.join(["mypy", *(f"./{target}" for target in targets)]))
+
+
+async def diagnose(context: CheckContext, project: Manifest, check: Check) -> Check:
+    script = {"lint": lint_script, "types": types_script}.get(check.name, lambda _: None)(project)
+    if not script:
+        return check
+    command = f"{script.body.replace(_CONCISE, '')} {_REPORT_OPTIONS[script.name]} 2>/dev/null"
+    result = await context.box.run(
+        project.activated(command), cwd=project.folder, timeout=context.command_timeout, keep=_MOST_REPORTED
+    )
+    fields = {"tool": script.name, "cwd": project.folder, "exit_code": result.exit_code, "output": result.output}
+    is_whole = result.exit_code == 1 and len(result.output) < _MOST_REPORTED  # With 2, a tool gives up.
+    return with_diagnostics(check, [ToolReport.model_validate(fields)], whole=is_whole)
 
 
 async def check_syntax(context: CheckContext, project: Manifest) -> Check | None:

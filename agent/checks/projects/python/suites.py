@@ -1,30 +1,31 @@
 """A Python project's tests, with results from pytest or Django's runner. pytest runs unittest's tests too."""
 
+import ast
 import posixpath
 import re
 import shlex
 import tomllib
+import warnings
+from collections.abc import Iterator
 from functools import cached_property
 from importlib.resources import files
 from pathlib import PurePosixPath
 
 from agent.checks.projects.project import Cases, Project, Script, Tests
 from agent.checks.projects.python.project import TEST_FILE, Manifest, in_folder, ini_section
-from agent.checks.projects.results import Reporter, Results, run_reporting
+from agent.checks.projects.results import Reporter, Results, read_results, run_watched, with_results
 from agent.checks.projects.running import CheckContext, NotRun
 from agent.core.outcomes import Check
 from sandbox import WORKSPACE
 
-_DEFINITION = re.compile(r"(?:async )?(def|class) (\w+)")
-_SKIP = re.compile(r"\b(skip|xfail|expectedFailure|skipTest)\b|\bskip[iI]f\((True|1)\b")
-_SKIP_CALL = re.compile(r"(pytest\.(skip|xfail)|self\.skipTest)\(|pytestmark ?=.{0,200}\.(skip|xfail)\b")
-_IMPORT = re.compile(r"(?m)^(?:from ([\w.]+) import (\([^()]{0,2000}\)|.{0,500})|import ([\w.]+))")
+_SKIPS = ("skip", "xfail", "expectedFailure", "skipTest", "SkipTest")
+_DEFINITION = re.compile(r"(?m)^[ \t]*(?:async )?def (test\w*)")
 _OWN_CONFIGS = ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml")
 _CONFIGS = (*_OWN_CONFIGS, "pyproject.toml", "tox.ini", "setup.cfg")
 _TEST_DATA = re.compile(r"(^|/)(tests?|__snapshots__)/|(^|/)conftest\.py$")
 _OTHER_CODE = re.compile(r"\.[cm]?[jt]sx?$")
 _CHANGES_THE_RUN = re.compile(r"\bpytest_\w+|collect_ignore|skip|xfail")
-_NO_TESTS = "Exit code 5."
+_NO_TESTS = 5  # pytest's exit code.
 # Python takes a cached module for current if its file has the same size and was written in the same second, as a
 # swapped file may be. A run that the reporter did not see to its end has not passed.
 _ACTIVATE = f"""export PYTHONPATH=$reporter${{PYTHONPATH:+:$PYTHONPATH}}; unset NO_COLOR
@@ -38,41 +39,57 @@ trap ended EXIT"""
 
 def read_cases(text: str) -> Cases:
     """A test that is skipped only on a condition counts as running."""
-    # The module, and each class or function around the line: its indent, and the line where it starts.
-    scopes: list[tuple[int, int]] = [(-1, 0)]
-    skipped_scopes: set[int] = set()
-    within: list[tuple[str, list[int]]] = []
-    is_marked, body_indent = False, {0: 0}
-    for number, line in enumerate(text.splitlines(), 1):
-        code = line.lstrip()
-        if not code or code[0] in "#)":
-            continue
-        indent = len(line) - len(code)
-        while indent <= scopes[-1][0]:
-            scopes.pop()
-        scope = scopes[-1][1]
-        is_direct = body_indent.setdefault(scope, indent) == indent
-        if code.startswith("@"):
-            is_marked |= bool(_SKIP.search(code.partition("parametrize")[0]))
-        elif found := _DEFINITION.match(code):
-            scopes.append((indent, number))
-            if is_marked:
-                skipped_scopes.add(number)
-            if found[1] == "def" and found[2].startswith("test"):
-                within.append((found[2], [start for _, start in scopes]))
-            is_marked = False
-        elif is_direct and _SKIP_CALL.match(code):
-            skipped_scopes.add(scope)
-    running = {name for name, around in within if skipped_scopes.isdisjoint(around)}
-    return Cases(bool(running), running, {name for name, _ in within} - running, _imports(text))
-
-
-def _imports(text: str) -> dict[str, set[str]]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            module = ast.parse(text)
+        tests = list(_tests_in(module, False))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        # The file may be for a newer Python than the host's. The runner's report still shows what is skipped.
+        running = set(_DEFINITION.findall(text))
+        return Cases(bool(running), running, set(), {})
     imports: dict[str, set[str]] = {}
-    for source, names, module in _IMPORT.findall(text):
-        taken = re.findall(r"(?:^\(?|,)\s*+(\w+)", names)
-        imports.setdefault((source or module).rpartition(".")[2], set()).update(taken)
-    return imports
+    for node in module.body:
+        if isinstance(node, ast.ImportFrom):
+            imports.setdefault((node.module or "").rpartition(".")[2], set()).update(it.name for it in node.names)
+        elif isinstance(node, ast.Import):
+            imports = {it.name.rpartition(".")[2]: set() for it in node.names} | imports
+    running = {name for name, is_skipped in tests if not is_skipped}
+    return Cases(bool(running), running, {name for name, _ in tests} - running, imports)
+
+
+def _tests_in(node: ast.AST, is_skipped: bool) -> Iterator[tuple[str, bool]]:
+    """Each test's name, and whether it, its class or its module is skipped."""
+    if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
+        is_skipped = is_skipped or any(map(_skips, [*getattr(node, "decorator_list", ()), *node.body]))
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+        yield from [(node.name, is_skipped)] * node.name.startswith("test")
+    elif not isinstance(node, ast.expr):
+        for child in ast.iter_child_nodes(node):
+            yield from _tests_in(child, is_skipped)
+
+
+def _skips(node: ast.AST | None) -> bool:
+    """Whether a decorator or a statement always skips. `player.skip()` is a call of the code under test."""
+    match node:
+        case (
+            ast.Expr(ast.Call(ast.Attribute()) as inner)
+            | ast.Raise(inner)
+            | ast.Assign([ast.Name("pytestmark")], inner)
+        ):
+            return _skips(inner)
+        case ast.List(marks):
+            return any(map(_skips, marks))
+        case ast.Call(ast.Name("skipif" | "skipIf") | ast.Attribute(attr="skipif" | "skipIf"), [condition, *_]):
+            return isinstance(condition, ast.Constant) and condition.value in (True, 1)
+        case ast.Call(function):
+            return _skips(function)
+        case ast.Name(name) | ast.Attribute(
+            ast.Name("pytest" | "mark" | "unittest") | ast.Attribute(attr="mark"), name
+        ):
+            return name in _SKIPS
+        case ast.Attribute(ast.Name("self"), "skipTest"):
+            return True
+    return False
 
 
 class PythonTests(Tests):
@@ -142,10 +159,12 @@ class PythonTests(Tests):
     async def run(self, context: CheckContext, command: str) -> tuple[Check, Results]:
         source = files(__package__).joinpath("sandboxed/reporter.py").read_bytes()
         reporter = Reporter(source, "cat > sitecustomize.py", _ACTIVATE)
-        return await run_reporting(context, command, self._project.folder, reporter=reporter, is_test=self.is_material)
+        check, report = await run_watched(context, "tests", command, self._project.folder, reporter)
+        results = read_results(report, self.is_material)
+        return with_results(check, results), results
 
     def explain(self, check: Check, results: Results) -> Check | NotRun:
-        if check.evidence.startswith(_NO_TESTS) and not results.cases and not self.live_files():
+        if check.exit_code == _NO_TESTS and not results.cases and not self.live_files():
             return NotRun("tests", self._project.folder, "pytest found no tests.")
         return check
 

@@ -6,7 +6,7 @@ import pytest
 
 from agent.checks.app.explore.faults import is_wanted, starter_of
 from agent.checks.app.explore.moves import Rank, moves_of, route_of, value_for
-from agent.checks.app.page import own_errors, page_faults
+from agent.checks.app.page import page_faults, sort_errors
 from agent.runtime.browser.report import FailedRequest, Visit
 from agent.runtime.browser.survey import Control, Survey, Target
 
@@ -99,19 +99,26 @@ def test_a_starter_is_right_only_if_the_criteria_ask_for_no_page(text, kinds, wa
     assert is_wanted(starter_of(page(text=text)), kinds) == wanted
 
 
+CAMERA = "NotFoundError: Requested device not found"
+
+
 @pytest.mark.parametrize(
-    ("error", "requests", "is_own"),
+    ("error", "refusals", "cause"),
     [
-        ("TypeError: Failed to fetch", [], True),
-        ("TypeError: Failed to fetch", [refused("fetch")], False),
-        ("ReferenceError: marked is not defined", [refused("script")], False),
-        ("ReferenceError: addTodo is not defined", [refused("script"), refused("fetch")], True),
-        ("TypeError: Cannot read properties of null", [refused("font")], True),
-        ("NotAllowedError: Write permission denied.", [], False),
+        ("Error: Permission denied: admin role required", {}, "own"),
+        ("NotAllowedError: Write permission denied.", {}, "own"),
+        ("TypeError: Failed to fetch", {}, "own"),
+        ("TypeError: Failed to fetch", {"requests": [refused("fetch")]}, "refusals"),
+        (CAMERA, {"refusals": [CAMERA]}, "refusals"),
+        ("Error: No camera", {"refusals": [CAMERA]}, "doubtful"),
+        ("AxiosError: Network Error", {"requests": [refused("xhr")]}, "doubtful"),
+        ("ReferenceError: marked is not defined", {"requests": [refused("script")]}, "doubtful"),
+        ("ReferenceError: addTodo is not defined", {"requests": [refused("fetch")], "refusals": [CAMERA]}, "own"),
+        ("TypeError: Cannot read properties of null", {"requests": [refused("font"), refused("script")]}, "own"),
     ],
 )
-def test_an_error_that_the_sandbox_may_cause_is_not_the_apps(error, requests, is_own):
-    assert bool(own_errors(Visit(url=URL, errors=[error], requests=requests))[0]) == is_own
+def test_the_sandbox_is_blamed_only_for_what_it_refused(error, refusals, cause):
+    assert getattr(sort_errors(Visit(url=URL, errors=[error], **refusals)), cause) == [error]
 
 
 def test_a_page_that_loads_without_its_outside_data_has_no_fault():

@@ -112,13 +112,16 @@ BROKEN = {
     "a route that is blank": (ROUTER % "document.body.innerHTML = ''", "is blank"),
     "a route that is not found": (ROUTER % "view.innerHTML = '<h1>404 - Page not found</h1>'", "Page not found"),
     "an own error beside a refused script": (
-        "<script src=https://cdn.example.com/chart.js></script>" + button("addTodo()"),
+        "<script src=https://cdn.example.com/chart.js></script>" + button("null.addTodo()"),
         "addTodo",
     ),
     "Tailwind that made no styles": (
         "<style>@tailwind utilities; .flex { display: flex }</style><h1 class='flex p-4 text-xl'>Hi</h1>",
         "unstyled",
     ),
+    "the app's own denial": (button("throw Error('Permission denied: admin role required')"), "admin role"),
+    "the app's own DOMException": (button("throw new DOMException('Admins only', 'NotAllowedError')"), "Admins only"),
+    "a 500 that blames a key": (button("fetch('/chat')"), "answer with 503"),
     "an untouched starter": ("<h1>Express</h1><p>Welcome to Express</p>", "untouched starter"),
 }
 WORKING = {
@@ -128,10 +131,8 @@ WORKING = {
     "a page for members only": "<a href=/status/403>Admin</a>",
     "a link that shows off the 404 page": "<a href=nowhere>See our 404 page</a>",
     "a refused outside host": button("fetch('https://api.example.com/').then((answer) => answer.json())"),
-    "a refused library": "<script src=https://cdn.example.com/chart.js></script>" + button("new Chart()"),
     "a server whose outside host is refused": button("fetch('/weather')") + button("fetch('/status/503')", "Pay"),
     "a window that closes itself": button("open('index.html')", "Pop") + button("close()", "Done"),
-    "a server with no key": button("fetch('/chat')"),
     "an overlay for a refused host": "<script>onunhandledrejection = () => document.body.appendChild("
     "document.createElement('vite-error-overlay')).attachShadow({ mode: 'open' }).innerHTML = '<p class=message>No'"
     "</script>" + button("fetch('https://api.example.com/')"),
@@ -167,7 +168,15 @@ async def test_a_fault_is_found(site, case):
 @pytest.mark.parametrize("html", table(WORKING, ["links that leave or do nothing", "a refused outside host"]))
 async def test_what_is_no_fault_of_the_app_does_not_fail_it(site, html):
     check = (await (await site(html)).explore()).check
-    assert check.ok, check.evidence
+    assert check.status == "passed", check.evidence
+
+
+@slow
+@pytest.mark.parametrize("name", ["Chart", "addTodo"])
+async def test_an_error_that_a_refused_script_may_explain_neither_fails_nor_passes(site, name):
+    html = "<script src=https://cdn.example.com/chart.js></script>" + button(f"{name}()")
+    check = (await (await site(html)).explore()).check
+    assert (check.status, f"{name} is not defined" in check.evidence) == ("skipped", True)
 
 
 async def test_a_fault_comes_with_its_shortest_steps_and_a_picture(site):

@@ -19,7 +19,10 @@ _done: set[str] = set()
 
 
 def record(file: object, name: str, state: str, message: str = "") -> None:
-    line = {"kind": "test", "file": str(file), "name": name[:300], "state": state, "message": message[:1500]}
+    _write({"kind": "test", "file": str(file), "name": name[:300], "state": state, "message": message[:1500]})
+
+
+def _write(line: object) -> None:
     with open(HERE / "results.jsonl", "a") as results:
         results.write(json.dumps(line) + "\n")
 
@@ -45,6 +48,8 @@ def pytest_sessionfinish(session: Any) -> None:
     # With xdist the items are in the workers, and only their number is known here.
     if len(_done) >= (len({item.nodeid for item in session.items}) or session.testscollected):
         (HERE / "finished").touch()
+    else:
+        _write({"kind": "stopped"})
 
 
 def _record_report(report: Any) -> None:
@@ -77,7 +82,7 @@ def _watch_unittest() -> None:
         after(method, lambda test, error=None: _record_case(test, "failed", error))
     for method in ("addSkip", "addExpectedFailure"):
         after(method, lambda test, _: _record_case(test, "skipped"))
-    after("addSubTest", lambda test, _, error: _record_case(test, "failed", error) if error else None)
+    after("addSubTest", lambda test, _, error: _record_case(test, "failed" if error else "passed", error))
     after("stopTestRun", (HERE / "finished").touch)
 
 
