@@ -80,8 +80,8 @@ def _broken_at_start(checks: Sequence[Check]) -> str:
         for check in checks[:_MOST_FAILURES]
     ]
     return (
-        "[Hutch: these checks failed before you changed anything. Fix them only if the request asks for it, and say "
-        "which with plan's `fix` or `leave`. Add no new failure.]\n" + "\n".join(lines)
+        "[Hutch: these checks failed before you changed anything. Fix them only if the request asks for it. Declare "
+        "each with plan's `fix` or `leave`, unless you have. Add no new failure.]\n" + "\n".join(lines)
     )
 
 

@@ -26,7 +26,7 @@ def rules_file(paths: Iterable[str]) -> str | None:
 def describe_project(tree: Tree, now: Tree) -> list[str]:
     """An outline of the project as it is now, and the rules that it started with."""
     paths = sorted(now.source().entries)
-    parts = ["# The project's files as you begin\n" + "\n".join(_outline(paths))] if paths else []
+    parts = ["# The project's files as you begin\n" + "\n".join(_outline(paths) or ["There are none yet."])]
     if examples := ", ".join(list(example_files(now).values())[:5])[:500]:
         parts.append(f"There is no .env. Hutch's checks use a copy of {examples} in its place; your commands don't.")
     if name := rules_file(tree.entries):

@@ -50,7 +50,8 @@ def conclude(state: State) -> Finished:
     if state.request.changed_files and not ran and not has_proof and (attempt := _failed_last_attempt(state)):
         reason = f"The model's last attempt to run the project failed ({attempt}), and there was nothing else to check."
         return Finished(status="failed", reason=reason)
-    held = [f"{proven} of {counted(len(requirements), 'requirement')} proven."] if proven else []
+    asking = sum(any(criterion.kind != "none" for criterion in part.criteria) for part in requirements)
+    held = [f"{proven} of {counted(max(asking, proven), 'requirement')} proven."] if proven else []
     held += [f"Checks passed: {_names(ran)}."] if ran else []
     gaps = [
         f"Not verified ({it.label}, {one_line(it.text, 100)}): {one_line(it.reason, 300)}"
@@ -75,7 +76,9 @@ def _missing_proofs(state: State, criteria: Sequence[CriterionResult]) -> list[s
         agent = state.started.spec.agent
         why = f"{agent.name} gives no proofs, and there is no --check" if agent else ""
         return [f"Nothing shows that the request was met: {why or f'no proof of requirement {_joined(unproven)}'}."]
-    if states.count("skipped") > states.count("proven"):
+    # A greeting and thanks may outnumber the one sentence that asks for something, but they are short.
+    balance = sum(len(it.text.encode()) * (1 if it.state == "skipped" else -1) for it in state.requirements)
+    if states.count("skipped") > states.count("proven") and balance > 0:
         return [f"The model skipped {states.count('skipped')} of {counted(len(states), 'requirement')}."]
     if states:
         return []
@@ -84,9 +87,11 @@ def _missing_proofs(state: State, criteria: Sequence[CriterionResult]) -> list[s
 
 
 def _set_aside(state: State, criteria: Sequence[CriterionResult]) -> list[str]:
-    """Only the model says that these need no proof, so the user must hear of it."""
+    """Only the model says that these need no new work, so the user must hear of it."""
     skipped = [criterion.label for criterion in criteria if criterion.state == "skipped"]
     said = [f"The model saw nothing to prove in requirement {_joined(skipped)}."] if skipped else []
+    if constraints := [criterion.label for criterion in criteria if criterion.kind == "constraint"]:
+        said.append(f"The model read requirement {_joined(constraints)} as a constraint, which needs no change.")
     last = state.request
     if last.requirements and not last.undone and all(it.request != last.number for it in state.requirements):
         said.append("The model read the last request as asking for no change.")

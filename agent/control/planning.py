@@ -28,8 +28,8 @@ class _Declared(BaseModel):
 
 class NewCriterion(_Declared):
     requirement: int
-    text: Words
     kind: Kind
+    text: Annotated[str, Field(max_length=500)] = ""
 
 
 class QuotedRemoval(_Declared):
@@ -66,15 +66,18 @@ class Planner:
         leave: Annotated[Sequence[Fixable], Field(max_length=10), "Checks that fail already, and may stay so."] = (),
     ) -> str:
         """Say how you read the request. Split each numbered requirement into criteria: one short sentence, in the
-        user's language, for each thing that it asks for, and no more. Those of requirement 2 become 2a, 2b and so on.
-        Kinds: `interaction` (the user acts in a page, and sees a result), `appearance` (what a page shows), `program`
-        (an API, a command, code or a choice of tools), `starter` (only a scaffolder's untouched project is wanted),
-        `none` (nothing to build: thanks, background, a question, a request for proofs). A quote is the user's exact
-        words. A later call can add to the plan, but can't take anything back."""
+        user's language, for each thing that it asks for. For a vague one, give its core use. Those of requirement 2
+        become 2a, 2b and so on. Kinds: `interaction` (the user acts in a page, and sees a result), `appearance` (what
+        a page shows), `program` (an API, a command, code or a choice of tools), `constraint` (what must not change or
+        be used), `starter` (only a scaffolder's untouched project is wanted), `none` (nothing to build, such as
+        thanks, background or a question; it needs no text). A quote is the user's exact words. You can declare the
+        rest in a later call, once you have read the code. Until a file changes, new criteria replace those of their
+        requirement; after that they are added."""
         problems: list[str] = []
         decided = {it.check for plan in self._state.request.plans for it in plan.may_remove if it.agreed is not None}
         plan = Plan(
-            criteria=tuple(self._new_criteria(criteria, problems)),
+            revises=(revised := self._revised(criteria)),
+            criteria=tuple(self._new_criteria(criteria, revised, problems)),
             may_remove=tuple(
                 Removal(check=check, quote=found)
                 for check, quote in {it.check: it.quote for it in may_remove if it.check not in decided}.items()
@@ -132,7 +135,19 @@ class Planner:
         counted = {part.number: part for part in self._state.requirements}
         return [counted.get(it.number, it) for request in self._state.wanted for it in request.requirements or ()]
 
-    def _new_criteria(self, criteria: Sequence[NewCriterion], problems: list[str]) -> list[Criterion]:
+    def _revised(self, criteria: Sequence[NewCriterion]) -> tuple[int, ...]:
+        """Once the work or its proofs have begun, a criterion that turns out to be hard must not be dropped."""
+        request = self._state.request
+        if request.changed_files or request.plan_accepted:
+            return ()
+        untried = {it.number for it in self._requirements() if it.request == request.number and not it.proofs}
+        return tuple(
+            sorted(untried & {it.requirement for it in criteria} & {it.requirement for it in request.criteria})
+        )
+
+    def _new_criteria(
+        self, criteria: Sequence[NewCriterion], revised: Sequence[int], problems: list[str]
+    ) -> list[Criterion]:
         requirements = {part.number: part for part in self._requirements()}
         if unknown := sorted({it.requirement for it in criteria} - requirements.keys()):
             problems.append(
@@ -142,8 +157,9 @@ class Planner:
         planned = [criterion for request in self._state.wanted for criterion in request.criteria]
         added: list[Criterion] = []
         for number, part in requirements.items():
-            old = [criterion for criterion in planned if criterion.requirement == number]
-            new = [Criterion(**dict(it)) for it in criteria if it.requirement == number]
+            old = [criterion for criterion in planned if criterion.requirement == number and number not in revised]
+            given = [it for it in criteria if it.requirement == number]
+            new = [Criterion(requirement=number, text=it.text.strip() or part.text, kind=it.kind) for it in given]
             if new and not old and any(proof.state != "refused" for proof in part.proofs):  # They are of the whole.
                 new.insert(0, Criterion(requirement=number, text=part.text))
             new = [criterion for criterion in dict.fromkeys(new) if criterion not in old]
@@ -183,7 +199,7 @@ class Planner:
             lines.append(f"These have no criteria, so prove each as a whole: {', '.join(left)}.")
         for removal in plan.may_remove:
             if removal.agreed is None:
-                lines.append(f"You may remove {removal.check}. The user will be shown the quote, to confirm it.")
+                lines.append(f"Remove only the {removal.check} that the quote covers. The user will confirm it.")
             elif not removal.agreed:
                 lines.append(f"The user does not allow you to remove {removal.check}.")
         return lines

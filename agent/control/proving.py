@@ -34,7 +34,7 @@ class Prover:
     async def prove(
         self,
         context: ToolContext,
-        requirement: Annotated[str, Field(max_length=10), "Its number, with the criterion's letter: 2b."],
+        requirement: Annotated[str, Field(max_length=10), "Its number, and its letter if it has one: 3 or 2b."],
         url: Annotated[str, Field(max_length=2000), "The path at which a flow starts; / by default."] = "/",
         actions: Annotated[Actions, Field(max_length=40), "As for browse."] = (),
         command: Annotated[str, Field(max_length=20_000), "Bash, in the project, with $APP_URL set."] = "",
@@ -43,9 +43,9 @@ class Prover:
     ) -> str:
         """Show that a criterion is met, with one of: `actions` that use the page and expect what it asks for; or a
         `command` that exits with 0 only if it is met. Hutch runs it on a copy of your files that it serves itself, in
-        a new browser. Each proof starts afresh, so it must create the data that it needs and sign in by itself. It
-        must be able to fail: expect something that was not so before the action. Put all your proofs into one reply.
-        A new proof replaces those of its criterion that failed."""
+        a new browser. Each proof starts afresh, with a server's data too, so it must create what it needs and sign in
+        by itself. It must fail if the feature is missing: after an action, expect something that was not so before.
+        Put all your proofs into one reply. A criterion may have several, and a new one replaces those that failed."""
         part, criterion = self._find(requirement)
         command, reason = command.strip(), not_verified.strip() or skip.strip()
         if sum(map(bool, (actions, command, not_verified.strip(), skip.strip()))) != 1:
@@ -76,24 +76,29 @@ class Prover:
             )
         if command and context.approve:
             await context.approve(f"APP_URL=http://localhost; {command}", ".")  # So that it counts as local.
-        return await self._try(part, proof)
+        return await self._try(part, criterion, proof)
 
-    async def _try(self, part: Requirement, proof: Proof) -> str:
+    async def _try(self, part: Requirement, criterion: CriterionResult, proof: Proof) -> str:
         work = await self._judge.submit()
         if len(work.proofs) >= MAX_PROOFS:
             raise ToolError(f"A run takes at most {MAX_PROOFS} proofs.")
-        result, visit = await self._judge.checker.try_proof(proof, work, self._tree_before(part))
+        # A constraint held before the request too, so its command need only fail where there is no project.
+        is_constraint = criterion.kind == "constraint"
+        before = Tree.of({}) if is_constraint else self._tree_before(part)
+        result, visit = await self._judge.checker.try_proof(proof, work, before)
         self._record(part, result)
+        if result.state == "refused" and is_constraint and proof.command:
+            raise ToolError("The proof is refused: it also succeeds in an empty folder. Test what must be there, too.")
         if result.state == "refused":
             raise ToolError(f"The proof is refused. {result.evidence}")
         if result.state == "failed":
             page = f"\n\nThe page at that moment:\n{clip(visit.tree, 5000)}" if visit and visit.tree else ""
             raise ToolError(f"The proof failed. Fix the app, or give a corrected proof.\n{result.evidence}{page}")
-        return f"The proof holds. {self._rest()}"
+        return f"The proof holds for {criterion.label}. {self._rest()}"
 
     def _rest(self) -> str:
         left = [criterion.label for criterion in self._state.criteria if criterion.state in ("unproven", "failed")]
-        return f"Still to prove: {', '.join(left)}." if left else "No requirement is left."
+        return f"Still to prove: {', '.join(left)}." if left else "Nothing is left to prove."
 
     def _find(self, label: str) -> tuple[Requirement, CriterionResult]:
         requirements, label = self._state.requirements, label.strip().lower()

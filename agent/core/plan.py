@@ -6,8 +6,8 @@ from typing import Literal
 
 from agent.core.messages import Value
 
-Kind = Literal["interaction", "appearance", "program", "starter", "none"]
-"""How a criterion is proven: by using a page, by looking at one, by a command, by a scaffold, or not at all."""
+Kind = Literal["interaction", "appearance", "program", "constraint", "starter", "none"]
+"""What a criterion is about, which decides how it can be proven. The tool `plan` describes each."""
 Removable = Literal["tests", "lint", "types", "build"]
 Fixable = Literal["tests", "lint", "types", "build", "install", "app"]
 """`app` stands for every check of the running app."""
@@ -37,8 +37,9 @@ class Fix(Value):
 
 
 class Plan(Value):
-    """One call of `plan`. A later one adds to it, and takes nothing back."""
+    """One call of `plan`. Its criteria replace those that the requirements in `revises` had, and all else adds up."""
 
+    revises: tuple[int, ...] = ()
     criteria: tuple[Criterion, ...] = ()
     may_remove: tuple[Removal, ...] = ()
     fix: tuple[Fix, ...] = ()

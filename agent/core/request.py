@@ -54,7 +54,10 @@ class Request:
 
     @property
     def criteria(self) -> list[Criterion]:
-        return [criterion for plan in self.plans for criterion in plan.criteria]
+        criteria: list[Criterion] = []
+        for plan in self.plans:
+            criteria = [*(it for it in criteria if it.requirement not in plan.revises), *plan.criteria]
+        return criteria
 
     @property
     def old_failures(self) -> dict[Fixable, Literal["fix", "leave"]]:

@@ -139,9 +139,37 @@ async def test_a_flow_that_only_looks_is_refused_where_nothing_was_declared():
         await Story("I can add items.").call(prove(1, ("expect", "My list")))
 
 
-async def test_a_later_plan_takes_nothing_back():
+async def test_a_greeting_and_thanks_do_not_outweigh_the_request():
+    story = Story("Hi! Make me a clock. Thanks!")
+    await story.call(plan((1, "none", ""), (2, "appearance", "A clock"), (3, "none", "")))
+    story.checkpoint()
+    story.proof(2)
+    assert (story.verdict().status, story.verdict().reason.partition(".")[0]) == ("passed", "1 of 1 requirement proven")
+
+
+async def test_criteria_can_be_revised_until_a_file_changes():
+    story = Story("A timer. It rings.")
+    await story.call(plan((1, "program", "A command"), (2, "interaction", "It rings")))
+    await story.call(plan((1, "interaction", "A page")))
+    assert [criterion.text for criterion in story.state.criteria] == ["A page", "It rings"]
+
+
+async def test_a_constraint_may_have_held_before_but_its_proof_must_be_able_to_fail(drive, tmp_path):
+    (start := tmp_path / "start").mkdir()
+    (start / "keep.txt").write_text("mine")
+    kinds = plan((1, "program", "There is a b.txt"), (2, "constraint", "keep.txt stays"))
+    proofs = [prove(1, command="test -f b.txt"), prove(2, command="true"), prove(2, command="grep mine keep.txt")]
+    run = await drive([[kinds, write("b.txt", "b"), *proofs], "done"], prompt="Add b. Keep the rest.", start=str(start))
+    assert (run.result.status, [it.state for it in run.result.requirements[1].proofs]) == (
+        "passed",
+        ["refused", "held"],
+    )
+
+
+async def test_once_the_work_has_begun_a_plan_takes_nothing_back():
     story = Story("A timer, so that the tests pass.")
     await story.call(plan((1, "interaction", "It counts down"), fix=[{"check": "tests", "quote": "the tests pass"}]))
+    story.checkpoint()
     await story.call(plan((1, "interaction", "It counts down"), (1, "none", "Nothing"), leave=["tests"]))
     assert story.states == {"1a": "unproven", "1b": "skipped"}
     assert story.state.intent.old_failures == {"tests": "fix"}
