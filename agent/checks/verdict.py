@@ -110,7 +110,7 @@ async def judge(room: CleanRoom, work: Submission) -> Verdict:
     verdict.checks = name_omissions([*verdict.checks, *verdict.omitted], proven=proven)
     if verdict.checks and (examples := example_files(work.tree)):
         note = f"There is no .env, so the values of {named(examples.values())} were used."
-        verdict.checks[0] = verdict.checks[0].model_copy(update={"notes": [*verdict.checks[0].notes, note]})
+        verdict.checks[0] = verdict.checks[0].with_note(note)
     return verdict
 
 

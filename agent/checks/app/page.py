@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from agent.checks.app.serving import Started, start_servers
+from agent.checks.app.serving import StartedServer, start_servers
 from agent.checks.clean_room import CleanRoom
 from agent.checks.projects.project import Launch, Project
 from agent.checks.projects.running import EVIDENCE, CheckContext, named
@@ -33,7 +33,7 @@ class Errors:
     """They came with a refusal that could cause them. They neither fail a check nor let it pass."""
 
 
-async def check_pages(context: CheckContext, started: Started, *, page_elsewhere: bool) -> list[Check]:
+async def check_pages(context: CheckContext, started: StartedServer, *, page_elsewhere: bool) -> list[Check]:
     """`page_elsewhere` says that another command of the same project serves its page."""
     launch = started.launch
     http = [(service, service.status) for service in started.services if service.status]

@@ -6,7 +6,14 @@ from dataclasses import replace
 from typing import Self, TypeVar
 from urllib.parse import urlsplit
 
-from agent.checks.app.serving import Started, build_for_serving, pages_first, problem_of, require_started, start_servers
+from agent.checks.app.serving import (
+    StartedServer,
+    build_for_serving,
+    pages_first,
+    problem_of,
+    require_started,
+    start_servers,
+)
 from agent.checks.clean_room import CleanRoom
 from agent.checks.projects.ecosystems import find_projects, plan_launches
 from agent.checks.projects.running import run_check
@@ -24,7 +31,7 @@ T = TypeVar("T")
 
 
 class RunningApp:
-    def __init__(self, room: CleanRoom, files: Tree, started: list[Started], files_once_started: Tree) -> None:
+    def __init__(self, room: CleanRoom, files: Tree, started: list[StartedServer], files_once_started: Tree) -> None:
         self.room, self.browser, self.run_folder = room, room.browser, room.run_folder
         self.started, self.refused_hosts = started, room.refused_hosts
         self._files, self._files_once_started = files, files_once_started

@@ -28,7 +28,7 @@ _USAGE = re.compile(r"(?im)^[ \t]*(usage\b|用法|(error: )?(missing|required|no
 
 
 @dataclass
-class Started:
+class StartedServer:
     """`problem` says why the command does not count as working."""
 
     launch: Launch
@@ -45,19 +45,19 @@ class Started:
         return self.job.services if self.job and self.job.process.running else []
 
 
-async def start_servers(context: CheckContext, launches: Sequence[Launch]) -> list[Started]:
-    started: list[Started] = []
+async def start_servers(context: CheckContext, launches: Sequence[Launch]) -> list[StartedServer]:
+    started: list[StartedServer] = []
     for launch in launches:
         # A loose page beside a server that has pages is that server's to serve.
         if not (launch.kind == "static" and any(service.is_page for it in started for service in it.services)):
             try:
                 started.append(await _start(context, launch))
             except OperationError as error:
-                started.append(Started(launch, None, f"It could not start: {error}"))
+                started.append(StartedServer(launch, None, f"It could not start: {error}"))
     return started
 
 
-async def _start(context: CheckContext, launch: Launch) -> Started:
+async def _start(context: CheckContext, launch: Launch) -> StartedServer:
     timeout = SERVER_TIMEOUT if launch.ports else _PROGRAM_TIMEOUT
     async with context.jobs.launch(
         launch.command, launch.cwd, stdin=bool(launch.ports), live=False, env=launch.project.env
@@ -68,7 +68,7 @@ async def _start(context: CheckContext, launch: Launch) -> Started:
             services, crashed = [], True
         if services:
             await context.jobs.set_services(job, services)
-            return Started(launch, job)
+            return StartedServer(launch, job)
         code = job.process.exit_code
         result = job.process.read()
         await context.jobs.stop(job)
@@ -77,10 +77,10 @@ async def _start(context: CheckContext, launch: Launch) -> Started:
     elif code is None:
         head = f"It answered on no port in {timeout:g} s." if launch.ports else ""
     elif code and not launch.ports and asks_for_arguments(result.output):
-        return Started(launch, job, needs_arguments=True)
+        return StartedServer(launch, job, needs_arguments=True)
     else:
         head = "" if code == 0 and not launch.ports else f"It ended with exit code {code} before it served anything."
-    return Started(launch, job, head and clip(evidence(head, result), EVIDENCE))
+    return StartedServer(launch, job, head and clip(evidence(head, result), EVIDENCE))
 
 
 def asks_for_arguments(output: str) -> bool:
@@ -104,7 +104,7 @@ async def _services(context: CheckContext, job: Job, launch: Launch, timeout: fl
     return sorted(services, key=lambda service: not service.is_page)
 
 
-async def check_server(context: CheckContext, started: Started) -> Check | NotRun:
+async def check_server(context: CheckContext, started: StartedServer) -> Check | NotRun:
     """The verdict on one command, given after its pages were loaded."""
     launch, job, problem = started.launch, started.job, started.problem
     if started.needs_arguments:
@@ -168,20 +168,20 @@ def problem_of(check: Check) -> str:
     return f"The {check.name} failed in {check.project}. {check.evidence}"
 
 
-def require_started(started: Sequence[Started]) -> None:
+def require_started(started: Sequence[StartedServer]) -> None:
     for server in started:
         if server.problem:
             raise ToolError(server.failure)
 
 
-def require_served(started: Sequence[Started]) -> list[Job]:
+def require_served(started: Sequence[StartedServer]) -> list[Job]:
     require_started(started)
     if jobs := [server.job for server in pages_first(started) if server.job]:
         return jobs
     raise NothingToServe("There is nothing to serve: no dev or start script that opens a port, no server.js, no page.")
 
 
-def pages_first(started: Sequence[Started]) -> list[Started]:
+def pages_first(started: Sequence[StartedServer]) -> list[StartedServer]:
     """Those that serve a port, the likeliest entry point first."""
     serving = [server for server in started if server.services]
     return sorted(serving, key=lambda server: (not server.services[0].is_page, not server.launch.has_page))

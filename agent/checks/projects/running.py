@@ -107,8 +107,7 @@ def name_omissions(found: Iterable[Check | NotRun | None], *, proven: bool = Fal
             holder = next((n for n, check in enumerate(checks) if check.project == omission.project), 0)
             folder = "" if omission.project == "." else f" in {omission.project}"
             note, check = f"Not checked: {omission.name}{folder}. {omission.reason}", checks[holder]
-            lists = {"notes": [*check.notes, note], "not_tried": [*check.not_tried, note]}
-            checks[holder] = check.model_copy(update=lists)
+            checks[holder] = check.with_note(note).but(not_tried=[*check.not_tried, note])
         return checks
     checks += [omission.as_check() for omission in omitted]
     if checks and not any(check.skipped for check in checks):

@@ -209,9 +209,9 @@ class _Review:
             if lost:
                 self._lost(lost, "the test script or its configuration was changed")
                 return
-            if mended := [case for case in before.failed if self._results.state(case) == "passed"]:
+            if fixed := [case for case in before.failed if self._results.state(case) == "passed"]:
                 say = self.note if _changed_code(old, self._project) else self.skip
-                say(f"These tests pass only since the test script or its configuration changed: {labels(mended)}.")
+                say(f"These tests pass only since the test script or its configuration changed: {labels(fixed)}.")
 
     async def starting_tests(self, start: Project, *, lenient: bool = False) -> None:
         """Run the starting tests on today's code and, if they fail, today's tests on the starting code."""

@@ -147,4 +147,4 @@ async def run_install(context: CheckContext, command: str, folder: str) -> Check
     if not (names := result.output.split()):
         return check
     note = f"These packages' install scripts need the network, and did not finish: {', '.join(names)}."
-    return check.model_copy(update={"notes": [*check.notes, note]})
+    return check.with_note(note)

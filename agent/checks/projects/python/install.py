@@ -56,7 +56,7 @@ async def check_install(context: CheckContext, project: Manifest, tools: Collect
         await context.box.run("rm -rf .venv", cwd=project.folder)
         check = await _install(context, project, tools, minor)
     if pinned and pinned != minor:
-        return check.model_copy(update={"notes": [f"It ran on Python 3.{minor}, in place of the pinned 3.{pinned}."]})
+        return check.with_note(f"It ran on Python 3.{minor}, in place of the pinned 3.{pinned}.")
     return check
 
 
@@ -67,7 +67,7 @@ async def _install(context: CheckContext, project: Manifest, tools: Collection[s
     if project.has("uv.lock"):
         keep_lock = "kept=$(mktemp) && cp -p uv.lock $kept && trap 'cmp -s $kept uv.lock || cp -p $kept uv.lock' EXIT"
     check = await run_check(context, "install", f"{keep_lock}; {command}", project.folder)
-    return check.model_copy(update={"command": command})
+    return check.but(command=command)
 
 
 def _required_python(project: Manifest) -> str:

@@ -66,7 +66,7 @@ async def check_syntax(context: CheckContext, project: Manifest) -> Check | None
     command = f"python -I -W ignore -X pycache_prefix={folder} -m compileall -q -i {folder}/list"
     check = await run_check(context, "syntax", project.activated(command), project.folder)
     await context.box.run(f"rm -rf {folder}")
-    return check.model_copy(update={"command": "python -m compileall -q ."})
+    return check.but(command="python -m compileall -q .")
 
 
 async def check_entry(context: CheckContext, project: Manifest) -> Check | NotRun | None:
