@@ -23,6 +23,7 @@ SENT_MEANWHILE = (
 )
 MESSAGE_FOR_ANSWER = "The user sent a message in place of an answer. It follows."
 NOT_ANSWERED = "The run was stopped before the user answered. Ask again if you can and still need to, or else choose."
+NOTHING_WRITTEN = "[Hutch: a plan builds nothing, and the workspace is still empty. Write the files now.]"
 PLAN_NOT_ACCEPTED = "This call was not run: the user has not accepted the plan."
 DIGEST_START = "[Hutch: older steps were shortened to save space."
 COMPACTED = f"{DIGEST_START} search_history finds their full text. Read a file again before you edit it. They were:]"

@@ -87,7 +87,9 @@ class Planner:
             leave=tuple(leave),
         )
         if plan == Plan() and problems:
-            raise ToolError("\n".join(["Nothing was recorded. You can go on without a plan.", *problems]))
+            raise ToolError(
+                "\n".join([*problems, "Nothing was recorded. You need not plan again: go on with the work."])
+            )
         if self._needs_review:
             if refusal := await self._review(plan):
                 raise ToolError(refusal)
@@ -194,7 +196,7 @@ class Planner:
         numbers, criteria = {criterion.requirement for criterion in plan.criteria}, self._state.criteria
         lines = ["Recorded."]
         if to_prove := [it for it in criteria if it.requirement in numbers and it.state == "unproven"]:
-            lines.append(f"To prove:\n{notices.listed(to_prove, 50)}")
+            lines.append(f"Now do the work, and then prove:\n{notices.listed(to_prove, 50)}")
         if left := [it.label for it in criteria if numbers and not it.kind and it.state == "unproven"]:
             lines.append(f"These have no criteria, so prove each as a whole: {', '.join(left)}.")
         for removal in plan.may_remove:

@@ -38,6 +38,8 @@ class RunSupervisor:
         self._store, self._state, self._spec = store, store.state, store.state.started.spec
         self._sandbox, self._judge, self._notices, self._can_reply = sandbox, judge, queue, can_reply
         self._repetition = Repetition()
+        self._reminded = False
+        """Whether the model was told that it has only planned. Weak ones take that for the work."""
         self._gave_up: str | None = None
 
         async def give_up(context: ToolContext, reason: Annotated[str, Field(pattern=r"\S", max_length=2000)]) -> str:
@@ -80,7 +82,13 @@ class RunSupervisor:
 
     async def accepts_answer(self, *, with_proofs: bool = True) -> bool:
         state = self._state
-        round = await self._judge.check(await self._judge.submit())
+        work = await self._judge.submit()
+        has_planned = any(criterion.kind and criterion.state == "unproven" for criterion in state.criteria)
+        if has_planned and not (work.tree.files() or self._reminded) and self._steps_left and self._can_reply():
+            self._reminded = True
+            self._notices.queue(notices.NOTHING_WRITTEN)
+            return False
+        round = await self._judge.check(work)
         if round.failures:
             if state.spent.repairs > REPAIR_ROUNDS or not self._steps_left:
                 raise ModelFailed(failure_reason(round))

@@ -243,6 +243,11 @@ async def test_a_removal_is_failed_undeclared_unchecked_declared_and_passed_when
     assert (await drive([], may_remove=["lint"])).result.status == "passed"
 
 
+async def test_a_model_that_only_plans_is_told_once_to_write_the_files(drive):
+    run = await drive([[plan((1, "program", "A file"))], "done", "done"])
+    assert (run.result.status, len(run.requests)) == ("failed", 3) and "Write the files now" in run.told[-1]
+
+
 async def answering(drive, replies, answers, **spec):
     """Returns the run, and each text that the user was asked with the files that the workspace had then."""
     handle, asked = RunHandle(), []
