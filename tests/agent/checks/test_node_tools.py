@@ -3,6 +3,7 @@
 import pytest
 
 from agent.checks.projects.ecosystems import find_projects, manifests_of
+from agent.checks.projects.running import NotRun
 from tests.agent.checks.staging import package, stage, tree_of
 
 slow = pytest.mark.exhaustive
@@ -70,3 +71,15 @@ async def test_tests_that_need_puppeteers_browser_are_named_as_not_run(shared_be
     assert "puppeteer" in install.notes[0]
     explained = project.tests.explain(check, results)
     assert explained.skipped and "a.test.js: opens" in explained.evidence
+
+
+@slow
+@pytest.mark.parametrize(
+    ("code", "needs_browser"),
+    [("window.x = 1", True), ("import './a.css'", True), ("throw Error('window is not defined')", False)],
+)
+async def test_only_nodes_own_error_shows_that_a_library_needs_a_browser(shared_bench, code, needs_browser):
+    files = {"package.json": package(main="a.js"), "a.js": code, "a.css": ""}
+    [project] = find_projects(await stage(shared_bench, files))
+    found = await project.check_entry(shared_bench.context, None)
+    assert isinstance(found, NotRun) if needs_browser else found.status == "failed"
