@@ -47,7 +47,7 @@ def patch_of(code: CodeHistory, warn: Callable[[str], None]) -> Iterator[bytes]:
     first, origin = code.first, code.state.origin
     last, reasons = outgoing(code.latest, first, origin)
     if left_out := code.left_out:
-        warn(f"Left out, as the running app wrote them: {', '.join(_names(left_out))}")
+        warn(f"Left out, as they are the app's data or were built for its preview: {', '.join(_names(left_out))}")
     for path, why in reasons.items():
         warn(f"Left out, as {why}: {_names([path])[0]}")
     for path in changed_paths(first, last):

@@ -97,7 +97,9 @@ class Applied:
 
 
 def apply_code(code: CodeHistory, run: RunFolder, result: Applied) -> None:
-    result.left_out = dict.fromkeys(code.left_out, "the running app wrote it")
+    result.left_out = {
+        path: "it is the app's data" if code.is_data(path) else "it was built for the preview" for path in code.left_out
+    }
     result.left_out |= outgoing(code.latest, code.first, code.state.origin)[1]
     if changed_paths(code.at(code.state.checkpoints[-1].id), code.latest):
         result.warnings.append("The run is in use. What has changed since its last step comes with a later apply.")

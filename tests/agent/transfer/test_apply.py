@@ -21,6 +21,7 @@ from agent.store.tree import Tree, TreeEntry
 from agent.transfer import source
 from agent.transfer.apply import apply_code, project_folder
 from sandbox import Limits
+from tests.agent.store.test_undo import database
 from tests.agent.transfer.repositories import commit, contents, git, put, repository
 
 LINES = "".join(f"line {number}\n" for number in range(1, 10))
@@ -212,6 +213,16 @@ def test_a_crlf_checkout_keeps_its_line_endings_and_commits_lf(start, tmp_path):
     assert git(repo, "cat-file", "-s", "work:new.txt") == "4"
     run.apply()
     assert contents(repo)["a.txt"] == (crlf.replace("line 1", "run").replace("line 5", "mine") + "end\r\n").encode()
+
+
+@pytest.mark.parametrize("change", [{"shop.db": database(2)}, {"shop.db": None, "data/shop.db": database(1)}])
+def test_the_users_database_stays_as_it_is_and_is_named(start, tmp_path, change):
+    project = put(tmp_path / "project", {"a.js": "old\n"})
+    (project / "shop.db").write_bytes(database(1))
+    run = start(project).ask("Change the shop", change | {"a.js": "new\n"})
+    (project / "shop.db-wal").write_bytes(b"\0rows")
+    assert run.apply().left_out == dict.fromkeys(change, "it is the app's data")
+    assert contents(project) == {"a.js": b"new\n", "shop.db": database(1), "shop.db-wal": b"\0rows"}
 
 
 def test_nothing_is_written_under_any_spelling_of_git(start, repo, branch):
