@@ -13,7 +13,7 @@ from agent.session import stored
 from agent.session.stored import undo_open_run
 from agent.settings import Settings
 from agent.store.folder import find_run
-from tests.agent.driving import hutch, prove, write
+from tests.agent.driving import hutch, plan, prove, write
 
 SERVER = """
 const db = new (require('node:sqlite').DatabaseSync)('data.db')
@@ -51,7 +51,7 @@ async def test_the_theme_goes_and_the_rows_stay_and_no_patch_or_proof_has_them(d
     with closing(sqlite3.connect(Path("out/data.db"))) as db:
         assert db.execute("SELECT count(*) FROM rows").fetchone() == (20,)
 
-    run = await drive(["It is light."], request="What is the theme?")
+    run = await drive([[plan((3, "none", "A question"))], "It is light."], request="What is the theme?", max_steps=5)
     assert [(part.number, part.state) for part in run.result.requirements] == [(1, "proven")]
     assert any("took back their request 2" in text for text in run.told)
 
