@@ -67,6 +67,7 @@ def main() -> None:
         gc.disable()  # Imports make many objects and no garbage, so collecting during them only costs time.
         app = _build_app(sys.argv[1:])
         gc.freeze()
+        gc.set_threshold(100_000)  # The model's SDK is imported later.
         gc.enable()
         app()
     except Exception as error:
