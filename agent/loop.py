@@ -11,7 +11,7 @@ from agent.context.notices import Notices
 from agent.core.errors import ContextOverflow
 from agent.core.events import CallFinished, CallStarted, Compacted, Emit, Live, Noticed, Replied
 from agent.core.history import History
-from agent.core.messages import Call, Model, Reply, Request
+from agent.core.messages import Call, Model, ModelRequest, Reply
 from agent.tools.toolbox import Toolbox, summary
 
 _PARALLEL_READS = 8
@@ -70,7 +70,9 @@ class Loop:
             if shorter := self.window.fit(self.history):
                 self.emit(Compacted(conversation=self.name, messages=shorter))
             try:
-                request = Request(self.history.system, self.history.messages, self.tools.schemas, self.history.repeated)
+                request = ModelRequest(
+                    self.history.system, self.history.messages, self.tools.schemas, self.history.repeated
+                )
                 return await self.model.ask(request, self._progress)
             except ContextOverflow:
                 if not self.window.narrow(self.history):

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from agent.batch.attempt import UNFINISHED, Attempt, Row, stored_result
 from agent.batch.executors import Executor
-from agent.batch.plan import NAME, Manifest, Plan
+from agent.batch.plan import NAME, BatchPlan, Manifest
 from agent.batch.summary import Stop, Summary, write_summary
 from agent.batch.task import SOLUTIONS
 from agent.core.errors import UsageError
@@ -28,7 +28,7 @@ Progress = Callable[[Row | None, int, int], None]
 
 @dataclass
 class Batch:
-    plan: Plan
+    plan: BatchPlan
     folder: Path
     executor: Executor
     jobs: int | None = None

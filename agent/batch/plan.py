@@ -103,7 +103,7 @@ _MAX_ATTEMPTS = 1_000_000
 
 
 @dataclass(frozen=True)
-class Plan:
+class BatchPlan:
     """`flags` are Spec fields for every attempt; a limit among them wins over a task's own."""
 
     tasks: list[Task]

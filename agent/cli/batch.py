@@ -12,7 +12,7 @@ from typer import Argument, Exit, Option
 from agent.batch.attempt import Row
 from agent.batch.driver import Batch
 from agent.batch.executors import Executor, LocalExecutor
-from agent.batch.plan import Plan
+from agent.batch.plan import BatchPlan
 from agent.batch.reading import read_tasks
 from agent.batch.summary import Summary
 from agent.batch.task import SOLUTIONS
@@ -56,7 +56,9 @@ def batch(
     flags |= {"include": include, "team": team, "memory": memory}
     names = [*(models or ()), *([SOLUTIONS] if solutions else ())]
     programs = [load_program(agent) for agent in agents or ()]
-    plan = Plan(read_tasks(tasks), Settings.load(), flags, names, attempts, remote=bool(scheduler), agents=programs)
+    plan = BatchPlan(
+        read_tasks(tasks), Settings.load(), flags, names, attempts, remote=bool(scheduler), agents=programs
+    )
     folder = out or Path("batches") / (tasks.resolve().stem + "-solutions" * solutions)
     view = BatchView(stderr=as_json)
     executor: Executor = LocalExecutor(plan.settings, view.line)

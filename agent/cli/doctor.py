@@ -14,7 +14,7 @@ from agent import models
 from agent.cli.signals import async_command
 from agent.cli.view import View
 from agent.core.errors import HutchError, UsageError
-from agent.core.messages import Prompt, Request, ToolSchema
+from agent.core.messages import ModelRequest, Prompt, ToolSchema
 from agent.settings import Settings
 from sandbox import (
     Options,
@@ -156,7 +156,7 @@ async def _check_model(settings: Settings, found: _Findings) -> None:
         f"from {settings.origin('OPENAI_API_KEY')}" if endpoint.key else f"none is sent. {endpoint.key_origin}".strip()
     )
     found.subject = "model"
-    request = Request("Use the tools.", [Prompt(text='Call ping with the word "hello".')], [_PING])
+    request = ModelRequest("Use the tools.", [Prompt(text='Call ping with the word "hello".')], [_PING])
     async with aclosing(await models.connect(endpoint)) as model:
         reply = await model.ask(request, lambda *_: None)
     if any(call.name == _PING.name and not call.problem and "word" in call.arguments for call in reply.calls):

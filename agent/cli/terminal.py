@@ -15,7 +15,7 @@ from agent.cli.signals import run_until_signal
 from agent.cli.view import View
 from agent.core.changes import Changes
 from agent.core.errors import UsageError
-from agent.core.events import Answered, Asked, Event, Finished, Live, Sent, Started
+from agent.core.events import Event, Finished, Live, Sent, Started, UserAnswered, UserAsked
 from agent.knowledge.sources import open_memory
 from agent.report.result import EXIT_CODES, RunResult
 from agent.session.handle import Host, RunHandle
@@ -165,9 +165,9 @@ class Terminal:
                 self._changes.notify()
             case Finished(undo_to=None, undo_request=None):
                 self._result_pending = True
-            case Asked() if self._attending and not self._attending.cancelling():
+            case UserAsked() if self._attending and not self._attending.cancelling():
                 self._answering = self._tasks.create_task(self._answer(event))
-        if isinstance(event, Answered | Finished) and self._answering:
+        if isinstance(event, UserAnswered | Finished) and self._answering:
             self._answering.cancel()
 
     def _show_result(self, result: RunResult) -> None:
@@ -191,7 +191,7 @@ class Terminal:
                 async with open_memory(self.host.settings) as memory:
                     self._view.line(f"Kept as note {(await memory.add(note, result.project)).id}.")
 
-    async def _answer(self, asked: Asked) -> None:
+    async def _answer(self, asked: UserAsked) -> None:
         while True:
             line = await self._ask(_PROMPTS[asked.subject if asked.kind == "approval" else asked.kind])
             if line is None and asked.kind == "plan":  # The input has ended, so no plan can be accepted.
@@ -210,7 +210,7 @@ class Terminal:
             return line
 
 
-def read_answer(asked: Asked, line: str | None) -> tuple[str | None, str]:
+def read_answer(asked: UserAsked, line: str | None) -> tuple[str | None, str]:
     """The choice and the text. Consent takes the whole line, so that "a darker header" is not "always"."""
     if asked.kind == "question":
         numbered = {str(number): choice for number, choice in enumerate(asked.choices, 1)}

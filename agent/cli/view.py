@@ -61,9 +61,9 @@ class View:
         if isinstance(event, Checked | events.Proved | events.CallFinished | events.Replied | events.Started):
             self._check = ""
         self.show(event)
-        if isinstance(event, events.Finished | events.Asked):
+        if isinstance(event, events.Finished | events.UserAsked):
             self.pause()
-        elif isinstance(event, events.Started | events.Prompted | events.CallFinished | events.Answered):
+        elif isinstance(event, events.Started | events.Prompted | events.CallFinished | events.UserAnswered):
             self._busy = True
             if self.console.is_terminal and self._draws_status:
                 self._region.start()
@@ -125,16 +125,16 @@ class View:
                 else:
                     more = f" (+{counted(len(rest), 'line')})" if rest else ""
                     self.line(f"  {first[:160]}{more}", "dim")
-            case events.Asked(kind="plan"):
+            case events.UserAsked(kind="plan"):
                 self.line("\nThe plan:", "bold yellow")
                 self.line(event.text)
-            case events.Asked(subject="removal"):
+            case events.UserAsked(subject="removal"):
                 self.line("\n".join([f"\n{event.text}?", *event.reasons]), "bold yellow")
-            case events.Asked(kind="approval"):
+            case events.UserAsked(kind="approval"):
                 self.line(f"\nThis command is risky ({'; '.join(event.reasons)}):", "bold yellow")
                 # The user must see the whole command, so control characters are escaped, not removed.
                 self.line("".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in event.text))
-            case events.Asked():
+            case events.UserAsked():
                 self.line(f"\nThe model asks: {event.text}", "bold yellow")
                 for number, choice in enumerate(event.choices, 1):
                     self.line(f"  {number}. {one_line(choice)}")
@@ -144,7 +144,7 @@ class View:
                 broken = ", ".join(dict.fromkeys(check.name for check in event.checks if not check.ok))
                 if broken:
                     self.line(f"! The starting project already fails: {broken}.", "yellow")
-            case events.Required(requirements=[_, *_]):  # The message to the model, shown next, lists them.
+            case events.RequirementsListed(requirements=[_, *_]):  # The message to the model, shown next, lists them.
                 self.line(f"The request has {counted(len(event.requirements), 'requirement')}.", "dim")
             case events.Proved(proof=proof):
                 instead = f" (in place of {', '.join(map(str, event.replaces))})" if event.replaces else ""

@@ -7,7 +7,7 @@ from pydantic import Field
 from agent.context import notices
 from agent.core.changes import Changes
 from agent.core.errors import ToolError, UsageError
-from agent.core.events import Answered, Asked, Emit
+from agent.core.events import Emit, UserAnswered, UserAsked
 from agent.core.state import State
 from agent.models import Meter
 from agent.runtime.tool_context import ToolContext
@@ -43,7 +43,7 @@ class Questions:
 
         self.tool = Tool(ask_user, writes=True)  # The calls after it must wait for the answer.
 
-    async def approve(self, command: str, reasons: list[str]) -> Answered:
+    async def approve(self, command: str, reasons: list[str]) -> UserAnswered:
         return await self._ask(kind="approval", text=command, reasons=reasons, choices=APPROVALS)
 
     async def allows_removal(self, check: str, quote: str) -> bool:
@@ -51,7 +51,7 @@ class Questions:
         answer = await self._ask(kind="approval", subject="removal", text=text, reasons=[reason], choices=APPROVALS)
         return answer.choice != "no"
 
-    async def review_plan(self, plan: str) -> Answered:
+    async def review_plan(self, plan: str) -> UserAnswered:
         return await self._ask(kind="plan", text=plan, choices=["yes"])
 
     def answer(self, id: int, choice: str | None, text: str) -> None:
@@ -69,25 +69,25 @@ class Questions:
             raise UsageError("Answer an approval with yes, no or always.")
         if len(text) > _LONGEST_ANSWER:
             raise UsageError(f"The answer has {len(text):,} characters, and the limit is {_LONGEST_ANSWER:,}.")
-        self._close(Answered(id=id, choice=choice, text=text.encode(errors="replace").decode()))
+        self._close(UserAnswered(id=id, choice=choice, text=text.encode(errors="replace").decode()))
 
     def pass_over(self) -> None:
         """A message takes the place of an answer to a question or a plan. It never counts as consent."""
         if (asked := self._state.pending) and asked.kind != "approval":
-            self._close(Answered(id=asked.id))
+            self._close(UserAnswered(id=asked.id))
 
-    def _close(self, answer: Answered) -> None:
+    def _close(self, answer: UserAnswered) -> None:
         self._emit(answer)
         self._changes.notify()
 
-    async def _ask(self, **fields: Any) -> Answered:
+    async def _ask(self, **fields: Any) -> UserAnswered:
         journal = self._state.events
         await self._changes.until(lambda: not self._state.pending)
         id = len(journal)
         self.meter.stop_clock()
         try:
-            self._emit(Asked(id=id, **fields))
+            self._emit(UserAsked(id=id, **fields))
             await self._changes.until(lambda: not self._state.pending)
         finally:
             self.meter.start_clock()
-        return next(event for event in journal[id:] if isinstance(event, Answered))
+        return next(event for event in journal[id:] if isinstance(event, UserAnswered))

@@ -130,7 +130,7 @@ class ToolSchema(Value):
 
 
 @dataclass(frozen=True)
-class Request:
+class ModelRequest:
     system: str
     messages: Sequence[Message]
     tools: Sequence[ToolSchema] = ()
@@ -150,7 +150,7 @@ class Progress(Protocol):
 class Model(Protocol):
     name: str
 
-    async def ask(self, request: Request, progress: Progress) -> Reply:
+    async def ask(self, request: ModelRequest, progress: Progress) -> Reply:
         """Return a reply that has text or calls, or raise ProviderError, ContextOverflow or ModelFailed."""
 
     async def aclose(self) -> None: ...

@@ -55,7 +55,7 @@ class State:
         self.conversations: dict[str, History] = {}
         self.turn: str | None = None
         """The conversation that was last briefed, until it hands over."""
-        self.pending: events.Asked | None = None
+        self.pending: events.UserAsked | None = None
         self.proposed: list[str] = []
 
         self.step = self.replies = self.calls = 0
@@ -181,9 +181,9 @@ class State:
             case events.Sent():
                 self.waiting.append(Request(event.text, event.attachments))
                 self.spent = Spent()
-            case events.Asked():
+            case events.UserAsked():
                 self.pending = event
-            case events.Answered():
+            case events.UserAnswered():
                 if self.pending and self.pending.kind == "question" and event.text:
                     self.request.user_answer = event.text
                 self.pending = None
@@ -251,7 +251,7 @@ class State:
                 self.start_checks = event.checks
                 for history in self.conversations.values():
                     history.broken_at_start = self._broken_at_start()
-            case events.Required():
+            case events.RequirementsListed():
                 unlisted = next(it for it in (*self.requests, *self.waiting) if it.requirements is None)
                 unlisted.requirements = event.requirements
                 for history in self.conversations.values():

@@ -11,7 +11,7 @@ from agent.control.asking import ASK_USER
 from agent.control.judge import Judge
 from agent.control.planning import Planner
 from agent.control.proving import Prover
-from agent.core.events import CallFinished, Noticed, Opened, Prompted, Required
+from agent.core.events import CallFinished, Noticed, Opened, Prompted, RequirementsListed
 from agent.core.messages import Attachment, Call, ToolResult
 from agent.core.proofs import Requirement
 from agent.core.request import UNSTATED
@@ -104,7 +104,7 @@ class Conversations:
             texts = [] if was_answered or request.text == UNSTATED else split_request(request.text)
             first = sum(len(earlier.requirements or ()) for earlier in requests) + 1
             parts = [Requirement(number=n, text=text, request=request.number) for n, text in enumerate(texts, first)]
-            self.store.emit(Required(requirements=parts))
+            self.store.emit(RequirementsListed(requirements=parts))
 
 
 @asynccontextmanager

@@ -6,7 +6,7 @@ from dataclasses import replace
 from agent.context.pictures import DESCRIBE, as_sent, describing_task
 from agent.core.errors import ContextOverflow, ModelFailed, PicturesRefused, ProviderError, UsageError
 from agent.core.events import Described, Noticed, PicturesHidden
-from agent.core.messages import Message, Model, Picture, Progress, Reply, Request
+from agent.core.messages import Message, Model, ModelRequest, Picture, Progress, Reply
 from agent.core.wording import counted
 from agent.models import Endpoint, Meter, connect
 from agent.models.pictures import PicturePrompt
@@ -54,7 +54,7 @@ class Describer:
         model = self._model = self._model or await connect(self._endpoint, meter=self._meter)
         store = self._store
         task = describing_task(picture, clip(store.state.request.text, 2000))
-        request = Request(DESCRIBE, [PicturePrompt(text=task, shown=(picture,))], folder=store.folder.path)
+        request = ModelRequest(DESCRIBE, [PicturePrompt(text=task, shown=(picture,))], folder=store.folder.path)
         reply = await model.ask(request, lambda kind, text: progress(kind, text) if kind == "notice" else None)
         text = self._known[picture.path] = clip(reply.text, _LONGEST_DESCRIPTION)
         store.emit(
@@ -79,7 +79,7 @@ class VisionSupport:
     async def aclose(self) -> None:
         await self._model.aclose()
 
-    async def ask(self, request: Request, progress: Progress) -> Reply:
+    async def ask(self, request: ModelRequest, progress: Progress) -> Reply:
         limits, notice = list(self._limits), ""
         while True:
             messages = await self._as_sent(request.messages, limits, progress)

@@ -64,9 +64,9 @@ def entries(journal: Sequence[Event]) -> Iterator[Entry]:
                 yield Entry("message", event.text, event.time, step, "from Hutch")
             case events.Proposed():
                 yield Entry("note", event.note, event.time, step)
-            case events.Asked(kind="question"):
+            case events.UserAsked(kind="question"):
                 questions[event.id] = event.text
-            case events.Answered() if (question := questions.pop(event.id, None)) and event.text:
+            case events.UserAnswered() if (question := questions.pop(event.id, None)) and event.text:
                 yield Entry("question", f"{question}\n{event.text}", event.time, step)
             case events.HandedOver() if event.conversation != events.ENGINEER:  # The engineer's repeats its answer.
                 yield Entry("hand-over", _flat(event.content), event.time, step, event.conversation)

@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import replace
 
 from agent.core.errors import AccessError, HutchError
-from agent.core.messages import Progress, Prompt, Reply, Request
+from agent.core.messages import ModelRequest, Progress, Prompt, Reply
 from agent.models.chat import ChatEncoder
 from agent.models.dialect import CAP_FIELDS, Dialect, adapt, needs_responses, without_extras
 from agent.models.encoder import Encoder, origin
@@ -33,7 +33,7 @@ class Client:
     async def aclose(self) -> None:
         await self._sender.transport.aclose()
 
-    async def ask(self, request: Request, progress: Progress) -> Reply:
+    async def ask(self, request: ModelRequest, progress: Progress) -> Reply:
         self._call_ids.update(call.id for m in request.messages if isinstance(m, Reply) for call in m.calls)
         if request.repeated:
             self._drop_default_temperature(progress)
@@ -87,7 +87,7 @@ class Client:
             remedy = f"Raising it to {cap.tokens:,}"
         progress("notice", f"The reply reached the output cap at about {cut_at:,} tokens. {remedy}.")
 
-    async def _attempt(self, encoder: Encoder, request: Request, progress: Progress) -> Reply:
+    async def _attempt(self, encoder: Encoder, request: ModelRequest, progress: Progress) -> Reply:
         await self._sender.wait_for_turn()
         reads_files = any(message.pictures for message in request.messages)
         body, estimate = await asyncio.to_thread(encoder.encode, request) if reads_files else encoder.encode(request)
@@ -102,7 +102,7 @@ class Client:
                 raise malformed() from None
             raise
 
-    def _read(self, reader: Reader, estimate: int, request: Request, progress: Progress) -> Reply:
+    def _read(self, reader: Reader, estimate: int, request: ModelRequest, progress: Progress) -> Reply:
         usage = self._sender.answered(reader)
         if not self._warned_of_truncation and estimate > 4000 and 0 < usage.input < estimate / 2:
             self._warned_of_truncation = True

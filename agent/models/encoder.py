@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
-from agent.core.messages import Call, Message, Prompt, Reply, Request, ToolResult
+from agent.core.messages import Call, Message, ModelRequest, Prompt, Reply, ToolResult
 from agent.models.dialect import Dialect
 from agent.models.endpoint import Endpoint
 from agent.models.json_values import Json
@@ -58,7 +58,7 @@ class Encoder(ABC):
     @abstractmethod
     def reply_items(self, reply: Reply, payload: Json) -> list[Json]: ...
 
-    def encode(self, request: Request) -> tuple[bytes, int]:
+    def encode(self, request: ModelRequest) -> tuple[bytes, int]:
         """The body, and a rough count of its tokens."""
         messages = in_user_messages(request.messages)
         messages = _alternating(messages) if self.dialect.alternating_roles else messages

@@ -9,7 +9,7 @@ from pydantic import ConfigDict, ValidationError
 
 from agent.core.errors import ModelFailed, UsageError
 from agent.core.events import MAIN, Replied
-from agent.core.messages import Call, Message, Progress, Reply, Request, ToolResult, Value
+from agent.core.messages import Call, Message, ModelRequest, Progress, Reply, ToolResult, Value
 from agent.store.folder import RunFolder
 from agent.store.journal import read_events
 from agent.store.textfile import read_text
@@ -74,7 +74,7 @@ class Replay:
     def __init__(self, script: Script, conversation: str = MAIN) -> None:
         self._replies = [reply for reply in script.replies if reply.conversation == conversation]
 
-    async def ask(self, request: Request, progress: Progress) -> Reply:
+    async def ask(self, request: ModelRequest, progress: Progress) -> Reply:
         recent = list(itertools.takewhile(lambda message: not isinstance(message, Reply), reversed(request.messages)))
         last = _last_reply(request.messages)
         played, turn = last.payload.get("played", 0), last.payload.get("turn", 0) + 1

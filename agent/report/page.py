@@ -170,7 +170,7 @@ def _timeline(state: State, result: RunResult) -> list[TimelineEntry]:
                 actions |= {(event.conversation, action.call.id): action for action in calls}
             case events.CallFinished():
                 actions[event.conversation, event.outcome.call_id].outcome = event.outcome
-            case events.Required(requirements=[_, *_]):
+            case events.RequirementsListed(requirements=[_, *_]):
                 text = "\n".join(f"{part.number}. {one_line(part.text)}" for part in event.requirements)
                 entries.append(TimelineEntry("Requirements", text, "hutch"))
             case events.Proved(proof=proof):
@@ -187,9 +187,9 @@ def _timeline(state: State, result: RunResult) -> list[TimelineEntry]:
                 entries.append(TimelineEntry(f"Step {event.step} · {what}", ", ".join(event.paths), "user"))
             case events.Compacted():
                 entries.append(TimelineEntry("Hutch", "Older steps were shortened to fit the model's window.", "hutch"))
-            case events.Asked():
+            case events.UserAsked():
                 entries.append(TimelineEntry(f"{event.kind.capitalize()} for the user", event.text, "hutch"))
-            case events.Answered():
+            case events.UserAnswered():
                 text = ": ".join(filter(None, (event.choice, event.text)))
                 entries.append(TimelineEntry("The user's answer", text, "user"))
             case events.Launched():

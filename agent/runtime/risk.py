@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase, translate
 from typing import Literal
 
 from agent.core.errors import ToolError
-from agent.core.events import Answered, Emit, Flagged
+from agent.core.events import Emit, Flagged, UserAnswered
 from agent.runtime.shell import (
     PACKAGE_MANAGER_OPTIONS,
     PACKAGE_MANAGERS,
@@ -174,7 +174,7 @@ def _printable(text: str) -> str:
     return text if len(text) <= 200 else text[:199] + "…"
 
 
-Ask = Callable[[str, list[str]], Awaitable[Answered]]
+Ask = Callable[[str, list[str]], Awaitable[UserAnswered]]
 """Shows the user a command and why it is risky."""
 
 

@@ -44,6 +44,8 @@ class Limits(Body):
     max_cost: float | None = None
     max_time: float | None = None
     allow_hosts: list[str] | None = None
+    may_remove: list[str] | None = None
+    plan: bool | None = None
 
 
 class NewRun(WithFiles, Limits):
@@ -182,9 +184,11 @@ class Preview(Shape):
 
 class Pending(Shape):
     id: int
-    kind: Literal["approval", "question"]
+    kind: Literal["approval", "question", "plan"]
+    subject: Literal["command", "removal"]
+    """What an approval is for."""
     text: str
-    """The command to approve, or the question."""
+    """What to approve, the question, or the plan. A plan is answered with the choice `yes`, or with what to change."""
     reasons: list[str]
     options: list[str]
 

@@ -123,7 +123,7 @@ def summary(folder: RunFolder, state: State, activity: Activity) -> RunSummary:
         "versions": versions,
         "previews": [{"url": url} for url in previews],
         "preview_warnings": previewed.warnings if previewed and previews else [],
-        "pending": asked and asked.model_dump(include={"id", "kind", "text", "reasons"}) | {"options": asked.choices},
+        "pending": asked and asked.model_dump(exclude={"type", "time", "choices"}) | {"options": asked.choices},
     }
     return RunSummary.model_validate(dict(head) | details)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from agent.core.changes import Changes
 from agent.core.errors import UsageError
-from agent.core.events import Asked, Emit, Event, Live
+from agent.core.events import Emit, Event, Live, UserAsked
 from agent.core.messages import Attachment
 from agent.core.state import State
 from agent.drivers.base import Resources
@@ -76,7 +76,7 @@ class RunHandle:
         return self._run.result if self._run else None
 
     @property
-    def pending(self) -> Asked | None:
+    def pending(self) -> UserAsked | None:
         """The approval, question or plan that waits for `answer`."""
         return self.state.pending if self._run and not self.closed else None
 

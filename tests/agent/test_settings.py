@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from agent.core.errors import AccessError, UsageError
-from agent.core.messages import Prompt, Request
+from agent.core.messages import ModelRequest, Prompt
 from agent.models import connect
 from agent.models.endpoint import OPENAI_URL
 from agent.settings import Settings
@@ -115,7 +115,7 @@ async def test_a_401_says_where_the_key_came_from(load, key, said):
         settings = load({"OPENAI_API_KEY": "shell-key"}, {"OPENAI_API_KEY": key, "OPENAI_BASE_URL": server.url})
         async with aclosing(await connect(settings.endpoint())) as model:
             with pytest.raises(AccessError, match=said):
-                await model.ask(Request("", [Prompt(text="hi")], []), lambda *_: None)
+                await model.ask(ModelRequest("", [Prompt(text="hi")], []), lambda *_: None)
     assert len(server.headers) == 1 and "shell-key" not in str(server.headers)
 
 

@@ -11,7 +11,7 @@ import truststore._openssl
 
 from agent import models
 from agent.core.errors import ProviderError, UsageError
-from agent.core.messages import Prompt, Request
+from agent.core.messages import ModelRequest, Prompt
 from agent.knowledge.embedding import Embedder
 from agent.settings import Settings
 from sandbox import Registry, RegistryError, SettingError, outbound
@@ -26,7 +26,7 @@ async def ask_model(host):
     with ScriptedEndpoint(["Hello"]) as server:
         endpoint = models.Endpoint("m", server.url.replace("127.0.0.1", host), "key", retry_for=0)
         async with aclosing(await models.connect(endpoint)) as model:
-            assert (await model.ask(Request("", [Prompt(text="Hi")], []), lambda *_: None)).text == "Hello"
+            assert (await model.ask(ModelRequest("", [Prompt(text="Hi")], []), lambda *_: None)).text == "Hello"
 
 
 async def embed(host):

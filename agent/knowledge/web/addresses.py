@@ -52,9 +52,9 @@ def given(past: Iterable[events.Event]) -> set[WebAddress]:
     found: set[WebAddress] = set()
     for event in past:
         match event:
-            case events.Started(request=str(text)) | events.Sent(text=text) | events.Answered(text=text):
+            case events.Started(request=str(text)) | events.Sent(text=text) | events.UserAnswered(text=text):
                 found.update(written_in(text))
-            case events.Found():
+            case events.SearchResultsFound():
                 found.update(map(parse, event.addresses))
     return found
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import takewhile
 
 from agent.core.errors import ToolError
-from agent.core.events import Emit, Flagged, Found, Noticed, Prompted
+from agent.core.events import Emit, Flagged, Noticed, Prompted, SearchResultsFound
 from agent.core.state import State
 from agent.knowledge.web import addresses
 from agent.knowledge.web.pages import read_page
@@ -41,7 +41,7 @@ class Lookups:
             raise
         earlier = [it.detail for it in self._state.events if isinstance(it, Flagged) and it.kind == "web_search"]
         results = [(hit, _openable(hit, query, earlier)) for hit in hits]
-        self._emit(Found(addresses=[str(address) for _, address in results if address]))
+        self._emit(SearchResultsFound(addresses=[str(address) for _, address in results if address]))
         return results
 
     async def read(self, url: str) -> str:

@@ -87,6 +87,10 @@ export default {
   refuse: 'Refuse',
   reason: 'If you refuse, say why (optional)',
   answers: { yes: 'You allowed the command.', always: 'You allowed commands of this kind.', no: 'You refused the command.' },
+  removal: 'May this check be removed?',
+  plan: 'Is this what you want?',
+  acceptPlan: 'Go ahead',
+  changeBelow: 'Or write below what to change.',
   question: 'The model asks',
   answerBelow: 'You can type your own answer below.',
 

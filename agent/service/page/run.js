@@ -33,7 +33,7 @@ export function createRun({ id, listButton, maxBody, onStatus, signal }) {
   let undone = false
 
   async function send(message) {
-    const answers = run?.pending?.kind === 'question' && !message.attachments.length
+    const answers = ['question', 'plan'].includes(run?.pending?.kind) && !message.attachments.length
     await (answers ? answer({ id: run.pending.id, text: message.text }) : post(`${api}/messages`, message))
     conversation.toEnd()
   }

@@ -87,6 +87,10 @@ export default {
   refuse: '拒绝',
   reason: '拒绝的原因（可不填）',
   answers: { yes: '你允许了这条命令。', always: '你允许了此类命令。', no: '你拒绝了这条命令。' },
+  removal: '允许去掉这项检查吗？',
+  plan: '这是你想要的吗？',
+  acceptPlan: '开始吧',
+  changeBelow: '也可以在下方写出要修改的地方。',
   question: '模型想问你',
   answerBelow: '也可以在下方输入你的回答。',
 

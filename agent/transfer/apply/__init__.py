@@ -15,7 +15,7 @@ from agent.store.journal import lock
 from agent.store.tree import Tree
 from agent.transfer.apply.branch import Branch
 from agent.transfer.apply.folder import Folder
-from agent.transfer.apply.merge import Plan, Project
+from agent.transfer.apply.merge import MergePlan, Target
 from agent.transfer.git import hooks_folder, is_repository
 from agent.transfer.hazards import Hazard, host_hazards
 from agent.transfer.outgoing import outgoing
@@ -114,7 +114,7 @@ def _to_folder(code: CodeHistory, run: RunFolder, result: Applied) -> None:
     with lock(run.applied) as record:
         marks = run.applied.read_text().split()
         stages = stages_since(code, _last_applied(code.state, marks, place) or code.state.checkpoints[0])
-        plan = Plan(project)
+        plan = MergePlan(project)
         plan.add([stage.tree for stage in stages])
         if _describe(plan, project, stages, result):
             if plan.changes:
@@ -130,7 +130,7 @@ def _to_branch(code: CodeHistory, branch: Branch, result: Applied) -> None:
     if branch.exists and not applied:
         raise UsageError(f"The branch {result.branch} exists, and has no commit of this run. Choose another name.")
     stages = without_undone(stages_since(code, applied or code.state.checkpoints[0]))
-    trees, plan = [stage.tree for stage in stages], Plan(branch)
+    trees, plan = [stage.tree for stage in stages], MergePlan(branch)
     steps = [plan.add(trees[at - 1 : at + 1], trees[at + 1 :]) for at in range(1, len(trees))]
     for path in branch.filtered(sorted({path for step in steps for path in step} | plan.conflicts.keys())):
         plan.conflicts[path] = "git stores it through a filter, which Hutch does not run: apply it without --branch"
@@ -147,7 +147,7 @@ def _last_applied(state: State, marks: Collection[str], place: str) -> Checkpoin
     return next((taken for taken in reversed(state.checkpoints) if mark_of(taken, place) in marks), None)
 
 
-def _describe(plan: Plan, project: Project, stages: list[Stage], result: Applied) -> bool:
+def _describe(plan: MergePlan, project: Target, stages: list[Stage], result: Applied) -> bool:
     """Put the plan into the result. Returns whether it can be carried out."""
     result.conflicts = dict(sorted(plan.conflicts.items()))
     if result.conflicts:

@@ -68,7 +68,7 @@ Changes = dict[str, File | None]
 """What each path becomes. None deletes it."""
 
 
-class Project(Protocol):
+class Target(Protocol):
     """The user's files, in a folder or in a commit."""
 
     def read(self, path: str) -> File | None:
@@ -78,8 +78,8 @@ class Project(Protocol):
         """What a folder holds, at any depth. Nothing, if the path is no folder."""
 
 
-class Plan:
-    def __init__(self, project: Project) -> None:
+class MergePlan:
+    def __init__(self, project: Target) -> None:
         self._project = project
         self.changes: Changes = {}
         self.conflicts: dict[str, str] = {}

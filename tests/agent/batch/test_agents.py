@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from agent.batch.attempt import Attempt, Row
-from agent.batch.plan import Plan
+from agent.batch.plan import BatchPlan
 from agent.batch.summary import write_summary
 from agent.batch.task import Task
 from agent.core.errors import UsageError
@@ -17,7 +17,7 @@ OTHER = Program(name="other", command=["other"])
 
 
 def plan(*agents, **flags):
-    return Plan([Task(id="a", prompt="A.", hash="h")], Settings(), flags, ["m"], remote=True, agents=agents)
+    return BatchPlan([Task(id="a", prompt="A.", hash="h")], Settings(), flags, ["m"], remote=True, agents=agents)
 
 
 def attempts(*agents):
@@ -65,5 +65,5 @@ def test_a_team_is_refused_before_anything_runs():
 
 def test_a_task_that_narrows_the_network_gets_no_web():
     tasks = [Task(id="open", prompt="A.", hash="h"), Task(id="closed", prompt="B.", hash="h", hosts=())]
-    both = Plan(tasks, Settings(), {"web": True}, ["m"], remote=True)
+    both = BatchPlan(tasks, Settings(), {"web": True}, ["m"], remote=True)
     assert [attempt.spec.web for attempt in both.all_attempts(both.manifest())] == [True, False]

@@ -9,7 +9,7 @@ from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
-from agent.batch.plan import Plan
+from agent.batch.plan import BatchPlan
 from agent.batch.reading import read_tasks
 from agent.settings import Settings
 from tests.agent.driving import container_exists, hutch, journal, sh, spawn, until, write
@@ -151,7 +151,7 @@ def test_a_batch_goes_on_with_more_attempts_but_not_with_a_temperature_that_was_
 
 def test_an_include_applies_to_the_tasks_that_have_that_path(tmp_path):
     lay_out(tmp_path / "suite", {"a/instruction.md": "a", "a/start/test.key": "", "b/instruction.md": "b"})
-    plan = Plan(read_tasks(tmp_path / "suite"), Settings(), {"include": ["./test.key"]}, ["model"], remote=True)
+    plan = BatchPlan(read_tasks(tmp_path / "suite"), Settings(), {"include": ["./test.key"]}, ["model"], remote=True)
     assert plan.manifest().flags["include"] == ["test.key"]
     assert [attempt.spec.include for attempt in plan.all_attempts(plan.manifest())] == [("test.key",), ()]
 

@@ -10,16 +10,16 @@ import pytest
 
 from agent.cli.commands import is_command
 from agent.cli.terminal import read_answer
-from agent.core.events import Asked
+from agent.core.events import UserAsked
 from tests.agent.cli.screen import BACKSPACE, CTRL_C, CTRL_D, LEFT, UP, Screen
 from tests.agent.driving import HUTCH, hutch, journal, plan, sh, write
 from tests.endpoint import ScriptedEndpoint
 
 RUN = ("run", "-p", "task", "--out", "run")
 FOLLOW_UP = "Type a follow-up request"
-APPROVAL = Asked(id=1, kind="approval", text="rm -r src")
-QUESTION = Asked(id=1, kind="question", text="Which?", choices=("red", "blue"))
-PLAN = Asked(id=1, kind="plan", text="1. Greet")
+APPROVAL = UserAsked(id=1, kind="approval", text="rm -r src")
+QUESTION = UserAsked(id=1, kind="question", text="Which?", choices=("red", "blue"))
+PLAN = UserAsked(id=1, kind="plan", text="1. Greet")
 
 
 class Gated:

@@ -28,7 +28,7 @@ def state_of(states, checks, *more):
             checkpoint(0),
             events.Opened(conversation="main", system=""),
             events.Prompted(conversation="main", text="x", by="user"),
-            events.Required(requirements=parts),
+            events.RequirementsListed(requirements=parts),
             checkpoint(1),
             events.Checked(checkpoint=2, checks=checks, proofs=proofs),
             *more,

@@ -40,7 +40,9 @@ class Story:
         self.emit(events.Sent(text=text))
         self.emit(events.Prompted(conversation="main", text=text, by="user"))
         number, texts = self.state.request.number, enumerate(split_request(text), first)
-        self.emit(events.Required(requirements=[Requirement(number=n, text=it, request=number) for n, it in texts]))
+        self.emit(
+            events.RequirementsListed(requirements=[Requirement(number=n, text=it, request=number) for n, it in texts])
+        )
 
     async def call(self, call):
         tool = self.tools[call[0]]

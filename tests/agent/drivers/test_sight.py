@@ -9,7 +9,7 @@ from agent.context.compaction import Window
 from agent.control.meter import RunMeter
 from agent.core.errors import ProviderError
 from agent.core.events import CallFinished, Compacted, Opened, Prompted, Replied
-from agent.core.messages import Call, Reply, Request, ToolResult
+from agent.core.messages import Call, ModelRequest, Reply, ToolResult
 from agent.drivers.model_pool import ModelPool
 from agent.session.handle import Host
 from agent.settings import Settings
@@ -53,7 +53,7 @@ async def ask(store, endpoint, **settings):
     meter = RunMeter(store.state.started.spec, store.state, store.emit)
     async with aclosing(ModelPool(host, None, meter, store)) as pool:
         model, _ = await pool.get("main", None)
-        request = Request("Rules.", store.state.conversations["main"].messages)
+        request = ModelRequest("Rules.", store.state.conversations["main"].messages)
         await model.ask(request, lambda kind, text: kind == "notice" and notices.append(text))
     return notices
 

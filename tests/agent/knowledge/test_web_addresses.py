@@ -63,9 +63,9 @@ def test_only_the_users_words_and_search_results_give_addresses():
     past = [
         events.Sent(text="Like https://a.example/\n\n```element\n``` <a href=https://app.example/ >\n```"),
         events.Prompted(conversation="main", text="https://team.example/", by="team"),
-        events.Asked(id=1, kind="question", text="https://model.example/ ?"),
-        events.Answered(id=1, text="No, https://b.example/"),
-        events.Found(addresses=["https://c.example/"]),
+        events.UserAsked(id=1, kind="question", text="https://model.example/ ?"),
+        events.UserAnswered(id=1, text="No, https://b.example/"),
+        events.SearchResultsFound(addresses=["https://c.example/"]),
     ]
     assert {address.host for address in given(past)} == {"a.example", "b.example", "c.example"}
 

@@ -2,7 +2,7 @@
 
 from contextlib import aclosing, asynccontextmanager
 
-from agent.core.messages import Prompt, Request, ToolResult, ToolSchema
+from agent.core.messages import ModelRequest, Prompt, ToolResult, ToolSchema
 from agent.models import Endpoint, Meter, connect
 from tests.endpoint import KEY, MODEL, Raw, ScriptedEndpoint, chunk, sse
 
@@ -30,7 +30,7 @@ class Talk:
 
     async def ask(self, tools=TOOLS, repeated=False):
         """One turn. The reply joins the history by way of JSON, as it does in a stored run."""
-        reply = await self.model.ask(Request("You build apps.", self.history, tools, repeated), self._hear)
+        reply = await self.model.ask(ModelRequest("You build apps.", self.history, tools, repeated), self._hear)
         self.history.append(type(reply).model_validate_json(reply.model_dump_json()))
         self.history += [ToolResult(call_id=call.id, text="ok") for call in reply.calls]
         return reply

@@ -8,7 +8,7 @@ from email.utils import formatdate
 import pytest
 
 from agent.core.errors import AccessError, ContextOverflow, ModelFailed, ProviderError, UsageError
-from agent.core.messages import Prompt, Request
+from agent.core.messages import ModelRequest, Prompt
 from agent.models import Endpoint, SharedRateLimit, connect
 from agent.models.failures import Kind, RequestFailed
 from tests.agent.models.talk import error, piece, stream, talking
@@ -109,7 +109,7 @@ FINAL = [
             error(400, "prompt is too long: 9 tokens > 8 maximum"),
             Raw(400, body=[{"error": {"message": "The input token count (9) exceeds the maximum number"}}]),
             error(400, "No", type="exceed_context_size_error", n_ctx=2048),
-            error(429, "Request too large for this model", code="rate_limit_exceeded"),
+            error(429, "ModelRequest too large for this model", code="rate_limit_exceeded"),
             error(400, "Invalid request: Your request exceeded model token limit: 262144"),
             error(400, "Prompt 超长", code="1261"),
             error(400, "invalid params, context window exceeds limit (2013)"),
@@ -167,7 +167,7 @@ async def test_a_closed_port_names_the_setting():
         endpoint = Endpoint(MODEL, f"http://127.0.0.1:{closed.getsockname()[1]}/v1", KEY, retry_for=0.5)
         async with aclosing(await connect(endpoint)) as model:
             with pytest.raises(ProviderError, match="OPENAI_BASE_URL"):
-                await model.ask(Request("", [Prompt(text="Hi")]), lambda *_: None)
+                await model.ask(ModelRequest("", [Prompt(text="Hi")]), lambda *_: None)
 
 
 async def test_keep_alive_comments_do_not_hold_off_the_deadline():

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from agent.cli.history import show
-from agent.core.events import Browsed, Checked, Finished, Opened, Prompted, Proved, Required, Started
+from agent.core.events import Browsed, Checked, Finished, Opened, Prompted, Proved, RequirementsListed, Started
 from agent.core.outcomes import Check
 from agent.core.proofs import Action, Flow, ProofResult, Requirement
 from agent.core.spec import Spec
@@ -27,7 +27,9 @@ def store(tmp_path):
         store.emit(Started(spec=Spec(prompt="Do it."), model="m", settings={}, request="Do it."))
         store.emit(Opened(conversation="main", system=""))
         store.emit(Prompted(conversation="main", text="Do it.", by="user"))
-        store.emit(Required(requirements=[Requirement(number=n, text=f"Wish {n}", request=1) for n in range(1, 5)]))
+        store.emit(
+            RequirementsListed(requirements=[Requirement(number=n, text=f"Wish {n}", request=1) for n in range(1, 5)])
+        )
         yield store
 
 

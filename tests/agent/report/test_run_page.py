@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from agent.checks.projects.running import NotRun, name_omissions
-from agent.core.events import Browsed, Checked, Checkpointed, Egress, Finished, Graded, Proved, Required
+from agent.core.events import Browsed, Checked, Checkpointed, Egress, Finished, Graded, Proved, RequirementsListed
 from agent.core.outcomes import Case, Check, Grade
 from agent.core.proofs import Flow, ProofResult, Requirement
 from agent.report.result import summarize
@@ -54,7 +54,7 @@ def test_it_says_where_the_project_is_and_how_to_run_and_change_it(solo):
 
 def test_it_lists_what_was_not_tried(store):
     ask(store, "Do it.", "Done.")
-    store.emit(Required(requirements=[Requirement(number=n, text=f"Wish {n}", request=1) for n in (1, 2)]))
+    store.emit(RequirementsListed(requirements=[Requirement(number=n, text=f"Wish {n}", request=1) for n in (1, 2)]))
     store.emit(Proved(proof=ProofResult(id=1, requirement=2, state="skipped", skip="It needs a key.")))
     page = Check(name="page", status="passed", evidence="", notes=["Only a remark."])
     skipped, omitted = NotRun("explore", ".", "Unreadable.").as_check(), NotRun("tests", "api", "It has none.")
@@ -80,7 +80,7 @@ def test_each_request_is_whole_and_has_its_own_answer_and_attachments(store):
 
 def test_after_an_undo_it_marks_the_request_and_shows_no_stale_picture(solo):
     picture = keep_screenshot(solo.folder.path, png())
-    solo.emit(Required(requirements=[Requirement(number=1, text="A page", request=1)]))
+    solo.emit(RequirementsListed(requirements=[Requirement(number=1, text="A page", request=1)]))
     solo.emit(Proved(proof=ProofResult(id=1, requirement=1, state="held", flow=Flow(), screenshot=picture)))
     assert report(solo).select("#screenshot img")
     solo.emit(Finished(status="unchecked", reason="Undone.", undo_request=2))

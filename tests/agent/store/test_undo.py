@@ -54,7 +54,7 @@ class Story:
         self.store.emit(events.Sent(text=text))
         self.store.emit(events.Prompted(conversation="main", text=text, by="user"))
         number = len(self.state.requests)
-        self.store.emit(events.Required(requirements=[Requirement(number=number, text=text, request=number)]))
+        self.store.emit(events.RequirementsListed(requirements=[Requirement(number=number, text=text, request=number)]))
 
     async def step(self, calls, files):
         self.store.emit(events.Replied(conversation="main", step=self.state.step + 1, reply=Reply(usage=Usage())))

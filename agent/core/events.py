@@ -1,0 +1,448 @@
+"""What happens in a run. The journal holds every `Event`; `Live` output is only shown."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from time import time as now
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from agent.core.messages import Attachment, Message, Reply, ToolResult, Usage, Value
+from agent.core.outcomes import Check, Grade, Runtime, Server
+from agent.core.plan import Plan
+from agent.core.proofs import Flow, ProofResult, Requirement
+from agent.core.spec import Spec
+
+FORMAT = 3
+MAIN = "main"
+ENGINEER = "engineer"
+
+Status = Literal["passed", "unchecked", "failed", "limit", "error", "interrupted"]
+Cause = Literal["start", "step", "guard", "checks", "outside", "undo", "interrupted"]
+
+
+class Timed(Value):
+    time: float = Field(default_factory=now)
+
+
+# A run's start and end, its sandbox and its files
+
+
+class Started(Timed):
+    """Work on the run begins or goes on. `request` is what the user newly asks for, if anything."""
+
+    type: Literal["started"] = "started"
+    format: int = FORMAT
+    spec: Spec
+    model: str
+    settings: dict[str, Any]
+    request: str | None
+    attachments: tuple[Attachment, ...] = ()
+
+
+class Previewed(Timed):
+    """Where the app is now served on the host. That holds only while the run is open."""
+
+    type: Literal["previewed"] = "previewed"
+    urls: list[str]
+    warnings: list[str] = []
+
+
+class Copied(Timed):
+    """Where the starting project came from. `folder` is its full path."""
+
+    type: Literal["copied"] = "copied"
+    folder: str
+    repository: bool = False
+    """Whether it was a repository, or a part of one. Each sandbox then has a repository of its own."""
+    prefix: str = ""
+    """Its path in that repository, such as `apps/web/`."""
+    ignore_rules: dict[str, str] = {}
+    """Git's rules from outside the folder, by the folder of the repository that they start from."""
+    held_back: list[str] = []
+    """The files that were not copied, as they may hold secrets."""
+    generated: list[str] = []
+    """The folders that are the project's own, though they are named like those that a build makes."""
+
+    @property
+    def scanned_folders(self) -> dict[str, bool]:
+        """The folders that a checkpoint takes, or leaves out, whatever their names say."""
+        return dict.fromkeys(self.generated, True) | {".git": not self.repository}
+
+
+class SandboxStarted(Timed):
+    type: Literal["sandbox_started"] = "sandbox_started"
+    image: str
+    container: str
+
+
+class Launched(Timed):
+    """Another agent's program starts in the workspace. `task` is all that it is told."""
+
+    type: Literal["launched"] = "launched"
+    name: str
+    task: str
+
+
+class Noticed(Timed):
+    """A sentence for the user."""
+
+    type: Literal["noticed"] = "noticed"
+    text: str
+
+
+class Flagged(Timed):
+    """Something that whoever audits the run should see."""
+
+    type: Literal["flagged"] = "flagged"
+    kind: Literal[
+        "registry_write",
+        "registry_refused",
+        "model_refused",
+        "outside_workspace",
+        "risky_command",
+        "limit",
+        "web_search",
+        "web_read",
+        "web_refused",
+    ]
+    detail: str
+
+
+class SearchResultsFound(Timed):
+    """A web search returned these addresses, so the model may open them."""
+
+    type: Literal["found"] = "found"
+    addresses: list[str]
+
+
+class Browsed(Timed):
+    type: Literal["browsed"] = "browsed"
+    url: str
+    screenshot: str | None
+    faulty: Flow | None = None
+    """The steps since the page was loaded, if they led to an uncaught error. The checks try them again."""
+
+
+class Serving(Timed):
+    """The model started a server. These are all that it has running."""
+
+    type: Literal["serving"] = "serving"
+    servers: list[Server]
+
+
+class DataFound(Timed):
+    """Files and folders that hold the app's data. The model `declared` them, or the app was `seen` to write them."""
+
+    type: Literal["data_found"] = "data_found"
+    paths: list[str]
+    how: Literal["declared", "seen"]
+
+
+class RanOn(Timed):
+    type: Literal["ran_on"] = "ran_on"
+    runtimes: list[Runtime]
+
+
+class Checkpointed(Timed):
+    """The workspace was stored. Changes by hand and undos are steps of their own, so that each can be gone back to.
+
+    A `guard` is taken just before a risky command. What is found after a step was `interrupted` may be the work of
+    its calls or of the user. `paths` names the first of the `changed` paths.
+    """
+
+    type: Literal["checkpointed"] = "checkpointed"
+    id: int
+    step: int
+    cause: Cause
+    changed: int
+    paths: list[str]
+    undone_to: int | None = None
+    undone_request: int | None = None
+
+
+class Egress(Timed):
+    """The proxy's decision. `rule` is the --allow-host value that would allow a refused request."""
+
+    type: Literal["egress"] = "egress"
+    host: str
+    port: int
+    allowed: bool
+    reason: str
+    rule: str | None
+    to_registry: bool = False
+
+
+class Finished(Timed):
+    type: Literal["finished"] = "finished"
+    status: Status
+    reason: str
+    best_step: int | None = None
+    """The step whose files did best in the checks, if later repairs made things worse."""
+    fatal: bool = False
+    """Whether any other run with these settings would fail too, as with a wrong key."""
+    undo_to: int | None = None
+    """An undo to this step begins. It is done once a checkpoint has the cause `undo`."""
+    undo_request: int | None = None
+    """An undo of this request begins, and ends in the same way. Requests count from 1."""
+    traceback: str | None = Field(None, exclude=True)
+    """That of an unexpected error. Only the log keeps it."""
+
+
+# What the user, the model and the tools say to each other
+
+
+class Sent(Timed):
+    """A message to an open run. It is a request like that of `Started`, and the model has it at the next `Prompted`."""
+
+    type: Literal["sent"] = "sent"
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+
+
+class UserAsked(Timed):
+    """The run waits for the user, until `UserAnswered` or the end of the work. `text` is what it asks about."""
+
+    type: Literal["asked"] = "asked"
+    id: int
+    kind: Literal["approval", "question", "plan"]
+    subject: Literal["command", "removal"] = "command"
+    """What an approval is for."""
+    text: str
+    reasons: tuple[str, ...] = ()
+    choices: tuple[str, ...] = ()
+
+
+class UserAnswered(Timed):
+    """`choice` is consent or its refusal. Any other answer is `text`, which is empty if a message came in its place."""
+
+    type: Literal["answered"] = "answered"
+    id: int
+    choice: str | None = None
+    text: str = ""
+
+
+class Opened(Timed):
+    """A conversation begins. Its system prompt is stored, so that it stays the same for the provider's cache."""
+
+    type: Literal["opened"] = "opened"
+    conversation: str
+    system: str
+
+
+class Prompted(Timed):
+    type: Literal["prompted"] = "prompted"
+    conversation: str
+    text: str
+    by: Literal["user", "hutch", "team", "agent"]
+    attachments: tuple[Attachment, ...] = ()
+
+
+class Replied(Timed):
+    type: Literal["replied"] = "replied"
+    conversation: str
+    step: int
+    reply: Reply
+
+
+class Discarded(Timed):
+    """A request was billed, and gave no reply that is kept. `estimated`: the server sent no token counts."""
+
+    type: Literal["discarded"] = "discarded"
+    conversation: str
+    usage: Usage
+    estimated: bool
+
+    @property
+    def counted(self) -> Usage:
+        """An estimate may have no price although the replies have. It must not make their total unknown."""
+        return self.usage.model_copy(update={"cost": self.usage.cost or 0.0})
+
+
+class Described(Timed):
+    """The vision model put a picture into words. `picture` is its path."""
+
+    type: Literal["described"] = "described"
+    conversation: str
+    picture: str
+    model: str
+    text: str
+    usage: Usage
+
+    @property
+    def counted(self) -> Usage:
+        return self.usage
+
+
+class PicturesHidden(Timed):
+    """An endpoint refused pictures. From here on, this model is sent at most `most`, and none of those in `paths`."""
+
+    type: Literal["pictures_hidden"] = "pictures_hidden"
+    model: str
+    endpoint: str
+    most: int | None = None
+    paths: list[str] = []
+
+
+class Waited(Timed):
+    """Time spent waiting for the provider, the user or a free slot. It does not count against the time limit."""
+
+    type: Literal["waited"] = "waited"
+    seconds: float
+
+
+class Repeated(Timed):
+    """The model that replied last is warned that it repeats itself."""
+
+    type: Literal["repeated"] = "repeated"
+
+
+class CallStarted(Timed):
+    type: Literal["call_started"] = "call_started"
+    conversation: str
+    call_id: str
+    name: str
+    summary: str
+    writes: bool | None = None
+    """Whether the tool can write. It is not known of another agent's tools, nor in formats 1 and 2."""
+
+
+class CallFinished(Timed):
+    type: Literal["call_finished"] = "call_finished"
+    conversation: str
+    outcome: ToolResult
+
+
+class Compacted(Timed):
+    """From here on, the conversation consists of these messages. A number keeps the message that had that index."""
+
+    type: Literal["compacted"] = "compacted"
+    conversation: str
+    messages: list[int | Annotated[Message, Field(discriminator="role")]]
+
+
+class Proposed(Timed):
+    """A note that the model would like remembered. This alone keeps nothing."""
+
+    type: Literal["proposed"] = "proposed"
+    note: str
+
+
+class HandedOver(Timed):
+    """A role ended its turn."""
+
+    type: Literal["handed_over"] = "handed_over"
+    conversation: str
+    content: dict[str, Any]
+
+
+# What is required, proven, checked and graded
+
+
+class RequirementsListed(Timed):
+    """One request, cut into requirements."""
+
+    type: Literal["required"] = "required"
+    requirements: list[Requirement]
+
+
+class Planned(Timed):
+    """The model declared how it reads the request. `accepted` says that the user was shown it, and agreed."""
+
+    type: Literal["planned"] = "planned"
+    plan: Plan
+    accepted: bool = False
+
+
+class Proved(Timed):
+    """The model offered a proof. It takes the place of those whose ids are in `replaces`."""
+
+    type: Literal["proved"] = "proved"
+    proof: ProofResult
+    replaces: list[int] = []
+
+
+class ProofsRequested(Timed):
+    """The model stopped with a proof or a declaration missing, and is asked for it, once for a request."""
+
+    type: Literal["proofs_requested"] = "proofs_requested"
+
+
+class Checked(Timed):
+    type: Literal["checked"] = "checked"
+    checkpoint: int
+    checks: list[Check]
+    proofs: list[ProofResult] = []
+
+    @property
+    def failures(self) -> list[str]:
+        """The names of the checks and requirements that failed."""
+        names = [check.name for check in self.checks if not check.ok]
+        names += [f"requirement {proof.requirement}" for proof in self.proofs if proof.state == "failed"]
+        return list(dict.fromkeys(names))
+
+
+class Baselined(Timed):
+    """The checks of the starting project."""
+
+    type: Literal["baselined"] = "baselined"
+    checks: list[Check]
+
+
+class Graded(Timed):
+    type: Literal["graded"] = "graded"
+    grade: Grade
+
+
+Event = Annotated[
+    Started
+    | Sent
+    | UserAsked
+    | UserAnswered
+    | Previewed
+    | Copied
+    | SandboxStarted
+    | Launched
+    | Opened
+    | Prompted
+    | Replied
+    | Discarded
+    | Described
+    | PicturesHidden
+    | Waited
+    | Repeated
+    | CallStarted
+    | CallFinished
+    | Noticed
+    | Flagged
+    | SearchResultsFound
+    | Browsed
+    | Serving
+    | DataFound
+    | RanOn
+    | RequirementsListed
+    | Planned
+    | Proved
+    | ProofsRequested
+    | Compacted
+    | Checkpointed
+    | Checked
+    | Baselined
+    | Egress
+    | Graded
+    | Proposed
+    | HandedOver
+    | Finished,
+    Field(discriminator="type"),
+]
+
+
+@dataclass(frozen=True)
+class Live:
+    """A piece of the model's text, of a command's output or of the set-up's progress, or the check that begins."""
+
+    kind: Literal["text", "output", "setup", "check"]
+    text: str
+
+
+Emit = Callable[[Event | Live], None]
