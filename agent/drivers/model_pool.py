@@ -1,9 +1,12 @@
 """The models of a run, each connected once."""
 
 import asyncio
+from contextlib import suppress
+from typing import Self
 
 from agent import models
 from agent.context.compaction import ASSUMED_WINDOW
+from agent.core.errors import HutchError
 from agent.core.history import History
 from agent.core.messages import Model
 from agent.drivers.base import Resources
@@ -22,8 +25,13 @@ class ModelPool:
         self._resources, self._script, self._meter, self._store = resources, script, meter, store
         self._describer = Describer(resources.settings.vision_endpoint(), meter, store)
         self._models: dict[str | None, asyncio.Task[tuple[Model, int]]] = {}
-        if not script:
-            self._connect(None)  # The client loads while the container starts.
+
+    async def __aenter__(self) -> Self:
+        """The client loads first. The container then starts while the model thinks, and does not slow the request."""
+        if not self._script:
+            with suppress(HutchError):  # `get` raises it again. A missing engine is named before a missing key.
+                await self._connect(None)
+        return self
 
     async def get(self, conversation: str, name: str | None) -> tuple[Model, int]:
         """The model, and the tokens in its window."""
@@ -36,7 +44,7 @@ class ModelPool:
     def can_reply(self, conversation: str, history: History) -> bool:
         return not self._script or replay.Replay(self._script, conversation).has_reply(history.messages)
 
-    async def aclose(self) -> None:
+    async def __aexit__(self, *_: object) -> None:
         await self._describer.aclose()
         for connected in await asyncio.gather(*self._models.values(), return_exceptions=True):
             if not isinstance(connected, BaseException):

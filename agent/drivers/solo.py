@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from contextlib import aclosing
 
 from agent.context.compaction import Window
 from agent.context.notices import SENT_MEANWHILE
@@ -36,7 +35,7 @@ class ModelDriver(Driver):
         store, state, last = place.store, place.store.state, self.last_conversation
         script = replay.load_script(store.folder.script) if state.started.spec.replay else None
         async with (
-            aclosing(ModelPool(place.resources, script, place.meter, store)) as models,
+            ModelPool(place.resources, script, place.meter, store) as models,
             open_conversations(place) as conversations,
         ):
             self._place, self._state, self._emit = place, state, store.emit

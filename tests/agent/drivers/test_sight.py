@@ -1,7 +1,6 @@
 """Pictures on their way to a scripted endpoint. The refusals are model-written, in the providers' shapes."""
 
 import json
-from contextlib import aclosing
 
 import pytest
 
@@ -51,7 +50,7 @@ async def ask(store, endpoint, **settings):
     """One request from new clients, as after a resume. Returns the clients' notices."""
     host, notices = Host(settings_for(endpoint, **settings)), []
     meter = RunMeter(store.state.started.spec, store.state, store.emit)
-    async with aclosing(ModelPool(host, None, meter, store)) as pool:
+    async with ModelPool(host, None, meter, store) as pool:
         model, _ = await pool.get("main", None)
         request = ModelRequest("Rules.", store.state.conversations["main"].messages)
         await model.ask(request, lambda kind, text: kind == "notice" and notices.append(text))
