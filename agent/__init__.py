@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from agent.core.errors import ToolError, UsageError
     from agent.core.events import Event, Live
     from agent.core.spec import Spec
-    from agent.drivers.agents.descriptions import load_program
+    from agent.drivers.agents.launch import load_program
     from agent.report.result import RunResult
     from agent.session.api import open_run, resume, run
     from agent.session.handle import Host, RunHandle
@@ -49,7 +49,7 @@ _MODULES = {
     "ToolError": "core.errors",
     "UsageError": "core.errors",
     "apply": "session.stored",
-    "load_program": "drivers.agents.descriptions",
+    "load_program": "drivers.agents.launch",
     "open_run": "session.api",
     "resume": "session.api",
     "run": "session.api",

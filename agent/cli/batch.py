@@ -21,7 +21,7 @@ from agent.cli.signals import run_until_signal
 from agent.cli.view import COLOURS, View
 from agent.core.errors import UsageError
 from agent.core.wording import counted
-from agent.drivers.agents.descriptions import load_program
+from agent.drivers.agents.launch import load_program
 from agent.report.labels import tally
 from agent.settings import Settings
 

@@ -13,7 +13,7 @@ from agent.cli.view import View
 from agent.core.errors import UsageError
 from agent.core.program import HUTCH
 from agent.core.spec import Spec
-from agent.drivers.agents.descriptions import load_program
+from agent.drivers.agents.launch import load_program
 from agent.drivers.check import check_spec
 from agent.report.result import EXIT_CODES, RunResult
 from agent.session import api

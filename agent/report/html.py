@@ -1,14 +1,24 @@
-"""Renders a page, or a part of one. Every value is escaped."""
+"""Renders a page, or one of the parts that the reports and the live page share. Every value is escaped.
+
+A part has no script and no style, and `STYLESHEET` styles it. Each picture is an `<img data-picture="PATH">`, where
+PATH is its path in the run's folder. `pictures` gives the addresses of those to show. Without it they have no `src`,
+and the page that shows them fills it in.
+"""
 
 import base64
 import hashlib
+from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from agent.core.outcomes import Check
+from agent.core.proofs import Requirement
 from agent.core.wording import counted, dollars
+from agent.report.changes import file_changes
 from agent.report.labels import Language, check_label, proof_steps, say, state_label, tally
 from agent.report.markdown import markdown
+from agent.store.tree import Tree
 from sandbox import clip, strip_controls
 
 if TYPE_CHECKING:
@@ -49,3 +59,21 @@ def _templates(language: Language) -> "jinja2.Environment":
     templates.filters |= {function.__name__: function for function in _FILTERS}
     templates.globals["say"] = partial(say, language)
     return templates
+
+
+__all__ = ["STYLESHEET", "Language", "checks", "diff", "markdown", "render", "requirements"]
+
+STYLESHEET = Path(__file__).with_name("parts.css")
+Pictures = Mapping[str, str] | None
+
+
+def requirements(parts: Sequence[Requirement], language: Language = "en", pictures: Pictures = None) -> str:
+    return render_part("requirements", language, parts, pictures)
+
+
+def checks(results: Sequence[Check], language: Language = "en", pictures: Pictures = None) -> str:
+    return render_part("checks", language, results, pictures)
+
+
+def diff(before: Tree, after: Tree, language: Language = "en") -> str:
+    return render_part("diff", language, *file_changes(before, after))

@@ -16,7 +16,7 @@ from aiohttp import web
 from agent.core.errors import UsageError
 from agent.core.events import Event, Prompted, Replied, Sent
 from agent.core.state import State
-from agent.report import parts
+from agent.report import html as parts
 from agent.service.errors import Conflict, NotFound
 from agent.service.routes import Route
 from agent.service.runs import Runs

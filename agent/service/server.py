@@ -10,7 +10,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from agent.core.errors import UsageError
-from agent.report.parts import STYLESHEET
+from agent.report.html import STYLESHEET
 from agent.service.contents import Contents
 from agent.service.controls import Controls
 from agent.service.errors import NotFound, as_json

@@ -11,8 +11,7 @@ from agent.core.history import History
 from agent.core.wording import counted
 from agent.drivers.conversation import Conversations
 from agent.drivers.solo import ModelDriver
-from agent.drivers.team.handovers import HAND_OVER, brief, next_role, open_findings
-from agent.drivers.team.roles import MANAGER, WRITERS, Role, load_roles
+from agent.drivers.team.roles import HAND_OVER, MANAGER, WRITERS, Role, brief, load_roles, next_role, open_findings
 from agent.knowledge.history import SEARCH_HISTORY
 from agent.tools.browse import view_page
 

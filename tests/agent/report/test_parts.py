@@ -7,7 +7,7 @@ import pytest
 
 from agent.core.outcomes import Check
 from agent.core.proofs import Flow, ProofResult, Requirement
-from agent.report import parts
+from agent.report import html as parts
 from agent.report.labels import say
 from agent.store.tree import Tree
 from tests.agent.report.pages import parse, texts

@@ -7,8 +7,7 @@ import pytest
 from agent.core.errors import AgentError, UsageError
 from agent.core.program import Program
 from agent.core.spec import Spec
-from agent.drivers.agents.descriptions import load_program
-from agent.drivers.agents.launch import Launch
+from agent.drivers.agents.launch import Launch, load_program
 
 
 @pytest.mark.parametrize("name", ["qwen-code", "opencode", "codex"])

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from agent.core.program import Program
-from agent.drivers.agents.descriptions import load_program
+from agent.drivers.agents.launch import load_program
 from agent.session.handle import RunHandle
 from tests.agent.driving import hutch
 from tests.agent.transfer.test_source import lay_out

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from agent.drivers.agents.descriptions import load_program
-from agent.drivers.agents.launch import DUMMY_KEY
+from agent.drivers.agents.launch import DUMMY_KEY, load_program
 from tests.agent.driving import hutch, journal
 from tests.agent.transfer.test_source import lay_out
 from tests.endpoint import KEY, Raw, ScriptedEndpoint, sse
