@@ -44,6 +44,7 @@ from sandbox.removal import remove_tree
 from sandbox.servers import Service, await_services, probe
 from sandbox.snapshots import Change, Visitor, restore_files, scan_files, visit
 from sandbox.text import clip, strip_controls
+from sandbox.wording import TRANSLATIONS, _, ngettext
 from sandbox.worker.generated import GENERATED, INSTALLED, REMOVE_INSTALLED, in_generated, is_generated, is_installed
 
 __all__ = [
@@ -53,6 +54,7 @@ __all__ = [
     "INSTALLED",
     "REMOVE_INSTALLED",
     "RESERVED_PORTS",
+    "TRANSLATIONS",
     "WORKSPACE",
     "Change",
     "Connection",
@@ -87,6 +89,7 @@ __all__ = [
     "TlsClient",
     "Visitor",
     "WebAddress",
+    "_",
     "await_services",
     "bind_loopback",
     "clip",
@@ -100,6 +103,7 @@ __all__ = [
     "is_generated",
     "is_installed",
     "is_loopback",
+    "ngettext",
     "no_proxy",
     "probe",
     "probe_registry",
