@@ -1,7 +1,8 @@
-"""Settings: flags override the environment, which overrides `.env`."""
+"""Settings: flags override the environment, which overrides `.env`. Where those name no model, the saved one is used."""
 
 import difflib
 import io
+import json
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -32,9 +33,11 @@ from pydantic_settings import (
 )
 
 from agent.core.errors import UsageError
+from agent.core.language import Language, language_of
 from agent.core.spec import Spec
+from agent.core.wording import N_, _
 from agent.models.endpoint import OPENAI_URL, Endpoint, Prices
-from agent.store.folder import enclosing_run
+from agent.store.folder import enclosing_run, replace_file
 from agent.store.textfile import read_text
 from sandbox import Index, Limits, Options, Registry, SettingError, host_proxies, users_index, with_npmrc
 
@@ -51,7 +54,10 @@ _ADDRESSES = {
     "npm_token": (("hutch_npm_registry", "npm_config_registry"), ""),
     "pypi_token": (("pypi_index",), ""),
 }
-_UNSET = "the default"
+_UNSET = N_("the default")
+_PLACES = (N_("the program"), N_("the environment"), ".env")
+_SAVED = N_("the model form of `hutch ui`")
+_MODEL = ("model_name", "openai_base_url", "openai_api_key")
 
 
 def _merge(places: Mapping[str, Mapping[str, Any]]) -> tuple[dict[str, Any], dict[str, str]]:
@@ -71,7 +77,11 @@ def _merge(places: Mapping[str, Mapping[str, Any]]) -> tuple[dict[str, Any], dic
         else:
             where = origins[next(name for name in names if name in values)]
             del values[key]
-            origins[key] = f"nowhere: the one in {offers[0]} was not set with the address in {where}"
+            origins[key] = _(
+                "nowhere: the one in {place} was not set with the address in {other}",
+                place=_(offers[0]),
+                other=_(where),
+            )
     return values, origins
 
 
@@ -134,6 +144,7 @@ class Settings(BaseSettings):
     search_service: Annotated[Literal["searxng", "bocha", "tavily"] | None, Lowercase] = None
     search_url: Annotated[str, Field(pattern=r"^https?://[^\s?#]+$")] | None = Field(None, repr=False)
     search_api_key: SecretStr | None = None
+    language: Annotated[Language | None, BeforeValidator(lambda value: language_of(value) or value)] = None
     roles: Location | None = None
     data_dir: Location = Field(default_factory=lambda: user_data_path("hutch"))
 
@@ -167,49 +178,92 @@ class Settings(BaseSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        places = {"the program": init_settings(), "the environment": env_settings(), ".env": dotenv_settings()}
-        values, origins = _merge(places)
+        values, origins = _merge(dict(zip(_PLACES, (init_settings(), env_settings(), dotenv_settings()), strict=True)))
         return (InitSettingsSource(settings_cls, values | {"origins": origins}),)
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
         if (self.price_input is None) != (self.price_output is None):
-            raise ValueError("set both HUTCH_PRICE_INPUT and HUTCH_PRICE_OUTPUT, or neither")
+            raise ValueError(_("set both HUTCH_PRICE_INPUT and HUTCH_PRICE_OUTPUT, or neither"))
         if (self.vision_price_input is None) != (self.vision_price_output is None):
-            raise ValueError("set both HUTCH_VISION_PRICE_INPUT and HUTCH_VISION_PRICE_OUTPUT, or neither")
+            raise ValueError(_("set both HUTCH_VISION_PRICE_INPUT and HUTCH_VISION_PRICE_OUTPUT, or neither"))
         if self.npm_token and not self.npm_registry:
-            raise ValueError("HUTCH_NPM_TOKEN needs HUTCH_NPM_REGISTRY, so that it goes to no other registry")
+            raise ValueError(_("HUTCH_NPM_TOKEN needs HUTCH_NPM_REGISTRY, so that it goes to no other registry"))
         if self.pypi_token and not self.pypi_index:
-            raise ValueError("HUTCH_PYPI_TOKEN needs HUTCH_PYPI_INDEX, so that it goes to no other index")
+            raise ValueError(_("HUTCH_PYPI_TOKEN needs HUTCH_PYPI_INDEX, so that it goes to no other index"))
         return self
 
     @classmethod
     def load(cls, *, with_dotenv: bool = True) -> Self:
         """Read the environment and the current folder's `.env`, unless a task could have written that."""
+        settings = cls._read(with_dotenv)
+        names_a_model = settings.model_name or settings.openai_base_url or settings.openai_api_base
+        if names_a_model or not settings.saved_model.is_file():
+            return settings
+        try:
+            saved = json.loads(read_text(settings.saved_model, _DOTENV_LIMIT))
+            name, base_url, key = (str(saved[field]) for field in _MODEL)
+        except (ValueError, KeyError, TypeError):
+            raise UsageError(
+                _("{path} is damaged. Delete it, and connect the model again.", path=settings.saved_model)
+            ) from None
+        return settings.with_model(name, base_url, key)
+
+    @classmethod
+    def _read(cls, with_dotenv: bool) -> Self:
         dotenv = Path(".env") if with_dotenv and not enclosing_run(Path.cwd()) and Path(".env").is_file() else None
         _refuse_unknown([*os.environ, *(_names_in(dotenv) if dotenv else ())], cls.model_fields.keys() - {"origins"})
         try:
             return cls(_env_file=dotenv)
         except SettingsError as error:
-            raise UsageError(f"Bad setting: {error}") from None
+            raise UsageError(_("Bad setting: {problem}", problem=error)) from None
         except ValidationError as error:
             first = error.errors()[0]
-            name = f" {_variable(str(first['loc'][0]))}" if first["loc"] else ""
-            raise UsageError(f"Bad setting{name}: {first['msg'].removeprefix('Value error, ')}.") from None
+            problem = first["msg"].removeprefix("Value error, ")
+            if not first["loc"]:
+                raise UsageError(_("Bad setting: {problem}", problem=f"{problem}.")) from None
+            name = _variable(str(first["loc"][0]))
+            raise UsageError(_("Bad setting {name}: {problem}.", name=name, problem=problem)) from None
+
+    @property
+    def saved_model(self) -> Path:
+        """It lies outside every project, so that no commit or copy takes the key along."""
+        return self.data_dir / "model.json"
+
+    def with_model(self, name: str, base_url: str, key: str) -> Self:
+        """These settings with the model of the page's form. What was set with another address is dropped."""
+        values = dict(zip(_MODEL, (name, base_url, SecretStr(key) if key else None), strict=True))
+        changed = self.for_model(name).model_copy(update=values)
+        moved = {
+            secret: None
+            for secret, (names, default) in _ADDRESSES.items()
+            if secret not in values and _address(dict(self), names, default) != _address(dict(changed), names, default)
+        }
+        origins = {it: place for it, place in self.origins.items() if it not in (*moved, *values)}
+        origins |= {it: _SAVED for it, value in values.items() if value}
+        return changed.model_copy(update=moved | {"origins": origins})
+
+    def save_model(self) -> None:
+        values = (self.model_name, self.openai_base_url, self.endpoint().key)
+        self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        replace_file(self.saved_model, json.dumps(dict(zip(_MODEL, values, strict=True))), mode=0o600)
 
     def origin(self, name: str) -> str:
         """Where a setting such as OPENAI_API_KEY came from, in words that can follow "from"."""
         name = name.lower().removeprefix("hutch_")
         names = ("hutch_npm_registry", "npm_config_registry") if name.endswith("registry") else (name,)
-        return next((self.origins[name] for name in names if name in self.origins), _UNSET)
+        return _(next((self.origins[name] for name in names if name in self.origins), _UNSET))
 
     def endpoint(self) -> Endpoint:
         base_url = self._base_url()
         if not (self.model_name and (self.openai_api_key or self.openai_base_url)):  # A local server needs no key.
             raise UsageError(
-                "No model is configured. Set OPENAI_API_KEY, OPENAI_BASE_URL and MODEL_NAME in the environment or "
-                f"in .env (see .env.example); {'OPENAI_API_KEY' if self.model_name else 'MODEL_NAME'} is missing. "
-                "To see Hutch work without a model, run `make demo`."
+                _(
+                    "No model is configured. Connect one on the page of `hutch ui`, or set OPENAI_API_KEY, "
+                    "OPENAI_BASE_URL and MODEL_NAME in the environment or in .env (see .env.example); {name} is missing. "
+                    "To see Hutch work without a model, run `make demo`.",
+                    name="OPENAI_API_KEY" if self.model_name else "MODEL_NAME",
+                )
             )
         return Endpoint(
             model=self.model_name,
@@ -253,25 +307,30 @@ class Settings(BaseSettings):
         account = {"OpenAI-Organization": self.openai_org_id, "OpenAI-Project": self.openai_project_id}
         text = self.openai_custom_headers.get_secret_value() if self.openai_custom_headers else ""
         lines = (line.partition(":") for line in text.splitlines() if line.strip())
-        custom = {name.strip(): value.strip() for name, _, value in lines}
+        custom = {name.strip(): value.strip() for name, __, value in lines}
         return {name: value for name, value in account.items() if value} | custom
 
     def _base_url(self) -> str | None:
         if self.openai_api_base and not self.openai_base_url:
             raise UsageError(
-                f"OPENAI_API_BASE is set in {self.origin('OPENAI_API_BASE')}, but Hutch reads OPENAI_BASE_URL. "
-                "Set OPENAI_BASE_URL to the address of your model's API."
+                _(
+                    "OPENAI_API_BASE is set in {place}, but Hutch reads OPENAI_BASE_URL. "
+                    "Set OPENAI_BASE_URL to the address of your model's API.",
+                    place=self.origin("OPENAI_API_BASE"),
+                )
             )
         return self.openai_base_url
 
     def key_origin(self, name: str) -> str:
-        return f"{name} is not set." if self.origin(name) == _UNSET else f"{name} came from {self.origin(name)}."
+        if name.lower().removeprefix("hutch_") not in self.origins:
+            return _("{name} is not set.", name=name)
+        return _("{name} came from {place}.", name=name, place=self.origin(name))
 
     def sandbox(self, spec: Spec | None = None) -> Options:
         offline = spec is not None and spec.offline
         token = self.npm_token and self.npm_token.get_secret_value()
         registry = Registry(self.npm_registry, token or None, offline, self.cache_dir / "npm", int(self.cache_size))
-        origin = f"HUTCH_NPM_REGISTRY or NPM_CONFIG_REGISTRY in {self.origin('HUTCH_NPM_REGISTRY')}"
+        origin = _("HUTCH_NPM_REGISTRY or NPM_CONFIG_REGISTRY in {place}", place=self.origin("HUTCH_NPM_REGISTRY"))
         registry = replace(registry, origin=origin, debian_mirror=self.debian_mirror, index=self._index())
         try:
             host_proxies()  # A bad one stops the command now, not an install within it.
@@ -291,7 +350,7 @@ class Settings(BaseSettings):
         if not self.pypi_index:
             return users_index()
         token = self.pypi_token.get_secret_value() if self.pypi_token else None
-        return Index(self.pypi_index, token, f"HUTCH_PYPI_INDEX in {self.origin('HUTCH_PYPI_INDEX')}")
+        return Index(self.pypi_index, token, _("HUTCH_PYPI_INDEX in {place}", place=self.origin("HUTCH_PYPI_INDEX")))
 
     def for_model(self, name: str) -> Self:
         """These settings for another model, without the prices and context window that were set for MODEL_NAME."""
@@ -327,7 +386,7 @@ def _names_in(dotenv: Path) -> list[str]:
     names = []
     for line in parse_stream(io.StringIO(read_text(dotenv, _DOTENV_LIMIT))):
         if line.error or (line.key and line.value is None):
-            raise UsageError(f"Line {line.original.line} of .env is not of the form NAME=value.")
+            raise UsageError(_("Line {number} of .env is not of the form NAME=value.", number=line.original.line))
         names.append(line.key or "")
     return names
 
@@ -338,4 +397,4 @@ def _refuse_unknown(names: list[str], fields: Iterable[str]) -> None:
     for name in map(str.upper, names):
         if name.startswith("HUTCH_") and name not in known:
             nearest = difflib.get_close_matches(name, known, 1, 0)[0]
-            raise UsageError(f"Unknown setting {name}. Did you mean {nearest}?")
+            raise UsageError(_("Unknown setting {name}. Did you mean {nearest}?", name=name, nearest=nearest))
