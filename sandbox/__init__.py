@@ -26,6 +26,7 @@ from sandbox.mirror import Index, MirrorEvent, Registry
 from sandbox.mirror.user_settings import users_index, with_npmrc
 from sandbox.network import (
     FIRST_UNPRIVILEGED,
+    MAX_PREVIEWS,
     RESERVED_PORTS,
     Connection,
     Network,
@@ -52,6 +53,7 @@ __all__ = [
     "GENERATED",
     "HOME",
     "INSTALLED",
+    "MAX_PREVIEWS",
     "REMOVE_INSTALLED",
     "RESERVED_PORTS",
     "TRANSLATIONS",

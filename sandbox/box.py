@@ -153,7 +153,7 @@ class Sandbox:
 
         self.channel = channel = (await loop.create_connection(Channel, sock=attached))[1]
         self._cleanup.callback(channel.fail, SandboxDied("The sandbox was closed."))
-        self.files, self.network = Files(channel), Network(channel, self.options.preview_relay)
+        self.files, self.network = Files(channel), Network(channel)
         hello = channel.parse(_Hello, await channel.call("hello", env=dict(options.env)))
         if hello.version != frames.VERSION:
             raise EngineError(f"The image {options.image} was built on another Hutch. Rebuild it on hutch:latest.")

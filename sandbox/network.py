@@ -72,17 +72,18 @@ async def splice(left: Connection, right: Connection) -> None:
         pass  # The client sees the connection close and reports the error itself.
 
 
-Relay = Callable[[Connection, Connection, str], Awaitable[None]]
-"""Carries one connection to a preview. It gets the visitor, the server and the server's scheme."""
+Relay = Callable[[Connection, Connection], Awaitable[None]]
+"""Carries one connection to a mapped port. It gets the visitor and the server."""
 
 
-async def relay_unchanged(visitor: Connection, server: Connection, scheme: str) -> None:
+async def relay_unchanged(visitor: Connection, server: Connection) -> None:
     await splice(visitor, server)
 
 
 class Network:
-    def __init__(self, channel: Channel, relay: Relay = relay_unchanged) -> None:
-        self._channel, self._relay = channel, relay
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._listeners: list[asyncio.Server] = []
         self._tasks: set[asyncio.Task[None]] = set()
         self._previews: dict[int, tuple[int, list[asyncio.Server]]] = {}
         self._preview_slots = asyncio.Semaphore(MAX_PREVIEW_CONNECTIONS)
@@ -128,35 +129,40 @@ class Network:
             if len(self._previews) >= MAX_PREVIEWS:
                 raise OperationError(f"{MAX_PREVIEWS} ports are mapped already", "EMFILE")
             wanted = [port] if port >= FIRST_UNPRIVILEGED and port not in RESERVED_PORTS else []
-            sockets, servers = bind_loopback(wanted + [0] * 20), list[asyncio.Server]()
-            self._previews[port] = sockets[0].getsockname()[1], servers
-
-            def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-                self._spawn(self._forward(HostConnection(reader, writer), port, scheme))
-
-            for bound in sockets:
-                servers.append(await asyncio.start_server(accept, sock=bound))
+            sockets = bind_loopback(wanted + [0] * 20)
+            self._previews[port] = sockets[0].getsockname()[1], (servers := list[asyncio.Server]())
+            servers += await self.forward(sockets, port)
         # Under any other host name, Next's dev server serves a page whose scripts don't run.
         return f"{scheme}://localhost:{self._previews[port][0]}"
+
+    async def forward(self, sockets: list[socket.socket], port: int, relay: Relay = splice) -> list[asyncio.Server]:
+        """Carry what arrives at these host sockets to a port, until the results or the sandbox are closed."""
+
+        def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            self._spawn(self._carry(HostConnection(reader, writer), port, relay))
+
+        listeners = [await asyncio.start_server(accept, sock=bound) for bound in sockets]
+        self._listeners = [*filter(asyncio.Server.is_serving, self._listeners), *listeners]
+        return listeners
 
     def unexpose(self, port: int) -> None:
         for server in self._previews.pop(port, (0, []))[1]:
             server.close()
 
     async def aclose(self) -> None:
-        for port in list(self._previews):
-            self.unexpose(port)
+        for listener in self._listeners:
+            listener.close()
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def _forward(self, client: HostConnection, port: int, scheme: str) -> None:
+    async def _carry(self, client: HostConnection, port: int, relay: Relay) -> None:
         with client, suppress(SandboxError):
             # Each connection holds buffers, and a descriptor that the run may need.
             if not self._preview_slots.locked():
                 async with self._preview_slots:
                     with await self.connect(port) as server:
-                        await self._relay(client, server, scheme)
+                        await relay(client, server)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)

@@ -16,6 +16,7 @@ from sandbox.text import Clip, strip_controls
 from sandbox.worker import frames
 
 KEEP = 12_000
+_TAIL = 4000
 _FIRST_EPHEMERAL = 32768
 _EPHEMERAL_WAIT = 5.0
 
@@ -59,6 +60,7 @@ class Process:
         self.children_left: list[str] = []
         self._channel, self._stream, self._keep = channel, stream, keep
         self._timed_out = self._out_of_memory = False
+        self._tail = ""
         self._opened: dict[int, float] = {}
         self._exited = asyncio.Event()
         self._decoders = {kind: codecs.getincrementaldecoder("utf-8")("replace") for kind in _SOURCES}
@@ -68,6 +70,11 @@ class Process:
     @property
     def running(self) -> bool:
         return not self._stream.ended
+
+    @property
+    def last_output(self) -> str:
+        """The end of all its output, whether or not that has been read."""
+        return strip_controls(self._tail).strip("\n")
 
     async def wait(self, seconds: float) -> bool:
         """Wait up to `seconds` for the shell to exit, and return whether it has."""
@@ -116,7 +123,8 @@ class Process:
         now = time.monotonic()
         self._opened = {port: self._opened.get(port, now) for port in await self.ports()}
         ages = {port: now - since for port, since in self._opened.items()}
-        text = strip_controls(f"{self.command} {self._both}") if any(port >= _FIRST_EPHEMERAL for port in ages) else ""
+        said = f"{self.command} {self._both} {self._tail}"
+        text = strip_controls(said) if any(port >= _FIRST_EPHEMERAL for port in ages) else ""
         meant = {port: age for port, age in ages.items() if port < _FIRST_EPHEMERAL or str(port) in text}
         return meant or {port: age for port, age in ages.items() if age >= _EPHEMERAL_WAIT}
 
@@ -141,6 +149,7 @@ class Process:
 
     def _receive(self, kind: int, data: bytes, final: bool = False) -> None:
         if text := self._decoders[kind].decode(data, final):
+            self._tail = (self._tail + text)[-_TAIL:]
             self._both.add(text)
             self._each[kind].add(text)
             if self.on_output:

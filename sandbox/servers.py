@@ -16,6 +16,7 @@ from sandbox.protocols import TlsClient
 _POLL = 0.1
 _MAX_PORTS = 8
 _HANDSHAKE = 5.0
+_SILENCE = 3.0
 _TLS_ALERT = b"\x15\x03"
 
 Scheme = Literal["http", "https"]
@@ -23,12 +24,16 @@ Scheme = Literal["http", "https"]
 
 @dataclass(frozen=True)
 class Service:
-    """A port that answers. `status` is that of `GET /`, or None if the answer was not HTTP."""
+    """A port that answers. `status` is that of `GET /`, or None if the answer was not HTTP.
+
+    `is_silent` says that it kept the connection open without an answer, as a server does that is still compiling.
+    """
 
     port: int
     status: int | None
     html: bool
     scheme: Scheme = "http"
+    is_silent: bool = False
 
     @property
     def url(self) -> str:
@@ -71,11 +76,12 @@ async def _ask(network: Network, port: int, scheme: Scheme) -> Service | None:
 
 
 async def await_services(
-    network: Network, process: Process, seconds: float, known: Collection[int] = ()
+    network: Network, process: Process, seconds: float, known: Collection[int] = (), *, any_protocol: bool = False
 ) -> list[Service]:
     """Wait until the process answers on a port. Returns its services, the likeliest home page first.
 
     The list is empty if the process ended first or time ran out. Once all `known` ports answer, it waits no more.
+    With `any_protocol`, a port that hangs up or stays silent counts too, and is asked only once.
     """
     clock = asyncio.get_running_loop().time
     deadline = clock() + seconds
@@ -83,20 +89,25 @@ async def await_services(
     found: dict[int, Service] = {}
     try:
         while process.running and clock() < deadline:
-            for port in list(await process.served_ports())[:_MAX_PORTS]:
+            listening = await process.served_ports()
+            for port in list(listening)[:_MAX_PORTS]:
                 if port not in probes:
                     probes[port] = asyncio.create_task(probe(network, port, seconds))
-            if probes.keys() - found.keys():
-                await asyncio.wait([probes[port] for port in probes.keys() - found.keys()], timeout=_POLL)
+            if pending := [task for task in probes.values() if not task.done()]:
+                await asyncio.wait(pending, timeout=_POLL)
             for port, task in list(probes.items()):
-                if task.done() and port not in found:
-                    if service := task.result():
-                        found[port] = service
-                        # When one command starts an API and a page, the API is often up first.
-                        is_complete = service.is_page or (known and found.keys() >= set(known))
-                        deadline = min(deadline, clock() + (0 if is_complete else 2))
-                    else:
-                        del probes[port]
+                if task.done() and (service := task.result()):
+                    found[port] = service
+                    # When one command starts an API and a page, the API is often up first.
+                    is_complete = service.is_page or (known and found.keys() >= set(known))
+                    deadline = min(deadline, clock() + (0 if is_complete else 2))
+                elif any_protocol and port in listening:
+                    if task.done() or listening[port] >= _SILENCE:
+                        found[port] = Service(port, None, False, is_silent=not task.done())
+                        deadline = min(deadline, clock() + 2)
+                elif task.done():
+                    del probes[port]
+                    found.pop(port, None)
             if clock() < deadline:
                 await asyncio.sleep(_POLL)
     finally:

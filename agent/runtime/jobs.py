@@ -1,16 +1,35 @@
 """The commands that keep running in a sandbox, and the ports on which they serve."""
 
+import asyncio
+import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
+from typing import Literal
 
 from agent.core.errors import ToolError
 from agent.core.events import Emit, Live
 from agent.core.outcomes import Server
-from sandbox import FIRST_UNPRIVILEGED, RESERVED_PORTS, Process, Sandbox, Service
+from agent.runtime.preview import Previews
+from sandbox import INSTALLED, OperationError, Process, Sandbox, SandboxError, Service, probe
 
+RESTART_SECONDS = 5.0
+"""How long a port may be closed while its command runs, as when a watcher restarts the server."""
+NOT_CODE = " -o ".join(f"-name '{name}'" for name in (*INSTALLED, "site-packages", ".?*"))
 _MOST_ENDED = 50
+_MOST_PORTS = 16
+_WATCH_SECONDS = 0.5
+_ANSWER_TIMEOUT = 5.0
+_FIRST_ANSWER_TIMEOUT = 300.0
+
+
+@dataclass(frozen=True)
+class Crash:
+    """A server that ended by itself. It has no `exit_code` if its command still runs, as a watcher does."""
+
+    command: str
+    exit_code: int | None
+    output: str
 
 
 @dataclass
@@ -23,15 +42,28 @@ class Job:
     services: list[Service] = field(default_factory=list)
     previews: dict[int, str] = field(default_factory=dict)
     server: Server | None = None
+    is_stopped: bool = False
+    probes: dict[int, asyncio.Task[None]] = field(default_factory=dict)
+    is_named: dict[int, bool] = field(default_factory=dict)
+    """Whether the project's files name a high port."""
+    closed: dict[int, float] = field(default_factory=dict)
+    """Since when each mapped port has been closed."""
+    down: set[int] = field(default_factory=set)
+    """The ports that have been closed for longer than a restart takes."""
 
 
 class Jobs:
-    def __init__(self, box: Callable[[], Sandbox], calls: Callable[[], int], emit: Emit, *, previews: bool) -> None:
-        self._box, self._calls, self._emit, self._previews = box, calls, emit, previews
+    def __init__(self, box: Callable[[], Sandbox], calls: Callable[[], int], emit: Emit, *, previews: Callable[[], Previews] | Literal[False]) -> None:
+        self._box, self._calls, self._emit, self._new_previews = box, calls, emit, previews
+        self._previews: Previews | None = None
+        self._watcher: asyncio.Task[None] | None = None
         self._jobs: dict[int, Job] = {}
+        self._launching: dict[int, Job] = {}
         self._last_id = 0
         self.on_change: Callable[[], None] = lambda: None
         """Called when the previews may have changed."""
+        self.on_crash: Callable[[Crash], None] = lambda _: None
+        self.crash: Crash | None = None
 
     @asynccontextmanager
     async def launch(
@@ -44,6 +76,7 @@ class Jobs:
         job = Job(id, await self._box().start(command, cwd=cwd, env=env, stdin=stdin, log=log), log)
         if live:
             job.process.on_output = lambda _, text: self._emit(Live("output", text))
+        self._launching[id] = job
         try:
             yield job
         except BaseException:
@@ -51,8 +84,11 @@ class Jobs:
             raise
         finally:
             job.process.on_output = None
+            del self._launching[id]
         if job.process.running:
             self._jobs[id] = job
+            if self._new_previews and not self._watcher:
+                self._watcher = asyncio.create_task(self._watch())
             for old in [kept.id for kept in self._jobs.values() if not kept.process.running][:-_MOST_ENDED]:
                 del self._jobs[old]
             self.on_change()
@@ -73,20 +109,34 @@ class Jobs:
         return f"Running now: {'; '.join(names) or 'nothing'}."
 
     async def stop(self, job: Job) -> None:
+        job.is_stopped = True
         await job.process.stop()
-        self._release_ports()
-        self.on_change()
+        self._changed()
+
+    async def stop_after_crash(self) -> None:
+        """Stop the servers that a crash has left, so that the app can be started whole."""
+        if self.crash:
+            for job in self.running():
+                if job.previews:
+                    await self.stop(job)
 
     def clear(self) -> None:
+        for task in (self._watcher, *(asked for job in self._jobs.values() for asked in job.probes.values())):
+            if task:
+                task.cancel()
         self._jobs.clear()
+        self._watcher = self._previews = self.crash = None
 
     async def set_services(self, job: Job, services: list[Service]) -> None:
         """Record where a job serves, and map those ports to the host."""
         job.services = services
         self._release_ports()
-        if self._previews:
+        if self._new_previews:
+            self._previews = previews = self._previews or self._new_previews()
             for service in services:
-                job.previews[service.port] = await self._box().network.expose(service.port, service.scheme)
+                if service.port not in job.previews:
+                    self.crash = None
+                job.previews[service.port] = await previews.map(service)
         self.on_change()
 
     def previews(self) -> list[str]:
@@ -95,40 +145,84 @@ class Jobs:
 
     def preview_warnings(self) -> list[str]:
         """Each way in which the user's browser will not find the app as Hutch's did."""
-        return [warning for service, url in self._mapped() for warning in differences(service, url)]
+        previews = self._previews
+        return [text for service, _ in self._mapped() for text in previews.warnings(service.port)] if previews else []
+
+    async def map_ports(self) -> None:
+        """Map the ports that have opened since the last look, which otherwise happens within a second."""
+        await self._look()
+        if asked := [task for job in self.running() for task in job.probes.values() if not task.done()]:
+            await asyncio.wait(asked, timeout=_ANSWER_TIMEOUT)
 
     def _mapped(self) -> list[tuple[Service, str]]:
         served = [(service, job) for job in self.running() for service in job.services if service.port in job.previews]
         served.sort(key=lambda pair: not pair[0].is_page)
-        return [(service, job.previews[service.port]) for service, job in served]
+        return [(service, job.previews[service.port]) for service, job in served if service.port not in job.down]
+
+    def _changed(self) -> None:
+        self._release_ports()
+        self.on_change()
 
     def _release_ports(self) -> None:
-        in_use = {port for job in self.running() for port in job.previews}
-        for job in self._jobs.values():
-            if not job.process.running:
-                for port in job.previews.keys() - in_use:
-                    self._box().network.unexpose(port)
+        if self._previews:
+            jobs = [job for job in (*self._jobs.values(), *self._launching.values()) if job.process.running]
+            self._previews.keep_only({port for job in jobs for port in job.previews})
+
+    async def _watch(self) -> None:
+        while True:
+            await asyncio.sleep(_WATCH_SECONDS)
+            with suppress(SandboxError, OSError):  # The run's next call meets a dead sandbox or a full disk itself.
+                await self._look()
+
+    async def _look(self) -> None:
+        """Notice the ports that have opened or closed, and the servers that have ended."""
+        for job in list(self._jobs.values()):
+            if job.process.running:
+                with suppress(OperationError):  # It has just ended.
+                    await self._look_at(job)
+            elif job.previews:
                 job.previews = {}
+                self._note_crash(job)
+
+    async def _look_at(self, job: Job) -> None:
+        ports, now = set(await job.process.ports()), time.monotonic()
+        was_down = set(job.down)
+        job.closed = {port: job.closed.get(port, now) for port in job.previews.keys() - ports}
+        job.down = {port for port, since in job.closed.items() if now - since >= RESTART_SECONDS}
+        if job.down - was_down:
+            self._note_crash(job)
+        elif was_down - job.down:
+            self.crash = self.crash if job.down else None
+            self.on_change()
+        job.probes = {port: task for port, task in job.probes.items() if port in ports or not task.done()}
+        known = {service.port for service in job.services if not service.is_silent}
+        for port in sorted(ports - known - job.probes.keys())[: max(0, _MOST_PORTS - len(job.probes))]:
+            if await self._is_meant(job, port) and port not in job.probes:
+                job.probes[port] = asyncio.create_task(self._add_late(job, port))
+
+    async def _is_meant(self, job: Job, port: int) -> bool:
+        if port in await job.process.served_ports():
+            return True
+        if port not in job.is_named:
+            job.is_named[port] = len(job.is_named) < _MOST_PORTS and await _is_named(self._box(), port)
+        return job.is_named[port]
+
+    async def _add_late(self, job: Job, port: int) -> None:
+        """Map a web server that nothing waited for, such as an API that came up after its page. It is asked once."""
+        with suppress(SandboxError, OSError):
+            if (service := await probe(self._box().network, port, _FIRST_ANSWER_TIMEOUT)) and service.status:
+                others = [other for other in job.services if other.port != port]
+                await self.set_services(job, sorted([*others, service], key=lambda it: not it.is_page))
+
+    def _note_crash(self, job: Job) -> None:
+        if not job.is_stopped:
+            process = job.process
+            self.crash = Crash(process.command, None if process.running else process.exit_code, process.last_output)
+            self.on_crash(self.crash)
+        self._changed()
 
 
-def differences(service: Service, url: str) -> list[str]:
-    """Nothing is rewritten on the way, so a port number in a page, a redirect or a CORS rule stays as it is."""
-    found, port = [], service.port
-    if urlsplit(url).port != port:
-        if port < FIRST_UNPRIVILEGED:
-            cause, other, fix = (
-                "is for system services",
-                "this machine",
-                f"Give the app a port from {FIRST_UNPRIVILEGED} up",
-            )
-        elif port in RESERVED_PORTS:
-            cause, other, fix = "is kept for `hutch ui`", "this machine", "Give the app another port"
-        else:
-            cause, other, fix = "is in use", "the other program", "Free the port and serve the run again"
-        found.append(
-            f"Port {port} {cause} on this machine, so the app's port {port} is at {url}. If the app names port {port}, "
-            f"your browser reaches {other} there, and a CORS rule for that port does not match. {fix} if so."
-        )
-    if service.scheme == "https":
-        found.append(f"{url} uses the app's own certificate. Open it once, and accept your browser's warning.")
-    return found
+async def _is_named(box: Sandbox, port: int) -> bool:
+    """A high port is a tool's private one, unless the project's files name it."""
+    search = rf"find . -mindepth 1 -type d \( {NOT_CODE} \) -prune -o -type f -print0 | xargs -0 grep -lIw {port}"
+    return bool((await box.run(search, timeout=10)).stdout)

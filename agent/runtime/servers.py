@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 
 from agent.core.events import Serving
 from agent.core.outcomes import Server
-from agent.runtime.jobs import Job
+from agent.runtime.jobs import NOT_CODE, Job
 from agent.runtime.tool_context import ToolContext
 from sandbox import (
     INSTALLED,
@@ -47,7 +47,7 @@ def shows_crash(output: str) -> bool:
     return bool(_CRASH.search(output) or (error and _VERSION.search(output, error.end())))
 
 
-async def await_start(network: Network, process: Process, seconds: float, known: Collection[int] = ()) -> list[Service]:
+async def await_start(network: Network, process: Process, seconds: float, known: Collection[int] = (), *, any_protocol: bool = False) -> list[Service]:
     """As `await_services`, but raises Crashed if the process reports a crash and falls silent before it answers.
 
     The silence lets the whole error arrive, and lets a command go on whose side task crashed.
@@ -66,7 +66,7 @@ async def await_start(network: Network, process: Process, seconds: float, known:
                     silence.reschedule(asyncio.get_running_loop().time() + SILENCE)
 
             process.on_output = watch
-            services = await await_services(network, process, seconds, known)
+            services = await await_services(network, process, seconds, known, any_protocol=any_protocol)
     except TimeoutError:
         if silence.expired():
             raise Crashed from None
@@ -78,10 +78,7 @@ async def await_start(network: Network, process: Process, seconds: float, known:
     return services
 
 
-_MOST_PORTS = 8
-_ANSWER_TIMEOUT = 5.0
 _CODE = r"-regex '.*\.\([cm]?[jt]sx?\|py\|html\|ejs\)'"
-_NOT_CODE = " -o ".join(f"-name '{name}'" for name in (*INSTALLED, "site-packages", ".?*"))
 
 
 async def record_services(context: ToolContext, job: Job, services: list[Service]) -> None:
@@ -98,31 +95,13 @@ async def record_services(context: ToolContext, job: Job, services: list[Service
 
 
 async def map_late_ports(context: ToolContext, tried: set[tuple[int, int]]) -> None:
-    """Map the web servers that nothing waited for: an API that came up after its page, or was put in the background.
-
-    Hutch's browser reaches them in any case. `tried` gains each job's id and port, so that a port is asked once.
-    """
-    for job in context.jobs.running():
-        ports = set(await job.process.ports()) - {service.port for service in job.services}
-        ports = set(sorted(port for port in ports if (job.id, port) not in tried)[:_MOST_PORTS])
-        tried.update((job.id, port) for port in ports)
-        meant = await job.process.served_ports() if ports else {}
-        asked = [port for port in sorted(ports) if port in meant or await _is_named(context.box, port)]
-        answers = await asyncio.gather(*(probe(context.box.network, port, _ANSWER_TIMEOUT) for port in asked))
-        if late := [service for service in answers if service and service.status]:
-            await context.jobs.set_services(job, [*job.services, *late])
-
-
-async def _is_named(box: Sandbox, port: int) -> bool:
-    """A high port is a tool's private one, unless the project's files name it."""
-    search = rf"find . -mindepth 1 -type d \( {_NOT_CODE} \) -prune -o -type f -print0 | xargs -0 grep -lIw {port}"
-    return bool((await box.run(search, timeout=10)).stdout)
+    await context.jobs.map_ports()
 
 
 async def serves_old_code(box: Sandbox, jobs: Sequence[Job]) -> bool:
     """Whether a source file has changed since one of these servers came up, or that can't be told."""
     for job in jobs:
-        newer = rf"find . \( {_NOT_CODE} \) -prune -o {_CODE} -newer {job.log}.served -print -quit"
+        newer = rf"find . \( {NOT_CODE} \) -prune -o {_CODE} -newer {job.log}.served -print -quit"
         result = await box.run(newer, timeout=30)
         if result.exit_code != 0 or result.stdout:
             return True

@@ -12,15 +12,19 @@ from agent.core.errors import ModelFailed
 from agent.core.events import Emit, Live, Noticed, Prompted, SandboxStarted
 from agent.core.messages import Attachment
 from agent.core.state import State
+from agent.core.wording import _
 from agent.runtime.audit import NetworkAudit
 from agent.runtime.browser import Browser
-from agent.runtime.jobs import Jobs
+from agent.runtime.jobs import Crash, Jobs
+from agent.runtime.preview import Previews
+from agent.runtime.preview.ports import PortLedger
 from sandbox import (
     EngineError,
     OperationError,
     Options,
     Sandbox,
     SandboxDied,
+    clip,
     connect_engine,
     provide_image,
     require_engine,
@@ -57,6 +61,7 @@ class AttachmentCopier:
 
 
 RESTARTS = 2
+_CRASH_LINES = 15
 ENGINE_TIMEOUT = 30.0
 
 T = TypeVar("T")
@@ -67,15 +72,29 @@ class SandboxSupervisor:
     browser: Browser
     _attachments: AttachmentCopier
 
-    def __init__(self, workspace: Path, options: Options, state: State, emit: Emit, *, previews: bool) -> None:
+    def __init__(self, workspace: Path, options: Options, state: State, emit: Emit, *, previews: bool, page_port: int | None = None) -> None:
         self.workspace, self.emit = workspace, emit
-        self.jobs = Jobs(lambda: self.box, lambda: state.calls, emit, previews=previews)
+        self.jobs = Jobs(lambda: self.box, lambda: state.calls, emit, previews=self._new_previews if previews else False)
+        self.jobs.on_crash = self._report_crash
+        self._page_port = page_port
         self._options, self._state = options, state
         self.audit = NetworkAudit(emit)
         self._restarts = 0
         self._current = AsyncExitStack()
         self._restarting = asyncio.Lock()
         self._starting: asyncio.Task[None] | None = None
+
+    def _new_previews(self) -> Previews:
+        # A run keeps its ports when its folder is moved, and a new run in a deleted one's folder does not get them.
+        events = self._state.events
+        identity = f"{self.workspace.parent.name} {events[0].time}" if events else str(self.workspace)
+        ledger = PortLedger(self._options.registry.cache.with_name("ports"), identity)
+        return Previews(self.box.network, ledger, self._page_port)
+
+    def _report_crash(self, crash: Crash) -> None:
+        if self._state.finished:  # Until then, the servers are the model's to watch.
+            text = _("The server `{command}` has stopped.", command=clip(strip_controls(crash.command), 200))
+            self.emit(Noticed(text="\n".join([text, *crash.output.splitlines()[-_CRASH_LINES:]])))
 
     @property
     def alive(self) -> bool:

@@ -1,10 +1,8 @@
-// Runs in a framed preview, before the app's own scripts. The app can change all that it reports.
+// Lets the user point at an element of a framed preview. The app can change all that it reports.
 (() => {
-  // A framework that takes over the server's HTML must find it as it was sent.
-  document.currentScript.remove();
   if (parent === window || parent !== top) return;
 
-  const pages = PAGE_ORIGINS;
+  const { pages } = PREVIEW;
   let page, outline, current;
   const tell = (message) => parent.postMessage(message, page);
   const squeeze = (text, limit) => (text ?? "").replace(/\s+/g, " ").trim().slice(0, limit);
