@@ -77,6 +77,12 @@ def _pack_task(attempt: Attempt) -> bytes:
     return archive.getvalue()
 
 
+def _run_files(folder: RunFolder) -> list[Path]:
+    """All but the workspace, which the checkpoints hold, and in which the host opens no path."""
+    parts = [path for path in folder.path.iterdir() if path != folder.workspace]
+    return [path for part in parts for path in (part, *part.rglob("*")) if path.is_file()]
+
+
 def _pack_run(folder: RunFolder, paths: Iterable[Path]) -> bytes:
     """Zip, because unpacking it makes no links and stays in the target. tarfile can do that only from 3.11.4."""
     archive = io.BytesIO()
@@ -118,7 +124,7 @@ def _on_worker(attempt_json: str, shared: dict[str, Any], task: bytes) -> tuple[
         except UsageError as error:  # For example, this worker has no API key.
             row = Row.of(attempt, "error", str(error)).model_copy(update={"fatal": True})
             return row.model_dump_json(), _pack_run(folder, ())
-        paths = [path for path in folder.path.iterdir() if path.is_file()] + list(folder.path.glob("screenshots/*"))
+        paths = _run_files(folder)
         if keep_files := folder.checkpoints.stat().st_size > _MAX_BYTES:
             paths = [path for path in paths if path not in (folder.checkpoints, folder.journal)]
             where = f"Its files are too large to send, and stay on {get_worker().address} in {folder.path}."
