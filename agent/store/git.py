@@ -25,14 +25,19 @@ class Merged(NamedTuple):
 def merge_text(base: bytes, ours: bytes, theirs: bytes) -> Merged:
     """`ours` with the changes from `base` to `theirs`. Where both changed the same lines, ours stay.
 
-    Checkouts of one commit can differ in their line endings, so ours are kept.
+    Line endings are merged apart from the lines: ours stay, as checkouts differ in them, unless only theirs changed.
     """
-    if b"\r\n" not in ours:
-        return _merge_lines(with_lf(base), ours, with_lf(theirs))
-    if ours.count(b"\r\n") == ours.count(b"\n"):
-        merged = _merge_lines(*map(with_lf, (base, ours, theirs)))
-        return merged._replace(data=merged.data.replace(b"\n", b"\r\n"))
-    return _merge_lines(base, ours, theirs)
+    old, mine, new = map(_line_endings, (base, ours, theirs))
+    endings = new if len(new) == 1 and mine == old else mine or new
+    if len(endings) > 1:
+        return _merge_lines(base, ours, theirs)
+    merged = _merge_lines(*map(with_lf, (base, ours, theirs)))
+    return merged._replace(data=merged.data.replace(b"\n", b"\r\n")) if b"\r\n" in endings else merged
+
+
+def _line_endings(text: bytes) -> set[bytes]:
+    crlf = text.count(b"\r\n")
+    return {ending for ending, count in ((b"\r\n", crlf), (b"\n", text.count(b"\n") - crlf)) if count}
 
 
 def with_lf(text: bytes) -> bytes:
@@ -42,6 +47,8 @@ def with_lf(text: bytes) -> bytes:
 def _merge_lines(base: bytes, ours: bytes, theirs: bytes) -> Merged:
     if ours == base:
         return Merged(theirs, False)
+    if theirs in (base, ours):
+        return Merged(ours, False)
     # merge-file reads no attributes, so it runs no merge driver.
     with tempfile.TemporaryDirectory() as name:
         folder, files = Path(name), {"ours": ours, "base": base, "theirs": theirs}

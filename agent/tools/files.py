@@ -58,7 +58,7 @@ async def read_file(
     if not is_utf8(page.data, whole=at_end):
         notes.append(f"[{path} is not UTF-8, so only its ASCII is sure to be shown right. {how_to_convert(path)}]")
     if b"\r\n" in page.data:
-        notes.append("[Lines end with CRLF, which is not shown. edit_file keeps it.]")
+        notes.append("[Lines end with CRLF, which is not shown. edit_file and write_file keep it.]")
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     text = decoder.decode(page.data, final=at_end)
     *lines, rest = (text if page.start else text.removeprefix("\ufeff")).replace("\r\n", "\n").split("\n")
@@ -101,8 +101,9 @@ async def write_file(box: Sandbox, path: str, content: str) -> str:
         before = old.data.decode("utf-8-sig", errors="ignore")
     await asyncio.to_thread(refuse_listing, path, before, content)
     await asyncio.to_thread(refuse_placeholder, before, content)
-    created = await box.files.write(path, data)
-    ends = " Its lines ended with CRLF, and now end with LF." if "\r\n" in before and "\r" not in content else ""
+    keeps_crlf = 2 * before.count("\r\n") > before.count("\n") and "\r\n" not in content
+    created = await box.files.write(path, data.replace(b"\n", b"\r\n") if keeps_crlf else data)
+    ends = " Its lines still end with CRLF. To change that, use a command." * keeps_crlf
     return f"{'Created' if created else 'Replaced'} {path} ({counted(len(data.splitlines()), 'line')}).{ends}"
 
 
