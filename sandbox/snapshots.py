@@ -22,6 +22,8 @@ class Change(NamedTuple):
     path: str
     kind: Literal["file", "link", "folder", "gone"]
     mode: int
+    in_use: bool = False
+    """Whether it was written while the app handled a request from the preview, such as a POST."""
 
 
 class Visitor(NamedTuple):
@@ -91,8 +93,8 @@ async def scan_files(
 
 def _change(payload: bytes) -> Change:
     match json.loads(payload):
-        case [path, "file" | "link" | "folder" | "gone" as kind, int(mode)] if is_plain_path(path):
-            return Change(path, kind, mode & 0o777)
+        case [path, "file" | "link" | "folder" | "gone" as kind, int(mode), *more] if is_plain_path(path):
+            return Change(path, kind, mode & 0o777, more == [True])
     raise ValueError
 
 

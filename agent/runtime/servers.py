@@ -10,7 +10,6 @@ from agent.core.outcomes import Server
 from agent.runtime.jobs import NOT_CODE, Job
 from agent.runtime.tool_context import ToolContext
 from sandbox import (
-    INSTALLED,
     WORKSPACE,
     Network,
     Process,
@@ -18,7 +17,6 @@ from sandbox import (
     Service,
     Source,
     await_services,
-    probe,
     strip_controls,
 )
 
@@ -47,7 +45,9 @@ def shows_crash(output: str) -> bool:
     return bool(_CRASH.search(output) or (error and _VERSION.search(output, error.end())))
 
 
-async def await_start(network: Network, process: Process, seconds: float, known: Collection[int] = (), *, any_protocol: bool = False) -> list[Service]:
+async def await_start(
+    network: Network, process: Process, seconds: float, known: Collection[int] = (), *, any_protocol: bool = False
+) -> list[Service]:
     """As `await_services`, but raises Crashed if the process reports a crash and falls silent before it answers.
 
     The silence lets the whole error arrive, and lets a command go on whose side task crashed.

@@ -3,5 +3,5 @@
 from sandbox import Relay, splice
 
 
-def PreviewRelay(service_port: int) -> Relay:  # noqa: N802
+def PreviewRelay(service_port: int) -> Relay:
     return splice

@@ -23,6 +23,8 @@ class RequestChange:
     before: Tree
     after: Tree
     undone: bool
+    end: int
+    """The checkpoint of `after`."""
 
 
 @dataclass(frozen=True)
@@ -102,8 +104,13 @@ class CodeHistory:
             taken = [step.checkpoint for step in self._steps_of(number)]
             end = max((checkpoint.id for checkpoint in taken if checkpoint.cause != "checks"), default=start)
             undone = number in self.state.undone_requests
-            changes.append(RequestChange(number, text, self.at(start), self.at(end), undone))
+            changes.append(RequestChange(number, text, self.at(start), self.at(end), undone, end))
         return changes
+
+    @property
+    def writes(self) -> list[Write]:
+        """Every write, oldest first."""
+        return [write for step in self._steps for write in step.writes]
 
     def writes_of(self, request: int) -> list[Write]:
         """What was written during a request, less the steps that an undo to an earlier step has taken back."""
@@ -115,10 +122,28 @@ class CodeHistory:
         return [write for step in self._steps_of(request) if step.checkpoint.id in in_effect for write in step.writes]
 
     def _steps_of(self, request: int) -> Iterator[_Step]:
-        start, end = [*(it.start for it in self.state.requests), float("inf")][request - 1 : request + 1]
+        ids = {checkpoint.id for checkpoint in self.state.requests[request - 1].checkpoints}
+        return (step for step in self._steps if step.checkpoint.id in ids)
+
+    def moves(self) -> list[set[str]]:
+        """For each file of the starting project that was moved, every path that it has had.
+
+        A file has moved if it went in the step in which another came with its content or its name.
+        """
+        paths_of: dict[str, set[str]] = {}
         for step in self._steps:
-            if start < step.checkpoint.id <= end and step.checkpoint.cause not in ("outside", "undo"):
-                yield step
+            gone = [(it.path, it.old) for it in step.writes if it.old and it.old.size and not it.new]
+            came: dict[str | bytes, set[str]] = {}
+            for write in step.writes if gone else ():
+                if write.new and write.new.size and not write.old:
+                    for sign in (write.new.content, write.path.rpartition("/")[2]):
+                        came.setdefault(sign, set()).add(write.path)
+            for path, old in gone:
+                new = came.get(old.content) or came.get(path.rpartition("/")[2])
+                if new and (path in paths_of or path in self.first.entries):
+                    (paths := paths_of.setdefault(path, {path})).update(new)
+                    paths_of |= dict.fromkeys(new, paths)
+        return list({id(paths): paths for paths in paths_of.values()}.values())
 
     def at(self, checkpoint: int) -> Tree:
         """The code as of a checkpoint."""

@@ -1,14 +1,14 @@
 """Which files hold an app's data: SQLite files, and the paths that the journal records as data."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from agent.core import events
 from agent.store.tree import Tree, TreeEntry, folders_above
 
 JOURNALS = ("-wal", "-shm", "-journal")
 LONGEST_PATH = 500
-_SQLITE_HEADER = b"SQLite format 3\0"
+SQLITE_HEADER = b"SQLite format 3\0"
 _SMALLEST_PAGE = 512
 _SOURCE = re.compile(
     r"\.([cm]?[jt]sx?|py|vue|svelte|astro|php|rb|go|html?|ejs|s?css|sh|sql|toml|lock)$"
@@ -47,7 +47,7 @@ class DataFiles:
     def add_if_database(self, path: str, entry: TreeEntry | None, tree: Tree) -> None:
         """A SQLite file is made of whole pages, which spares most files the reading."""
         has_pages = entry and entry.kind == "file" and entry.size and not entry.size % _SMALLEST_PAGE
-        if entry and has_pages and path not in self._databases and next(tree.chunks(entry)).startswith(_SQLITE_HEADER):
+        if entry and has_pages and path not in self._databases and next(tree.chunks(entry)).startswith(SQLITE_HEADER):
             self._databases.add(path)
 
     def add_if_usual(self, path: str) -> None:
@@ -67,4 +67,16 @@ def written_paths(before: Tree, after: Tree) -> set[str]:
     others = (path for path in before.files() if not path.rpartition("/")[2].startswith("."))
     in_use = {"", *(folder for path in others for folder in folders_above(path))}
     paths = {path if (folder := path.rpartition("/")[0]) in in_use else folder for path in written}
-    return {path for path in paths if path.isprintable() and len(path) <= LONGEST_PATH}
+    return set(filter(_can_be_recorded, paths))
+
+
+def new_data(journal: Iterable[events.Event], app_wrote: Collection[str]) -> list[str]:
+    """What the journal has yet to record, of the files that the app wrote for the user."""
+    if not app_wrote:
+        return []
+    known = DataFiles(journal)
+    return sorted(path for path in app_wrote if path not in known and not is_source(path) and _can_be_recorded(path))
+
+
+def _can_be_recorded(path: str) -> bool:
+    return path.isprintable() and len(path) <= LONGEST_PATH

@@ -2,11 +2,12 @@
 
 import os
 import socket
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from . import frames
 from .streams import Result, Stream, read_some
 from .tasks import Condition, Task, readable, sleep, writable
+from .usage import Requests
 
 # Accepted connections that the host has not taken yet, by descriptor, each with its listener's set of open ones.
 _accepted: dict[int, tuple[socket.socket, set[int]]] = {}
@@ -18,9 +19,9 @@ async def connect(stream: Stream, port: int) -> Result:
         connection = await _dial(socket.AF_INET, "127.0.0.1", port)
     except OSError:
         connection = await _dial(socket.AF_INET6, "::1", port)
-    with connection:
+    with connection, closing(Requests()) as requests:
         stream.note({})
-        return await _carry(stream, connection)
+        return await _carry(stream, connection, requests)
 
 
 async def _dial(tree: int, host: str, port: int) -> socket.socket:
@@ -67,20 +68,22 @@ async def accept(stream: Stream, number: int) -> Result:
         _closed.notify_all()
 
 
-async def _carry(stream: Stream, connection: socket.socket) -> Result:
+async def _carry(stream: Stream, connection: socket.socket, requests: Requests | None = None) -> Result:
     connection.setblocking(False)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     finished = Condition()
 
     async def inward() -> None:
         with suppress(OSError):
-            await stream.copy_to(connection.fileno())
+            await stream.copy_to(connection.fileno(), requests.received if requests else None)
             connection.shutdown(socket.SHUT_WR)
         finished.notify_all()
 
     task = Task(inward())
     try:
         while data := await read_some(connection.fileno()):
+            if requests:
+                requests.answered()
             await stream.send(data)
         stream.send_eof()
         while not task.done:

@@ -1,6 +1,6 @@
 """Sends the host what changed in the workspace, and puts back what the host sends.
 
-Both ways, the stream's bytes are frames again: a NOTE of [path, kind, mode], then that path's bytes as DATA.
+Both ways, the stream's bytes are frames again: a NOTE of [path, kind, mode, in use], then that path's bytes as DATA.
 """
 
 import fcntl
@@ -13,7 +13,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from functools import partial
 
-from . import frames
+from . import frames, usage
 from .disk import walk
 from .files import WORKSPACE, open_regular
 from .generated import is_generated
@@ -38,9 +38,11 @@ async def scan(stream: Stream, full: bool, folders: dict[str, bool], is_paused: 
         if not is_paused and all_pids() and (known.keys() - seen.keys() or await _any_binary(changed)):
             await stack.enter_async_context(_paused())
             seen, changed = await _compare(known, folders)
+        spans = usage.spans()
         for path, mode in changed.items():
             try:
-                await _send(stream, path, _KINDS[stat.S_IFMT(mode)], stat.S_IMODE(mode))
+                in_use = bool(spans) and stat.S_ISREG(mode) and _written_in(spans, path)
+                await _send(stream, path, _KINDS[stat.S_IFMT(mode)], stat.S_IMODE(mode), in_use)
             except (FileNotFoundError, NotADirectoryError):
                 del seen[path]
             await yield_if_due()
@@ -49,6 +51,11 @@ async def scan(stream: Stream, full: bool, folders: dict[str, bool], is_paused: 
     _known.clear()
     _known.update(seen)
     return {}
+
+
+def _written_in(spans: list[tuple[int, int]], path: str) -> bool:
+    written = os.lstat(path).st_mtime_ns
+    return any(start <= written <= end for start, end in spans)
 
 
 async def _compare(
@@ -150,12 +157,12 @@ def visit() -> None:
     run_forever()
 
 
-def _header(path: str, kind: str, mode: int) -> bytes:
-    return frames.pack(0, frames.NOTE, json.dumps([path[len(WORKSPACE) + 1 :], kind, mode]).encode())
+def _header(path: str, kind: str, mode: int, in_use: bool = False) -> bytes:
+    return frames.pack(0, frames.NOTE, json.dumps([path[len(WORKSPACE) + 1 :], kind, mode, in_use]).encode())
 
 
-async def _send(stream: Stream, path: str, kind: str, mode: int) -> None:
-    header = _header(path, kind, mode | 0o500 if kind == "folder" else mode)  # As the walk leaves it.
+async def _send(stream: Stream, path: str, kind: str, mode: int, in_use: bool) -> None:
+    header = _header(path, kind, mode | 0o500 if kind == "folder" else mode, in_use)  # As the walk leaves it.
     if kind == "link":
         header += frames.pack(0, frames.DATA, os.fsencode(os.readlink(path)))
     elif kind == "file":
@@ -181,7 +188,7 @@ async def restore(stream: Stream) -> Result:
             for _, frame, payload in parser.feed(data):
                 if frame == frames.NOTE:
                     current.close()
-                    name, kind, mode = json.loads(payload)
+                    name, kind, mode, *_ = json.loads(payload)
                     path = f"{WORKSPACE}/{name}"
                     _make_writable(os.path.dirname(path), folders)
                     if kind == "folder":

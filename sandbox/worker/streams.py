@@ -51,9 +51,11 @@ class Stream:
             self._consumed = 0
         return data
 
-    async def copy_to(self, fd: int) -> None:
-        """Write all that the host sends to a non-blocking descriptor."""
+    async def copy_to(self, fd: int, watch: Callable[[bytes], None] | None = None) -> None:
+        """Write all that the host sends to a non-blocking descriptor. `watch` sees each piece first."""
         while data := await self.receive():
+            if watch:
+                watch(data)
             while data:
                 try:
                     data = data[os.write(fd, data) :]
