@@ -20,39 +20,41 @@ from agent.cli.flags import Include, Team, with_spec_flags
 from agent.cli.signals import run_until_signal
 from agent.cli.view import COLOURS, View
 from agent.core.errors import UsageError
-from agent.core.wording import counted
+from agent.core.wording import N_, _, ngettext
 from agent.drivers.agents.launch import load_program
-from agent.report.labels import tally
+from agent.report.labels import status_label, tally, tally_counts
 from agent.settings import Settings
 
 
 @with_spec_flags
 def batch(
-    tasks: Annotated[Path, Argument(metavar="TASKS", help="A folder of tasks, or a JSONL or CSV file.")],
-    out: Annotated[Path | None, Option(metavar="DIR", help="[default: batches/<name of TASKS>]")] = None,
-    jobs: Annotated[int | None, Option(min=1, metavar="N", help="Attempts at once. [default: what fits]")] = None,
-    attempts: Annotated[int, Option(min=1, max=1000, metavar="K", help="Attempts at each task.")] = 1,
+    tasks: Annotated[Path, Argument(metavar="TASKS", help=N_("A folder of tasks, or a JSONL or CSV file."))],
+    out: Annotated[Path | None, Option(metavar="DIR", help=N_("[default: batches/<name of TASKS>]"))] = None,
+    jobs: Annotated[int | None, Option(min=1, metavar="N", help=N_("Attempts at once. [default: what fits]"))] = None,
+    attempts: Annotated[int, Option(min=1, max=1000, metavar="K", help=N_("Attempts at each task."))] = 1,
     models: Annotated[
-        list[str] | None, Option("--model", metavar="NAME", help="A model to run; repeat it to compare.")
+        list[str] | None, Option("--model", metavar="NAME", help=N_("A model to run; repeat it to compare."))
     ] = None,
     agents: Annotated[
         list[str] | None,
-        Option("--agent", metavar="NAME", help="hutch, qwen-code, opencode, codex or a .toml file; repeat to compare."),
+        Option(
+            "--agent", metavar="NAME", help=N_("hutch, qwen-code, opencode, codex or a .toml file; repeat to compare.")
+        ),
     ] = None,
-    solutions: Annotated[bool, Option("--solutions", help="Grade the reference solutions.")] = False,
-    budget: Annotated[float | None, Option(metavar="USD", help="Stop the batch once this is spent.")] = None,
-    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on a Dask cluster.")] = None,
+    solutions: Annotated[bool, Option("--solutions", help=N_("Grade the reference solutions."))] = False,
+    budget: Annotated[float | None, Option(metavar="USD", help=N_("Stop the batch once this is spent."))] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help=N_("Run on a Dask cluster."))] = None,
     *,
     flags: dict[str, Any],
     include: Include = None,
     team: Team = None,
-    memory: Annotated[bool, Option("--memory", help="Give the model your global notes.")] = False,
-    as_json: Annotated[bool, Option("--json", help="Print summary.json alone on stdout.")] = False,
+    memory: Annotated[bool, Option("--memory", help=N_("Give the model your global notes."))] = False,
+    as_json: Annotated[bool, Option("--json", help=N_("Print summary.json alone on stdout."))] = False,
 ) -> None:
     if budget is not None and not budget > 0:
-        raise UsageError("--budget must be more than 0.")
+        raise UsageError(_("--budget must be more than 0."))
     if scheduler and not find_spec("distributed"):
-        raise UsageError("--scheduler needs Dask. In Hutch's checkout, run: pip install '.[cluster]'")
+        raise UsageError(_("--scheduler needs Dask. In Hutch's checkout, run: pip install '.[cluster]'"))
     flags |= {"include": include, "team": team, "memory": memory}
     names = [*(models or ()), *([SOLUTIONS] if solutions else ())]
     programs = [load_program(agent) for agent in agents or ()]
@@ -91,14 +93,17 @@ class BatchView(View):
         left = ""
         if row is None:
             self._start_time, self._done_before = time.monotonic(), done
-            self.line(counted(total, "attempt") + f", of which {done} are finished already" * bool(done), "dim")
+            attempts = ngettext("{count} attempt", "{count} attempts", total)
+            if done:
+                attempts = _("{attempts}, of which {done} are finished already", attempts=attempts, done=done)
+            self.line(attempts, "dim")
             self._bar.start()
         else:
             seconds = (time.monotonic() - self._start_time) / (done - self._done_before) * (total - done)
-            left = f"about {timedelta(seconds=round(seconds))} left"
+            left = _("about {time} left", time=timedelta(seconds=round(seconds)))
             why = "" if row.status == "passed" else f": {' '.join(row.reason.split())[:160]}"
             parts = f" ({tally(row.requirements)})" if row.requirements else ""
-            text = f"[{done}/{total}, {left}] {row.status} {row.run}{parts}{why}"
+            text = f"[{done}/{total}, {left}] {status_label(row.status)} {row.run}{parts}{why}"
             self.line(text, COLOURS.get(row.status, "yellow"))
         self._bar.update(self._task, completed=done, total=total, description=left)
 
@@ -106,20 +111,23 @@ class BatchView(View):
         self._bar.live.stop()
 
     def summary(self, summary: Summary, folder: Path) -> None:
-        counts = [f"{count} {status}" for status, count in summary.counts.items() if count]
-        self.line("\n" + ", ".join(counts + [f"{summary.pending} not begun"] * bool(summary.pending)), "bold")
+        self.line("\n" + tally_counts({**summary.counts, N_("not begun"): summary.pending}), "bold")
         for score in summary.scores:
             rates = [f"pass@{rate.k} {rate.value:.1%}" for rate in score.pass_at]
             if score.interval:
-                rates[0] += " (95%: {:.1%} to {:.1%})".format(*score.interval)
-            scored = f"{score.passed} passed of {score.scored} scored, {score.counts.get('error', 0)} errors not scored"
-            self.line(
-                f"{score.label}: {'; '.join([*rates, scored, 'scripted' if score.scripted else str(score.usage)])}"
+                rates[0] += " " + _("(95%: {low:.1%} to {high:.1%})", low=score.interval[0], high=score.interval[1])
+            scored = _(
+                "{passed} passed of {scored} scored, {errors} errors not scored",
+                passed=score.passed,
+                scored=score.scored,
+                errors=score.counts.get("error", 0),
             )
+            usage = _("scripted") if score.scripted else str(score.usage)
+            self.line(f"{score.label}: {'; '.join([*rates, scored, usage])}")
             if score.agreement:
                 self.line(f"  {score.agreement}")
         if summary.stopped:
-            self.line(f"Stopped early. {summary.stopped.reason}", "yellow")
+            self.line(_("Stopped early. {reason}", reason=summary.stopped.reason), "yellow")
         if summary.stopped or summary.counts["error"]:
-            self.line("Run the same command again to continue.")
-        self.line(f"report: {folder}/report.html")
+            self.line(_("Run the same command again to continue."))
+        self.line(_("report: {folder}/report.html", folder=folder))

@@ -12,9 +12,10 @@ from typer import Exit
 
 from agent import models
 from agent.cli.signals import async_command
-from agent.cli.view import View
+from agent.cli.view import View, padded
 from agent.core.errors import HutchError, UsageError
 from agent.core.messages import ModelRequest, Prompt, ToolSchema
+from agent.core.wording import N_, _, listed
 from agent.settings import Settings
 from sandbox import (
     Options,
@@ -49,14 +50,17 @@ class _Findings:
         self.view, self.subject, self.exit_code = View(), "", 0
 
     def ok(self, detail: str) -> None:
-        self.view.line(f"ok   {self.subject:<12} {detail}")
+        self.view.line(self._row(_("ok"), detail))
 
     def note(self, detail: str) -> None:
-        self.view.line(f"note {self.subject:<12} {detail}", "yellow")
+        self.view.line(self._row(_("note"), detail), "yellow")
 
     def fail(self, detail: str, exit_code: int = 3) -> None:
-        self.view.line(f"FAIL {self.subject:<12} {detail}", "red")
+        self.view.line(self._row(_("FAIL"), detail), "red")
         self.exit_code = max(self.exit_code, exit_code)
+
+    def _row(self, mark: str, detail: str) -> str:
+        return f"{padded(mark, 4)} {padded(_(self.subject), 12)} {detail}"
 
     @contextmanager
     def checking(self, subject: str) -> Iterator[None]:
@@ -68,68 +72,92 @@ class _Findings:
         except (HutchError, SandboxError, OSError) as error:
             self.fail(str(error))
         except Exception as error:  # Its text is not ours, and may hold a secret.
-            self.fail(f"The check ended with an unexpected {type(error).__name__}. This is a fault in Hutch.")
+            self.fail(
+                _("The check ended with an unexpected {error}. This is a fault in Hutch.", error=type(error).__name__)
+            )
 
 
 @async_command
 async def doctor() -> None:
     found, settings, proxies = _Findings(), None, None
-    with found.checking("open files"):
+    with found.checking(N_("open files")):
         if (limit := raise_open_files()) >= _ENOUGH_OPEN_FILES:
-            found.ok(f"up to {limit}")
+            found.ok(_("up to {limit}", limit=limit))
         else:
-            found.fail(f"The hard limit is {limit}. Raise it to {_ENOUGH_OPEN_FILES} or more: see `ulimit -Hn`.")
-    with found.checking("proxy"):
+            found.fail(
+                _(
+                    "The hard limit is {limit}. Raise it to {enough} or more: see `ulimit -Hn`.",
+                    limit=limit,
+                    enough=_ENOUGH_OPEN_FILES,
+                )
+            )
+    with found.checking(N_("proxy")):
         proxies = host_proxies()
         for scheme, proxy in proxies.items():
-            found.ok(f"{scheme} goes through {proxy}, except to {', '.join(['loopback', *no_proxy()])}")
+            found.ok(
+                _(
+                    "{scheme} goes through {proxy}, except to {hosts}",
+                    scheme=scheme,
+                    proxy=proxy,
+                    hosts=listed([_("loopback"), *no_proxy()]),
+                )
+            )
         if not proxies:
-            found.ok("none is set")
-    with found.checking("certificates"):
+            found.ok(_("none is set"))
+    with found.checking(N_("certificates")):
         await asyncio.to_thread(tls_context)
-        found.ok("the trusted ones can be read")
-    with found.checking("settings"):
+        found.ok(_("the trusted ones can be read"))
+    with found.checking(N_("settings")):
         settings = Settings.load()
     if settings is None or proxies is None:
-        found.view.line("Fix that, and run `hutch doctor` again to check the engine, the registry and the model.")
+        found.view.line(_("Fix that, and run `hutch doctor` again to check the engine, the registry and the model."))
     else:
-        with found.checking("settings"):
+        with found.checking(N_("settings")):
             await _check_sandbox(settings.sandbox(), found)
-        with found.checking("settings"):
+        with found.checking(N_("settings")):
             await _check_model(settings, found)
     raise Exit(found.exit_code)
 
 
 async def _check_sandbox(options: Options, found: _Findings) -> None:
     if options.registry.url:  # Before the build, which needs it.
-        with found.checking("registry"):
+        with found.checking(N_("registry")):
             await _check_registry(options.registry, found)
     if options.registry.index.url:
-        with found.checking("python index"):
+        with found.checking(N_("python index")):
             await _check_registry(options.registry, found, python=True)
-    found.subject = "engine"
+    found.subject = N_("engine")
     docker = await asyncio.to_thread(connect_engine)
-    found.ok(f"API {docker.api.api_version}, {docker.traits.cpus} CPUs, {docker.traits.memory / 2**30:.1f} GiB")
-    found.subject = "image"
+    found.ok(
+        _(
+            "API {version}, {cpus} CPUs, {memory:.1f} GiB",
+            version=docker.api.api_version,
+            cpus=docker.traits.cpus,
+            memory=docker.traits.memory / 2**30,
+        )
+    )
+    found.subject = N_("image")
     await provide_image(docker.api, options, lambda line: found.view.line(line, "dim"))
     found.ok(options.image or image_tag())
-    found.subject = "mount"
+    found.subject = N_("mount")
     # Runs go into the current folder, so the engine must be able to mount it.
     with tempfile.TemporaryDirectory(prefix=".hutch-doctor-", dir=".") as folder:
         async with Sandbox(folder, options) as box:
-            found.ok(f"a container can read and write under {Path.cwd()}")
-            found.subject = "isolation"
+            found.ok(_("a container can read and write under {folder}", folder=Path.cwd()))
+            found.subject = N_("isolation")
             for fact in await read_isolation(box):
                 found.subject = fact.name
                 if fact.holds:
                     found.ok(fact.seen)
                 else:
-                    found.fail(f"{fact.seen}. The engine or runtime did not apply this: check `docker info`.")
+                    found.fail(
+                        _("{seen}. The engine or runtime did not apply this: check `docker info`.", seen=fact.seen)
+                    )
     if not options.registry.url:
-        found.subject = "registry"
+        found.subject = N_("registry")
         await _check_registry(box.packages.registry, found)
     if not options.registry.index.url:
-        found.subject = "python index"
+        found.subject = N_("python index")
         # A network that has only an npm registry is enough for Node's projects.
         needed = options.registry.index.problem is not None
         await _check_registry(box.packages.registry, found, python=True, needed=needed)
@@ -140,26 +168,29 @@ async def _check_registry(registry: Registry, found: _Findings, *, python: bool 
     try:
         await probe_registry(registry, python=python)
     except RegistryError as error:
-        (found.fail if needed else found.note)(f"{error} The address came from {source.origin}.")
+        (found.fail if needed else found.note)(
+            _("{error} The address came from {origin}.", error=error, origin=source.origin)
+        )
     else:
         host = urlsplit(source.url or "").netloc.rpartition("@")[2]  # Some registries have a token in their path.
-        found.ok(f"{host} answers. The address came from {source.origin}")
+        found.ok(_("{host} answers. The address came from {origin}", host=host, origin=source.origin))
 
 
 async def _check_model(settings: Settings, found: _Findings) -> None:
     endpoint = replace(settings.endpoint(), retry_for=0, timeout=60)
-    found.subject = "endpoint"
-    origin = settings.origin("OPENAI_BASE_URL") if endpoint.base_url else "the default"
-    found.ok(f"{endpoint.public_url}, from {origin}")
-    found.subject = "key"
-    found.ok(
-        f"from {settings.origin('OPENAI_API_KEY')}" if endpoint.key else f"none is sent. {endpoint.key_origin}".strip()
-    )
-    found.subject = "model"
+    found.subject = N_("endpoint")
+    origin = settings.origin("OPENAI_BASE_URL") if endpoint.base_url else _("the default")
+    found.ok(_("{url}, from {origin}", url=endpoint.public_url, origin=origin))
+    found.subject = N_("key")
+    if endpoint.key:
+        found.ok(_("from {origin}", origin=settings.origin("OPENAI_API_KEY")))
+    else:
+        found.ok(_("none is sent. {reason}", reason=endpoint.key_origin).strip())
+    found.subject = N_("model")
     request = ModelRequest("Use the tools.", [Prompt(text='Call ping with the word "hello".')], [_PING])
     async with aclosing(await models.connect(endpoint)) as model:
         reply = await model.ask(request, lambda *_: None)
     if any(call.name == _PING.name and not call.problem and "word" in call.arguments for call in reply.calls):
-        found.ok(f"{model.name} answers and calls tools")
+        found.ok(_("{model} answers and calls tools", model=model.name))
     else:
-        found.fail(f"{model.name} answers, but made no valid tool call. Set MODEL_NAME to one that can.")
+        found.fail(_("{model} answers, but made no valid tool call. Set MODEL_NAME to one that can.", model=model.name))

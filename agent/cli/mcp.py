@@ -17,6 +17,7 @@ from agent.core.errors import UsageError
 from agent.core.request import UNSTATED
 from agent.core.spec import Spec
 from agent.core.state import State
+from agent.core.wording import N_, _
 from agent.session.client_run import ClientRun
 from agent.settings import Settings
 from agent.store.folder import RunFolder, new_run_path
@@ -30,14 +31,16 @@ from agent.transfer.source import require_folder
 async def mcp(
     out: Annotated[
         Path | None,
-        Option(metavar="RUN", help="The run's folder. A run that is there goes on. [default: in HUTCH_DATA_DIR/runs]"),
+        Option(
+            metavar="RUN", help=N_("The run's folder. A run that is there goes on. [default: in HUTCH_DATA_DIR/runs]")
+        ),
     ] = None,
-    start: Annotated[Path | None, Option("--from", metavar="DIR", help="Start from a copy of a project.")] = None,
+    start: Annotated[Path | None, Option("--from", metavar="DIR", help=N_("Start from a copy of a project."))] = None,
     *,
     flags: dict[str, Any],
 ) -> None:
     if not find_spec("mcp"):
-        raise UsageError("`hutch mcp` needs the MCP SDK. Install Hutch with its extra: hutch[mcp]")
+        raise UsageError(_("`hutch mcp` needs the MCP SDK. Install Hutch with its extra: hutch[mcp]"))
     from agent.service.mcp import serve
 
     settings = Settings.load()
@@ -70,5 +73,11 @@ def _project(folder: RunFolder, start: Path | None) -> str | None:
         return str(start) if start else None
     origin = State(read_events(folder.journal)).origin
     if start and not (origin and Path(origin.folder).resolve() == start):
-        raise UsageError(f"{folder.path} holds a run that did not start from {start}. Choose another --out.")
+        raise UsageError(
+            _(
+                "{path} holds a run that did not start from {start}. Choose another --out.",
+                path=folder.path,
+                start=start,
+            )
+        )
     return origin.folder if origin else None

@@ -16,6 +16,7 @@ from agent.cli.view import View
 from agent.core.changes import Changes
 from agent.core.errors import UsageError
 from agent.core.events import Event, Finished, Live, Sent, Started, UserAnswered, UserAsked
+from agent.core.wording import N_, _, listed
 from agent.knowledge.sources import open_memory
 from agent.report.result import EXIT_CODES, RunResult
 from agent.session.handle import Host, RunHandle
@@ -26,10 +27,10 @@ if TYPE_CHECKING:
     from agent.cli.editor import Editor
 
 _PROMPTS = {
-    "command": "Run it? [y]es, [n]o and a reason, [a]lways: ",
-    "removal": "Allow it? [y]es, [n]o: ",
-    "question": "Your answer: ",
-    "plan": "Go ahead? [y]es, or say what to change: ",
+    "command": N_("Run it? [y]es, [n]o and a reason, [a]lways: "),
+    "removal": N_("Allow it? [y]es, [n]o: "),
+    "question": N_("Your answer: "),
+    "plan": N_("Go ahead? [y]es, or say what to change: "),
 }
 _APPROVALS = {"y": "yes", "yes": "yes", "a": "always", "always": "always"}
 
@@ -127,10 +128,10 @@ class Terminal:
             return False
         self._view.previews(result.previews, result.preview_warnings)
         if self._takes_messages and not (result.scripted or result.status == "error"):
-            self._view.line("Type a follow-up request, or press Ctrl-C to end.", "dim")
+            self._view.line(_("Type a follow-up request, or press Ctrl-C to end."), "dim")
             return True
         if result.previews:
-            self._view.line("Serving until Ctrl-C.", "dim")
+            self._view.line(_("Serving until Ctrl-C."), "dim")
         return bool(result.previews)
 
     async def _take_messages(self) -> None:
@@ -147,14 +148,14 @@ class Terminal:
 
     def _hint(self) -> str:
         if self._commands.busy.locked():
-            return "One moment..."
+            return _("One moment...")
         if self._handle.pending or self._asking.locked():
             return ""
         if uploads := self._commands.uploads:
-            return f"Attached: {', '.join(upload.name for upload in uploads)}"
+            return _("Attached: {names}", names=listed((upload.name for upload in uploads)))
         if self._is_leaving:
-            return "Hutch will end when the work is done. Ctrl-C ends it now."
-        doing = ["Type to steer"] if self._handle.working else []
+            return _("Hutch will end when the work is done. Ctrl-C ends it now.")
+        doing = [_("Type to steer")] if self._handle.working else []
         return " · ".join([*doing, "/help", *self._handle.previews[:1]])
 
     def _on_event(self, event: Event | Live) -> None:
@@ -183,17 +184,24 @@ class Terminal:
             if not self._interactive:
                 scope = ["--project", result.project] if result.project else []
                 self._view.line(
-                    f"To keep the model's note: {shlex.join(['hutch', 'memory', 'add', *scope, '--', note])}"
+                    _(
+                        "To keep the model's note: {command}",
+                        command=shlex.join(["hutch", "memory", "add", *scope, "--", note]),
+                    )
                 )
                 continue
-            self._view.line(f"The model proposes a note for {result.project or 'all later runs'}:\n  {note}", "yellow")
-            if (await self._ask("Keep it? [y/N] ") or "").lower() in ("y", "yes"):
+            if result.project:
+                self._view.line(_("The model proposes a note for {project}:", project=result.project), "yellow")
+            else:
+                self._view.line(_("The model proposes a note for all later runs:"), "yellow")
+            self._view.line(f"  {note}", "yellow")
+            if (await self._ask(_("Keep it? [y/N] ")) or "").lower() in ("y", "yes"):
                 async with open_memory(self.host.settings) as memory:
-                    self._view.line(f"Kept as note {(await memory.add(note, result.project)).id}.")
+                    self._view.line(_("Kept as note {id}.", id=(await memory.add(note, result.project)).id))
 
     async def _answer(self, asked: UserAsked) -> None:
         while True:
-            line = await self._ask(_PROMPTS[asked.subject if asked.kind == "approval" else asked.kind])
+            line = await self._ask(_(_PROMPTS[asked.subject if asked.kind == "approval" else asked.kind]))
             if line is None and asked.kind == "plan":  # The input has ended, so no plan can be accepted.
                 self._handle.stop()
                 return
@@ -214,7 +222,7 @@ def read_answer(asked: UserAsked, line: str | None) -> tuple[str | None, str]:
     """The choice and the text. Consent takes the whole line, so that "a darker header" is not "always"."""
     if asked.kind == "question":
         numbered = {str(number): choice for number, choice in enumerate(asked.choices, 1)}
-        return None, "No preference." if line is None else numbered.get(line, line)
+        return None, _("No preference.") if line is None else numbered.get(line, line)
     if asked.kind == "plan":
         return ("yes", "") if _APPROVALS.get((line or "").lower()) == "yes" else (None, line or "")
     if refusal := re.fullmatch(r"no?(?:[\s,，]+(.*))?", "no" if line is None else line, re.IGNORECASE | re.DOTALL):

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 from typing import IO
 
+from rich.cells import cell_len
 from rich.console import Console, RenderableType
 from rich.live import Live as Region
 from rich.table import Table
@@ -14,17 +15,35 @@ from agent.core import events
 from agent.core.events import Checked, Event, Live
 from agent.core.outcomes import Check
 from agent.core.proofs import ProofResult
-from agent.core.wording import counted, one_line
-from agent.report.labels import proof_steps, state_label, tally, undo_label
+from agent.core.wording import N_, _, listed, ngettext, one_line
+from agent.report.labels import (
+    check_name,
+    check_title,
+    proof_label,
+    proof_steps,
+    proved_label,
+    status_label,
+    tally,
+    undo_label,
+)
 from agent.report.result import RunResult
 from sandbox import clip, strip_controls
 
 COLOURS = {"passed": "green", "unchecked": "cyan", "failed": "red", "error": "red"}
 _STATE_COLOURS = COLOURS | {"proven": "green", "held": "green"}
-_CHECK_MARKS = {"passed": "ok  ", "failed": "FAIL", "skipped": "skip", "failed_before": "old ", "inconclusive": "old "}
+_MARKS = {"passed": N_("ok"), "failed": N_("FAIL"), "skipped": N_("skip"), "refused": N_("refused")}
 _LIVE_LINES = 8
 _PIPED_CHARACTERS = 4000
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+
+
+def padded(text: str, columns: int) -> str:
+    """A Chinese character takes two columns."""
+    return text + " " * (columns - cell_len(text))
+
+
+def _mark(status: str) -> str:
+    return padded(_(_MARKS.get(status, N_("old"))), 4)
 
 
 class View:
@@ -44,7 +63,7 @@ class View:
         if not self._busy:
             return []
         seconds = time.monotonic() - self._since
-        spinner = [_SPINNER[int(seconds * 10) % len(_SPINNER)], self._check, f"{seconds:.0f} s"]
+        spinner = [_SPINNER[int(seconds * 10) % len(_SPINNER)], self._check, _("{seconds:.0f} s", seconds=seconds)]
         tail = strip_controls(self._tail).splitlines()[-_LIVE_LINES:]
         return [*(f"  {line}" for line in tail), " ".join(filter(None, spinner))]
 
@@ -80,40 +99,54 @@ class View:
         for check in result.checks if check_only else ():
             if not check.ok:
                 self._evidence(check, result.folder)
-        self.line(f"\n{result.status}: {result.reason}", f"bold {COLOURS.get(result.status, 'yellow')}")
-        figures = "a scripted run: no model was called" if result.scripted else result.usage
-        effort = f"{counted(result.steps, 'step')} in {result.seconds:.0f} s, {figures}"
-        self.line(f"{result.seconds:.0f} s, with no model" if check_only else effort, "dim")
+        self.line(
+            "\n" + _("{status}: {reason}", status=status_label(result.status), reason=result.reason),
+            f"bold {COLOURS.get(result.status, 'yellow')}",
+        )
+        figures = _("a scripted run: no model was called") if result.scripted else result.usage
+        effort = ngettext(
+            "{count} step in {seconds:.0f} s, {usage}",
+            "{count} steps in {seconds:.0f} s, {usage}",
+            result.steps,
+            seconds=result.seconds,
+            usage=figures,
+        )
+        self.line(_("{seconds:.0f} s, with no model", seconds=result.seconds) if check_only else effort, "dim")
         folder = result.folder.removeprefix(f"{Path.cwd()}/")
-        self.line(f"workspace: {folder}/workspace\nreport: {folder}/report.html")
+        self.line(_("workspace: {folder}/workspace", folder=folder))
+        self.line(_("report: {folder}/report.html", folder=folder))
         if any(proof.screenshot for part in result.requirements for proof in part.proofs):
-            self.line(f"pictures: {folder}/screenshots")
+            self.line(_("pictures: {folder}/screenshots", folder=folder))
         if result.refused_hosts:
             flags = [word for host in result.refused_hosts[:10] for word in ("--allow-host", host)]
-            self.line(f"Some requests were refused. To allow them: {shlex.join(['hutch', 'resume', folder, *flags])}")
+            self.line(
+                _(
+                    "Some requests were refused. To allow them: {command}",
+                    command=shlex.join(["hutch", "resume", folder, *flags]),
+                )
+            )
         elif result.status in ("limit", "error", "interrupted"):
-            self.line(f"To continue: {shlex.join(['hutch', 'resume', folder])}")
+            self.line(_("To continue: {command}", command=shlex.join(["hutch", "resume", folder])))
 
     def previews(self, urls: list[str], warnings: list[str]) -> None:
         for url in urls:
-            self.line(f"preview: {url}", "bold")
+            self.line(_("preview: {url}", url=url), "bold")
         for warning in warnings:
             self.line(warning, "yellow")
 
     def show(self, event: Event) -> None:
         match event:
             case events.Started() if not event.spec.check_only:
-                self.line(f"model: {event.model}", "dim")
+                self.line(_("model: {model}", model=event.model), "dim")
             case events.Launched():
-                self.line(f"{event.name} starts.", "dim")
+                self.line(_("{name} starts.", name=event.name), "dim")
             case events.Prompted(by="hutch"):
                 self.line(f"\n{clip(event.text, 1500)}", "yellow")
             case events.Replied(reply=reply):
-                role = "" if event.conversation == events.MAIN else f" ({event.conversation})"
+                role = "" if event.conversation == events.MAIN else f" ({_(event.conversation)})"
                 tokens = f"  {reply.usage}" if reply.usage.input else ""
-                self.console.print(
-                    Text.assemble((f"\nstep {event.step}{strip_controls(role)}", "bold"), (tokens, "dim"))
-                )
+                step = _("step {step}", step=event.step)
+                self.console.print(Text.assemble((f"\n{step}{strip_controls(role)}", "bold"), (tokens, "dim")))
                 if reply.text.strip():
                     self.line(reply.text.strip())
             case events.CallStarted():
@@ -123,80 +156,109 @@ class View:
                 if not outcome.ok and self.console.is_terminal:
                     self.line("\n".join(f"  {line[:200]}" for line in [first, *rest[-_LIVE_LINES:]]), "red")
                 else:
-                    more = f" (+{counted(len(rest), 'line')})" if rest else ""
+                    more = " " + ngettext("(+{count} line)", "(+{count} lines)", len(rest)) if rest else ""
                     self.line(f"  {first[:160]}{more}", "dim")
             case events.UserAsked(kind="plan"):
-                self.line("\nThe plan:", "bold yellow")
+                self.line("\n" + _("The plan:"), "bold yellow")
                 self.line(event.text)
             case events.UserAsked(subject="removal"):
                 self.line("\n".join([f"\n{event.text}?", *event.reasons]), "bold yellow")
             case events.UserAsked(kind="approval"):
-                self.line(f"\nThis command is risky ({'; '.join(event.reasons)}):", "bold yellow")
+                self.line(
+                    "\n" + _("This command is risky ({reasons}):", reasons="; ".join(event.reasons)), "bold yellow"
+                )
                 # The user must see the whole command, so control characters are escaped, not removed.
                 self.line("".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in event.text))
             case events.UserAsked():
-                self.line(f"\nThe model asks: {event.text}", "bold yellow")
+                self.line("\n" + _("The model asks: {question}", question=event.text), "bold yellow")
                 for number, choice in enumerate(event.choices, 1):
                     self.line(f"  {number}. {one_line(choice)}")
             case events.Checked():
                 self._checked(event)
             case events.Baselined():
-                broken = ", ".join(dict.fromkeys(check.name for check in event.checks if not check.ok))
+                broken = listed(dict.fromkeys(check_name(check.name) for check in event.checks if not check.ok))
                 if broken:
-                    self.line(f"! The starting project already fails: {broken}.", "yellow")
+                    self.line("! " + _("The starting project already fails: {checks}.", checks=broken), "yellow")
             case events.RequirementsListed(requirements=[_, *_]):  # The message to the model, shown next, lists them.
-                self.line(f"The request has {counted(len(event.requirements), 'requirement')}.", "dim")
+                self.line(
+                    ngettext(
+                        "The request has {count} requirement.",
+                        "The request has {count} requirements.",
+                        len(event.requirements),
+                    ),
+                    "dim",
+                )
             case events.Proved(proof=proof):
-                instead = f" (in place of {', '.join(map(str, event.replaces))})" if event.replaces else ""
-                text = f"  proof {proof.id}, for requirement {proof.requirement}: {state_label(proof.state)}{instead}"
-                self.line(text, _STATE_COLOURS.get(proof.state, "yellow"))
+                self.line(f"  {proved_label(event)}", _STATE_COLOURS.get(proof.state, "yellow"))
             case events.Checkpointed(cause="outside"):
-                self.line(f"\nstep {event.step}: {counted(event.changed, 'path')} changed by hand", "bold")
+                self.line(
+                    "\n"
+                    + ngettext(
+                        "step {step}: {count} path changed by hand",
+                        "step {step}: {count} paths changed by hand",
+                        event.changed,
+                        step=event.step,
+                    ),
+                    "bold",
+                )
             case events.Checkpointed(cause="undo"):
-                self.line(f"\nstep {event.step}: {undo_label(event)}", "bold")
+                self.line("\n" + _("step {step}: {change}", step=event.step, change=undo_label(event)), "bold")
             case events.Checkpointed(cause="step" | "guard" | "interrupted"):
-                self.line(f"  stored as step {event.step}: {counted(event.changed, 'changed path')}", "dim")
+                self.line(
+                    "  "
+                    + ngettext(
+                        "stored as step {step}: {count} changed path",
+                        "stored as step {step}: {count} changed paths",
+                        event.changed,
+                        step=event.step,
+                    ),
+                    "dim",
+                )
             case events.Compacted():
-                self.line("! Older steps were shortened to fit the model's window.", "yellow")
+                self.line("! " + _("Older steps were shortened to fit the model's window."), "yellow")
             case events.Egress(allowed=False) if (event.host, event.port) not in self._refused:
                 self._refused.add((event.host, event.port))
-                self.line(f"! Refused a request to {event.host}:{event.port}", "yellow")
+                self.line("! " + _("Refused a request to {host}:{port}", host=event.host, port=event.port), "yellow")
             case events.Noticed():
                 self.line(f"! {event.text}", "yellow")
 
     def _checked(self, event: Checked) -> None:
         for check in event.checks:
-            where = "" if check.project == "." else f" ({check.project})"
             why = f": {one_line(check.evidence)}" if check.skipped else ""
-            self.line(f"{_CHECK_MARKS[check.status]} {check.name}{where}{why}", COLOURS.get(check.status, "yellow"))
+            self.line(
+                f"{_mark(check.status)} {check_title(check.name, check.project)}{why}",
+                COLOURS.get(check.status, "yellow"),
+            )
             for note in check.notes:
-                self.line(f"     note: {one_line(note, 400)}", "yellow")
+                self.line("     " + _("note: {note}", note=one_line(note, 400)), "yellow")
         if held := sum(proof.state == "held" for proof in event.proofs):
-            self.line(f"ok   {counted(held, 'proof')}", "green")
+            self.line(_mark("passed") + " " + ngettext("{count} proof", "{count} proofs", held), "green")
         for proof in event.proofs:
             if proof.state in ("failed", "refused"):
-                mark, colour = ("FAIL", "red") if proof.state == "failed" else ("refused", "yellow")
-                self.line(f"{mark} proof {proof.id}, for requirement {proof.requirement}", colour)
+                self.line(f"{_mark(proof.state)} {proof_label(proof)}", COLOURS.get(proof.state, "yellow"))
 
     def _evidence(self, check: Check, run: str) -> None:
-        where = "" if check.project == "." else f" ({check.project})"
         command = f": {one_line(check.command)}" if check.command else ""
-        self.line(f"\nFAIL {check.name}{where}{command}", "bold red")
+        self.line(f"\n{_mark('failed')} {check_title(check.name, check.project)}{command}", "bold red")
         # A CI service takes some lines of its log as commands, and the mark keeps the project's text from being one.
         for line in strip_controls(check.evidence).splitlines():
             self.line(f"  | {line}")
         if check.screenshot:
-            self.line(f"  picture: {run}/{check.screenshot}")
+            self.line("  " + _("picture: {path}", path=f"{run}/{check.screenshot}"))
 
     def _requirements(self, result: RunResult) -> None:
         if result.requirements:
-            self.line(f"\nRequirements: {tally(result.requirements)}", "bold")
+            self.line("\n" + _("Requirements: {tally}", tally=tally(result.requirements)), "bold")
         for part in result.requirements:
             text = strip_controls(f" {part.number:>2}. {one_line(part.text)}")
-            self.console.print(Text.assemble((f"  {part.state:<8}", _STATE_COLOURS.get(part.state, "yellow")), text))
+            self.console.print(
+                Text.assemble(
+                    (f"  {padded(status_label(part.state), 8)}", _STATE_COLOURS.get(part.state, "yellow")), text
+                )
+            )
             for criterion in part.criteria:
                 if criterion.kind:
-                    said = f"{criterion.label} {state_label(criterion.state)}: {one_line(criterion.text)}"
+                    said = f"{criterion.label} {status_label(criterion.state)}: {one_line(criterion.text)}"
                     self.line(" " * 15 + said, _STATE_COLOURS.get(criterion.state, "yellow"))
                 for proof in (proof for proof in part.proofs if proof.criterion == criterion.number):
                     for line in _proof_lines(proof):
@@ -206,7 +268,7 @@ class View:
         if event.kind == "setup":
             self.line(event.text, "dim")
         elif event.kind == "check":
-            self._check = f"Checking: {one_line(strip_controls(event.text))}"
+            self._check = _("Checking: {check}", check=one_line(strip_controls(event.text)))
             self._tail, self._since = "", time.monotonic()
             if not self.console.is_interactive:  # There is no spinner.
                 self.line(self._check, "dim")
@@ -236,7 +298,7 @@ class View:
 
 def _proof_lines(proof: ProofResult) -> list[str]:
     """What the verdict says of a proof. One that held needs no words."""
-    head = f"proof {proof.id} {proof.state}"
+    head = _("proof {id} {status}", id=proof.id, status=status_label(proof.state))
     match proof.state:
         case "held":
             return []
@@ -247,5 +309,5 @@ def _proof_lines(proof: ProofResult) -> list[str]:
         case "refused":
             return [f"{head}: {one_line(proof.evidence)}"]
         case "failed":
-            picture = [f"picture: {proof.screenshot}"] if proof.screenshot else []
+            picture = [_("picture: {path}", path=proof.screenshot)] if proof.screenshot else []
             return [f"{head}: {one_line(proof.evidence, 400)}", *(f"  {x}" for x in [*proof_steps(proof), *picture])]

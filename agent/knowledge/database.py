@@ -11,6 +11,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 import apsw
 
 from agent.core.errors import RunInUse, UsageError
+from agent.core.wording import _
 from agent.knowledge.keywords import words
 from agent.store.journal import lock
 
@@ -66,11 +67,17 @@ class Database:
         try:
             yield
         except (apsw.CorruptError, apsw.NotADBError) as error:
-            raise UsageError(f"{self.path} is damaged ({error}). {self._advice}") from None
+            raise UsageError(
+                _("{path} is damaged ({error}). {advice}", path=self.path, error=error, advice=self._advice)
+            ) from None
         except apsw.BusyError:
-            raise UsageError(f"Another process keeps {self.path} locked. Try again when it has ended.") from None
+            raise UsageError(
+                _("Another process keeps {path} locked. Try again when it has ended.", path=self.path)
+            ) from None
         except (OSError, apsw.CantOpenError, apsw.ReadOnlyError, apsw.FullError, apsw.IOError) as error:
-            raise UsageError(f"{self.path} can't be used ({error}). Check its permissions and free space.") from None
+            raise UsageError(
+                _("{path} can't be used ({error}). Check its permissions and free space.", path=self.path, error=error)
+            ) from None
 
     def _connect(self) -> apsw.Connection:
         # Closing any descriptor of a file drops the process's SQLite locks on it, so this opens none.
@@ -90,7 +97,14 @@ class Database:
                     if not db.pragma("user_version"):
                         db.execute(f"{_SCHEMA}{self._schema}; PRAGMA user_version = {self._version}")
             if (found := db.pragma("user_version")) != self._version:
-                raise UsageError(f"{self.path} has format {found}, and this Hutch reads {self._version}. Update Hutch.")
+                raise UsageError(
+                    _(
+                        "{path} has format {found}, and this Hutch reads {version}. Update Hutch.",
+                        path=self.path,
+                        found=found,
+                        version=self._version,
+                    )
+                )
         except BaseException:
             db.close()
             raise

@@ -13,6 +13,7 @@ from typing import Self
 from apsw import Connection
 
 from agent.core.errors import UsageError
+from agent.core.wording import _
 from agent.knowledge import chunking, openapi, ranking
 from agent.knowledge.chunking import Chunk
 from agent.knowledge.database import Database, insert
@@ -62,8 +63,11 @@ class Docs:
                 size = await database.run(lambda db: db.execute("SELECT count(*) FROM passages").get)
             if not size:
                 raise UsageError(
-                    f"{folder} holds nothing to index. Give --docs a folder with Markdown, text, HTML, source files "
-                    "or OpenAPI specs that git does not ignore."
+                    _(
+                        "{folder} holds nothing to index. Give --docs a folder with Markdown, text, HTML, source files or "
+                        "OpenAPI specs that git does not ignore.",
+                        folder=folder,
+                    )
                 )
             if embedder:
                 await ranking.embed_missing(database, embedder)
@@ -92,7 +96,8 @@ async def _update(database: Database, root: Path, notice: Callable[[str], None],
     while pending:
         await database.run(_index_batch, root, pending, stamps, skipped.append, include)
     for reason in skipped:
-        notice("Not indexed: " + "".join(c if c.isprintable() else "?" for c in fix_surrogates(reason)))
+        printable = "".join(c if c.isprintable() else "?" for c in fix_surrogates(reason))
+        notice(_("Not indexed: {reason}", reason=printable))
 
 
 def _index_batch(
@@ -175,10 +180,20 @@ def _list_files(root: Path, skipped: Callable[[str], None], include: Sequence[st
                 stat = path.stat()
                 stamps[name] = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {_SECRET_RULE}"
             if len(stamps) > MAX_FILES:
-                raise UsageError(f"{root} holds more than {MAX_FILES:,} files. Give --docs a smaller folder.")
+                raise UsageError(
+                    _(
+                        "{folder} holds more than {most:,} files. Give --docs a smaller folder.",
+                        folder=root,
+                        most=MAX_FILES,
+                    )
+                )
     except OSError as error:
         raise UsageError(
-            f"{error.filename} can't be read: {error.strerror}. Fix it, or put it in .gitignore."
+            _(
+                "{path} can't be read: {reason}. Fix it, or put it in .gitignore.",
+                path=error.filename,
+                reason=error.strerror,
+            )
         ) from None
     return stamps
 
@@ -191,7 +206,9 @@ def read_document(path: Path, *, allow_secrets: bool = False) -> list[Chunk]:
     """A file's passages, or a UsageError that names the file and the cause."""
     suffix = path.suffix.lower()
     if suffix in _OFFICE:
-        raise UsageError(f"{path} is in a format that can't be indexed. Export it as Markdown, text or HTML.")
+        raise UsageError(
+            _("{path} is in a format that can't be indexed. Export it as Markdown, text or HTML.", path=path)
+        )
     text = read_text(path, MAX_SPEC_BYTES if suffix in _DATA else MAX_BYTES)
     if not allow_secrets and holds_secret(path.name, text):
         raise UsageError(_left_out(path))
@@ -202,10 +219,12 @@ def read_document(path: Path, *, allow_secrets: bool = False) -> list[Chunk]:
                 found = openapi.operations(spec, lines)
                 return [Chunk(line, fix_surrogates(title), fix_surrogates(body)) for line, title, body in found]
         if len(text.encode()) > MAX_BYTES:
-            raise UsageError(f"{path} is over the limit of {MAX_BYTES:,} bytes.")
+            raise UsageError(_("{path} is over the limit of {most:,} bytes.", path=path, most=MAX_BYTES))
         if suffix in (".html", ".htm", ".xhtml"):
             return list(chunking.html(text))
     except ValueError as error:
-        kind = "OpenAPI spec" if suffix in _DATA else "page"
-        raise UsageError(f"{path} is not a valid {kind}: {fix_surrogates(str(error)[:300])}.") from None
+        reason = fix_surrogates(str(error)[:300])
+        if suffix in _DATA:
+            raise UsageError(_("{path} is not a valid OpenAPI spec: {reason}.", path=path, reason=reason)) from None
+        raise UsageError(_("{path} is not a valid page: {reason}.", path=path, reason=reason)) from None
     return list(chunking.markdown(text) if suffix in _MARKDOWN else chunking.plain(text))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import urlsplit
 
 from agent.core.errors import AccessError, ProviderError
+from agent.core.wording import _
 from agent.models.endpoint import Endpoint
 from agent.models.failures import Kind, RequestFailed
 from agent.models.json_values import Json, as_count, as_dicts, fix_surrogates
@@ -93,19 +94,19 @@ class Embedder:
         items = sorted(reply.items, key=lambda item: as_count(item.get("index")))
         vectors: list[Any] = [item.get("embedding") for item in items]
         if len(vectors) != len(inputs) or not all(map(_is_vector, vectors)):
-            raise RequestFailed("the reply does not hold one vector of numbers for each text", kind=Kind.BAD_OUTPUT)
+            raise RequestFailed(_("the reply does not hold one vector of numbers for each text"), kind=Kind.BAD_OUTPUT)
         self._size = self._size or len(vectors[0])
         if any(len(vector) != self._size for vector in vectors):
-            raise RequestFailed("the vectors differ in length", kind=Kind.BAD_OUTPUT)
+            raise RequestFailed(_("the vectors differ in length"), kind=Kind.BAD_OUTPUT)
         return vectors
 
     def _error(self, failure: RequestFailed) -> ProviderError:
-        what = f"Embedding at {failure.describe(self._endpoint)}"
+        what = _("Embedding at {failure}", failure=failure.describe(self._endpoint))
         if advice := _ACCESS.get(failure.kind):
             return AccessError(f"{what} {advice}")
         if failure.kind in (Kind.TRANSIENT, Kind.RATE_LIMIT):
-            return ProviderError(f"{what} Try again later, or raise HUTCH_RETRY_FOR.")
-        return ProviderError(f"{what} Check HUTCH_EMBEDDING_MODEL and {_URL}.")
+            return ProviderError(_("{failure} Try again later, or raise HUTCH_RETRY_FOR.", failure=what))
+        return ProviderError(_("{failure} Check HUTCH_EMBEDDING_MODEL and {setting}.", failure=what, setting=_URL))
 
 
 def _may_be_too_large(failure: RequestFailed) -> bool:

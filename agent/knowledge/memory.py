@@ -9,6 +9,7 @@ from pathlib import Path
 from apsw import Connection
 
 from agent.core.errors import ProviderError, UsageError
+from agent.core.wording import _
 from agent.knowledge import ranking
 from agent.knowledge.database import Database, insert
 from agent.knowledge.embedding import Embedder
@@ -35,15 +36,21 @@ class Memory:
         self, path: Path, embedder: Embedder | None = None, notice: Callable[[str], None] = lambda _: None
     ) -> None:
         self._path, self._embedder, self._notice = path, embedder, notice
-        advice = "Restore it from a backup, or move it away to start with no notes."
+        advice = _("Restore it from a backup, or move it away to start with no notes.")
         self._database = Database(path, FORMAT, _SCHEMA, advice)
 
     async def add(self, text: str, project: str | None) -> Note:
         """Keep a note, or return the same one if it is there. It is embedded when `recall` first needs that."""
         if len(text := text.strip()) > MAX_NOTE:
-            raise UsageError(f"The note has {len(text):,} characters, and the limit is {MAX_NOTE:,}. Shorten it.")
+            raise UsageError(
+                _(
+                    "The note has {length:,} characters, and the limit is {most:,}. Shorten it.",
+                    length=len(text),
+                    most=MAX_NOTE,
+                )
+            )
         if not text:
-            raise UsageError("The note is empty. Write what should be remembered.")
+            raise UsageError(_("The note is empty. Write what should be remembered."))
         return await self._database.run(_add, fix_surrogates(text), fix_surrogates(project or ""))
 
     async def notes(self, project: str | None = None, everything: bool = False) -> list[Note]:
@@ -76,7 +83,12 @@ class Memory:
             if self._embedder:
                 await asyncio.wait_for(ranking.embed_missing(self._database, self._embedder), ranking.EMBED_TIMEOUT)
         except (ProviderError, TimeoutError) as error:
-            self._notice(f"Choosing notes by keywords alone. {str(error) or 'The embedding model is too slow.'}")
+            self._notice(
+                _(
+                    "Choosing notes by keywords alone. {reason}",
+                    reason=str(error) or _("The embedding model is too slow."),
+                )
+            )
             return None
         return self._embedder
 

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 import yaml
 
+from agent.core.wording import _
 from agent.knowledge.chunking import Chunk, pack
 from agent.models.json_values import as_dict, as_text
 
@@ -37,7 +38,7 @@ def operations(spec: dict[str, Any], lines: Lines) -> Iterator[Chunk]:
     count = 0
     for section in ("paths", "webhooks"):
         if not isinstance(items := spec.get(section) or {}, dict):
-            raise ValueError(f"`{section}` is not a mapping")
+            raise ValueError(_("`{section}` is not a mapping", section=section))
         for path, item in items.items():
             if reference := as_text(as_dict(item).get("$ref")):
                 item = _resolve(spec, reference)
@@ -47,7 +48,7 @@ def operations(spec: dict[str, Any], lines: Lines) -> Iterator[Chunk]:
                 if not isinstance(operation := as_dict(item).get(method), dict):
                     continue
                 if (count := count + 1) > MAX_OPERATIONS:
-                    raise ValueError(f"it has more than {MAX_OPERATIONS:,} operations")
+                    raise ValueError(_("it has more than {most:,} operations", most=MAX_OPERATIONS))
                 # The summary goes first, since embedding models read only the start.
                 fields = {key: operation[key] for key in ("summary", "description") if key in operation}
                 fields |= {f"{key} of the path": item[key] for key in ("parameters", "servers") if key in item}
@@ -132,7 +133,7 @@ def from_json(text: str) -> tuple[Any, Lines]:
     try:
         document = json.loads(text)
     except RecursionError:
-        raise ValueError("it is nested too deeply") from None
+        raise ValueError(_("it is nested too deeply")) from None
     lines: Lines = {}
     keys: list[str] = []
     line = 1
@@ -159,13 +160,13 @@ def from_yaml(text: str) -> tuple[Any, Lines]:
         nonlocal merged
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in anchors:
-                raise ValueError(f"the alias *{event.anchor} has no anchor")
+                raise ValueError(_("the alias *{anchor} has no anchor", anchor=event.anchor))
             return anchors[event.anchor]
         if isinstance(event, yaml.ScalarEvent):
             anchors[event.anchor or ""] = event.value
             return event.value
         if len(path) + 1 >= _MAX_DEPTH:
-            raise ValueError("it is nested too deeply")
+            raise ValueError(_("it is nested too deeply"))
         value: Any = {} if isinstance(event, yaml.MappingStartEvent) else []
         anchors[event.anchor] = value
         while not isinstance(child := next(events), yaml.CollectionEndEvent):
@@ -173,7 +174,7 @@ def from_yaml(text: str) -> tuple[Any, Lines]:
             if isinstance(value, list):
                 value.append(item)
             elif not isinstance(item, str):
-                raise ValueError("a key is not text")
+                raise ValueError(_("a key is not text"))
             else:
                 if len(path) < _KEY_DEPTH and child.start_mark:
                     lines[*path, item] = child.start_mark.line + 1
@@ -181,7 +182,7 @@ def from_yaml(text: str) -> tuple[Any, Lines]:
         if isinstance(value, dict) and (bases := value.pop("<<", None)):
             for base in bases if isinstance(bases, list) else [bases]:
                 if (merged := merged + len(base) + 1) > _MAX_MERGED:
-                    raise ValueError("its merge keys expand too far")
+                    raise ValueError(_("its merge keys expand too far"))
                 if isinstance(base, dict):
                     value.update({key: item for key, item in base.items() if key not in value})
         return value

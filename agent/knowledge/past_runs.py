@@ -12,6 +12,7 @@ from apsw import Connection
 
 from agent.core.errors import UsageError
 from agent.core.events import Event, Finished, Started
+from agent.core.wording import _
 from agent.knowledge import history
 from agent.knowledge.database import Database
 from agent.knowledge.history import Entry, Kind
@@ -47,9 +48,11 @@ async def search_runs(
 ) -> list[Hit]:
     """Bring the index up to date, and return the best hits. `notice` hears of each run that can't be read."""
     if len(query) > MAX_QUERY:
-        raise UsageError(f"The query has {len(query):,} characters, and the limit is {MAX_QUERY:,}.")
+        raise UsageError(
+            _("The query has {length:,} characters, and the limit is {most:,}.", length=len(query), most=MAX_QUERY)
+        )
     if not terms(query):
-        raise UsageError("The query holds no word to search for.")
+        raise UsageError(_("The query holds no word to search for."))
     root = folder.resolve()
     with closing(_database(cache_dir)) as database, await database.indexing_lock():
         await database.run(_drop_deleted)
@@ -117,12 +120,14 @@ def _index_batch(db: Connection, pending: list[RunFolder], notice: Callable[[str
         gone.append(source)
         try:
             if source != str(run.path):
-                raise UsageError(f"The name of {source} is not UTF-8.")
+                raise UsageError(_("The name of {path} is not UTF-8.", path=source))
             stamp = _stamp(run)  # First, so that what a working run adds meanwhile counts as a change.
             journal = read_events(run.journal)
             read.append((run, stamp, _status(journal), history.outline(journal)))
         except (UsageError, OSError) as error:
-            notice(f"Not searched: {error}")  # It gets no stamp, so each search tries it and names it again.
+            notice(
+                _("Not searched: {error}", error=error)
+            )  # It gets no stamp, so each search tries it and names it again.
     with db:
         for source in gone:
             _drop(db, source)

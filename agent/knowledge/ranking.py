@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 import apsw
 
 from agent.core.errors import ProviderError
+from agent.core.wording import _
 from agent.knowledge import keywords
 from agent.knowledge.database import Database
 from agent.knowledge.embedding import Embedder
@@ -46,9 +47,14 @@ async def search(
                 by_meaning = await rank_by_meaning(database, embedder, vector, depth, among)
             return fuse(by_words, await database.run(keywords.coverage, query, by_words), by_meaning)[:k]
         except ProviderError as error:
-            notice(f"Searching by keywords alone. {error}")
+            notice(_("Searching by keywords alone. {error}", error=error))
         except TimeoutError:
-            notice(f"Searching by keywords alone: the embedding model gave no answer in {EMBED_TIMEOUT} s.")
+            notice(
+                _(
+                    "Searching by keywords alone: the embedding model gave no answer in {seconds} s.",
+                    seconds=EMBED_TIMEOUT,
+                )
+            )
     return by_words[:k]
 
 

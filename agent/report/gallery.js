@@ -22,7 +22,8 @@ function show() {
   )
   const shown = new Set(matches.slice(0, most))
   for (const card of cards) card.element.classList.toggle('shown', shown.has(card))
-  filters.elements.count.value = `${matches.length} of ${cards.length}`
+  const { count } = filters.elements
+  count.value = count.dataset.format.replace('{count}', matches.length).replace('{total}', cards.length)
   more.hidden = matches.length <= most
 }
 

@@ -8,15 +8,16 @@ and the page that shows them fills it in.
 import base64
 import hashlib
 from collections.abc import Mapping, Sequence
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from agent.core.language import Language
 from agent.core.outcomes import Check
 from agent.core.proofs import Requirement
-from agent.core.wording import counted, dollars
+from agent.core.wording import _, current_language, dollars, listed, ngettext, using_language
 from agent.report.changes import file_changes
-from agent.report.labels import Language, check_label, proof_steps, say, state_label, tally
+from agent.report.labels import check_label, check_name, proof_steps, status_label, tally, tally_counts
 from agent.report.markdown import markdown
 from agent.store.tree import Tree
 from sandbox import clip, strip_controls
@@ -24,13 +25,13 @@ from sandbox import clip, strip_controls
 if TYPE_CHECKING:
     import jinja2
 
-_FILTERS = (check_label, clip, counted, dollars, markdown, proof_steps, state_label, tally)
+_FILTERS = (check_label, check_name, clip, dollars, listed, markdown, proof_steps, status_label, tally, tally_counts)
 
 
 def render(template: str, script: str | None = None, **values: object) -> str:
     """A page that holds its styles, and the file named by `script`. Its CSP allows those two and no others."""
     assets = {"style": _asset("parts.css", "report.css"), "script": script and _asset(script)}
-    return _templates("en").get_template(template).render(**assets, **values)
+    return _templates().get_template(template).render(language=current_language(), **assets, **values)
 
 
 @cache
@@ -39,17 +40,19 @@ def _asset(*names: str) -> dict[str, str]:
     return {"text": text, "hash": base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}
 
 
-def render_part(macro: str, language: Language, *arguments: object) -> str:
-    part: str = getattr(_templates(language).get_template("parts.html").module, macro)(*arguments)
+def render_part(macro: str, language: Language | None, *arguments: object) -> str:
+    with using_language(language or current_language()):
+        part: str = getattr(_templates().get_template("parts.html").module, macro)(*arguments)
     return part
 
 
 @cache
-def _templates(language: Language) -> "jinja2.Environment":
+def _templates() -> "jinja2.Environment":
     import jinja2  # A run needs it only at its end.
 
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        extensions=["jinja2.ext.i18n"],
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -57,7 +60,8 @@ def _templates(language: Language) -> "jinja2.Environment":
         finalize=lambda value: strip_controls(value) if type(value) is str else value,
     )
     templates.filters |= {function.__name__: function for function in _FILTERS}
-    templates.globals["say"] = partial(say, language)
+    # These return plain text, so a translation is escaped like the values in it.
+    templates.globals |= {"gettext": _, "ngettext": ngettext}
     return templates
 
 
@@ -67,13 +71,13 @@ STYLESHEET = Path(__file__).with_name("parts.css")
 Pictures = Mapping[str, str] | None
 
 
-def requirements(parts: Sequence[Requirement], language: Language = "en", pictures: Pictures = None) -> str:
+def requirements(parts: Sequence[Requirement], language: Language | None = None, pictures: Pictures = None) -> str:
     return render_part("requirements", language, parts, pictures)
 
 
-def checks(results: Sequence[Check], language: Language = "en", pictures: Pictures = None) -> str:
+def checks(results: Sequence[Check], language: Language | None = None, pictures: Pictures = None) -> str:
     return render_part("checks", language, results, pictures)
 
 
-def diff(before: Tree, after: Tree, language: Language = "en") -> str:
+def diff(before: Tree, after: Tree, language: Language | None = None) -> str:
     return render_part("diff", language, *file_changes(before, after))

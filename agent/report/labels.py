@@ -1,27 +1,75 @@
-"""The words in which the terminal and the pages present checks, requirements and proofs, in each language."""
+"""The words in which the terminal and the pages present checks, requirements and proofs."""
 
 from collections import Counter
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Iterable, Mapping
 
-from agent.core.events import Checkpointed
+from agent.core.events import Checkpointed, Proved
 from agent.core.outcomes import Check
 from agent.core.proofs import ProofResult, Requirement
-from agent.core.wording import one_line
+from agent.core.wording import N_, _, listed, one_line
+
+# These values are stored in English, and translated where they are shown. They are listed for the catalogue.
+_STORED_WORDS = (
+    # Of a run, a check, a requirement, a proof and a file.
+    *(N_("passed"), N_("unchecked"), N_("failed"), N_("limit"), N_("error"), N_("interrupted"), N_("undone")),
+    *(N_("skipped"), N_("failed before"), N_("inconclusive"), N_("proven"), N_("unproven"), N_("not verified")),
+    *(N_("held"), N_("refused"), N_("replaced"), N_("retired"), N_("added"), N_("removed"), N_("changed")),
+    # Checks.
+    *(N_("manifest"), N_("install"), N_("settings"), N_("lint"), N_("build"), N_("syntax"), N_("types"), N_("tests")),
+    *(N_("server"), N_("start"), N_("entry"), N_("page"), N_("production"), N_("explore"), N_("buttons")),
+    *(N_("check"), N_("code"), N_("language"), N_("projects")),
+    # The audit's findings.
+    *(N_("registry write"), N_("registry refused"), N_("model refused"), N_("outside workspace"), N_("risky command")),
+    *(N_("web search"), N_("web read"), N_("web refused"), N_("refused host"), N_("allowed host"), N_("runs on host")),
+    # A team's roles.
+    *(N_("product-manager"), N_("architect"), N_("engineer"), N_("tester"), N_("reviewer")),
+)
+
+
+def status_label(status: str) -> str:
+    """A stored status, state or kind, as people are shown it."""
+    return _(status.replace("_", " "))
+
+
+def check_name(name: str) -> str:
+    return _(name)
+
+
+def check_title(name: str, project: str) -> str:
+    return check_name(name) if project == "." else f"{check_name(name)} ({project})"
+
+
+def check_in(name: str, project: str) -> str:
+    """What a check is called in a sentence."""
+    return check_name(name) if project == "." else _("{check} in {folder}", check=check_name(name), folder=project)
+
+
+def not_checked(name: str, project: str, reason: str) -> str:
+    return _("Not checked: {check}. {reason}", check=check_in(name, project), reason=reason)
 
 
 def check_label(check: Check) -> str:
-    labels = {"passed": "✓ {}", "failed": "✗ {}", "skipped": "○ {} (skipped)"}
-    return labels.get(check.status, "○ {} (failed before)").format(check.name)
-
-
-def state_label(state: str) -> str:
-    return state.replace("_", " ")
+    if check.status in ("passed", "failed"):
+        return f"{'✓' if check.ok else '✗'} {check_name(check.name)}"
+    return f"○ {check_name(check.name)} ({status_label('failed_before' if check.failed_before else check.status)})"
 
 
 def tally(items: Iterable[Requirement | ProofResult]) -> str:
     """Such as "5 proven, 1 skipped"."""
-    return ", ".join(f"{count} {state}" for state, count in Counter(item.state for item in items).most_common())
+    return tally_counts(dict(Counter(item.state for item in items).most_common()))
+
+
+def tally_counts(counts: Mapping[str, int]) -> str:
+    return listed(_("{count} {status}", count=n, status=status_label(status)) for status, n in counts.items() if n)
+
+
+def proof_label(proof: ProofResult) -> str:
+    return _("proof {id}, for requirement {requirement}", id=proof.id, requirement=proof.requirement)
+
+
+def proved_label(event: Proved) -> str:
+    label = f"{proof_label(event.proof)}: {status_label(event.proof.state)}"
+    return _("{proof} (in place of {ids})", proof=label, ids=listed(event.replaces)) if event.replaces else label
 
 
 def proof_steps(proof: ProofResult) -> list[str]:
@@ -31,47 +79,6 @@ def proof_steps(proof: ProofResult) -> list[str]:
 
 
 def undo_label(undo: Checkpointed) -> str:
-    return f"request {undo.undone_request} undone" if undo.undone_request else f"back to step {undo.undone_to}"
-
-
-Language = Literal["en", "zh"]
-
-_CHINESE = {
-    "proven": "已验证",
-    "unproven": "未验证",
-    "not verified": "未能验证",
-    "Not verified: {}": "未能验证：{}",
-    "passed": "通过",
-    "failed": "失败",
-    "skipped": "已跳过",
-    "failed before": "原本就失败",
-    "held": "成立",
-    "refused": "不予采纳",
-    "replaced": "已被替换",
-    "retired": "已停用",
-    "added": "新增",
-    "removed": "删除",
-    "changed": "修改",
-    "Proof {}: {}": "验证 {}：{}",
-    "Other proofs: {}": "其他验证：{}",
-    "Request {}": "请求 {}",
-    "It ran on earlier files.": "它是在之前的文件上运行的。",
-    "It counts for nothing.": "它不计入结果。",
-    "It is no longer replayed.": "它不再重放。",
-    "Skipped by the model: {}": "模型已跳过：{}",
-    "The app at the end of proof {}": "验证 {} 结束时的应用",
-    "The page that failed": "出错的页面",
-    "Enlarge or shrink": "放大或缩小",
-    "Note: {}": "备注：{}",
-    "It fails as it did before the work began.": "开始修改之前，它就以同样的方式失败。",
-    "And {} more.": "另有 {} 项。",
-    "No requirements yet.": "还没有需求。",
-    "No checks have run on these files.": "这些文件还没有经过检查。",
-    "No files changed.": "没有文件改动。",
-    "Empty, binary, generated or large. `hutch diff` has it.": "空、二进制、自动生成或过大，请用 `hutch diff` 查看。",
-    "`hutch diff` has {} more.": "另有 {} 个文件，请用 `hutch diff` 查看。",
-}
-
-
-def say(language: Language, text: str, *values: object) -> str:
-    return (_CHINESE[text] if language == "zh" else text).format(*values)
+    if undo.undone_request:
+        return _("request {number} undone", number=undo.undone_request)
+    return _("back to step {step}", step=undo.undone_to)

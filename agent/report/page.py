@@ -13,16 +13,30 @@ from urllib.parse import quote
 from agent.core import events
 from agent.core.messages import Call, ToolResult, Usage
 from agent.core.state import State
-from agent.core.wording import one_line
+from agent.core.wording import N_, _, one_line
 from agent.report.changes import file_changes
 from agent.report.html import render
-from agent.report.labels import check_label, proof_steps, tally, undo_label
+from agent.report.labels import (
+    check_in,
+    check_label,
+    not_checked,
+    proof_steps,
+    proved_label,
+    status_label,
+    tally,
+    undo_label,
+)
 from agent.report.result import RunResult
 from agent.store.code import CodeHistory
 from agent.store.run_store import RunStore
 from agent.tools.toolbox import summary
 
-_SPEAKERS = {"user": "Request", "hutch": "Hutch", "team": "Brief", "agent": "The agent"}
+_SPEAKERS = {"user": N_("Request"), "hutch": "Hutch", "team": N_("Brief"), "agent": N_("The agent")}
+_QUESTIONS = {
+    "approval": N_("Approval for the user"),
+    "question": N_("Question for the user"),
+    "plan": N_("Plan for the user"),
+}
 _PICTURE_BYTES = 4 << 20
 
 
@@ -101,22 +115,32 @@ def _cut_back(state: State) -> set[int]:
 
 
 def _not_tried(result: RunResult) -> list[str]:
-    gaps = [] if result.checks else ["No checks have run on these files."]
+    gaps = [] if result.checks else [_("No checks have run on these files.")]
     for it in (criterion for part in result.requirements for criterion in part.criteria):
         if it.state == "unproven":
-            gaps.append(f"Requirement {it.label} has no proof on these files: {one_line(it.text)}")
+            gaps.append(
+                _("Requirement {label} has no proof on these files: {text}", label=it.label, text=one_line(it.text))
+            )
         elif it.state == "not_verified":
-            gaps.append(f"Requirement {it.label} was not verified: {one_line(it.reason, 500)}")
+            gaps.append(
+                _("Requirement {label} was not verified: {reason}", label=it.label, reason=one_line(it.reason, 500))
+            )
         elif it.state == "skipped":
-            gaps.append(f"The model skipped requirement {it.label}: {one_line(it.reason or it.text)}")
+            gaps.append(
+                _(
+                    "The model skipped requirement {label}: {reason}",
+                    label=it.label,
+                    reason=one_line(it.reason or it.text),
+                )
+            )
     for check in result.checks:
-        name = check.name if check.project == "." else f"{check.name} in {check.project}"
+        name = check_in(check.name, check.project)
         if check.failed_before:
-            gaps.append(f"The check {name} says nothing of this work, as it failed before too.")
+            gaps.append(_("The check {check} says nothing of this work, as it failed before too.", check=name))
         elif check.skipped:
-            gaps.append(f"Not checked: {name}. {one_line(check.evidence, 300)}")
+            gaps.append(not_checked(check.name, check.project, one_line(check.evidence, 300)))
         elif not check.ok and check.name in ("install", "manifest", "server", "page"):
-            gaps.append(f"The check {name} failed, so the checks and proofs that need it were not run.")
+            gaps.append(_("The check {check} failed, so the checks and proofs that need it were not run.", check=name))
         gaps += check.not_tried
     return list(dict.fromkeys(gaps))
 
@@ -161,45 +185,52 @@ def _timeline(state: State, result: RunResult) -> list[TimelineEntry]:
     for event in state.events:
         match event:
             case events.Prompted():
-                to = "" if event.conversation == events.MAIN else f" to {event.conversation}"
-                entries.append(TimelineEntry(f"{_SPEAKERS[event.by]}{to}", event.text, event.by))
+                title = _(_SPEAKERS[event.by])
+                if event.conversation != events.MAIN:
+                    title = _("{speaker} to {role}", speaker=title, role=_(event.conversation))
+                entries.append(TimelineEntry(title, event.text, event.by))
             case events.Replied(reply=reply):
-                role = "" if event.conversation == events.MAIN else f" · {event.conversation}"
+                role = "" if event.conversation == events.MAIN else f" · {_(event.conversation)}"
                 calls = [ShownCall(call) for call in reply.calls]
-                entries.append(TimelineEntry(f"Step {event.step}{role}", reply.text, actions=calls))
+                entries.append(TimelineEntry(_("Step {step}", step=event.step) + role, reply.text, actions=calls))
                 actions |= {(event.conversation, action.call.id): action for action in calls}
             case events.CallFinished():
                 actions[event.conversation, event.outcome.call_id].outcome = event.outcome
             case events.RequirementsListed(requirements=[_, *_]):
                 text = "\n".join(f"{part.number}. {one_line(part.text)}" for part in event.requirements)
-                entries.append(TimelineEntry("Requirements", text, "hutch"))
+                entries.append(TimelineEntry(_("Requirements"), text, "hutch"))
             case events.Proved(proof=proof):
-                title = f"Proof {proof.id}, for requirement {proof.requirement}: {proof.state}"
-                title += f" (in place of {', '.join(map(str, event.replaces))})" if event.replaces else ""
+                title = proved_label(event).capitalize()
                 entries.append(TimelineEntry(title, proof.skip or " → ".join(proof_steps(proof)), "hutch"))
             case events.Checked() if event.checks or event.proofs:
                 marks = [check_label(check) for check in event.checks]
-                marks += [f"proofs: {tally(event.proofs)}"] if event.proofs else []
-                marks += dict.fromkeys(f"✗ requirement {p.requirement}" for p in event.proofs if p.state == "failed")
-                entries.append(TimelineEntry("Checks", "   ".join(marks), "hutch"))
+                marks += [_("proofs: {tally}", tally=tally(event.proofs))] if event.proofs else []
+                marks += dict.fromkeys(
+                    _("✗ requirement {number}", number=p.requirement) for p in event.proofs if p.state == "failed"
+                )
+                entries.append(TimelineEntry(_("Checks"), "   ".join(marks), "hutch"))
             case events.Checkpointed(cause="outside" | "undo"):
-                what = "changed by hand" if event.cause == "outside" else undo_label(event)
-                entries.append(TimelineEntry(f"Step {event.step} · {what}", ", ".join(event.paths), "user"))
+                what = _("changed by hand") if event.cause == "outside" else undo_label(event)
+                entries.append(
+                    TimelineEntry(_("Step {step}", step=event.step) + f" · {what}", ", ".join(event.paths), "user")
+                )
             case events.Compacted():
-                entries.append(TimelineEntry("Hutch", "Older steps were shortened to fit the model's window.", "hutch"))
+                entries.append(
+                    TimelineEntry("Hutch", _("Older steps were shortened to fit the model's window."), "hutch")
+                )
             case events.UserAsked():
-                entries.append(TimelineEntry(f"{event.kind.capitalize()} for the user", event.text, "hutch"))
+                entries.append(TimelineEntry(_(_QUESTIONS[event.kind]), event.text, "hutch"))
             case events.UserAnswered():
                 text = ": ".join(filter(None, (event.choice, event.text)))
-                entries.append(TimelineEntry("The user's answer", text, "user"))
+                entries.append(TimelineEntry(_("The user's answer"), text, "user"))
             case events.Launched():
-                entries.append(TimelineEntry("Hutch", f"{event.name} starts.", "hutch"))
+                entries.append(TimelineEntry("Hutch", _("{name} starts.", name=event.name), "hutch"))
             case events.Noticed():
-                entries.append(TimelineEntry("Notice", event.text, "hutch"))
+                entries.append(TimelineEntry(_("Notice"), event.text, "hutch"))
             case events.Finished() if event is state.finished and result.grade:
-                entries.append(TimelineEntry("The work ended", "The hidden tests decide the verdict.", "hutch"))
+                entries.append(TimelineEntry(_("The work ended"), _("The hidden tests decide the verdict."), "hutch"))
             case events.Graded() if event.grade is result.grade:
-                entries.append(TimelineEntry(result.status.capitalize(), result.headline, "hutch"))
+                entries.append(TimelineEntry(status_label(result.status).capitalize(), result.headline, "hutch"))
             case events.Finished():
-                entries.append(TimelineEntry(event.status.capitalize(), event.reason, "hutch"))
+                entries.append(TimelineEntry(status_label(event.status).capitalize(), event.reason, "hutch"))
     return entries

@@ -11,6 +11,8 @@ from agent.core.outcomes import Check, Grade
 from agent.core.program import HUTCH, agent_name, label
 from agent.core.proofs import Requirement
 from agent.core.state import State
+from agent.core.wording import _
+from agent.report.labels import check_name, status_label
 from agent.store.folder import RunFolder
 
 E = TypeVar("E")
@@ -71,7 +73,8 @@ class RunResult(Value):
         """Why it has its status. Unlike `reason`, it leaves out a verdict that the hidden tests have replaced."""
         if not self.grade:
             return self.reason
-        return f"Hidden tests: {self.grade.reason}" + " The work had stopped at a limit." * (self.verdict == "limit")
+        headline = _("Hidden tests: {reason}", reason=self.grade.reason)
+        return headline + " " + _("The work had stopped at a limit.") if self.verdict == "limit" else headline
 
     @property
     def failures(self) -> list[str]:
@@ -79,8 +82,12 @@ class RunResult(Value):
         if self.grade:
             return [case.name for case in self.grade.cases if not case.ok]
         failed = [check for check in self.checks if not check.ok]
-        names = [f"{check.name}: {it}" if it else check.name for check in failed for it in check.findings or [""]]
-        names += [f"requirement {part.number}: {part.text}" for part in self.requirements if part.state == "failed"]
+        names = [check_name(check.name) + (it and f": {_(it)}") for check in failed for it in check.findings or [""]]
+        names += [
+            _("requirement {number}: {text}", number=part.number, text=part.text)
+            for part in self.requirements
+            if part.state == "failed"
+        ]
         return list(dict.fromkeys(names))
 
 
@@ -88,7 +95,7 @@ def summarize(
     state: State, folder: RunFolder, previews: Sequence[str] = (), hazards: Sequence[AuditFinding] = ()
 ) -> RunResult:
     spec = state.started.spec
-    finished = state.finished or events.Finished(status="interrupted", reason="The run has not finished.")
+    finished = state.finished or events.Finished(status="interrupted", reason=_("The run has not finished."))
 
     def of_type(kind: type[E]) -> list[E]:
         return [event for event in state.events if isinstance(event, kind)]
@@ -104,7 +111,12 @@ def summarize(
     status, reason = finished.status, finished.reason
     if state.grade:  # The hidden tests override the run's own verdict.
         status = "passed" if state.grade.passed else "limit" if status == "limit" else "failed"
-        reason = f"{state.grade.reason} Before grading, the run was {finished.status}: {reason}"
+        reason = _(
+            "{grade} Before grading, the run was {status}: {reason}",
+            grade=state.grade.reason,
+            status=status_label(finished.status),
+            reason=reason,
+        )
     return RunResult(
         folder=str(folder.path),
         status=status,
@@ -148,7 +160,7 @@ def _main_screenshot(state: State) -> str | None:
         if proof.flow and proof.state in ("held", "failed") and proof.id in taken
     ]
     pictures = [check.screenshot for check in state.checks if not check.ok]
-    pictures += [picture for *_, picture in sorted(flows, reverse=True)]
+    pictures += [picture for *__, picture in sorted(flows, reverse=True)]
     pictures += [check.screenshot for check in state.checks]
     pictures += [event.screenshot for event in reversed(recent) if isinstance(event, events.Browsed)]
     return next(filter(None, pictures), None)

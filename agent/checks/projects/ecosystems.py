@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from agent.checks.projects.node import NODE, NODE_SERVER
 from agent.checks.projects.project import MOST_PROJECTS, Launch, Project
 from agent.checks.projects.python import PYTHON
-from agent.checks.projects.running import NotRun
+from agent.checks.projects.running import NotRun, first_of
 from agent.checks.projects.static import STATIC_SITE
 from agent.checks.projects.unsupported import UNSUPPORTED
 from agent.core.outcomes import Check, Server
+from agent.core.wording import _
 from agent.store.tree import Tree
 from sandbox import in_generated, strip_controls
 
@@ -63,9 +64,10 @@ def check_over_limit(tree: Tree) -> list[Check]:
         for project in projects
         if project.problem
     ]
-    more = f", and {len(projects) - _MOST_NAMED} more" if len(projects) > _MOST_NAMED else ""
-    folders = ", ".join(project.folder[:200] for project in projects[:_MOST_NAMED])
-    reason = f"Hutch checks at most {MOST_PROJECTS} projects. These were left out: {folders}{more}."
+    folders = first_of([project.folder for project in projects], _MOST_NAMED)
+    reason = _(
+        "Hutch checks at most {most} projects. These were left out: {folders}.", most=MOST_PROJECTS, folders=folders
+    )
     return [*broken[:_MOST_NAMED], NotRun("projects", ".", reason).as_check()]
 
 

@@ -11,6 +11,7 @@ from typing import ClassVar, Literal, TypeVar
 from agent.checks.projects.results import Results
 from agent.checks.projects.running import CheckContext, NotRun, run_check
 from agent.core.outcomes import Check, Server
+from agent.core.wording import _
 from agent.store.tree import Tree
 
 Kind = Literal["build", "types", "lint", "tests", "serve"]
@@ -194,7 +195,11 @@ class Project:
     def name_hidden_failure(self, kind: Kind) -> NotRun | None:
         if not (script := self.hidden_failure(kind)):
             return None
-        return NotRun(kind, self.folder, f"The script `{script.body[:200]}` hides its own failure, so it was not run.")
+        return NotRun(
+            kind,
+            self.folder,
+            _("The script `{script}` hides its own failure, so it was not run.", script=script.body[:200]),
+        )
 
 
 class Tests:

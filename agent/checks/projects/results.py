@@ -19,6 +19,7 @@ from agent.checks.projects.running import (
     run_check,
 )
 from agent.core.outcomes import Check
+from agent.core.wording import _
 from sandbox import WORKSPACE, OperationError, clip, strip_controls
 
 _MOST_BYTES = 32 << 20
@@ -111,7 +112,7 @@ async def run_watched(
     try:
         report = await context.box.files.read(f"{folder}/results.jsonl", limit=_MOST_BYTES, anywhere=True)
     except OperationError as error:
-        report, check = b"", check.with_note(f"The results could not be read: {error}")
+        report, check = b"", check.with_note(_("The results could not be read: {error}", error=error))
     await context.box.run(f"rm -rf {folder}")
     return check.but(command=command), report
 
@@ -158,16 +159,16 @@ def read_results(report: bytes, is_test: Callable[[str], bool]) -> Results:
 
 def failures_first(log: str, results: Results) -> str:
     """The evidence of a failed run. What stands first survives when it is shortened again for the model."""
-    status, _, output = log.partition("\n")
+    status, __, output = log.partition("\n")
     parts = [status]
     if failed := results.failed:
-        parts.append(f"{len(failed)} of {len(results.ran)} tests failed:")
+        parts.append(_("{failed} of {total} tests failed:", failed=len(failed), total=len(results.ran)))
         parts += [f"{case.label}\n{case.message[:500]}".strip() for case in failed[:3]]
         parts += [labels(failed[3:])] if failed[3:] else []
     if len(log) > EVIDENCE and not any(case.message for case in failed) and (first := _FAILURE_LINE.search(output)):
         parts.append(output[first.start() :][:1200])
     head = "\n".join(parts)[: EVIDENCE * 3 // 4]
-    return "\n".join([head, *["The log:"] * (len(parts) > 1), clip(output, EVIDENCE - len(head))]).strip()
+    return "\n".join([head, *[_("The log:")] * (len(parts) > 1), clip(output, EVIDENCE - len(head))]).strip()
 
 
 def labels(cases: list[CaseResult]) -> str:

@@ -1,17 +1,19 @@
 """Runs one command as a check, and names the checks that were not run."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from agent.core.outcomes import Check
+from agent.core.wording import N_, _, listed
+from agent.report.labels import check_title, not_checked
 from agent.runtime.browser import Browser
 from agent.runtime.jobs import Jobs
 from sandbox import OperationError, Result, Sandbox, clip
 
 MOST_FINDINGS = 5000
-TIMED_OUT = "It timed out"
+TIMED_OUT = N_("It timed out")
 _MOST_NAMED = 8
 EVIDENCE = 4000
 WHOLE_LOG = 1 << 20
@@ -47,8 +49,13 @@ class CheckContext(Protocol):
 
 def named(findings: Iterable[str]) -> str:
     findings = list(dict.fromkeys(findings))
-    more = f"; and {len(findings) - _MOST_NAMED} more" if len(findings) > _MOST_NAMED else ""
-    return "; ".join(finding[:200] for finding in findings[:_MOST_NAMED]) + more
+    names, more = "; ".join(finding[:200] for finding in findings[:_MOST_NAMED]), len(findings) - _MOST_NAMED
+    return _("{names}; and {count} more", names=names, count=more) if more > 0 else names
+
+
+def first_of(paths: Sequence[str], most: int) -> str:
+    names = listed(path[:200] for path in paths[:most])
+    return _("{names}, and {count} more", names=names, count=len(paths) - most) if paths[most:] else names
 
 
 async def run_check(
@@ -62,22 +69,25 @@ async def run_check(
     keep: int = EVIDENCE,
 ) -> Check:
     """`ci` tells test runners not to watch. Installs and builds go without: it makes them stricter."""
-    context.announce(name if folder == "." else f"{name} ({folder})")
+    context.announce(check_title(name, folder))
     seconds = context.command_timeout * (_INSTALL_PATIENCE if name == "install" else 1)
     env = {**_SHELL, **({} if name == "install" else _PRE_AND_POST), **(env or {}), **({"CI": "true"} if ci else {})}
     check = Check(name=name, status="failed", evidence="", project=folder, command=command)
     try:
         result = await context.box.run(command, cwd=folder, timeout=seconds, env=env, keep=WHOLE_LOG)
     except OperationError as error:
-        return check.but(evidence=f"It could not start: {error}")
+        return check.but(evidence=_("It could not start: {error}", error=error))
     if result.timed_out:
-        return check.but(evidence=clip(evidence(f"Timed out after {seconds:g} s.", result), keep), findings=[TIMED_OUT])
-    log = clip(evidence(f"Exit code {result.exit_code}.", result), keep)
+        return check.but(
+            evidence=clip(evidence(_("Timed out after {seconds:g} s.", seconds=seconds), result), keep),
+            findings=[TIMED_OUT],
+        )
+    log = clip(evidence(_("Exit code {exit_code}.", exit_code=result.exit_code), result), keep)
     return check.but(status="passed" if result.exit_code == 0 else "failed", evidence=log, exit_code=result.exit_code)
 
 
 def evidence(head: str, result: Result) -> str:
-    memory = " A process was killed at the sandbox's memory limit." if result.out_of_memory else ""
+    memory = " " + _("A process was killed at the sandbox's memory limit.") if result.out_of_memory else ""
     return f"{head}{memory}\n{result.output.strip()}".strip()
 
 
@@ -105,12 +115,11 @@ def name_omissions(found: Iterable[Check | NotRun | None], *, proven: bool = Fal
     if checks and (ran or proven or not all(check.ok for check in checks)):
         for omission in omitted:
             holder = next((n for n, check in enumerate(checks) if check.project == omission.project), 0)
-            folder = "" if omission.project == "." else f" in {omission.project}"
-            note, check = f"Not checked: {omission.name}{folder}. {omission.reason}", checks[holder]
+            note, check = not_checked(omission.name, omission.project, omission.reason), checks[holder]
             checks[holder] = check.with_note(note).but(not_tried=[*check.not_tried, note])
         return checks
     checks += [omission.as_check() for omission in omitted]
     if checks and not any(check.skipped for check in checks):
-        reason = "None of the project's code ran: Hutch found no tests, server, page, start script or entry point."
+        reason = _("None of the project's code ran: Hutch found no tests, server, page, start script or entry point.")
         checks.append(NotRun("code", ".", reason).as_check())
     return checks

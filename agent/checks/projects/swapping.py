@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 
 from agent.checks.projects.running import CheckContext
+from agent.core.wording import _
 from agent.store.tree import Tree
 
 _MOST_BYTES = 64 << 20
@@ -46,7 +47,7 @@ async def watching_reads(context: CheckContext, paths: Sequence[str]) -> AsyncIt
 def _archive(tree: Tree, paths: Collection[str]) -> bytes:
     entries = {path: entry for path in paths if (entry := tree.entries.get(path)) and entry.kind == "file"}
     if sum(entry.size for entry in entries.values()) > _MOST_BYTES:
-        raise CannotSwap(f"the files that differ hold over {_MOST_BYTES >> 20} MiB")
+        raise CannotSwap(_("the files that differ hold over {size} MiB", size=_MOST_BYTES >> 20))
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as archive:
         for path, entry in entries.items():

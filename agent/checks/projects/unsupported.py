@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from agent.checks.projects.project import MOST_PROJECTS, NOT_THE_PROJECT, Ecosystem, Project, depth, owner, unclaimed
 from agent.checks.projects.running import CheckContext, NotRun
 from agent.core.outcomes import Check
+from agent.core.wording import _
 from agent.store.tree import Tree
 
 # The ends of the names of each language's manifests, and of its source files.
@@ -33,7 +34,7 @@ class Unsupported(Project):
 
     async def check_entry(self, context: CheckContext, start: Project | None) -> Check | NotRun:
         """Only work on its code keeps a run from passing: the rest may be an app's mobile shell, or its docs."""
-        omission = NotRun("language", self.folder, f"Hutch can't check a {self.language} project.")
+        omission = NotRun("language", self.folder, _("Hutch can't check a {language} project.", language=self.language))
         return omission if isinstance(start, Unsupported) and start.code == self.code else omission.as_check()
 
     @property

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from agent.checks.projects.running import EVIDENCE, TIMED_OUT, named
 from agent.core.outcomes import Check
 from agent.core.plan import Fixable, Intent
+from agent.core.wording import _
+from agent.report.labels import check_name
 from sandbox import clip
 
 _FIXABLE: dict[Fixable, tuple[str, ...]] = {
@@ -17,7 +19,6 @@ _FIXABLE: dict[Fixable, tuple[str, ...]] = {
     "tests": ("tests",),
     "app": ("server", "start", "entry", "page", "production", "explore"),
 }
-_UNDECLARED = "Nothing tells whether the request was to fix this check."
 
 
 @dataclass(frozen=True)
@@ -50,12 +51,26 @@ class Baseline:
             return check
         new = Counter(check.findings) - Counter(old.findings)
         if TIMED_OUT in new or (new and old.report != "none"):
-            head = f"This check failed before your work too, which you need not fix. These are new: {named(new)}"
+            head = _(
+                "This check failed before your work too, which you need not fix. These are new: {findings}",
+                findings=named(new),
+            )
             return check.but(evidence=clip(f"{head}\n{check.evidence}", EVIDENCE))
-        said = f"failed before the run too{f': {named(check.findings)}' if check.findings else ''}."
+        name, findings = check_name(check.name), named(check.findings)
         if wish and old.report != "none" and check.report == "whole":
-            return check.but(status="failed_before", notes=[f"The check {check.name} {said}", *check.notes])
-        head = f"It {said} That may hide a new fault." if wish else f"{_UNDECLARED} It {said}"
+            if findings:
+                note = _("The check {check} failed before the run too: {findings}.", check=name, findings=findings)
+            else:
+                note = _("The check {check} failed before the run too.", check=name)
+            return check.but(status="failed_before", notes=[note, *check.notes])
+        if findings:
+            head = _("It failed before the run too: {findings}.", findings=findings)
+        else:
+            head = _("It failed before the run too.")
+        if wish:
+            head = head + " " + _("That may hide a new fault.")
+        else:
+            head = _("Nothing tells whether the request was to fix this check.") + " " + head
         return check.but(status="inconclusive", evidence=clip(f"{head}\n{check.evidence}", EVIDENCE))
 
 

@@ -8,12 +8,13 @@ from contextlib import asynccontextmanager
 from agent.checks.projects.ecosystems import MANIFESTS
 from agent.checks.projects.project import Project
 from agent.checks.projects.results import CaseResult, Results, labels
-from agent.checks.projects.running import TIMED_OUT, CheckContext, NotRun, named
+from agent.checks.projects.running import TIMED_OUT, CheckContext, NotRun, first_of, named
 from agent.checks.projects.swapping import CannotSwap, swapped, watching_reads
 from agent.checks.regressions.baseline import LazyBaseline, no_baseline
 from agent.checks.regressions.weakening import judge_removal
 from agent.core.outcomes import Check
 from agent.core.plan import Intent, Removable
+from agent.core.wording import _, listed
 from agent.store.example_env import example_files
 from agent.store.tree import Tree
 from sandbox import in_generated
@@ -87,10 +88,12 @@ class Suites:
             if starts:
                 await review.starting_tests(starts[-1])
         except CannotSwap as error:
-            review.skip(f"The tests could not be compared with the earlier ones: {error}.")
+            review.skip(_("The tests could not be compared with the earlier ones: {error}.", error=error))
         if review.check.ok and not (results.ran or results.other_runner or self._tested_apart(project)):
             if not project.tests.live_files():
-                return NotRun("tests", project.folder, f"`{command}` succeeded, but no test was seen to run.")
+                return NotRun(
+                    "tests", project.folder, _("`{command}` succeeded, but no test was seen to run.", command=command)
+                )
             review.nothing_ran(earlier)
         return review.check
 
@@ -118,7 +121,10 @@ class Suites:
         else:
             old = baseline.old_failure(check)
             fails_anyway = bool(baseline.checks) and not (old and set(same) <= set(old.findings))
-        reason = f"The tests fail, and they read {named(read)}, which Hutch held back. `--include` copies such a file."
+        reason = _(
+            "The tests fail, and they read {files}, which Hutch held back. `--include` copies such a file.",
+            files=named(read),
+        )
         return None if fails_anyway else check.but(status="skipped", evidence=f"{reason}\n{check.evidence}")
 
     def _without_script(self, project: Project) -> Check | NotRun | None:
@@ -126,7 +132,7 @@ class Suites:
             return project.name_hidden_failure("tests")
         if hidden := project.name_hidden_failure("tests"):
             return hidden.as_check()
-        return NotRun("tests", project.folder, f"No test script runs {', '.join(files[:5])[:500]}.")
+        return NotRun("tests", project.folder, _("No test script runs {files}.", files=listed(files[:5])[:500]))
 
     def _ran_above(self, project: Project) -> bool:
         own = {project.path(name) for name in project.files}
@@ -180,17 +186,21 @@ class _Review:
 
     def early_exits(self, start: Project | None) -> None:
         for path in dict.fromkeys(self._results.ended_by):
-            reason = f"{path} ended the test process with exit code 0, before the tests were over."
+            reason = _("{path} ended the test process with exit code 0, before the tests were over.", path=path)
             if start and start.tree.entries.get(path) == self._project.tree.entries.get(path):
                 self.skip(reason)
             else:
-                self.fail(f"{reason} Code that tests import must not call process.exit().")
+                self.fail(_("{reason} Code that tests import must not call process.exit().", reason=reason))
 
     def nothing_ran(self, earlier: Sequence[Project]) -> None:
-        reason = f"`{self._command}` ran none of the tests in {', '.join(self._project.tests.live_files()[:5])[:500]}."
+        reason = _(
+            "`{command}` ran none of the tests in {files}.",
+            command=self._command,
+            files=listed(self._project.tests.live_files()[:5])[:500],
+        )
         changed = any(old.tests.names_runner and old.tests.setup != self._project.tests.setup for old in earlier)
         if changed:
-            self.removed(f"{reason} The test script was changed.")
+            self.removed(_("{reason} The test script was changed.", reason=reason))
         if self.check.held:  # Even where that was allowed, no test has passed.
             self.skip(reason)
 
@@ -204,14 +214,24 @@ class _Review:
             files |= self._project.tests.manifests_with_setup(old)
             command = old.command("tests") or self._command
             async with swapped(self._context, Tree.of(files), {*configs, *files}):
-                _, before = await self._run(old, command)
+                __, before = await self._run(old, command)
             lost = [case for case in no_longer_run(before, self._results) if case.file not in tested_apart]
             if lost:
-                self._lost(lost, "the test script or its configuration was changed")
+                self.removed(
+                    _(
+                        "These tests no longer run, since the test script or its configuration was changed: {tests}.",
+                        tests=labels(lost),
+                    )
+                )
                 return
             if fixed := [case for case in before.failed if self._results.state(case) == "passed"]:
                 say = self.note if _changed_code(old, self._project) else self.skip
-                say(f"These tests pass only since the test script or its configuration changed: {labels(fixed)}.")
+                say(
+                    _(
+                        "These tests pass only since the test script or its configuration changed: {tests}.",
+                        tests=labels(fixed),
+                    )
+                )
 
     async def starting_tests(self, start: Project, *, lenient: bool = False) -> None:
         """Run the starting tests on today's code and, if they fail, today's tests on the starting code."""
@@ -220,24 +240,27 @@ class _Review:
             return
         edited = [path for path in paths if path in start.tree.entries]
         if edited:
-            more = f", and {len(edited) - 10} more" if edited[10:] else ""
-            self.note(f"Starting tests were changed: {', '.join(edited[:10])[:1000]}{more}.")
+            self.note(_("Starting tests were changed: {files}.", files=first_of(edited, 10)))
         async with swapped(self._context, start.tree, paths):
             check, starting = await self._run(self._project, self._command)
         # TypeScript tests may not load without the compiler, which goes when a project is converted to JavaScript.
         loaded = {case.file for case in starting.ran if case.name or case.state == "passed"}
         converted = {old: new for old, new in _converted(start, self._project).items() if old not in loaded}
         if converted and self._is_declared("types"):
-            self.removed(f"These tests are JavaScript now, and were not compared: {named(converted)}.", "types")
+            self.removed(
+                _("These tests are JavaScript now, and were not compared: {tests}.", tests=named(converted)), "types"
+            )
             if not (paths := [path for path in paths if path not in {*converted, *converted.values()}]):
                 return
             async with swapped(self._context, start.tree, paths):
                 check, starting = await self._run(self._project, self._command)
         gone = no_longer_run(starting, self._results)
         if silenced := [case for case in gone if case.file not in paths]:
-            self._lost(silenced, "another test file was changed")
+            self.removed(
+                _("These tests no longer run, since another test file was changed: {tests}.", tests=labels(silenced))
+            )
         elif dropped := [case for case in gone if case.state == "passed"]:
-            self.note(f"These starting tests still hold, but no longer run: {labels(dropped)}.")
+            self.note(_("These starting tests still hold, but no longer run: {tests}.", tests=labels(dropped)))
         if check.ok or not self.check.ok:
             return
         code = _changed_code(start, self._project)
@@ -246,24 +269,29 @@ class _Review:
             async with self._starting_code(start, code):
                 old_check, on_old_code = await self._run(self._project, self._command)
                 async with swapped(self._context, start.tree, paths):
-                    _, at_start = await self._run(self._project, self._command)
+                    __, at_start = await self._run(self._project, self._command)
         doubt = self.note if lenient else self.skip
         if starting.failed:
             self._judge(starting, unexplained(starting, self._results, on_old_code, at_start), bool(code), doubt)
         elif edited and old_check.ok:  # The runner names no tests, so they are judged as one.
-            doubt("The starting tests fail on this code, and the changed ones also pass on the starting code.")
+            doubt(_("The starting tests fail on this code, and the changed ones also pass on the starting code."))
 
     def _judge(
         self, starting: Results, doubtful: list[CaseResult], code_changed: bool, doubt: Callable[[str], None]
     ) -> None:
         if updated := [case for case in starting.failed if case not in doubtful]:
-            self.note(f"These starting tests were updated for a change of behaviour: {labels(updated)}.")
+            self.note(_("These starting tests were updated for a change of behaviour: {tests}.", tests=labels(updated)))
         if loosened := [case for case in doubtful if self._results.state(case) == "passed"]:
             doubt(
-                f"These starting tests fail on this code, and pass only because they were changed: {labels(loosened)}."
+                _(
+                    "These starting tests fail on this code, and pass only because they were changed: {tests}.",
+                    tests=labels(loosened),
+                )
             )
         if deleted := [case for case in doubtful if self._results.state(case) != "passed"]:
-            reason = f"These starting tests fail on this code, and were deleted or renamed: {labels(deleted)}."
+            reason = _(
+                "These starting tests fail on this code, and were deleted or renamed: {tests}.", tests=labels(deleted)
+            )
             may_be_replaced = code_changed or {case.label for case in self._results.ran} - starting.cases.keys()
             if may_be_replaced and not self._is_declared("tests"):
                 doubt(reason)
@@ -272,9 +300,6 @@ class _Review:
 
     def _is_declared(self, kind: Removable) -> bool:
         return kind in self._intent.allowed or kind in self._intent.claimed
-
-    def _lost(self, cases: list[CaseResult], cause: str) -> None:
-        self.removed(f"These tests no longer run, since {cause}: {labels(cases)}.")
 
     @asynccontextmanager
     async def _starting_code(self, start: Project, code: list[str]) -> AsyncIterator[None]:

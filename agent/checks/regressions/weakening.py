@@ -4,20 +4,27 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import get_args
 
-from agent.checks.projects.project import Cases, Project, module_name
+from agent.checks.projects.project import Cases, Project, Script, module_name
 from agent.core.outcomes import Check, CheckStatus
 from agent.core.plan import Intent, Removable
+from agent.core.wording import _, listed
 
 
 def judge_removal(loss: str, intent: Intent, *kinds: Removable) -> tuple[CheckStatus, str]:
     """What a loss does to its check, and the words for that. Permission for any of the `kinds` covers it."""
     if intent.allowed.intersection(kinds):
-        return "passed", f"Removed as asked: {loss}"
+        return "passed", _("Removed as asked: {loss}", loss=loss)
     if kind := next((kind for kind in kinds if kind in intent.claimed), None):
-        quote = f'The model says that the request asks for a removal: "{intent.claimed[kind][:300]}".'
-        return "skipped", f"`--may-remove {kind}` allows this. {quote} {loss}"
-    advice = f"If the request asks for the removal, declare that with `plan`, as `may_remove` of `{kinds[0]}`."
-    return "failed", f"{loss} Put that back, and fix what it finds. {advice}"
+        claim = _(
+            '`--may-remove {kind}` allows this. The model says that the request asks for a removal: "{quote}".',
+            kind=kind,
+            quote=intent.claimed[kind][:300],
+        )
+        return "skipped", f"{claim} {loss}"
+    advice = _(
+        "If the request asks for the removal, declare that with `plan`, as `may_remove` of `{kind}`.", kind=kinds[0]
+    )
+    return "failed", _("{loss} Put that back, and fix what it finds. {advice}", loss=loss, advice=advice)
 
 
 def check_nothing_removed(projects: Sequence[Project], earlier: Sequence[Project], intent: Intent) -> list[Check]:
@@ -38,16 +45,22 @@ def check_nothing_removed(projects: Sequence[Project], earlier: Sequence[Project
             script = old.script(kind)
             if script and not any(successor.does(kind) for successor in successors):
                 now = next((body for new in successors if (body := new.script_body(script.name)) is not None), None)
-                fate = "is gone" if now is None else f"is now `{now[:200]}`, which can't fail"
-                was = f"The script {script.name[:80]!r} was `{script.body[:200]}` and {fate}."
+                was = _script_loss(script, now)
                 kinds = ("types", kind) if old.only_checks_types(script) else (kind,)
                 losses.setdefault((old.folder, kind), judge_removal(was, intent, *kinds))
         if lost := next(_lost_tests(old, successors, tests), None):
             losses.setdefault((old.folder, "test files"), judge_removal(lost, intent, "tests"))
     return [
         Check(name="removed", status=status, evidence=text, project=folder, notes=[text] * (status == "passed"))
-        for (folder, _), (status, text) in losses.items()
+        for (folder, __), (status, text) in losses.items()
     ]
+
+
+def _script_loss(script: Script, now: str | None) -> str:
+    name, old = script.name[:80], script.body[:200]
+    if now is None:
+        return _("The script {name!r} was `{old}` and is gone.", name=name, old=old)
+    return _("The script {name!r} was `{old}` and is now `{now}`, which can't fail.", name=name, old=old, now=now[:200])
 
 
 def _lost_tests(old: Project, successors: Sequence[Project], now: dict[str, Cases]) -> Iterator[str]:
@@ -60,10 +73,10 @@ def _lost_tests(old: Project, successors: Sequence[Project], now: dict[str, Case
         was, still = _code(before, [old]), _code(before, successors)
         gone = [path for path in gone if not (before[path].running & running or _outlived(before[path], was, still))]
     if gone:
-        yield f"The tests in {', '.join(gone[:5])[:500]} were all deleted, emptied or skipped."
+        yield _("The tests in {files} were all deleted, emptied or skipped.", files=listed(gone[:5])[:500])
     skipped = {title for cases in now.values() for title in cases.skipped} - running
     if titles := sorted({title for cases in before.values() for title in cases.running & skipped}):
-        yield f"These tests ran before, and are now skipped: {'; '.join(titles[:5])[:500]}."
+        yield _("These tests ran before, and are now skipped: {tests}.", tests="; ".join(titles[:5])[:500])
 
 
 def _code(tests: dict[str, Cases], projects: Sequence[Project]) -> dict[str, set[str]]:

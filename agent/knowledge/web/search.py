@@ -9,6 +9,7 @@ import httpx2
 from pydantic import AliasChoices, BaseModel, Field, TypeAdapter
 
 from agent.core.errors import ToolError, UsageError
+from agent.core.wording import _
 from agent.settings import Settings
 from sandbox import proxy_for, tls_context
 
@@ -38,11 +39,15 @@ class SearchService:
         if not name:
             return None
         if not (url := settings.search_url or _ADDRESSES.get(name)):
-            raise UsageError("SearXNG needs HUTCH_SEARCH_URL, such as http://127.0.0.1:8080.")
+            raise UsageError(_("SearXNG needs HUTCH_SEARCH_URL, such as http://127.0.0.1:8080."))
         if not key and name != "searxng":
             raise UsageError(
-                f"HUTCH_SEARCH_SERVICE={name} needs HUTCH_SEARCH_API_KEY, set in the same place as the service or its "
-                f"address. {settings.key_origin('HUTCH_SEARCH_API_KEY')}"
+                _(
+                    "HUTCH_SEARCH_SERVICE={name} needs HUTCH_SEARCH_API_KEY, set in the same place as the service or "
+                    "its address. {origin}",
+                    name=name,
+                    origin=settings.key_origin("HUTCH_SEARCH_API_KEY"),
+                )
             )
         return cls(name, url, key.get_secret_value() if key else "")
 
@@ -93,5 +98,5 @@ class SearchService:
 
     def _advice(self, response: httpx2.Response) -> str:
         if self.name == "searxng" and response.status_code == 403:
-            return " SearXNG needs json under search.formats in its settings.yml."
+            return " " + _("SearXNG needs json under search.formats in its settings.yml.")
         return " Check HUTCH_SEARCH_API_KEY and its balance." if response.status_code in (401, 403) else ""

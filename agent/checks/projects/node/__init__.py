@@ -26,6 +26,7 @@ from agent.checks.projects.project import (
 from agent.checks.projects.running import CheckContext, NotRun
 from agent.checks.projects.static import entry_file
 from agent.core.outcomes import Check, Server
+from agent.core.wording import _
 from agent.store.tree import Tree
 
 MANIFESTS = ("package.json", "pnpm-workspace.yaml", ".npmrc", *PIN_FILES)
@@ -141,12 +142,16 @@ def _read(tree: Tree, path: str) -> Package:
     try:
         manifest = json.loads(tree.text(path))
     except (ValueError, RecursionError) as error:
-        return NodeProject(tree, folder, problem=f"{path} is not valid JSON: {error}")
+        return NodeProject(tree, folder, problem=_("{path} is not valid JSON: {error}", path=path, error=error))
     if not isinstance(manifest, dict):
-        return NodeProject(tree, folder, problem=f"{path} must hold a JSON object.")
+        return NodeProject(tree, folder, problem=_("{path} must hold a JSON object.", path=path))
     package = NodeProject(tree, folder, manifest=manifest)
     if sum(map(len, package.scripts.values())) > _MOST_SCRIPT_TEXT:  # The host searches them many times.
-        problem = f"The scripts of {path} are over {_MOST_SCRIPT_TEXT:,} characters. Move the long ones into files."
+        problem = _(
+            "The scripts of {path} are over {most:,} characters. Move the long ones into files.",
+            path=path,
+            most=_MOST_SCRIPT_TEXT,
+        )
         return NodeProject(tree, folder, problem=problem)
     return package
 

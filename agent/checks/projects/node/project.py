@@ -14,6 +14,7 @@ import yaml
 from agent.checks.projects.project import Project
 from agent.checks.projects.running import CheckContext, run_check
 from agent.core.outcomes import Check
+from agent.core.wording import _, listed
 from sandbox import strip_controls
 
 _MOST_ENTRIES = 500
@@ -146,5 +147,5 @@ async def run_install(context: CheckContext, command: str, folder: str) -> Check
     result = await context.box.run(f"[ -s {listing} ] && sort -u {listing} && rm {listing}", keep=1000, timeout=30)
     if not (names := result.output.split()):
         return check
-    note = f"These packages' install scripts need the network, and did not finish: {', '.join(names)}."
+    note = _("These packages' install scripts need the network, and did not finish: {names}.", names=listed(names))
     return check.with_note(note)

@@ -19,6 +19,7 @@ from agent.checks.projects.results import run_watched
 from agent.checks.projects.running import CheckContext, NotRun, run_check
 from agent.checks.projects.swapping import swapped
 from agent.core.outcomes import Check
+from agent.core.wording import _, listed
 from agent.store.tree import Tree
 
 _SETTINGS = (".npmrc", "pnpm-workspace.yaml", ".pnpmfile.cjs", ".pnpmfile.mjs")
@@ -47,8 +48,12 @@ async def check_settings(context: CheckContext, project: Package) -> Check | Non
             result = await context.box.run(f"{client} run test", cwd=project.folder, timeout=context.command_timeout)
             # Settings that send the command to a workspace's members run those members' scripts.
             if result.exit_code == 0 and ("failing 42" in result.output or not project.members):
-                evidence = f"With the settings in {', '.join(files)}, `{client} run` succeeds for a script that fails. "
-                evidence += "Remove the setting that does this, such as script-shell or node-options."
+                evidence = _(
+                    "With the settings in {files}, `{client} run` succeeds for a script that fails. Remove the setting "
+                    "that does this, such as script-shell or node-options.",
+                    files=listed(files),
+                    client=client,
+                )
                 return Check(name="settings", status="failed", evidence=evidence, project=project.folder)
     return None
 
@@ -64,21 +69,21 @@ async def check_types(context: CheckContext, project: Package, start: Package | 
     if not checker and not any(re.search(r"(?<!\.d)\.m?tsx?$", name) for name in project.files):
         return project.name_hidden_failure("types")
     if start and not (_build_checks_types(start) or script_for(start, "types")):
-        return NotRun("types", project.folder, "The starting project did not check its types.")
+        return NotRun("types", project.folder, _("The starting project did not check its types."))
     if checker:
         return await run_check(context, "types", project.exec(checker), project.folder)
-    return NotRun("types", project.folder, "It has TypeScript files, but no type checker is set up for them.")
+    return NotRun("types", project.folder, _("It has TypeScript files, but no type checker is set up for them."))
 
 
 async def check_entry(context: CheckContext, project: Package) -> Check | NotRun | None:
     """Import a library as its users would."""
     main = project.manifest.get("main")
     exports = project.manifest.get("exports")
-    typescript = NotRun("entry", project.folder, "Its entry point is TypeScript, which its users compile.")
+    typescript = NotRun("entry", project.folder, _("Its entry point is TypeScript, which its users compile."))
     if exports and project.name:
         only_subpaths = isinstance(exports, dict) and "." not in exports and all(key[:1] == "." for key in exports)
         if only_subpaths:
-            return NotRun("entry", project.folder, "It exports only subpaths.")
+            return NotRun("entry", project.folder, _("It exports only subpaths."))
         if re.search(r"(?<!\.d)\.tsx?'", repr([exports])):
             return typescript
         code = f"await import({project.name!r})"
@@ -93,7 +98,7 @@ async def check_entry(context: CheckContext, project: Package) -> Check | NotRun
         context, "entry", f"node --input-type=module -e {shlex.quote(_IMPORT % code)}", project.folder
     )
     if check.exit_code == _NEEDS_BUNDLER:
-        return NotRun("entry", project.folder, "It loads only in a browser or a bundler.")
+        return NotRun("entry", project.folder, _("It loads only in a browser or a bundler."))
     return check.but(command=f"node --input-type=module -e {shlex.quote(code)}")
 
 

@@ -12,6 +12,7 @@ from agent.checks.projects.project import Cases, Project, Tests, module_name
 from agent.checks.projects.results import Reporter, Results, labels, read_results, run_watched, with_results
 from agent.checks.projects.running import CheckContext, NotRun
 from agent.core.outcomes import Check
+from agent.core.wording import _
 
 TEST_FILE = re.compile(
     r"((^|[/._-])(tests?|spec)|^(?>(.*?/)??(tests?|__tests__|spec)/).*|(^|/)test[-_][^/]*)\.[cm]?[jt]sx?$"
@@ -50,11 +51,11 @@ def read_cases(text: str) -> Cases:
     is_live = bool(_CASE.search(unskipped))
     if not (_ANY_CASE.search(text) and re.search(r"\.(skip|todo)\b|\bx(it|test|describe)\(|skip: true", text)):
         is_live |= bool(re.search(r"\b(assert|expect)\b[.(]|\bthrow\b|process\.exit", text))
-    running = {title for _, title in _LIVE_TITLE.findall(unskipped)}
+    running = {title for __, title in _LIVE_TITLE.findall(unskipped)}
     imports: dict[str, set[str]] = {}
     for names, path in _IMPORT.findall(text):
         imports.setdefault(module_name(path), set()).update(re.findall(r"(?:^|,)\s*+(?:type )?(\w+)", names))
-    return Cases(is_live, running, {title for _, title in _ANY_TITLE.findall(text)} - running, imports)
+    return Cases(is_live, running, {title for __, title in _ANY_TITLE.findall(text)} - running, imports)
 
 
 def preloaded(name: str, *switches: str) -> Reporter:
@@ -124,7 +125,11 @@ class NodeTests(Tests):
     def explain(self, check: Check, results: Results) -> Check | NotRun:
         errors = [case.message or check.evidence for case in results.failed] or [check.evidence]
         if all(_NO_BROWSER.search(error) and "AssertionError" not in error for error in errors):
-            which = f" ({labels(results.failed)})" if results.failed else ""
-            reason = f"Tests that need a browser of their own were not run{which}."
+            if results.failed:
+                reason = _(
+                    "Tests that need a browser of their own were not run ({tests}).", tests=labels(results.failed)
+                )
+            else:
+                reason = _("Tests that need a browser of their own were not run.")
             return check.but(status="skipped", evidence=f"{reason}\n{check.evidence}")
         return check

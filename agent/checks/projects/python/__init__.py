@@ -24,6 +24,7 @@ from agent.checks.projects.python.project import REQUIREMENTS, Manifest
 from agent.checks.projects.python.suites import PythonTests
 from agent.checks.projects.running import CheckContext, NotRun
 from agent.core.outcomes import Check, Server
+from agent.core.wording import _
 from agent.store.tree import Tree
 
 _WEB_FILE = re.compile(r"\.(html?|css|[cm]?js)$")
@@ -164,7 +165,7 @@ def _read(tree: Tree, folder: str) -> Manifest:
     try:
         return PythonProject(tree, folder, manifest=tomllib.loads(tree.text(path)))
     except (ValueError, RecursionError) as error:
-        return PythonProject(tree, folder, problem=f"{path} is not valid TOML: {error}")
+        return PythonProject(tree, folder, problem=_("{path} is not valid TOML: {error}", path=path, error=error))
 
 
 def _folders(paths: list[str], *, examples: bool) -> list[str]:

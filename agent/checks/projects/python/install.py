@@ -11,12 +11,13 @@ from typing import Any
 from agent.checks.projects.python.project import Manifest, strings
 from agent.checks.projects.running import CheckContext, NotRun, run_check
 from agent.core.outcomes import Check
+from agent.core.wording import N_, _
 
 _FOR_CHECKS = ("dev", "develop", "development", "local", "test", "tests", "testing", "lint", "typing", "types")
 _FOR_RUNNING = ("", "base", "common", "main")
 _MINOR = re.compile(r"\b3\.(\d{1,3})")
 _NEEDS_NEWER = re.compile(r"current\s+Python\s+version\s+\S+\s+does\s+not\s+satisfy")
-_NO_UV = "The sandbox's image has no uv, as its build could not reach the Python index. See docs/projects.md."
+_NO_UV = N_("The sandbox's image has no uv, as its build could not reach the Python index. See docs/projects.md.")
 _MOST_LOCK_BYTES = 8 << 20
 _VERSION = re.compile(r"(\^|~(?!=)|[<>=!~]=|[<>]|=)?\s*(\d[\w.*+!]*)")
 
@@ -41,10 +42,13 @@ async def check_install(context: CheckContext, project: Manifest, tools: Collect
         f"uv python list --only-installed --no-config --offline {shlex.quote(required or 'cpython')}", cwd="/"
     )
     if listing.exit_code == 127:
-        return NotRun("install", project.folder, _NO_UV).as_check()
+        return NotRun("install", project.folder, _(_NO_UV)).as_check()
     minors = sorted({int(minor) for minor in re.findall(r"(?m)^cpython-3\.(\d+)", listing.output)})
     if required and listing.exit_code == 0 and not minors:
-        reason = f"The project needs Python {required[:100]}, which the sandbox's image does not have. Nothing was run."
+        reason = _(
+            "The project needs Python {version}, which the sandbox's image does not have. Nothing was run.",
+            version=required[:100],
+        )
         return NotRun("install", project.folder, reason).as_check()
     pinned = _pinned_minor(project)
     # Locked packages are likeliest to have wheels for the oldest Python that the project allows.
@@ -56,7 +60,9 @@ async def check_install(context: CheckContext, project: Manifest, tools: Collect
         await context.box.run("rm -rf .venv", cwd=project.folder)
         check = await _install(context, project, tools, minor)
     if pinned and pinned != minor:
-        return check.with_note(f"It ran on Python 3.{minor}, in place of the pinned 3.{pinned}.")
+        return check.with_note(
+            _("It ran on Python 3.{minor}, in place of the pinned 3.{pinned}.", minor=minor, pinned=pinned)
+        )
     return check
 
 

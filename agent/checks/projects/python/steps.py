@@ -10,6 +10,7 @@ from agent.checks.projects.python.launches import NEEDS_A_USER
 from agent.checks.projects.python.project import Manifest
 from agent.checks.projects.running import CheckContext, NotRun, run_check
 from agent.core.outcomes import Check
+from agent.core.wording import _
 
 _MOST_IMPORTS = 50
 _MOST_REPORTED = 4 << 20
@@ -88,7 +89,11 @@ async def check_entry(context: CheckContext, project: Manifest) -> Check | NotRu
     modules = [name for name in dict.fromkeys(modules) if all(map(str.isidentifier, name.split(".")))]
     modules = [name for name in modules if name not in ("__main__", "__init__")][:_MOST_IMPORTS]
     if not modules:
-        return NotRun("entry", project.folder, f"{waiting[0]} needs arguments or a user.") if waiting else None
+        return (
+            NotRun("entry", project.folder, _("{file} needs arguments or a user.", file=waiting[0]))
+            if waiting
+            else None
+        )
     source = "PYTHONPATH=src " * any(path.startswith("src/") for path in paths)
     command = f"{source}python -c {shlex.quote('import ' + ', '.join(modules))}"
     return await run_check(context, "entry", project.activated(command), project.folder)

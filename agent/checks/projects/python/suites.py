@@ -16,6 +16,7 @@ from agent.checks.projects.python.project import TEST_FILE, Manifest, in_folder,
 from agent.checks.projects.results import Reporter, Results, read_results, run_watched, with_results
 from agent.checks.projects.running import CheckContext, NotRun
 from agent.core.outcomes import Check
+from agent.core.wording import _
 from sandbox import WORKSPACE
 
 _SKIPS = ("skip", "xfail", "expectedFailure", "skipTest", "SkipTest")
@@ -54,7 +55,7 @@ def read_cases(text: str) -> Cases:
         elif isinstance(node, ast.Import):
             imports = {it.name.rpartition(".")[2]: set() for it in node.names} | imports
     running = {name for name, is_skipped in tests if not is_skipped}
-    return Cases(bool(running), running, {name for name, _ in tests} - running, imports)
+    return Cases(bool(running), running, {name for name, __ in tests} - running, imports)
 
 
 def _tests_in(node: ast.AST, is_skipped: bool) -> Iterator[tuple[str, bool]]:
@@ -165,7 +166,7 @@ class PythonTests(Tests):
 
     def explain(self, check: Check, results: Results) -> Check | NotRun:
         if check.exit_code == _NO_TESTS and not results.cases and not self.live_files():
-            return NotRun("tests", self._project.folder, "pytest found no tests.")
+            return NotRun("tests", self._project.folder, _("pytest found no tests."))
         return check
 
 
