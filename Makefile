@@ -7,7 +7,7 @@ LINTERS := .ci/node_modules/.ready
 # These reach the shell as variables, so that a path with spaces or quotes stays one word.
 export TASK TASKS
 
-.PHONY: task demo ui batch eval setup engine test test-all lint bench
+.PHONY: task demo ui batch eval setup engine test test-all lint bench catalogue
 
 task: $(READY)
 	@test -n "$$TASK" || { echo "Name the task's file: make task TASK=todo.txt" >&2; exit 2; }
@@ -49,6 +49,9 @@ lint: $(READY)-dev $(LINTERS)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	.ci/lint-scripts
+
+catalogue: $(READY)
+	@$(BIN)/python -m tests.catalogue
 
 bench: setup $(READY)-dev
 	$(BIN)/python -m benchmarks.$(BENCH) $(ARGS)

@@ -3,19 +3,17 @@
 import asyncio
 import tempfile
 from collections.abc import Iterator
-from contextlib import aclosing, contextmanager
-from dataclasses import replace
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from typer import Exit
 
-from agent import models
 from agent.cli.signals import async_command
 from agent.cli.view import View, padded
 from agent.core.errors import HutchError, UsageError
-from agent.core.messages import ModelRequest, Prompt, ToolSchema
 from agent.core.wording import N_, _, listed
+from agent.models.probe import probe
 from agent.settings import Settings
 from sandbox import (
     Options,
@@ -36,11 +34,6 @@ from sandbox import (
 )
 
 _ENOUGH_OPEN_FILES = 1024
-_PING = ToolSchema(
-    name="ping",
-    description="Say that you are there.",
-    parameters={"type": "object", "properties": {"word": {"type": "string"}}, "required": ["word"]},
-)
 
 
 class _Findings:
@@ -177,7 +170,7 @@ async def _check_registry(registry: Registry, found: _Findings, *, python: bool 
 
 
 async def _check_model(settings: Settings, found: _Findings) -> None:
-    endpoint = replace(settings.endpoint(), retry_for=0, timeout=60)
+    endpoint = settings.endpoint()
     found.subject = N_("endpoint")
     origin = settings.origin("OPENAI_BASE_URL") if endpoint.base_url else _("the default")
     found.ok(_("{url}, from {origin}", url=endpoint.public_url, origin=origin))
@@ -187,10 +180,5 @@ async def _check_model(settings: Settings, found: _Findings) -> None:
     else:
         found.ok(_("none is sent. {reason}", reason=endpoint.key_origin).strip())
     found.subject = N_("model")
-    request = ModelRequest("Use the tools.", [Prompt(text='Call ping with the word "hello".')], [_PING])
-    async with aclosing(await models.connect(endpoint)) as model:
-        reply = await model.ask(request, lambda *_: None)
-    if any(call.name == _PING.name and not call.problem and "word" in call.arguments for call in reply.calls):
-        found.ok(_("{model} answers and calls tools", model=model.name))
-    else:
-        found.fail(_("{model} answers, but made no valid tool call. Set MODEL_NAME to one that can.", model=model.name))
+    await probe(endpoint)
+    found.ok(_("{model} answers and calls tools", model=endpoint.model))

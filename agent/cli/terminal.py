@@ -152,7 +152,7 @@ class Terminal:
         if self._handle.pending or self._asking.locked():
             return ""
         if uploads := self._commands.uploads:
-            return _("Attached: {names}", names=listed((upload.name for upload in uploads)))
+            return _("Attached: {names}", names=listed(upload.name for upload in uploads))
         if self._is_leaving:
             return _("Hutch will end when the work is done. Ctrl-C ends it now.")
         doing = [_("Type to steer")] if self._handle.working else []

@@ -141,7 +141,8 @@ class View:
             case events.Launched():
                 self.line(_("{name} starts.", name=event.name), "dim")
             case events.Prompted(by="hutch"):
-                self.line(f"\n{clip(event.text, 1500)}", "yellow")
+                self.line("\n" + _("Hutch tells the model:"), "dim")
+                self.line(clip(event.text, 1500), "yellow")
             case events.Replied(reply=reply):
                 role = "" if event.conversation == events.MAIN else f" ({_(event.conversation)})"
                 tokens = f"  {reply.usage}" if reply.usage.input else ""

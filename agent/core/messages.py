@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Protocol
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from agent.core.wording import dollars
+from agent.core.wording import _, dollars
 
 ATTACHMENTS = "/tmp/attachments"
 """Where a sandbox has the user's attachments."""
@@ -28,9 +28,14 @@ class Usage(Value):
     cost: float | None = None
 
     def __str__(self) -> str:
-        cached = f" ({self.cached:,} cached)" if self.cached else ""
-        tokens = f"{self.input:,} tokens in{cached}, {self.output:,} out" if self.input else "tokens unknown"
-        return f"{tokens}, {'cost unknown' if self.cost is None else dollars(self.cost)}"
+        if not self.input:
+            tokens = _("tokens unknown")
+        elif self.cached:
+            tokens = _("{input:,} tokens in ({cached:,} cached), {output:,} out", **dict(self))
+        else:
+            tokens = _("{input:,} tokens in, {output:,} out", **dict(self))
+        cost = _("cost unknown") if self.cost is None else dollars(self.cost)
+        return _("{tokens}, {cost}", tokens=tokens, cost=cost)
 
     def __add__(self, other: "Usage") -> "Usage":
         cost = None if self.cost is None or other.cost is None else self.cost + other.cost

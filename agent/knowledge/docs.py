@@ -56,7 +56,7 @@ class Docs:
         # Runs that are under way share an index, so what one includes must not be in that of the others.
         identity = os.fsencode("\0".join([str(root), *sorted(include)]))
         name = f"docs-{FORMAT}-{hashlib.sha256(identity).hexdigest()[:24]}.sqlite"
-        database = Database(cache_dir / name, FORMAT, _SCHEMA, "Delete it, and it will be built again.")
+        database = Database(cache_dir / name, FORMAT, _SCHEMA, _("Delete it, and it will be built again."))
         try:
             with await database.indexing_lock():
                 await _update(database, root, notice, include)
@@ -64,8 +64,8 @@ class Docs:
             if not size:
                 raise UsageError(
                     _(
-                        "{folder} holds nothing to index. Give --docs a folder with Markdown, text, HTML, source files or "
-                        "OpenAPI specs that git does not ignore.",
+                        "{folder} holds nothing to index. Give --docs a folder with Markdown, text, HTML, source files "
+                        "or OpenAPI specs that git does not ignore.",
                         folder=folder,
                     )
                 )
@@ -173,9 +173,9 @@ def _list_files(root: Path, skipped: Callable[[str], None], include: Sequence[st
                 continue
             elif path.is_symlink():  # A target inside the folder is handled under its own name.
                 if not Path(os.path.realpath(path)).is_relative_to(root):
-                    skipped(f"{path} is a link that leaves the folder.")
+                    skipped(_("{path} is a link that leaves the folder.", path=path))
             elif fix_surrogates(name) != name:
-                skipped(f"{path} has a name that is not UTF-8. Rename it.")
+                skipped(_("{path} has a name that is not UTF-8. Rename it.", path=path))
             elif path.is_file():
                 stat = path.stat()
                 stamps[name] = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {_SECRET_RULE}"
@@ -199,7 +199,7 @@ def _list_files(root: Path, skipped: Callable[[str], None], include: Sequence[st
 
 
 def _left_out(path: Path) -> str:
-    return f"{path} may hold secrets. --include takes it all the same."
+    return _("{path} may hold secrets. --include takes it all the same.", path=path)
 
 
 def read_document(path: Path, *, allow_secrets: bool = False) -> list[Chunk]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import urlsplit
 
 from agent.core.errors import AccessError, ProviderError
-from agent.core.wording import _
+from agent.core.wording import N_, _
 from agent.models.endpoint import Endpoint
 from agent.models.failures import Kind, RequestFailed
 from agent.models.json_values import Json, as_count, as_dicts, fix_surrogates
@@ -19,11 +19,11 @@ if TYPE_CHECKING:
 MAX_CHARACTERS = 2000
 _MIN_CHARACTERS = 125
 _BATCH, _DASHSCOPE_BATCH = 32, 10
-_URL = "HUTCH_EMBEDDING_BASE_URL (or OPENAI_BASE_URL)"
+_URL = N_("HUTCH_EMBEDDING_BASE_URL (or OPENAI_BASE_URL)")
 _ACCESS = {
-    Kind.BAD_KEY: f"Check HUTCH_EMBEDDING_API_KEY (or OPENAI_API_KEY), and that it belongs to {_URL}.",
-    Kind.NO_MODEL: f"Check HUTCH_EMBEDDING_MODEL, and that {_URL} serves embeddings.",
-    Kind.NO_QUOTA: "The quota or credit is spent. Add more, or unset HUTCH_EMBEDDING_MODEL.",
+    Kind.BAD_KEY: N_("Check HUTCH_EMBEDDING_API_KEY (or OPENAI_API_KEY), and that it belongs to {setting}."),
+    Kind.NO_MODEL: N_("Check HUTCH_EMBEDDING_MODEL, and that {setting} serves embeddings."),
+    Kind.NO_QUOTA: N_("The quota or credit is spent. Add more, or unset HUTCH_EMBEDDING_MODEL."),
 }
 
 
@@ -103,10 +103,10 @@ class Embedder:
     def _error(self, failure: RequestFailed) -> ProviderError:
         what = _("Embedding at {failure}", failure=failure.describe(self._endpoint))
         if advice := _ACCESS.get(failure.kind):
-            return AccessError(f"{what} {advice}")
+            return AccessError(f"{what} {_(advice, setting=_(_URL))}")
         if failure.kind in (Kind.TRANSIENT, Kind.RATE_LIMIT):
             return ProviderError(_("{failure} Try again later, or raise HUTCH_RETRY_FOR.", failure=what))
-        return ProviderError(_("{failure} Check HUTCH_EMBEDDING_MODEL and {setting}.", failure=what, setting=_URL))
+        return ProviderError(_("{failure} Check HUTCH_EMBEDDING_MODEL and {setting}.", failure=what, setting=_(_URL)))
 
 
 def _may_be_too_large(failure: RequestFailed) -> bool:

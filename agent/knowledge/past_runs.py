@@ -83,7 +83,7 @@ def excerpt(text: str, query: str) -> str:
 
 
 def _database(cache_dir: Path) -> Database:
-    return Database(cache_dir / f"runs-{FORMAT}.sqlite", FORMAT, _SCHEMA, "Delete it, and it will be built again.")
+    return Database(cache_dir / f"runs-{FORMAT}.sqlite", FORMAT, _SCHEMA, _("Delete it, and it will be built again."))
 
 
 def _stamp(run: RunFolder) -> str:

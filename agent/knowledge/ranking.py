@@ -73,8 +73,8 @@ async def embed_missing(database: Database, embedder: Embedder) -> None:
     with await database.indexing_lock():
         after = 0
         while rows := await database.run(_missing, embedder.identity, after, embedder.batch):
-            vectors = await embedder.embed([text for _, text in rows])
-            emptied = await database.run(_save, embedder.identity, [passage for passage, _ in rows], vectors)
+            vectors = await embedder.embed([text for __, text in rows])
+            emptied = await database.run(_save, embedder.identity, [passage for passage, __ in rows], vectors)
             after = 0 if emptied else rows[-1][0]
 
 

@@ -9,6 +9,7 @@ from agent.checks.projects.project import Launch, Project
 from agent.checks.projects.running import EVIDENCE, CheckContext, named
 from agent.core.outcomes import Check
 from agent.core.proofs import Flow
+from agent.core.wording import _
 from agent.runtime.browser.report import FailedRequest, Visit
 from agent.store.pictures import keep_screenshot
 from sandbox import clip
@@ -49,7 +50,10 @@ async def check_pages(context: CheckContext, started: StartedServer, *, page_els
         )
         if leads_outside or (seen.status and seen.status < 400 and not seen.html):
             continue  # A redirect to a sign-in service or to data: there is no page of the app's to judge.
-        check = _judge("page", seen, f"{url} shows content, with no uncaught error. Title: {seen.title or '(none)'}")
+        title = seen.title or _("(none)")
+        check = _judge(
+            "page", seen, _("{url} shows content, with no uncaught error. Title: {title}", url=url, title=title)
+        )
         screenshot = keep_screenshot(context.run_folder, seen.screenshot)
         checks.append(check.but(project=launch.project.folder, screenshot=screenshot))
     return checks
@@ -57,7 +61,7 @@ async def check_pages(context: CheckContext, started: StartedServer, *, page_els
 
 def _judge(name: str, seen: Visit, success: str) -> Check:
     faults, doubtful = page_faults(seen), sort_errors(seen).doubtful
-    notes = [f"Not reachable from the sandbox: {hosts}."] if (hosts := _outside(seen.requests)) else []
+    notes = [_("Not reachable from the sandbox: {hosts}.", hosts=hosts)] if (hosts := _outside(seen.requests)) else []
     said = faults or [in_doubt(doubtful) if doubtful else success]
     is_whole = len(seen.errors) <= _MOST_ERRORS and len(faults) < _MOST_REQUESTS and not (seen.failure or seen.blank)
     return Check(
@@ -71,27 +75,38 @@ def _judge(name: str, seen: Visit, success: str) -> Check:
 
 def in_doubt(errors: list[str]) -> str:
     lines = named(error.partition("\n")[0] for error in errors)
-    return f"The sandbox refused the app something, and Hutch can't tell whether that caused these errors: {lines}"
+    return _(
+        "The sandbox refused the app something, and Hutch can't tell whether that caused these errors: {errors}",
+        errors=lines,
+    )
 
 
 def page_faults(seen: Visit) -> list[str]:
     if seen.failure:
-        return [f"{seen.url} could not be loaded: {seen.failure}", *seen.errors[:3]]
-    faults = [f"Failed request: {request}" for request in seen.requests if _is_fault(request)][:_MOST_REQUESTS]
+        return [_("{url} could not be loaded: {failure}", url=seen.url, failure=seen.failure), *seen.errors[:3]]
+    faults = [_("Failed request: {request}", request=request) for request in seen.requests if _is_fault(request)][
+        :_MOST_REQUESTS
+    ]
     refused = _outside([request for request in seen.requests if request.kind == "script"])
     if refused and seen.blank and not faults and not seen.overlay:
         return [
-            f"The page is blank because it loads scripts from {refused}, which the sandbox refused. "
-            "Install those packages from npm, or have the user allow the host with --allow-host."
+            _(
+                "The page is blank because it loads scripts from {hosts}, which the sandbox refused. Install those "
+                "packages from npm, or have the user allow the host with --allow-host.",
+                hosts=refused,
+            )
         ]
     # A page that dies on loading for want of a script can't be tried at all, so that error still counts.
     caused = Errors(own=seen.errors) if refused else sort_errors(seen)
     errors, excused = caused.own, [*caused.refusals, *caused.doubtful]
     if seen.overlay and (errors or not excused):
-        faults.append(f"Error overlay: {seen.overlay}")
-    faults += [f"Uncaught error: {error}" for error in errors[:_MOST_ERRORS]]
+        faults.append(_("Error overlay: {error}", error=seen.overlay))
+    faults += [_("Uncaught error: {error}", error=error) for error in errors[:_MOST_ERRORS]]
     if seen.blank and not faults:
-        faults = [f"{seen.url} is blank.", *(f"Console: {line}" for line in [*excused, *seen.console][:3])]
+        faults = [
+            _("{url} is blank.", url=seen.url),
+            *(_("Console: {line}", line=line) for line in [*excused, *seen.console][:3]),
+        ]
     return faults
 
 
@@ -130,14 +145,14 @@ async def check_production(room: CleanRoom, project: Project, dev: Launch) -> Ch
         return None
     [server] = await start_servers(room, [launch])
     if not (server.job and server.services):
-        note = f"The production build was not loaded. {clip(server.problem, 300)}"
+        note = _("The production build was not loaded. {problem}", problem=clip(server.problem, 300))
         return Check(name="production", status="passed", evidence=note, project=project.folder, notes=[note])
     origin = server.services[0].url
     visit = await room.browser.play(Flow(url=origin + dev.path), screenshot=False)
     await server.job.process.stop(grace=0)
-    check = _judge("production", visit, "The production build shows content, with no uncaught error.")
+    check = _judge("production", visit, _("The production build shows content, with no uncaught error."))
     # An API that allows only the dev server's origin, or that the dev server itself provides, is no fault of the build.
     if not check.ok and any(request.kind in ("fetch", "xhr") and request.own for request in visit.requests):
-        note = "The production build was not judged: its API does not answer it on another port."
+        note = _("The production build was not judged: its API does not answer it on another port.")
         return Check(name="production", status="passed", evidence=note, project=project.folder, notes=[note])
     return check.but(project=project.folder, command=launch.command)

@@ -8,15 +8,19 @@ from agent.checks.app.running_app import RunningApp
 from agent.checks.projects.running import EVIDENCE
 from agent.core.errors import ToolError
 from agent.core.proofs import Action, Flow, Proof, ProofResult
+from agent.core.wording import N_, _
 from agent.runtime.browser.report import Visit
 from agent.store.pictures import keep_screenshot
 from sandbox import clip
 
-_CANNOT_FAIL = (
-    "Every expectation was true before the actions, or is what the browser does by itself, so a page that does "
-    "nothing would pass too. Expect something that only the app's response to an action makes true."
+_CANNOT_FAIL = N_(
+    "Every expectation was true before the actions, or is what the browser does by itself, so a page "
+    "that does nothing would pass too. Expect something that only the app's response to an action makes "
+    "true."
 )
-_HARD_CODED = "The page shows {text!r} whatever is typed, and not the text that was typed: the output is hard-coded."
+_HARD_CODED = N_(
+    "The page shows {text!r} whatever is typed, and not the text that was typed: the output is hard-coded."
+)
 
 
 def result_of(proof: Proof, state: str, evidence: str = "", **fields: object) -> ProofResult:
@@ -58,7 +62,7 @@ async def replay_flow(app: RunningApp, proof: Proof, seed: int) -> tuple[ProofRe
     if problem:
         return result_of(proof, "failed", problem, **fields), visit
     if any(action.uses_app for action in flow.actions) and not visit.discriminates:
-        return result_of(proof, "refused", _CANNOT_FAIL, **fields), visit
+        return result_of(proof, "refused", _(_CANNOT_FAIL), **fields), visit
     return result_of(proof, "held", "", **fields | {"flow": _with_roles(flow, visit, texts)}), visit
 
 
@@ -78,18 +82,25 @@ async def _first_play(app: RunningApp, flow: Flow, seed: int) -> tuple[tuple[str
         if len(echoed) > 1 and not _problem(varied, other := await app.play(varied)):
             return (text,), other, ""
         if not _problem(flow, await app.play(vary(flow, [text], seed, typing_only=True))):
-            return (text,), visit, _HARD_CODED.format(text=text)
+            return (text,), visit, _(_HARD_CODED, text=text)
     return (), visit, ""
 
 
 def _problem(flow: Flow, visit: Visit) -> str:
-    problems = [f"The page could not be loaded: {visit.failure}"] if visit.failure else []
+    problems = [_("The page could not be loaded: {failure}", failure=visit.failure)] if visit.failure else []
     if (failed := visit.failed_action) and failed.index < len(flow.actions):
-        problems.append(f"Step {failed.index + 1}, {flow.actions[failed.index]}, failed: {failed.problem}")
-    problems += [f"Error overlay: {visit.overlay}"] if visit.overlay else []
-    problems += [f"Uncaught error: {error}" for error in visit.errors[:3]]
+        problems.append(
+            _(
+                "Step {number}, {action}, failed: {problem}",
+                number=failed.index + 1,
+                action=flow.actions[failed.index],
+                problem=failed.problem,
+            )
+        )
+    problems += [_("Error overlay: {error}", error=visit.overlay)] if visit.overlay else []
+    problems += [_("Uncaught error: {error}", error=error) for error in visit.errors[:3]]
     crashes = [request for request in visit.requests if request.own and request.crashed]
-    return "\n".join(problems + [f"Failed request: {request}" for request in crashes[:3]])
+    return "\n".join(problems + [_("Failed request: {request}", request=request) for request in crashes[:3]])
 
 
 def _with_roles(flow: Flow, visit: Visit, varied: tuple[str, ...]) -> Flow:

@@ -20,6 +20,7 @@ from agent.checks.projects.running import run_check
 from agent.core.errors import ToolError
 from agent.core.outcomes import Check, Server
 from agent.core.proofs import Flow
+from agent.core.wording import _
 from agent.runtime.browser.report import Visit
 from agent.store.data import written_paths
 from agent.store.tree import Tree
@@ -92,7 +93,7 @@ class RunningApp:
     async def play(self, flow: Flow) -> Visit:
         await self.reset()
         if not self.url:
-            raise ToolError("Nothing is served: the project has no page, and no script that opens a port.")
+            raise ToolError(_("Nothing is served: the project has no page, and no script that opens a port."))
         flow = self.portable(flow)
         origin = "{0.scheme}://{0.netloc}".format(urlsplit(self.url))
         url = self.url if flow.url == "/" else origin + flow.url if flow.url.startswith("/") else flow.url

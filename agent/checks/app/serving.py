@@ -12,6 +12,8 @@ from agent.checks.projects.running import EVIDENCE, CheckContext, NotRun, eviden
 from agent.checks.projects.static import STATIC
 from agent.core.errors import NothingToServe, ToolError
 from agent.core.outcomes import Check, Server
+from agent.core.wording import _
+from agent.report.labels import check_name
 from agent.runtime.jobs import Job
 from agent.runtime.servers import Crashed, await_start, shows_crash
 from agent.store.example_env import example_values
@@ -38,7 +40,12 @@ class StartedServer:
 
     @property
     def failure(self) -> str:
-        return f"`{self.launch.command}` failed in {self.launch.cwd}. {self.problem}"
+        return _(
+            "`{command}` failed in {folder}. {problem}",
+            command=self.launch.command,
+            folder=self.launch.cwd,
+            problem=self.problem,
+        )
 
     @property
     def services(self) -> list[Service]:
@@ -53,7 +60,7 @@ async def start_servers(context: CheckContext, launches: Sequence[Launch]) -> li
             try:
                 started.append(await _start(context, launch))
             except OperationError as error:
-                started.append(StartedServer(launch, None, f"It could not start: {error}"))
+                started.append(StartedServer(launch, None, _("It could not start: {error}", error=error)))
     return started
 
 
@@ -73,13 +80,17 @@ async def _start(context: CheckContext, launch: Launch) -> StartedServer:
         result = job.process.read()
         await context.jobs.stop(job)
     if crashed:
-        head = "It crashed."
+        head = _("It crashed.")
     elif code is None:
-        head = f"It answered on no port in {timeout:g} s." if launch.ports else ""
+        head = _("It answered on no port in {seconds:g} s.", seconds=timeout) if launch.ports else ""
     elif code and not launch.ports and asks_for_arguments(result.output):
         return StartedServer(launch, job, needs_arguments=True)
     else:
-        head = "" if code == 0 and not launch.ports else f"It ended with exit code {code} before it served anything."
+        head = (
+            ""
+            if code == 0 and not launch.ports
+            else _("It ended with exit code {code} before it served anything.", code=code)
+        )
     return StartedServer(launch, job, head and clip(evidence(head, result), EVIDENCE))
 
 
@@ -109,26 +120,31 @@ async def check_server(context: CheckContext, started: StartedServer) -> Check |
     launch, job, problem = started.launch, started.job, started.problem
     if started.needs_arguments:
         return NotRun(
-            "start", launch.project.folder, f"`{launch.command}` needs arguments, and only printed its usage."
+            "start",
+            launch.project.folder,
+            _("`{command}` needs arguments, and only printed its usage.", command=launch.command),
         )
     name = "server" if launch.ports or (job and job.services) else "start"
-    finding = "It ran without an error, and serves no port."
+    finding = _("It ran without an error, and serves no port.")
     if job and job.services:
         entry_service = job.services[0]
         # A server that falls over just after its first answer should get the time to do so.
         await job.process.wait_for_all(0 if entry_service.is_page else 1)
         again = await probe(context.box.network, entry_service.port, 30) if job.process.running else None
-        finding = f"{entry_service.url} answers" + (f" GET / with {again.status}." if again and again.status else ".")
+        if again and again.status:
+            finding = _("{url} answers GET / with {status}.", url=entry_service.url, status=again.status)
+        else:
+            finding = _("{url} answers.", url=entry_service.url)
         if not again:
             await job.process.wait(1)
-            problem = f"{entry_service.url} answered once, and then went down."
+            problem = _("{url} answered once, and then went down.", url=entry_service.url)
         elif (again.status or 0) >= 500:
             problem = finding
         result = job.process.read()
         # The number of servers is a guess, so a missing one counts only together with a crash.
         has_crash = _STACK.search(result.output) or shows_crash(result.output)
         if not problem and len(job.services) < launch.ports and has_crash:
-            problem = "One of the servers that it starts has crashed."
+            problem = _("One of the servers that it starts has crashed.")
         problem = problem and clip(evidence(problem, result), EVIDENCE)
     folder = launch.project.folder
     return Check(
@@ -165,7 +181,12 @@ def _to_build(projects: Sequence[Project]) -> list[Project]:
 
 
 def problem_of(check: Check) -> str:
-    return f"The {check.name} failed in {check.project}. {check.evidence}"
+    return _(
+        "The {check} failed in {folder}. {evidence}",
+        check=check_name(check.name),
+        folder=check.project,
+        evidence=check.evidence,
+    )
 
 
 def require_started(started: Sequence[StartedServer]) -> None:
@@ -178,7 +199,9 @@ def require_served(started: Sequence[StartedServer]) -> list[Job]:
     require_started(started)
     if jobs := [server.job for server in pages_first(started) if server.job]:
         return jobs
-    raise NothingToServe("There is nothing to serve: no dev or start script that opens a port, no server.js, no page.")
+    raise NothingToServe(
+        _("There is nothing to serve: no dev or start script that opens a port, no server.js, no page.")
+    )
 
 
 def pages_first(started: Sequence[StartedServer]) -> list[StartedServer]:

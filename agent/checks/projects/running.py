@@ -47,9 +47,9 @@ class CheckContext(Protocol):
         """Show the user which check begins."""
 
 
-def named(findings: Iterable[str]) -> str:
+def named(findings: Iterable[str], most: int = _MOST_NAMED) -> str:
     findings = list(dict.fromkeys(findings))
-    names, more = "; ".join(finding[:200] for finding in findings[:_MOST_NAMED]), len(findings) - _MOST_NAMED
+    names, more = "; ".join(finding[:200] for finding in findings[:most]), len(findings) - most
     return _("{names}; and {count} more", names=names, count=more) if more > 0 else names
 
 

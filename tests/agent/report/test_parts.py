@@ -1,14 +1,11 @@
 """The parts that the reports and the live page share."""
 
-import re
-from pathlib import Path
 
 import pytest
 
 from agent.core.outcomes import Check
 from agent.core.proofs import Flow, ProofResult, Requirement
 from agent.report import html as parts
-from agent.report.labels import say
 from agent.store.tree import Tree
 from tests.agent.report.pages import parse, texts
 
@@ -80,8 +77,3 @@ def test_every_part_keeps_text_as_text_and_needs_no_inline_style(language):
     html = parts.requirements([Requirement(number=1, text=HOSTILE, request=2).with_proofs(proofs)], language)
     html += parts.checks([check], language) + parts.diff(Tree.of({}), Tree.of({HOSTILE: HOSTILE.encode()}), language)
     assert not parse(html).select("script, img, style, [style]") and "\x1b" not in html
-
-
-def test_every_phrase_has_its_chinese():
-    phrases = re.findall(r"say\('([^']+)'", Path(parts.__file__).with_suffix(".html").read_text())
-    assert len(phrases) > 10 and not [phrase for phrase in phrases if say("zh", phrase, 1, 2).isascii()]

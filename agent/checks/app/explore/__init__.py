@@ -10,10 +10,11 @@ from agent.checks.app.explore.moves import Rank, path_of, route_of
 from agent.checks.app.explore.reproduce import App, AppIsDownError, Sighting, Trail, replay, reproduce
 from agent.checks.app.explore.walk import Findings, Walk
 from agent.checks.app.page import in_doubt
-from agent.checks.projects.running import EVIDENCE
+from agent.checks.projects.running import EVIDENCE, named
 from agent.core import plan
 from agent.core.outcomes import Check
 from agent.core.proofs import Flow
+from agent.core.wording import N_, _, ngettext
 from agent.runtime.browser.report import Visit
 from agent.store.pictures import keep_screenshot
 from sandbox import clip
@@ -26,9 +27,9 @@ MOVES_WITH_NO_DATA = 12
 SECONDS = 180
 _MOST_SUSPECTS = 5
 _MOST_SHOWN = 3
-_NOT_BUILT = (
-    "Nothing that was asked for is on it. If the request asks only for a scaffold, declare that with `plan`, as a "
-    "criterion of the kind `starter`."
+_NOT_BUILT = N_(
+    "Nothing that was asked for is on it. If the request asks only for a scaffold, declare that with "
+    "`plan`, as a criterion of the kind `starter`."
 )
 
 
@@ -64,7 +65,11 @@ async def explore(
         walk = Walk(app, front, empty, links_only=links_only, ranks=(Rank.USE, Rank.FOLLOW))
         await walk.run(MOVES_WITH_NO_DATA, deadline)
         found.moves += empty.moves
-    not_tried = [f"Exploring stopped at its time limit of {SECONDS} s."] if time.monotonic() >= deadline else []
+    not_tried = (
+        [_("Exploring stopped at its time limit of {seconds} s.", seconds=SECONDS)]
+        if time.monotonic() >= deadline
+        else []
+    )
     notes = []
 
     for flow in [flow for flow in dict.fromkeys(suspects) if _may_play(flow, links_only)][-_MOST_SUSPECTS:]:
@@ -73,21 +78,26 @@ async def explore(
                 if sighting.fault.kind == Kind.ERROR:
                     found.candidates.setdefault(sighting.fault, [sighting.trail])
     sightings, passing = await _reproduce_all(app, found)
-    faults = [f"{sighting.fault.text}\nTo reproduce it:\n{sighting.trail}" for sighting in sightings]
+    faults = [f"{sighting.fault.text}\n{_('To reproduce it:')}\n{sighting.trail}" for sighting in sightings]
 
     if starter := starter_of(first):
-        said = f"The front page is {starter.name}'s untouched starter page."
-        is_elsewhere = any(route_of(end.url) != route_of(first.visit.url) for _, end in proofs)
+        said = _("The front page is {name}'s untouched starter page.", name=starter.name)
+        is_elsewhere = any(route_of(end.url) != route_of(first.visit.url) for __, end in proofs)
         if is_wanted(starter, kinds) or is_elsewhere:
             notes.append(said)
         else:
-            faults.append(f"{said} {_NOT_BUILT}")
+            faults.append(f"{said} {_(_NOT_BUILT)}")
     if links_only:
-        not_tried.append("Only links were followed: outside hosts are allowed, so a button could do something real.")
-    unvisited = _listed({"Not tried": found.unvisited.values()})
-    summary = f"No fault in {found.moves} moves on {len(found.routes)} page{'s' * (len(found.routes) != 1)}."
+        not_tried.append(_("Only links were followed: outside hosts are allowed, so a button could do something real."))
+    unvisited = _listed({N_("Not tried"): found.unvisited.values()})
+    summary = ngettext(
+        "No fault in {moves} moves on {count} page.",
+        "No fault in {moves} moves on {count} pages.",
+        len(found.routes),
+        moves=found.moves,
+    )
     if first.unreadable:
-        summary = "The browser could not read the front page's controls."
+        summary = _("The browser could not read the front page's controls.")
     elif found.doubtful:
         summary = in_doubt(found.doubtful)
     # With as many faults as it shows, or with one that ends the walk, exploring has not looked for more.
@@ -126,12 +136,12 @@ async def _reproduce_all(app: App, found: Findings) -> tuple[list[Sighting], lis
 
 def _notes(found: Findings, passing: list[Fault]) -> list[str]:
     lists: dict[str, Iterable[str]] = {
-        "Seen once, but not again from a fresh page": (fault.text for fault in passing),
-        "No visible effect": (step for key, step in found.buttons.items() if key not in found.with_effect),
-        "Scrolls sideways at 390 px": found.overflowing,
+        N_("Seen once, but not again from a fresh page"): (fault.text for fault in passing),
+        N_("No visible effect"): (step for key, step in found.buttons.items() if key not in found.with_effect),
+        N_("Scrolls sideways at 390 px"): found.overflowing,
         "console.error": found.console,
-        "Not reachable from the sandbox": sorted(found.hosts),
-        "Not counted, as the sandbox may be the cause": found.excused,
+        N_("Not reachable from the sandbox"): sorted(found.hosts),
+        N_("Not counted, as the sandbox may be the cause"): found.excused,
     }
     return _listed(lists)
 
@@ -140,6 +150,5 @@ def _listed(lists: dict[str, Iterable[str]]) -> list[str]:
     notes = []
     for title, items in lists.items():
         if lines := list(dict.fromkeys(item.partition("\n")[0][:160] for item in items)):
-            more = f"; and {len(lines) - 5} more" if len(lines) > 5 else ""
-            notes.append(f"{title}: {'; '.join(lines[:5])}{more}")
+            notes.append(f"{_(title)}: {named(lines, 5)}")
     return notes

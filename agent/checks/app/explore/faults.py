@@ -3,11 +3,12 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import Enum
 
 from agent.checks.app.explore.moves import route_of, same_origin
 from agent.checks.app.page import sort_errors
 from agent.core import plan
+from agent.core.wording import N_, _, listed
 from agent.runtime.browser.report import FailedRequest
 from agent.runtime.browser.survey import Step, Survey
 
@@ -22,15 +23,15 @@ _HUNG_UP = re.compile(r"ERR_(CONNECTION_(RESET|CLOSED)|EMPTY_RESPONSE)")
 # With a 503 a server says that a service beyond it is missing, as every outside one is in the sandbox.
 # A 501 is a static server's answer to a form that a hosting service would take.
 _UPSTREAM = (501, 503)
-_USE_503 = "If the cause is an outside service or a key that is missing here, answer with 503."
+_USE_503 = N_("If the cause is an outside service or a key that is missing here, answer with 503.")
 
 
 class Kind(Enum):
-    ERROR = auto()
-    SERVER_ERROR = auto()
-    NO_ANSWER = auto()
-    DEAD_LINK = auto()
-    UNSTYLED = auto()
+    ERROR = N_("Error")
+    SERVER_ERROR = N_("Server error")
+    NO_ANSWER = N_("No answer")
+    DEAD_LINK = N_("Dead link")
+    UNSTYLED = N_("Unstyled")
 
 
 @dataclass(frozen=True)
@@ -43,30 +44,31 @@ class Fault:
 
     @property
     def finding(self) -> str:
-        """The same words for the same fault, in any run."""
-        return f"{self.kind.name.replace('_', ' ').capitalize()}: {self.identity}".removesuffix(": ")[:300]
+        """The same words for the same fault, in any run of one language."""
+        return f"{_(self.kind.value)}: {self.identity}".removesuffix(": ")[:300]
 
 
 def faults_of(survey: Survey, last: Step | None, origin: str) -> list[Fault]:
     """`last` is the step that led to the survey."""
     seen = survey.visit
     if seen.failure:
-        return [Fault(Kind.NO_ANSWER, "", f"The app stopped answering: {seen.failure}")]
-    faults = [_error(f"Uncaught error: {error}") for error in sort_errors(seen).own]
+        return [Fault(Kind.NO_ANSWER, "", _("The app stopped answering: {failure}", failure=seen.failure))]
+    faults = [_error(_("Uncaught error: {error}", error=error)) for error in sort_errors(seen).own]
     for request in seen.requests:
         faults += _request_faults(request, survey, origin)
     if not same_origin(seen.url, origin):
         return [fault for fault in faults if fault.kind != Kind.ERROR]
     if not faults and (shown := seen.overlay or (_ERROR_VIEW.match(survey.heading) and survey.heading)):
-        faults.append(_error(f"Error overlay: {shown}"))
+        faults.append(_error(_("Error overlay: {error}", error=shown)))
     if not faults and last and (problem := _dead_end(survey, last)):
-        faults.append(Fault(Kind.DEAD_LINK, route_of(seen.url), f"The link leads to {seen.url}, which {problem}."))
+        faults.append(Fault(Kind.DEAD_LINK, route_of(seen.url), problem))
     if survey.unstyled and not any(
         not request.own and request.kind in ("script", "stylesheet") for request in seen.requests
     ):
-        text = (
-            f"The page is unstyled: no rule exists for its Tailwind classes, such as {', '.join(survey.unstyled)}. "
-            'Tailwind 4 needs its Vite or PostCSS plugin, and `@import "tailwindcss";` in place of the @tailwind lines.'
+        text = _(
+            "The page is unstyled: no rule exists for its Tailwind classes, such as {classes}. Tailwind 4 needs "
+            'its Vite or PostCSS plugin, and `@import "tailwindcss";` in place of the @tailwind lines.',
+            classes=listed(survey.unstyled),
         )
         faults.append(Fault(Kind.UNSTYLED, "", text))
     return faults
@@ -93,10 +95,18 @@ def _request_faults(request: FailedRequest, survey: Survey, origin: str) -> list
         # A local port that never answered may be meant for a program that the user runs.
         is_refused = "CONNECTION_REFUSED" in request.problem and same_origin(request.url, origin)
         is_down = is_refused or _HUNG_UP.search(request.problem)
-        return [Fault(Kind.NO_ANSWER, "", f"The server gave no answer: {request}")] if is_down else []
+        return (
+            [Fault(Kind.NO_ANSWER, "", _("The server gave no answer: {request}", request=request))] if is_down else []
+        )
     if request.status < 500 or _is_upstream(request, survey):
         return []
-    return [Fault(Kind.SERVER_ERROR, route_of(request.url), f"The server failed: {request}\n{_USE_503}")]
+    return [
+        Fault(
+            Kind.SERVER_ERROR,
+            route_of(request.url),
+            _("The server failed: {request}", request=request) + "\n" + _(_USE_503),
+        )
+    ]
 
 
 def _dead_end(survey: Survey, last: Step) -> str | None:
@@ -106,13 +116,17 @@ def _dead_end(survey: Survey, last: Step) -> str | None:
     if _SAYS_MISSING.search(f"{link.target.name} {route_of(link.href)}") or link.href.rstrip("/").endswith("/404"):
         return None  # It is there to show the app's own 404 page.
     if seen.status == 404:
-        return "answers 404"
+        return _("The link leads to {url}, which answers 404.", url=seen.url)
     if survey.no_route:
-        return "the app's router does not know"
+        return _("The link leads to {url}, which the app's router does not know.", url=seen.url)
     if _SAYS_MISSING.search(survey.heading) and _NOT_FOUND.fullmatch(survey.heading):
-        return f'shows "{survey.heading}"'
+        return _('The link leads to {url}, which shows "{heading}".', url=seen.url, heading=survey.heading)
     is_refused = any(not request.own for request in seen.requests)
-    return "is blank" if seen.blank and seen.html and (seen.status or 0) < 400 and not is_refused else None
+    return (
+        _("The link leads to {url}, which is blank.", url=seen.url)
+        if seen.blank and seen.html and (seen.status or 0) < 400 and not is_refused
+        else None
+    )
 
 
 @dataclass(frozen=True)

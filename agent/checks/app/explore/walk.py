@@ -12,6 +12,7 @@ from agent.checks.app.explore.moves import TEXT, Move, Rank, moves_of, path_of, 
 from agent.checks.app.explore.reproduce import App, Trail, open_fresh, survey_app
 from agent.checks.app.page import sort_errors
 from agent.core.proofs import Flow
+from agent.core.wording import _
 from agent.runtime.browser.report import Visit
 from agent.runtime.browser.survey import Step, Survey
 
@@ -200,7 +201,8 @@ class Walk:
         found.hosts |= {request.host for request in seen.requests if request.host and not request.own}
         self._here = {}
         if survey.unreadable:
-            found.unvisited[f"after {last}"] = f"a page that could not be read, after {last or 'opening it'}"
+            step = last or _("opening it")
+            found.unvisited[f"after {last}"] = _("a page that could not be read, after {step}", step=step)
         if not same_origin(seen.url, self._origin) or seen.failure:
             return
         found.console += seen.console
