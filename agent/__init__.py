@@ -9,9 +9,9 @@ if TYPE_CHECKING:
     from agent.core.spec import Spec
     from agent.drivers.agents.launch import load_program
     from agent.report.result import RunResult
-    from agent.session.api import open_run, resume, run
+    from agent.session.api import check, open_run, resume, run
     from agent.session.handle import Host, RunHandle
-    from agent.session.stored import apply
+    from agent.session.stored import apply, get_result
     from agent.settings import Settings
     from agent.store.attachments import store_attachment
     from agent.tools.tool import tool
@@ -29,6 +29,8 @@ __all__ = [
     "ToolError",
     "UsageError",
     "apply",
+    "check",
+    "get_result",
     "load_program",
     "open_run",
     "resume",
@@ -49,6 +51,8 @@ _MODULES = {
     "ToolError": "core.errors",
     "UsageError": "core.errors",
     "apply": "session.stored",
+    "check": "session.api",
+    "get_result": "session.stored",
     "load_program": "drivers.agents.launch",
     "open_run": "session.api",
     "resume": "session.api",

@@ -78,8 +78,8 @@ class Loop:
                 if not self.window.narrow(self.history):
                     raise
 
-    def _progress(self, kind: Literal["text", "notice"], text: str) -> None:
-        self.emit(Live("text", text) if kind == "text" else Noticed(text=text))
+    def _progress(self, kind: Literal["text", "notice", "retry"], text: str) -> None:
+        self.emit(Live("text", text) if kind == "text" else Noticed(text=text, kind=None if kind == "notice" else kind))
 
 
 async def act(name: str, calls: Iterable[Call], tools: Toolbox, emit: Emit) -> None:

@@ -44,6 +44,7 @@ from sandbox.protocols import HttpConnection, TlsClient
 from sandbox.removal import remove_tree
 from sandbox.servers import Service, await_services, probe
 from sandbox.snapshots import Change, Visitor, restore_files, scan_files, visit
+from sandbox.stamps import last_changes
 from sandbox.text import clip, strip_controls
 from sandbox.wording import TRANSLATIONS, _, ngettext
 from sandbox.worker.generated import GENERATED, INSTALLED, REMOVE_INSTALLED, in_generated, is_generated, is_installed
@@ -105,6 +106,7 @@ __all__ = [
     "is_generated",
     "is_installed",
     "is_loopback",
+    "last_changes",
     "ngettext",
     "no_proxy",
     "probe",

@@ -16,6 +16,7 @@ from agent.core.errors import ModelFailed, ToolError
 from agent.core.events import Copied, DataFound, Emit, Live
 from agent.core.outcomes import Server
 from agent.core.proofs import Proof, ProofResult
+from agent.core.wording import N_, _
 from agent.runtime.audit import NetworkAudit
 from agent.runtime.browser.report import Visit
 from agent.store.tree import Tree
@@ -23,7 +24,7 @@ from sandbox import Options, SandboxDied, SandboxError, require_engine, strip_co
 
 _TRIES = 2
 _MOST_DATA_PATHS = 200
-_PROVES_NOTHING = "The command also succeeds on the files as they were before the request, so it proves nothing."
+_PROVES_NOTHING = N_("The command also succeeds on the files as they were before the request, so it proves nothing.")
 
 T = TypeVar("T")
 
@@ -66,7 +67,7 @@ class Checker:
     async def check_start(self, tree: Tree) -> Verdict:
         """Check the project that the user brought, in a room of its own, so that other checks can run meanwhile."""
         return await self._judge(
-            Submission(tree, earlier=[tree], is_new=False, thorough=True), self._open_room, lambda _: None
+            Submission(tree, earlier=[tree], is_new=False, thorough=True), self._open_room, lambda __: None
         )
 
     async def _judge(
@@ -96,7 +97,7 @@ class Checker:
             if app.problems and (work.is_new or (proof.flow and not app.url)):
                 raise ToolError(app.problems[0])
             if proof.command and await self._succeeded_before(proof, before, work, app.url):
-                return result_of(proof, "refused", _PROVES_NOTHING), None
+                return result_of(proof, "refused", _(_PROVES_NOTHING)), None
             result, visit = (
                 await replay_flow(app, proof, work.seed) if proof.flow else (await replay_command(app, proof), None)
             )
@@ -106,6 +107,20 @@ class Checker:
                 await self._audit.require_registry(app.room.box)
                 return result_of(proof, "failed", f"{result.evidence}\n{app.problems[0]}", flow=result.flow), visit
             return result, visit
+
+        return await self._with_retry(attempt)
+
+    async def holds_on(self, tree: Tree, proof: Proof, work: Submission) -> bool:
+        """Whether a proof holds on other files than those of `work`."""
+
+        async def attempt() -> bool:
+            with suppress(ToolError):
+                app = await self._deploy("before", tree, work.servers, lenient=not work.is_new)
+                result = (
+                    (await replay_flow(app, proof, work.seed))[0] if proof.flow else await replay_command(app, proof)
+                )
+                return result.state == "held"
+            return False
 
         return await self._with_retry(attempt)
 
@@ -154,7 +169,7 @@ class Checker:
 
     async def _take_room(self, tree: Tree) -> CleanRoom:
         if self._spare and (self._spare[0] is None or _same(self._spare[0], manifests_of(tree))):
-            _, room, warming = self._spare
+            room, warming = self._spare[1:]
             if await asyncio.shield(warming) and not room.box.channel.failure:
                 self._spare = None
                 return room
@@ -168,14 +183,16 @@ class Checker:
         return room
 
     async def _with_retry(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        for _ in range(_TRIES):
+        for __ in range(_TRIES):
             try:
                 return await attempt()
             except SandboxDied as error:
                 cause = strip_controls(str(error))
                 self._drop_deployed()
                 await asyncio.to_thread(require_engine)  # The app is not to blame for an engine that is gone.
-        raise ModelFailed(f"The app ended the sandbox of the checks {_TRIES} times. {cause}")
+        raise ModelFailed(
+            _("The app ended the sandbox of the checks {times} times. {cause}", times=_TRIES, cause=cause)
+        )
 
     def _drop_deployed(self) -> None:
         while self._deployed:
@@ -183,7 +200,7 @@ class Checker:
 
     def _drop_spare(self) -> None:
         if self._spare:
-            (_, room, warming), self._spare = self._spare, None
+            (room, warming), self._spare = self._spare[1:], None
             warming.cancel()
             self._close(room, after=warming)
 

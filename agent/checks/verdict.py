@@ -22,11 +22,12 @@ from agent.checks.regressions.weakening import check_nothing_removed
 from agent.core.outcomes import Check, Server
 from agent.core.plan import Intent
 from agent.core.proofs import Flow, Proof, ProofResult
+from agent.core.wording import N_, _
 from agent.runtime.browser.report import Visit
 from agent.store.example_env import example_files
 from agent.store.tree import Tree
 
-_NOTHING_WORKS = "No button of the app has a visible effect, and no proof uses one."
+_NOTHING_WORKS = N_("No button of the app has a visible effect, and no proof uses one.")
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Submission:
     @property
     def seed(self) -> int:
         """The same files get the same variations. A change that hard-codes one of them gets another."""
-        return zlib.crc32(b"".join(entry.content for _, entry in sorted(self.tree.entries.items())))
+        return zlib.crc32(b"".join(entry.content for __, entry in sorted(self.tree.entries.items())))
 
 
 @dataclass
@@ -91,7 +92,7 @@ async def judge(room: CleanRoom, work: Submission) -> Verdict:
     projects = room.installed(projects)
     if verdict.failed("install", "manifest") and not work.thorough:  # Every later failure would only repeat this one.
         verdict.add(*[await run_check(room, "check", command) for command in work.commands])
-        verdict.proofs = [result_of(proof, "failed", "Not run, as the install failed.") for proof in work.proofs]
+        verdict.proofs = [result_of(proof, "failed", _("Not run, as the install failed.")) for proof in work.proofs]
         return verdict
     verdict.add(*await room.set_up_data(projects))
     if work.unchanged:
@@ -102,14 +103,14 @@ async def judge(room: CleanRoom, work: Submission) -> Verdict:
         app = await _check_projects(room, work, projects, history, verdict)
     verdict.add(*[await app.run("check", command) for command in work.commands])
     if verdict.failed("server", "page"):
-        verdict.proofs = [result_of(proof, "failed", "Not run, as the app does not load.") for proof in work.proofs]
+        verdict.proofs = [result_of(proof, "failed", _("Not run, as the app does not load.")) for proof in work.proofs]
     else:
         await _use_app(app, work, verdict)
         await app.note_writes()
     proven = any(proof.state == "held" for proof in verdict.proofs)
     verdict.checks = name_omissions([*verdict.checks, *verdict.omitted], proven=proven)
     if verdict.checks and (examples := example_files(work.tree)):
-        note = f"There is no .env, so the values of {named(examples.values())} were used."
+        note = _("There is no .env, so the values of {files} were used.", files=named(examples.values()))
         verdict.checks[0] = verdict.checks[0].with_note(note)
     return verdict
 
@@ -230,7 +231,7 @@ async def _use_app(app: RunningApp, work: Submission, verdict: Verdict) -> None:
             held.append((result.flow, visit))
     has_page = any(check.name == "page" for check in verdict.checks) or (work.suspects and app.url)
     if has_page and verdict.is_broken("server", "page"):
-        verdict.add(NotRun("explore", app.project, "The app did not load cleanly at the start either.").as_check())
+        verdict.add(NotRun("explore", app.project, _("The app did not load cleanly at the start either.")).as_check())
     elif has_page:
         app.room.announce("exploring")
         await verdict.add_compared(work.baseline, *await _explore(app, work, held))
@@ -248,7 +249,7 @@ async def _explore(app: RunningApp, work: Submission, held: list[tuple[Flow, Vis
         links_only=bool(app.room.box.options.allow_hosts),
         kinds=work.intent.kinds if work.is_new else (),  # The user's own starter page may be meant to stay.
     )
-    is_used = work.commands or found.buttons_with_effect or any(visit.discriminates for _, visit in held)
+    is_used = work.commands or found.buttons_with_effect or any(visit.discriminates for __, visit in held)
     if found.check.held and found.buttons and not is_used:
-        return [found.check, Check(name="buttons", status="skipped", evidence=_NOTHING_WORKS, project=app.project)]
+        return [found.check, Check(name="buttons", status="skipped", evidence=_(_NOTHING_WORKS), project=app.project)]
     return [found.check]

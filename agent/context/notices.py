@@ -1,6 +1,6 @@
 """What Hutch itself says to the model. All of it is queued, and goes as one message before the next request."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from agent.core.events import Emit, Prompted
 from agent.core.outcomes import Check
@@ -54,8 +54,12 @@ def _unseen(state: State, conversation: str) -> Iterator[str]:
                 "requirements no longer count, so don't do that work again. The app's data and the user's own edits "
                 f"were kept. Read these files again before you edit them: {paths}]"
             )
-        elif paths and change.cause == "undo":
-            yield f"[Hutch: the user put the files back as they were after step {change.undone_to}. Changed: {paths}]"
+        elif change.cause == "undo":
+            gone = ", ".join(str(it.number) for it in state.requests if it.undone and it.step < change.step) or "none"
+            yield (
+                f"[Hutch: the user put the files back as they were after step {change.undone_to}. Changed: "
+                f"{paths or 'none'}. Their requests that now don't count, and must not be done again: {gone}]"
+            )
         elif paths and change.cause == "interrupted":
             yield (
                 "[Hutch: these files changed during your last calls, or while the run was stopped. "
@@ -92,8 +96,8 @@ def _title(check: Check) -> str:
     return f"{check.name}{folder}{command}"
 
 
-def checked_without(paths: Sequence[str]) -> str:
-    named = ", ".join(clip(strip_controls(path), 200) for path in paths[:_MOST_NAMED])
+def checked_without(paths: Mapping[str, str]) -> str:
+    named = ", ".join(f"{clip(strip_controls(path), 200)} ({why})" for path, why in [*paths.items()][:_MOST_NAMED])
     return (
         f"[Hutch: the checks get no data, secrets or ignored files. So they ran without what is now in: {named}. "
         "If the app needs one, have it made at the start or by a `db:migrate` or `db:seed` script. "
@@ -178,6 +182,12 @@ def failed_checks(checks: Sequence[Check], requirements: Sequence[Requirement] =
     shown = failed[:_MOST_FAILURES]
     parts = ["Hutch checked your work, and it is not done. Fix the causes; don't remove or weaken a check."]
     parts += [f"Failed: {title}\n{clip(evidence, 5000 // max(2, len(shown)))}" for title, evidence in shown]
+    if any(
+        proof.state == "failed" and part.request < requirements[-1].request
+        for part in requirements
+        for proof in part.proofs
+    ):
+        parts.append("If a later request changed what an earlier proof shows, prove it anew and `quote` that request.")
     if len(failed) > len(shown):
         parts.append(f"{len(failed) - len(shown)} more checks failed.")
     if unproven := [it.label for part in requirements for it in part.criteria if it.state == "unproven"]:

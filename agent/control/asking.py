@@ -5,10 +5,12 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from agent.context import notices
+from agent.control.slot import Slot
 from agent.core.changes import Changes
 from agent.core.errors import ToolError, UsageError
 from agent.core.events import Emit, UserAnswered, UserAsked
 from agent.core.state import State
+from agent.core.wording import _
 from agent.models import Meter
 from agent.runtime.tool_context import ToolContext
 from agent.tools.tool import Tool
@@ -21,10 +23,10 @@ Choice = Annotated[str, Field(pattern=r"\S", max_length=200)]
 
 
 class Questions:
-    def __init__(self, state: State, emit: Emit) -> None:
+    def __init__(self, state: State, emit: Emit, slot: Slot | None = None) -> None:
         self.meter = Meter()
         """Its clock stands still while the user thinks."""
-        self._state, self._emit = state, emit
+        self._state, self._emit, self._slot = state, emit, slot or Slot()
         self._changes = Changes()
 
         async def ask_user(
@@ -47,8 +49,11 @@ class Questions:
         return await self._ask(kind="approval", text=command, reasons=reasons, choices=APPROVALS)
 
     async def allows_removal(self, check: str, quote: str) -> bool:
-        text, reason = f"Remove or weaken the project's {check}", f"The model reads this as permission: “{quote}”"
-        answer = await self._ask(kind="approval", subject="removal", text=text, reasons=[reason], choices=APPROVALS)
+        text = _("Remove or weaken the project's {check}", check=check)
+        return await self.agrees(text, [_("The model reads this as permission: “{quote}”", quote=quote)])
+
+    async def agrees(self, removal: str, reasons: list[str]) -> bool:
+        answer = await self._ask(kind="approval", subject="removal", text=removal, reasons=reasons, choices=APPROVALS)
         return answer.choice != "no"
 
     async def review_plan(self, plan: str) -> UserAnswered:
@@ -57,18 +62,24 @@ class Questions:
     def answer(self, id: int, choice: str | None, text: str) -> None:
         asked, text = self._state.pending, text.strip()
         if not asked or asked.id != id:
-            raise UsageError("The run no longer waits for that answer.")
+            raise UsageError(_("The run no longer waits for that answer."))
         if asked.kind == "question":
             choice, text = None, ". ".join(filter(None, [(choice or "").strip(), text]))
             if not text:
-                raise UsageError("The answer is empty.")
+                raise UsageError(_("The answer is empty."))
         elif asked.kind == "plan":
             if (choice, bool(text)) not in (("yes", False), (None, True)):
-                raise UsageError("Accept the plan with yes, or say what to change.")
+                raise UsageError(_("Accept the plan with yes, or say what to change."))
         elif choice not in APPROVALS:
-            raise UsageError("Answer an approval with yes, no or always.")
+            raise UsageError(_("Answer an approval with yes, no or always."))
         if len(text) > _LONGEST_ANSWER:
-            raise UsageError(f"The answer has {len(text):,} characters, and the limit is {_LONGEST_ANSWER:,}.")
+            raise UsageError(
+                _(
+                    "The answer has {size:,} characters, and the limit is {most:,}.",
+                    size=len(text),
+                    most=_LONGEST_ANSWER,
+                )
+            )
         self._close(UserAnswered(id=id, choice=choice, text=text.encode(errors="replace").decode()))
 
     def pass_over(self) -> None:
@@ -87,7 +98,9 @@ class Questions:
         self.meter.stop_clock()
         try:
             self._emit(UserAsked(id=id, **fields))
+            await self._slot.release()  # Others can work while the user thinks.
             await self._changes.until(lambda: not self._state.pending)
+            await self._slot.take()
         finally:
             self.meter.start_clock()
         return next(event for event in journal[id:] if isinstance(event, UserAnswered))

@@ -21,21 +21,22 @@ from agent.core.errors import (
 )
 from agent.core.events import Checked, Finished
 from agent.core.outcomes import Check
-from agent.core.proofs import CriterionResult
+from agent.core.proofs import CriterionResult, ProofResult
 from agent.core.state import State
-from agent.core.wording import counted, one_line
+from agent.core.wording import N_, _, listed, ngettext, one_line
+from agent.report.labels import check_name
 from agent.store.run_store import ListenerFailed
 from agent.store.tree import Tree
 from sandbox import DiskLimitExceeded, EngineError, OperationError, RegistryError, clip
 
 _BAD_DISK = (errno.EIO, errno.EROFS, errno.EACCES)
 _WHAT_THE_APP_DOES = {
-    "build": "builds",
-    "server": "answers requests",
-    "page": "loads",
-    "start": "starts",
-    "entry": "can be imported",
-    "explore": "was explored with no fault",
+    "build": N_("builds"),
+    "server": N_("answers requests"),
+    "page": N_("loads"),
+    "start": N_("starts"),
+    "entry": N_("can be imported"),
+    "explore": N_("was explored with no fault"),
 }
 _ABOUT_THE_CODE = ("lint", "types", "tests", "removed")
 """These can fail although the app runs."""
@@ -48,13 +49,26 @@ def conclude(state: State) -> Finished:
     proven = sum(requirement.state == "proven" for requirement in requirements)
     has_proof = any(criterion.state == "proven" for criterion in criteria)
     if state.request.changed_files and not ran and not has_proof and (attempt := _failed_last_attempt(state)):
-        reason = f"The model's last attempt to run the project failed ({attempt}), and there was nothing else to check."
+        reason = _(
+            "The model's last attempt to run the project failed ({attempt}), and there was nothing else to check.",
+            attempt=attempt,
+        )
         return Finished(status="failed", reason=reason)
     asking = sum(any(criterion.kind != "none" for criterion in part.criteria) for part in requirements)
-    held = [f"{proven} of {counted(max(asking, proven), 'requirement')} proven."] if proven else []
-    held += [f"Checks passed: {_names(ran)}."] if ran else []
+    tally = ngettext(
+        "{proven} of {count} requirement proven.",
+        "{proven} of {count} requirements proven.",
+        max(asking, proven),
+        proven=proven,
+    )
+    held = [tally] * bool(proven) + _passed(ran)
     gaps = [
-        f"Not verified ({it.label}, {one_line(it.text, 100)}): {one_line(it.reason, 300)}"
+        _(
+            "Not verified ({label}, {text}): {reason}",
+            label=it.label,
+            text=one_line(it.text, 100),
+            reason=one_line(it.reason, 300),
+        )
         for it in criteria
         if it.state == "not_verified"
     ]
@@ -65,36 +79,82 @@ def conclude(state: State) -> Finished:
     old_first = sorted(state.checks, key=lambda check: check.status != "failed_before")
     noted = [check for check in old_first if check.name != "explore" or check.status == "failed_before"]
     notes = [one_line(note, 300) for check in noted for note in check.notes]
-    notes[5:] = [f"The report has {counted(len(notes) - 5, 'more note')}."] if notes[5:] else []
-    reason = " ".join([*gaps, *(held or ["There was nothing to check."]), *_set_aside(state, criteria), *notes])
+    notes[5:] = (
+        [ngettext("The report has {count} more note.", "The report has {count} more notes.", len(notes) - 5)]
+        if notes[5:]
+        else []
+    )
+    held = held or [_("There was nothing to check.")]
+    reason = " ".join([*gaps, *held, *_dropped_proofs(state), *_set_aside(state, criteria), *notes])
     return Finished(status="unchecked" if gaps else "passed", reason=reason)
 
 
 def _missing_proofs(state: State, criteria: Sequence[CriterionResult]) -> list[str]:
     states = [criterion.state for criterion in criteria]
     if unproven := [criterion.label for criterion in criteria if criterion.state in ("unproven", "failed")]:
-        agent = state.started.spec.agent
-        why = f"{agent.name} gives no proofs, and there is no --check" if agent else ""
-        return [f"Nothing shows that the request was met: {why or f'no proof of requirement {_joined(unproven)}'}."]
+        if agent := state.started.spec.agent:
+            return [
+                _(
+                    "Nothing shows that the request was met: {agent} gives no proofs, and there is no --check.",
+                    agent=agent.name,
+                )
+            ]
+        return [
+            _("Nothing shows that the request was met: no proof of requirement {labels}.", labels=_joined(unproven))
+        ]
     # A greeting and thanks may outnumber the one sentence that asks for something, but they are short.
     balance = sum(len(it.text.encode()) * (1 if it.state == "skipped" else -1) for it in state.requirements)
     if states.count("skipped") > states.count("proven") and balance > 0:
-        return [f"The model skipped {states.count('skipped')} of {counted(len(states), 'requirement')}."]
+        return [
+            ngettext(
+                "The model skipped {skipped} of {count} requirement.",
+                "The model skipped {skipped} of {count} requirements.",
+                len(states),
+                skipped=states.count("skipped"),
+            )
+        ]
     if states:
         return []
     changed = any(request.changed_files for request in state.wanted)
-    return ["No request was stated, so none is proven." if changed else "No file was changed."]
+    return [_("No request was stated, so none is proven.") if changed else _("No file was changed.")]
+
+
+def _releases(state: State) -> list[tuple[CriterionResult, ProofResult]]:
+    """Each proof or skip that took the place of a proof that had held, unless its request was undone."""
+    parts = [(part, proof) for part in state.requirements for proof in part.proofs if proof.quote or proof.agreed]
+    return [(part.criteria[proof.criterion - 1], proof) for part, proof in parts if proof.state != "retired"]
+
+
+def _dropped_proofs(state: State) -> list[str]:
+    said = []
+    for criterion, proof in _releases(state):
+        names = {"label": criterion.label, "text": one_line(criterion.text, 100), "quote": proof.quote}
+        if proof.state == "skipped" and proof.quote:
+            said.append(_("Requirement {label} ({text}) is no longer checked, as you later wrote: “{quote}”", **names))
+        elif proof.state == "skipped":
+            said.append(_("Requirement {label} ({text}) is no longer checked, as you agreed.", **names))
+        elif proof.quote:
+            said.append(_("Requirement {label} ({text}) has a new proof, as you later wrote: “{quote}”", **names))
+        else:
+            said.append(_("Requirement {label} ({text}) has a new proof, as you agreed.", **names))
+    return list(dict.fromkeys(said))
 
 
 def _set_aside(state: State, criteria: Sequence[CriterionResult]) -> list[str]:
     """Only the model says that these need no new work, so the user must hear of it."""
-    skipped = [criterion.label for criterion in criteria if criterion.state == "skipped"]
-    said = [f"The model saw nothing to prove in requirement {_joined(skipped)}."] if skipped else []
+    dropped = {criterion.label for criterion, __ in _releases(state)}
+    skipped = [it.label for it in criteria if it.state == "skipped" and it.label not in dropped]
+    said = [_("The model saw nothing to prove in requirement {labels}.", labels=_joined(skipped))] if skipped else []
     if constraints := [criterion.label for criterion in criteria if criterion.kind == "constraint"]:
-        said.append(f"The model read requirement {_joined(constraints)} as a constraint, which needs no change.")
+        said.append(
+            _(
+                "The model read requirement {labels} as a constraint, which needs no change.",
+                labels=_joined(constraints),
+            )
+        )
     last = state.request
-    if last.requirements and not last.undone and all(it.request != last.number for it in state.requirements):
-        said.append("The model read the last request as asking for no change.")
+    if last.requirements and all(it.request != last.number for it in state.requirements):
+        said.append(_("The model read the last request as asking for no change."))
     return said
 
 
@@ -120,46 +180,61 @@ def conclude_check(round: Checked, tree: Tree) -> Finished:
     # A run only notes such a part if the model left it alone. Here the verdict is on the whole project.
     if not any(check.status == "skipped" and check.name == "language" for check in checks):
         parts = [project for project in find_projects(tree) if isinstance(project, Unsupported)]
-        gaps += [f"Not checked ({one_line(part.folder)}): Hutch can't check {part.language}." for part in parts]
+        gaps += [
+            _(
+                "Not checked ({folder}): Hutch can't check {language}.",
+                folder=one_line(part.folder),
+                language=part.language,
+            )
+            for part in parts
+        ]
     if not checks:
-        gaps.append("Hutch found no Node or Python project, and no page.")
-    held = [f"Checks passed: {_names(ran)}."] if (ran := [it for it in checks if it.status == "passed"]) else []
+        gaps.append(_("Hutch found no Node or Python project, and no page."))
+    held = _passed([check for check in checks if check.status == "passed"])
     if gaps:
         return Finished(status="unchecked", reason=" ".join([*gaps, *held]))
     left_out = [one_line(note, 300) for check in checks if check.name != "explore" for note in check.not_tried]
-    left_out[3:] = ["The report names more."] if left_out[3:] else []
-    meaning = "The project's code ran. With no requirements, this does not show that it does what you want."
+    left_out[3:] = [_("The report names more.")] if left_out[3:] else []
+    meaning = _("The project's code ran. With no requirements, this does not show that it does what you want.")
     return Finished(status="passed", reason=" ".join([*held, meaning, *left_out]))
 
 
 def failure_reason(round: Checked) -> str:
     """It leads with what the app does, so that a fault of style is not mistaken for a crash."""
     failed = [check for check in round.checks if check.status == "failed"]
-    parts = [f"These checks fail: {', '.join(round.failures)}."]
+    names = [check_name(check.name) for check in failed]
+    names += [_("requirement {number}", number=it.requirement) for it in round.proofs if it.state == "failed"]
+    parts = [_("These checks fail: {names}.", names=_joined(names))]
     if any(check.name in (*_WHAT_THE_APP_DOES, "install", "manifest", "production") for check in failed):
-        parts.insert(0, "The app is broken.")
+        parts.insert(0, _("The app is broken."))
     elif set(round.failures).issubset(_ABOUT_THE_CODE):
         doubtful = {check.name for check in round.checks if check.status != "passed"}
         held = {check.name for check in round.checks} - doubtful
-        if does := [words for name, words in _WHAT_THE_APP_DOES.items() if name in held]:
-            parts.insert(0, f"The app {', '.join(does[:-1])}{' and ' * bool(does[1:])}{does[-1]}.")
+        if does := [_(words) for name, words in _WHAT_THE_APP_DOES.items() if name in held]:
+            all_of_it = _("{first} and {last}", first=listed(does[:-1]), last=does[-1]) if does[1:] else does[0]
+            parts.insert(0, _("The app {does}.", does=all_of_it))
         if round.failures == ["lint"]:
-            parts[-1] = "Only the project's own lint fails."
+            parts[-1] = _("Only the project's own lint fails.")
     if slow := [check for check in failed if TIMED_OUT in check.findings]:
-        parts.append(f"Timed out: {_names(slow)}. HUTCH_COMMAND_TIMEOUT sets the limit.")
+        parts.append(_("Timed out: {names}. HUTCH_COMMAND_TIMEOUT sets the limit.", names=_names(slow)))
     return " ".join(parts)
 
 
 def _not_checked(checks: Sequence[Check]) -> list[str]:
-    return [f"Not checked ({check.name}): {one_line(check.evidence, 500)}" for check in checks if check.skipped]
+    skipped = [(check_name(check.name), one_line(check.evidence, 500)) for check in checks if check.skipped]
+    return [_("Not checked ({name}): {reason}", name=name, reason=reason) for name, reason in skipped]
+
+
+def _passed(checks: Sequence[Check]) -> list[str]:
+    return [_("Checks passed: {names}.", names=_names(checks))] if checks else []
 
 
 def _names(checks: Sequence[Check]) -> str:
-    return _joined(check.name for check in checks)
+    return _joined(check_name(check.name) for check in checks)
 
 
 def _joined(names: Iterable[str]) -> str:
-    return ", ".join(dict.fromkeys(names))
+    return listed(dict.fromkeys(names))
 
 
 def verdict_for(error: Exception, *, task_has_run: bool) -> Finished:
@@ -167,16 +242,20 @@ def verdict_for(error: Exception, *, task_has_run: bool) -> Finished:
     if isinstance(error, ModelFailed | ContextOverflow | OperationError):
         return Finished(status="failed", reason=str(error))
     if isinstance(error, LimitReached | DiskLimitExceeded):
-        return Finished(status="limit", reason=str(error))
+        return Finished(
+            status="limit", reason=str(error), limit=error.limit if isinstance(error, LimitReached) else None
+        )
     if isinstance(error, UsageError | AgentError | ProviderError | EngineError | RegistryError | ListenerFailed):
         return Finished(status="error", reason=str(error), fatal=isinstance(error, AccessError | UsageError))
     trace = "".join(traceback.format_exception(error))
     if isinstance(error, sqlite3.OperationalError) or getattr(error, "errno", None) in _BAD_DISK:
-        reason = f"The run's folder can't be written: {error}. Fix that, then run `hutch resume RUN`."
+        reason = _("The run's folder can't be written: {error}. Fix that, then run `hutch resume RUN`.", error=error)
         return Finished(status="error", reason=reason, traceback=trace)
     where = traceback.extract_tb(error.__traceback__)[-1]
     place = f"{Path(where.filename).name}:{where.lineno}"
-    reason = f"Hutch could not go on: {error!r:.300} at {place}. The traceback is in log.jsonl."
+    reason = _(
+        "Hutch could not go on: {error!r:.300} at {place}. The traceback is in log.jsonl.", error=error, place=place
+    )
     # The task may be the cause, and a model must not be able to earn itself a retry.
     return Finished(status="failed" if task_has_run else "error", reason=reason, traceback=trace)
 

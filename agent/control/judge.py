@@ -9,6 +9,8 @@ from agent.checks.regressions.baseline import Baseline
 from agent.checks.verdict import Submission, Verdict
 from agent.core.errors import ModelFailed
 from agent.core.events import Baselined, Checked, Noticed
+from agent.core.proofs import Proof
+from agent.core.wording import _
 from agent.runtime.supervisor import SandboxSupervisor
 from agent.store.code import CodeHistory
 from agent.store.run_store import RunStore
@@ -71,7 +73,7 @@ class Judge:
 
     async def check(self, work: Submission) -> Checked:
         if not work.tree.files():
-            raise ModelFailed("The model stopped, and the workspace is empty.")
+            raise ModelFailed(_("The model stopped, and the workspace is empty."))
         rounds = self._state.rounds
         inputs = (work.tree.entries, [it.id for it in work.proofs], work.servers, work.suspects, work.intent)
         if inputs == self._judged and rounds:
@@ -85,8 +87,17 @@ class Judge:
             if (tree := self._delivered()).entries != work.tree.entries:  # The checks showed that a file is data.
                 return await self.check(replace(work, tree=tree))
         self._judged = inputs
-        self._store.emit(Checked(checkpoint=self._store.checkpoints.last, checks=verdict.checks, proofs=verdict.proofs))
+        # One that has held and now can't fail would drop out of the replays, and make room for a thinner one.
+        proofs = [
+            it.model_copy(update={"state": "failed"}) if it.state == "refused" and it.id in self._state.held_at else it
+            for it in verdict.proofs
+        ]
+        self._store.emit(Checked(checkpoint=self._store.checkpoints.last, checks=verdict.checks, proofs=proofs))
         return rounds[-1]
+
+    async def holds_at(self, checkpoint: int, proof: Proof, work: Submission) -> bool:
+        code = CodeHistory(self._state, self._store.checkpoints)
+        return await self.checker.holds_on(code.at(checkpoint).with_folders(), proof, work)
 
     def _delivered(self) -> Tree:
         return delivered(CodeHistory(self._state, self._store.checkpoints))
@@ -108,6 +119,6 @@ class Judge:
         try:
             checks = (await self.checker.check_start(tree)).checks
         except ModelFailed as error:
-            self._store.emit(Noticed(text=f"The starting project could not be checked. {error}"))
+            self._store.emit(Noticed(text=_("The starting project could not be checked. {error}", error=error)))
             checks = []
         self._store.emit(Baselined(checks=checks))

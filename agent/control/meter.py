@@ -10,7 +10,12 @@ from agent.core.events import ENGINEER, Discarded, Emit, Waited
 from agent.core.messages import Usage
 from agent.core.spec import Spec
 from agent.core.state import State
+from agent.core.wording import _
 from agent.models import Meter
+
+
+def step_limit(steps: int) -> LimitReached:
+    return LimitReached(_("The limit of {steps} steps was reached.", steps=steps), "steps")
 
 
 class RunMeter(Meter):
@@ -31,7 +36,7 @@ class RunMeter(Meter):
         except TimeoutError:
             if not limit.expired():
                 raise
-            raise LimitReached(f"The time limit of {max_time:g} s was reached.") from None
+            raise LimitReached(_("The time limit of {seconds:g} s was reached.", seconds=max_time), "time") from None
         finally:
             self._limit = None
 
@@ -41,10 +46,17 @@ class RunMeter(Meter):
             return
         if cost is None:
             unpriced = any(event.type == "described" and event.usage.cost is None for event in self._state.events)
-            whose, name = ("vision model", "HUTCH_VISION_PRICE") if unpriced else ("model", "HUTCH_PRICE")
-            raise LimitReached(f"--max-cost needs the {whose}'s prices. Set {name}_INPUT and {name}_OUTPUT.")
+            raise LimitReached(
+                _(
+                    "--max-cost needs the vision model's prices. Set {name}_INPUT and {name}_OUTPUT.",
+                    name="HUTCH_VISION_PRICE",
+                )
+                if unpriced
+                else _("--max-cost needs the model's prices. Set {name}_INPUT and {name}_OUTPUT.", name="HUTCH_PRICE")
+            )
         if cost >= max_cost:
-            raise LimitReached(f"The cost limit of ${max_cost:g} was reached: ${cost:.4f} is spent.")
+            reason = _("The cost limit of ${limit:g} was reached: ${cost:.4f} is spent.", limit=max_cost, cost=cost)
+            raise LimitReached(reason, "cost")
 
     def discard(self, usage: Usage, estimated: bool) -> None:
         # Only a team's last turn, the engineer's, begins without a brief.

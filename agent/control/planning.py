@@ -12,10 +12,12 @@ from agent.core.errors import ToolError
 from agent.core.events import Planned
 from agent.core.plan import Criterion, Fix, Fixable, Kind, Plan, Removable, Removal
 from agent.core.proofs import Requirement
-from agent.core.wording import one_line
+from agent.core.request import find_quote
+from agent.core.wording import _, one_line
 from agent.runtime.tool_context import ToolContext
 from agent.store.run_store import RunStore
 from agent.tools.tool import Tool
+from sandbox import strip_controls
 
 MAX_CRITERIA = 20
 """For one requirement. Each needs a letter."""
@@ -64,6 +66,7 @@ class Planner:
             Sequence[QuotedFix], Field(max_length=10), "Checks that fail already, and that the request asks to fix."
         ] = (),
         leave: Annotated[Sequence[Fixable], Field(max_length=10), "Checks that fail already, and may stay so."] = (),
+        title: Annotated[str, "For the first request: what is built, in a few words of the user's language."] = "",
     ) -> str:
         """Say how you read the request. Split each numbered requirement into criteria: one short sentence, in the
         user's language, for each thing that it asks for. For a vague one, give its core use. Those of requirement 2
@@ -76,6 +79,7 @@ class Planner:
         problems: list[str] = []
         decided = {it.check for plan in self._state.request.plans for it in plan.may_remove if it.agreed is not None}
         plan = Plan(
+            title=one_line(strip_controls(title), 60),
             revises=(revised := self._revised(criteria)),
             criteria=tuple(self._new_criteria(criteria, revised, problems)),
             may_remove=tuple(
@@ -86,7 +90,7 @@ class Planner:
             fix=tuple(Fix(check=it.check, quote=found) for it in fix if (found := self._find(it.quote, problems))),
             leave=tuple(leave),
         )
-        if plan == Plan() and problems:
+        if plan == Plan(title=plan.title) and problems:
             raise ToolError(
                 "\n".join([*problems, "Nothing was recorded. You need not plan again: go on with the work."])
             )
@@ -127,9 +131,9 @@ class Planner:
             if new or [(it.kind, it.state) for it in part.criteria] == [(None, "unproven")]:
                 parts.append(part.with_proofs((), new))
         lines = [notices.outline(parts, 500)]
-        lines += [f"May remove {it.check}: “{it.quote}”" for it in plan.may_remove]
-        lines += [f"Fixes {it.check}: “{it.quote}”" for it in plan.fix]
-        lines += [f"Leaves {check} failing, if it does now." for check in plan.leave]
+        lines += [_("May remove {check}: “{quote}”", check=it.check, quote=it.quote) for it in plan.may_remove]
+        lines += [_("Fixes {check}: “{quote}”", check=it.check, quote=it.quote) for it in plan.fix]
+        lines += [_("Leaves {check} failing, if it does now.", check=check) for check in plan.leave]
         return "\n".join(filter(None, lines))
 
     def _requirements(self) -> list[Requirement]:
@@ -171,16 +175,11 @@ class Planner:
         return added
 
     def _find(self, quote: str, problems: list[str]) -> str | None:
-        """The quote with the words around it, as a heading such as "Never:" may reverse its meaning."""
-        wanted = _folded(quote.strip("\"'“”「」`"))
         texts = [part.text for part in reversed(self._requirements())]
         texts += [text for request in self._state.wanted for text in (request.text, request.user_answer or "")]
-        for text in map(" ".join, map(str.split, texts)):
-            if wanted and (at := _folded(text).find(wanted)) >= 0:
-                start = max(0, at - 200)
-                return "…" * bool(start) + one_line(text[start:], at - start + len(wanted) + 100)
-        problems.append(f"Not recorded, as the user did not write these exact words: {quote!r}")
-        return None
+        if not (found := find_quote(quote, texts)):
+            problems.append(f"Not recorded, as the user did not write these exact words: {quote!r}")
+        return found
 
     async def _with_consent(self, removals: Sequence[Removal]) -> tuple[Removal, ...]:
         answered = []
@@ -209,7 +208,3 @@ class Planner:
 
 PLAN = Tool(MethodType(Planner.plan, Planner), writes=False)
 """For its schema alone, which is needed before there is a run."""
-
-
-def _folded(text: str) -> str:
-    return " ".join(text.lower().split())

@@ -1,19 +1,24 @@
 """The `prove` tool."""
 
 import re
+from collections.abc import Sequence
 from string import ascii_lowercase
 from types import MethodType
-from typing import Annotated
+from typing import Annotated, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import Field
 
 from agent.checks.app.replay import result_of
+from agent.checks.verdict import Submission
 from agent.context.notices import listed
+from agent.control.asking import Questions
 from agent.control.judge import Judge
 from agent.core.errors import ToolError
-from agent.core.events import Checked, Proved
+from agent.core.events import Proved
 from agent.core.proofs import CriterionResult, Flow, Proof, ProofResult, Requirement
+from agent.core.request import find_quote
+from agent.core.wording import _
 from agent.runtime.tool_context import ToolContext
 from agent.store.run_store import RunStore
 from agent.store.tree import Tree
@@ -22,11 +27,18 @@ from agent.tools.tool import Tool
 from sandbox import WORKSPACE, clip, is_loopback
 
 MAX_PROOFS = 200
+_OLD_PROOF_STANDS = "The proof that held before stands, so make it hold again."
+
+P = TypeVar("P", bound=Proof)
 
 
 class Prover:
-    def __init__(self, store: RunStore, judge: Judge) -> None:
-        self._store, self._state, self._judge = store, store.state, judge
+    """A proof that has held is the user's. `questions` is None if there is no user to ask whether it may go."""
+
+    def __init__(self, store: RunStore, judge: Judge, questions: Questions | None) -> None:
+        self._store, self._state, self._judge, self._questions = store, store.state, judge, questions
+        self._refusals: set[tuple[int, int]] = set()
+        """The request and the proof, for each time that the user would not let one go."""
         self._steps: dict[int, int] = {}
         """The step in which each proof was given."""
         self.tool = Tool(self.prove, writes=True)
@@ -40,6 +52,9 @@ class Prover:
         command: Annotated[str, Field(max_length=20_000), "Bash, in the project, with $APP_URL set."] = "",
         not_verified: Annotated[str, Field(max_length=500), "Why you could not try it. The user reads it."] = "",
         skip: Annotated[str, Field(max_length=500), "Which later request replaced it. The user reads it."] = "",
+        quote: Annotated[
+            str, Field(max_length=500), "To skip or replace a proof that held: the later request's exact words."
+        ] = "",
     ) -> str:
         """Show that a criterion is met, with one of: `actions` that use the page and expect what it asks for; or a
         `command` that exits with 0 only if it is met. Hutch runs it on a copy of your files that it serves itself, in
@@ -59,6 +74,9 @@ class Prover:
             command=command or None,
             skip=reason or None,
         )
+        if skip.strip() and (held := self._held(part, criterion.number)):
+            self._record(part, result_of(await self._with_consent(part, proof, held, quote), "skipped"), held)
+            return f"Requirement {criterion.label} is skipped, and the user is shown why. {self._rest()}"
         if reason:
             state = "skipped" if skip.strip() and self._may_skip(part, criterion) else "not_verified"
             self._record(part, result_of(proof, state))
@@ -76,9 +94,9 @@ class Prover:
             )
         if command and context.approve:
             await context.approve(f"APP_URL=http://localhost; {command}", ".")  # So that it counts as local.
-        return await self._try(part, criterion, proof)
+        return await self._try(part, criterion, proof, quote)
 
-    async def _try(self, part: Requirement, criterion: CriterionResult, proof: Proof) -> str:
+    async def _try(self, part: Requirement, criterion: CriterionResult, proof: Proof, quote: str) -> str:
         work = await self._judge.submit()
         if len(work.proofs) >= MAX_PROOFS:
             raise ToolError(f"A run takes at most {MAX_PROOFS} proofs.")
@@ -86,7 +104,11 @@ class Prover:
         is_constraint = criterion.kind == "constraint"
         before = Tree.of({}) if is_constraint else self._tree_before(part)
         result, visit = await self._judge.checker.try_proof(proof, work, before)
-        self._record(part, result)
+        replaced = self._to_replace(part, result, bool(quote))
+        if replaced:
+            await self._require_as_strong(result, replaced, work)
+            result = await self._with_consent(part, result, [it for it in replaced if it.state != "retired"], quote)
+        self._record(part, result, [it for it in replaced if it.state != "retired"])
         if result.state == "refused" and is_constraint and proof.command:
             raise ToolError("The proof is refused: it also succeeds in an empty folder. Test what must be there, too.")
         if result.state == "refused":
@@ -121,27 +143,86 @@ class Prover:
 
     def _may_skip(self, part: Requirement, criterion: CriterionResult) -> bool:
         """What a plan or a proof has shown to ask for something can be replaced only by a later request that does."""
-        if criterion.kind in (None, "none") and not self._ever_held(part, criterion.number):
-            return True
-        later = [it for other in self._state.requirements if other.request > part.request for it in other.criteria]
-        return any(it.kind != "none" for it in later)
+        is_empty = criterion.kind in (None, "none") and not self._ever_held(part, criterion.number)
+        return is_empty or bool(self._later_requests(part))
 
-    def _ever_held(self, part: Requirement, criterion: int) -> bool:
-        proofs = [event.proof for event in self._state.events if isinstance(event, Proved)]
-        proofs += [proof for event in self._state.events if isinstance(event, Checked) for proof in event.proofs]
-        return any((it.requirement, it.criterion, it.state) == (part.number, criterion, "held") for it in proofs)
+    def _later_requests(self, part: Requirement) -> list[str]:
+        """The user's words in those that ask for something."""
+        later = [it for it in self._state.requirements if it.request > part.request]
+        asking = {it.request for it in later if any(criterion.kind != "none" for criterion in it.criteria)}
+        requests = [it for it in self._state.wanted if it.number in asking]
+        return [text for it in reversed(requests) for text in (it.text, it.user_answer or "")]
 
-    def _record(self, part: Requirement, new: ProofResult) -> None:
+    def _ever_held(self, part: Requirement, criterion: int) -> list[ProofResult]:
+        return [it for it in part.proofs if it.criterion == criterion and it.id in self._state.held_at]
+
+    def _held(self, part: Requirement, criterion: int) -> list[ProofResult]:
+        """Those that have held and are still replayed."""
+        return [it for it in self._ever_held(part, criterion) if it.state in ("held", "failed")]
+
+    def _to_replace(self, part: Requirement, new: ProofResult, has_quote: bool) -> list[ProofResult]:
+        """The proofs that have held, and whose place a new one would take. That of a skipped one is still taken."""
+        if new.state != "held":
+            return []
+        held = self._held(part, new.criterion)
+        if not held and any(it.criterion == new.criterion and it.state == "skipped" for it in part.proofs):
+            held = [it for it in self._ever_held(part, new.criterion) if it.state == "retired"][-1:]
+        elif failing := [it for it in held if it.state == "failed"]:
+            held = failing
+        elif not has_quote:
+            return []
+        return [] if any(_is_same(new, old) for old in held) else held
+
+    async def _require_as_strong(self, new: ProofResult, replaced: Sequence[ProofResult], work: Submission) -> None:
+        """One that holds both here and where the old one last held can't see what has changed between the two."""
+        for old in replaced:
+            if old.flow and not new.flow:
+                raise ToolError(f"The proof is refused: a command can't replace actions. {_OLD_PROOF_STANDS}")
+            if old.flow and new.flow and _expectations(old.flow) <= _expectations(new.flow):
+                continue
+            if await self._judge.holds_at(self._state.held_at[old.id], new, work):
+                raise ToolError(
+                    "The proof is refused: it holds both where the old proof held and where that fails, so it would "
+                    f"not notice this break. {_OLD_PROOF_STANDS}"
+                )
+
+    async def _with_consent(self, part: Requirement, new: P, replaced: Sequence[ProofResult], quote: str) -> P:
+        """The proof, with why those may go. Before any verdict or later request, one that is as strong needs no why."""
+        if not replaced or not (new.skip or (part.number, new.criterion) in self._state.promised):
+            return new
+        if found := find_quote(quote, self._later_requests(part)):
+            return new.model_copy(update={"quote": found})
+        asked = self._state.request.number, replaced[0].id
+        if self._questions and asked not in self._refusals:
+            text = _("Drop a proof that held for: {criterion}", criterion=part.criteria[new.criterion - 1].text)
+            reasons = [_("The proof: {proof}", proof=_steps(old)) for old in replaced]
+            reasons += [_("The model says: {reason}", reason=new.skip)] if new.skip else []
+            reasons += [] if new.skip else [_("In its place: {proof}", proof=_steps(new))]
+            if await self._questions.agrees(text, reasons):
+                return new.model_copy(update={"agreed": True})
+            self._refusals.add(asked)
+        if asked in self._refusals:
+            raise ToolError(f"The user does not agree. {_OLD_PROOF_STANDS}")
+        raise ToolError(
+            f"Nothing was recorded. {_OLD_PROOF_STANDS} Only if a later request really changes what it shows, call "
+            "again with that request's exact words in `quote`. The user is shown them."
+        )
+
+    def _record(self, part: Requirement, new: ProofResult, released: Sequence[ProofResult] = ()) -> None:
+        """`released` are the proofs that have held and may go."""
         current = [
             proof
             for proof in part.proofs
             if proof.criterion == new.criterion and proof.state in ("held", "failed", "skipped", "not_verified")
         ]
-        self._store.emit(Proved(proof=new, replaces=[old.id for old in current if self._replaces(part, new, old)]))
+        replaces = [old.id for old in current if old in released or self._replaces(part, new, old)]
+        self._store.emit(Proved(proof=new, replaces=replaces))
         self._steps[new.id] = self._state.replies
 
     def _replaces(self, part: Requirement, new: ProofResult, old: ProofResult) -> bool:
         """A proof that fails stays until a later reply corrects it. So it counts once the app is fixed."""
+        if old.id in self._state.held_at:
+            return new.state == "held" and _is_same(new, old)
         match new.state:
             case "refused":
                 return False
@@ -149,12 +230,25 @@ class Prover:
                 return True
             case "not_verified":  # It must not hide a feature that broke.
                 return bool(old.skip) or not self._ever_held(part, new.criterion)
-        is_same = (old.flow, old.command) == (new.flow, new.command)
-        return is_same or (old.state != "held" and self._steps.get(old.id) != self._state.replies)
+            case "failed" if old.state == "skipped" and self._ever_held(part, new.criterion):
+                return False
+        return _is_same(new, old) or self._steps.get(old.id) != self._state.replies
 
 
 PROVE = Tool(MethodType(Prover.prove, Prover), writes=True)
 """For its schema alone, which is needed before there is a run."""
+
+
+def _is_same(one: Proof, other: Proof) -> bool:
+    return (one.flow, one.command) == (other.flow, other.command)
+
+
+def _expectations(flow: Flow) -> set[tuple[str, str | None, str | None]]:
+    return {(action.action, action.name, action.value) for action in flow.actions if action.is_expectation}
+
+
+def _steps(proof: Proof) -> str:
+    return clip("; ".join(proof.flow.steps) if proof.flow else proof.command or "", 800)
 
 
 def _validated(flow: Flow) -> Flow:

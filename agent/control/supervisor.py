@@ -9,10 +9,12 @@ from agent.checks.regressions.baseline import undeclared_failures
 from agent.context import notices
 from agent.control.conclusion import failure_reason
 from agent.control.judge import Judge
+from agent.control.meter import step_limit
 from agent.control.repetition import Repetition
-from agent.core.errors import LimitReached, ModelFailed
+from agent.core.errors import ModelFailed
 from agent.core.events import ProofsRequested, Repeated
 from agent.core.history import History
+from agent.core.wording import _
 from agent.runtime.supervisor import SandboxSupervisor
 from agent.runtime.tool_context import ToolContext
 from agent.store.code import CodeHistory
@@ -60,14 +62,14 @@ class RunSupervisor:
 
     def next_step(self) -> int:
         if not self._steps_left:
-            raise LimitReached(f"The limit of {self._spec.max_steps} steps was reached.")
+            raise step_limit(self._spec.max_steps)
         return self._state.step + 1
 
     async def store_step(self) -> None:
         await self._judge.store_files()
         await self._sandbox.require_registry()
         if self._gave_up:
-            raise ModelFailed(f"The model could not do the task: {self._gave_up}")
+            raise ModelFailed(_("The model could not do the task: {reason}", reason=self._gave_up))
         self._judge.prepare()
 
     async def after_step(self, history: History) -> None:
@@ -111,7 +113,9 @@ class RunSupervisor:
         """What only the model can still give, and the run needs in order to pass."""
         state, missing = self._state, []
         has_worked = any(request.changed_files or request.plans for request in state.wanted)
-        unproven = [criterion for criterion in state.criteria if criterion.state == "unproven"]
+        # What the model could not try is asked for again only when the user has the run go on.
+        lacking = ("unproven", "not_verified") if state.request.verdict else ("unproven",)
+        unproven = [criterion for criterion in state.criteria if criterion.state in lacking]
         if unproven and has_worked and not self._spec.checks:
             missing.append(notices.missing_proofs(unproven))
         if checks := undeclared_failures(state.checks, state.intent):

@@ -1,5 +1,7 @@
 """The agent's errors. Each message says what happened and what to do next."""
 
+from typing import Literal
+
 
 class HutchError(Exception):
     """The root of the agent's errors."""
@@ -39,6 +41,14 @@ class AgentError(HutchError):
 
 class LimitReached(HutchError):
     """A limit on steps, cost or time ended the run."""
+
+    def __init__(self, message: str, limit: Literal["steps", "cost", "time"] | None = None) -> None:
+        super().__init__(message)
+        self.limit = limit
+
+
+class StopReason(str):
+    """The message with which a run's task is cancelled, if it is a sentence for the user."""
 
 
 class ToolError(HutchError):

@@ -18,6 +18,7 @@ MAIN = "main"
 ENGINEER = "engineer"
 
 Status = Literal["passed", "unchecked", "failed", "limit", "error", "interrupted"]
+Limit = Literal["steps", "cost", "time"]
 Cause = Literal["start", "step", "guard", "checks", "outside", "undo", "interrupted"]
 
 
@@ -38,6 +39,9 @@ class Started(Timed):
     settings: dict[str, Any]
     request: str | None
     attachments: tuple[Attachment, ...] = ()
+    message_id: str | None = None
+    recheck: bool = False
+    """Only the checks and the proofs run again, with no model."""
 
 
 class Previewed(Timed):
@@ -89,6 +93,7 @@ class Noticed(Timed):
 
     type: Literal["noticed"] = "noticed"
     text: str
+    kind: Literal["retry"] | None = None
 
 
 class Flagged(Timed):
@@ -159,6 +164,15 @@ class Checkpointed(Timed):
     paths: list[str]
     undone_to: int | None = None
     undone_request: int | None = None
+    code_paths: list[str] | None = None
+    """The first of the paths whose change is one to the code. None if that was not worked out, as in a step."""
+    same_code_as: list[int] = []
+    """The checkpoints with a verdict whose code this one has again."""
+
+    @property
+    def changed_code(self) -> list[str]:
+        """The first of the paths that may have changed the code."""
+        return self.paths if self.code_paths is None else self.code_paths
 
 
 class Egress(Timed):
@@ -181,12 +195,23 @@ class Finished(Timed):
     """The step whose files did best in the checks, if later repairs made things worse."""
     fatal: bool = False
     """Whether any other run with these settings would fail too, as with a wrong key."""
+    limit: Limit | None = None
+    """The limit of the spec that was reached."""
+    changed_since: bool = False
+    """The code has changed since its last verdict, and has not been checked as it is now."""
     undo_to: int | None = None
     """An undo to this step begins. It is done once a checkpoint has the cause `undo`."""
+    undo_data: bool = False
+    """It puts the app's data back too."""
     undo_request: int | None = None
     """An undo of this request begins, and ends in the same way. Requests count from 1."""
     traceback: str | None = Field(None, exclude=True)
     """That of an unexpected error. Only the log keeps it."""
+
+    @property
+    def judges_files(self) -> bool:
+        """The other statuses say that the work was cut short, which stays true whatever becomes of the files."""
+        return self.status in ("passed", "unchecked", "failed")
 
 
 # What the user, the model and the tools say to each other
@@ -198,6 +223,14 @@ class Sent(Timed):
     type: Literal["sent"] = "sent"
     text: str
     attachments: tuple[Attachment, ...] = ()
+    message_id: str | None = None
+
+
+class Withdrawn(Timed):
+    """The user took back the last request that the model had not been given."""
+
+    type: Literal["withdrawn"] = "withdrawn"
+    text: str
 
 
 class UserAsked(Timed):
@@ -397,6 +430,7 @@ class Graded(Timed):
 Event = Annotated[
     Started
     | Sent
+    | Withdrawn
     | UserAsked
     | UserAnswered
     | Previewed

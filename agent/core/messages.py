@@ -148,7 +148,7 @@ class ModelRequest:
 class Progress(Protocol):
     """Hears of a reply while it is on its way."""
 
-    def __call__(self, kind: Literal["text", "notice"], text: str, /) -> None:
+    def __call__(self, kind: Literal["text", "notice", "retry"], text: str, /) -> None:
         """`text` is a piece of the answer; a `notice` is a sentence for the user, such as the reason for a retry."""
 
 

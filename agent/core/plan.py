@@ -39,6 +39,7 @@ class Fix(Value):
 class Plan(Value):
     """One call of `plan`. Its criteria replace those that the requirements in `revises` had, and all else adds up."""
 
+    title: str = ""
     revises: tuple[int, ...] = ()
     criteria: tuple[Criterion, ...] = ()
     may_remove: tuple[Removal, ...] = ()

@@ -111,6 +111,10 @@ class Proof(Value):
     skip: str | None = None
     varied: tuple[str, ...] = ()
     """The typed texts that each replay changes."""
+    quote: str = ""
+    """The words of a later request for which it takes the place of a proof that had held."""
+    agreed: bool = False
+    """The user agreed that it takes that place."""
 
 
 class ProofResult(Proof):

@@ -1,5 +1,6 @@
 """One of the user's requests, with all that belongs to it."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -8,9 +9,25 @@ from agent.core.messages import Attachment
 from agent.core.outcomes import Server
 from agent.core.plan import Criterion, Fixable, Plan
 from agent.core.proofs import Flow, Requirement
+from agent.core.wording import _, listed, one_line
 
 UNSTATED = "Work through MCP, for which the client stated no request."
 """The request of a run whose client began without one. It has nothing to prove."""
+
+
+def request_text(text: str, attached: Sequence[str]) -> str:
+    """A message may be only its attachments, and a request needs words to number and prove."""
+    return text if text.strip() or not attached else _("Do what the attachment shows: {names}", names=listed(attached))
+
+
+def find_quote(quote: str, texts: Iterable[str]) -> str | None:
+    """The quote with the words around it, as a heading such as "Never:" may reverse its meaning."""
+    wanted = " ".join(quote.strip("\"'“”「」`").lower().split())
+    for text in map(" ".join, map(str.split, texts)):
+        if wanted and (at := text.lower().find(wanted)) >= 0:
+            start = max(0, at - 200)
+            return "…" * bool(start) + one_line(text[start:], at - start + len(wanted) + 100)
+    return None
 
 
 @dataclass
@@ -51,6 +68,10 @@ class Request:
     @property
     def changed_files(self) -> bool:
         return any(it.changed and it.cause != "checks" for it in self.checkpoints)
+
+    @property
+    def was_answered(self) -> bool:
+        return bool(self.reply) and (not self.verdict or self.verdict.status in ("passed", "unchecked"))
 
     @property
     def criteria(self) -> list[Criterion]:

@@ -14,6 +14,7 @@ from pydantic import (
 )
 
 from agent.core.errors import UsageError
+from agent.core.language import Language
 from agent.core.messages import Value
 from agent.core.plan import Removable
 from agent.core.program import EnvName, Program
@@ -74,6 +75,8 @@ class Spec(Value):
     """Whether the checks run even if the starting project was not changed. It then excuses no failure."""
     check_only: bool = False
     """The checks run with no model, until the run gets a request. `prompt` is only its title."""
+    language: Language | None = None
+    """That of Hutch's own sentences. By default, a new run takes that of the settings, or else of its request."""
     task_hash: str | None = None
     history: tuple[str, ...] = ()
     """The earlier runs that the model may search."""

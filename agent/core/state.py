@@ -6,11 +6,23 @@ from dataclasses import dataclass, field
 from agent.core import events
 from agent.core.events import Event
 from agent.core.history import History, estimated_tokens
+from agent.core.language import Language
 from agent.core.messages import Prompt, Usage
 from agent.core.outcomes import Check, Grade, Runtime, Server
 from agent.core.plan import Criterion, Intent
 from agent.core.proofs import CriterionResult, Flow, ProofResult, Requirement
 from agent.core.request import Request
+from agent.core.verdicts import Verdict, Verdicts
+from agent.core.wording import _, listed, one_line, using_language
+
+_TITLE = 100
+_MOST_NAMED = 5
+
+
+def killed() -> events.Finished:
+    """The status of a run whose journal ends in the middle of the work, and that no process has open."""
+    reason = _("Its process was killed, or the machine stopped. The files are kept: resume it to go on.")
+    return events.Finished(status="interrupted", reason=reason)
 
 
 @dataclass
@@ -31,6 +43,7 @@ class Undo:
     from_step: int
     to_step: int | None
     request: int | None
+    data: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,6 +65,7 @@ class State:
         """Those that the model was given."""
         self.waiting: list[Request] = []
         """Those that it was not given yet."""
+        self.message_ids: set[str] = set()
         self.conversations: dict[str, History] = {}
         self.turn: str | None = None
         """The conversation that was last briefed, until it hands over."""
@@ -75,14 +89,28 @@ class State:
         """The checks of the starting project, once it has been checked."""
         self.checks: list[Check] = []
         self.proofs: dict[int, ProofResult] = {}
+        self.held_at: dict[int, int] = {}
+        """For each proof that ever held, the last checkpoint on which it did."""
+        self.promised: set[tuple[int, int]] = set()
+        """The requirement and criterion of each proof that held before the present work began."""
         self.finished: events.Finished | None = None
+        """The status of the files as they were last stored. It is None during the work."""
         self.grade: Grade | None = None
+        self.verdicts = Verdicts()
+        self.checked_at: int | None = None
+        """The checkpoint of the last round of checks, until the work goes on."""
 
         self._usage = Usage(cost=0)
         self._no_request = Request("", requirements=[])
         """It holds the rounds of checks that came before any request, as those of `hutch check` do."""
         self._before_undos: list[_BeforeUndo] = []
+        self._proof_events: list[tuple[int, events.Proved | events.Checked]] = []
+        """Each with the number of the request that it was for."""
         self._proofs_are_stale = False
+        self._edited: list[str] = []
+        """The paths of the code that were changed by hand since the last verdict or undo."""
+        self._users_checkpoint = 0
+        """The user made it out of work that had kept its checks, so no earlier checkpoint is a baseline."""
         self._last_to_reply: History | None = None
         for event in past:
             self.apply(event)
@@ -98,8 +126,18 @@ class State:
 
     @property
     def request(self) -> Request:
-        """The last one that the model was given, or else a blank one."""
-        return self.requests[-1] if self.requests else self._no_request
+        """The last one that the model was given and that counts, or else a blank one."""
+        return next((request for request in reversed(self.requests) if not request.undone), self._no_request)
+
+    @property
+    def title(self) -> str:
+        """The first that a plan gave, or else the start of the task."""
+        titles = (plan.title for request in self.requests for plan in request.plans)
+        return one_line(next(filter(None, titles), self.started.spec.prompt[: 10 * _TITLE]), _TITLE)
+
+    @property
+    def language(self) -> Language:
+        return (self.started.spec.language if hasattr(self, "started") else None) or "en"
 
     @property
     def wanted(self) -> list[Request]:
@@ -110,10 +148,18 @@ class State:
     def undone_requests(self) -> frozenset[int]:
         return frozenset(request.number for request in self.requests if request.undone)
 
+    def wanted_after(self, step: int) -> frozenset[int]:
+        """The numbers of the requests that counted after a step."""
+        undone = self._as_after(step).undone
+        return frozenset(it.number for it in self.requests if it.step < step and it.number not in undone)
+
+    def checkpoint_after(self, step: int) -> int:
+        return max((taken.id for taken in self.checkpoints if taken.step <= step), default=0)
+
     @property
     def rounds(self) -> list[events.Checked]:
         """The rounds of checks on the last request that counts."""
-        return self._last_wanted.rounds
+        return self.request.rounds
 
     @property
     def under_review(self) -> list[Request]:
@@ -126,7 +172,7 @@ class State:
     def baselines(self) -> list[int]:
         """The checkpoints whose checks the project must still have: those of each request and round under review."""
         ids = (id for it in self.under_review for id in [it.start, *(round.checkpoint for round in it.rounds)])
-        return list(dict.fromkeys(filter(None, ids)))
+        return list(dict.fromkeys(max(id, self._users_checkpoint) for id in ids if id))
 
     @property
     def requirements(self) -> list[Requirement]:
@@ -140,10 +186,10 @@ class State:
         planned: dict[int, list[Criterion]] = {}
         for criterion in (criterion for request in self.wanted for criterion in request.criteria):
             planned.setdefault(criterion.requirement, []).append(criterion)
-        found = []
+        found, stale = [], self._proofs_are_stale and bool(self.finished)  # Work ends with a replay of them all.
         for request in self.wanted:
             parts = [
-                it.with_proofs(proofs.get(it.number, ()), planned.get(it.number, ()), stale=self._proofs_are_stale)
+                it.with_proofs(proofs.get(it.number, ()), planned.get(it.number, ()), stale=stale)
                 for it in request.requirements or ()
             ]
             if request.changed_files or any(it.kind != "none" for part in parts for it in part.criteria):
@@ -175,12 +221,22 @@ class State:
             case events.Started():
                 if event.request or (self.finished and self.finished.status not in ("interrupted", "error")):
                     self.spent = Spent()
+                if self.finished and self.finished.status == "unchecked":  # To go on is to prove the rest.
+                    self.request.proofs_requested = False
                 if event.request:
                     self.waiting.append(Request(event.request, event.attachments))
                 self.started, self.finished, self.checks, self.grade, self.pending = event, None, [], None, None
+                self.message_ids |= {event.message_id} if event.message_id else set()
+                self.checked_at = None
             case events.Sent():
                 self.waiting.append(Request(event.text, event.attachments))
+                self.message_ids |= {event.message_id} if event.message_id else set()
                 self.spent = Spent()
+            case events.Withdrawn():
+                self.waiting.pop()
+                if not self.waiting:
+                    with using_language(self.language):
+                        self._settle(_("The request was withdrawn, and the files have not been checked as they are."))
             case events.UserAsked():
                 self.pending = event
             case events.UserAnswered():
@@ -234,18 +290,14 @@ class State:
                 history.messages = [history.messages[it] if isinstance(it, int) else it for it in event.messages]
                 history.estimated_tokens = sum(map(estimated_tokens, history.messages))
             case events.Checkpointed():
-                self.checkpoints.append(event)
-                self.step, self.mid_step = event.step, event.cause == "guard"
-                for history in self.conversations.values() if event.cause in ("outside", "undo", "interrupted") else ():
-                    history.unseen.append(event)
-                if event.cause == "undo":
-                    self._after_undo(event)
-                elif event.cause not in ("start", "outside"):
-                    self.request.checkpoints.append(event)
+                self._after_checkpoint(event)
             case events.Checked():
                 self.checks, self._proofs_are_stale = event.checks, False
                 self.rounds.append(event)
                 self.proofs |= {proof.id: proof for proof in event.proofs}
+                self.held_at |= {proof.id: event.checkpoint for proof in event.proofs if proof.state == "held"}
+                self._proof_events.append((self.request.number, event))
+                self.checked_at = event.checkpoint
                 self.spent.repairs = self.spent.repairs + 1 if event.failures else 0
             case events.Baselined():
                 self.start_checks = event.checks
@@ -264,6 +316,8 @@ class State:
                         history.new_requirements |= {criterion.requirement for criterion in event.plan.criteria}
             case events.Proved():
                 _add_proof(self.proofs, event)
+                self.held_at |= {event.proof.id: self._last_checkpoint} if event.proof.state == "held" else {}
+                self._proof_events.append((self.request.number, event))
             case events.ProofsRequested():
                 self.request.proofs_requested = True
             case events.RanOn():
@@ -287,17 +341,23 @@ class State:
                 self.turn, self.spent.turn_steps = None, 0
             case events.Graded():
                 self.grade = event.grade
+                for verdict in self.verdicts.all[-1:]:
+                    verdict.grade = event.grade
             case events.Finished():
                 self.finished, self.mid_step, self.grade, self.pending = event, False, None, None
                 if event.undo_to is not None or event.undo_request:
-                    self.undoing = Undo(self.step, event.undo_to, event.undo_request)
+                    self.undoing = Undo(self.step, event.undo_to, event.undo_request, event.undo_data)
                     self.checks, self._proofs_are_stale = [], True
                 elif not self.waiting:
-                    self._last_wanted.verdict = event
+                    self._after_verdict(event)
 
     @property
-    def _last_wanted(self) -> Request:
-        return next((request for request in reversed(self.requests) if not request.undone), self._no_request)
+    def _last_checkpoint(self) -> int:
+        return self.checkpoints[-1].id if self.checkpoints else 0
+
+    @property
+    def _wanted_numbers(self) -> frozenset[int]:
+        return frozenset(request.number for request in self.wanted)
 
     def _broken_at_start(self) -> list[Check]:
         return [check for check in self.start_checks or () if check.status == "failed"]
@@ -306,38 +366,113 @@ class State:
         self.spent = Spent(seconds=self.spent.seconds)  # A step that was under way is the last request's.
         self.requests.append(request)
         request.number, request.step, request.servers = len(self.requests), self.step, self.servers
-        request.start = self.checkpoints[-1].id if self.checkpoints else 0
+        request.start = self._last_checkpoint
+        self._promise()
+
+    def _promise(self) -> None:
+        self.promised |= {(it.requirement, it.criterion) for it in self.proofs.values() if it.id in self.held_at}
+
+    def _after_verdict(self, finished: events.Finished) -> None:
+        self.request.verdict = finished
+        about = self.checked_at or self._last_checkpoint
+        self.verdicts.all.append(
+            Verdict(about, self._wanted_numbers, finished, self.checks, dict(self.proofs), self.servers)
+        )
+        if finished.judges_files:
+            self._promise()
+        if self.verdicts.is_present(about):
+            self._edited = []
+        else:  # The code was edited while it was checked.
+            self._after_edit()
+
+    def _after_checkpoint(self, checkpoint: events.Checkpointed) -> None:
+        cause = checkpoint.cause
+        self.checkpoints.append(checkpoint)
+        self.verdicts.add_checkpoint(checkpoint)
+        self.step, self.mid_step = checkpoint.step, cause == "guard"
+        for history in self.conversations.values() if cause in ("outside", "undo", "interrupted") else ():
+            history.unseen.append(checkpoint)
+        if cause not in ("start", "outside", "undo"):
+            self.request.checkpoints.append(checkpoint)
+        if cause == "undo":
+            self._after_undo(checkpoint)
+        elif cause not in ("outside", "checks"):
+            self.checked_at = None
+        elif checkpoint.code_paths or (cause == "outside" and checkpoint.changed_code):
+            self._edited += checkpoint.changed_code
+            self._after_edit()
+        if cause == "undo" or (cause == "outside" and checkpoint.changed_code):
+            self._trust(checkpoint)
+
+    def _trust(self, checkpoint: events.Checkpointed) -> None:
+        """A test that the user removes is not the model's loss, unless the model's work may have come with it."""
+        request = self.request
+        if request.kept_its_checks and all(
+            it.id <= request.rounds[-1].checkpoint for it in request.checkpoints if it.cause != "checks"
+        ):
+            self._users_checkpoint = checkpoint.id
+        elif checkpoint.cause == "undo":
+            self._users_checkpoint = 0
+
+    def _after_edit(self) -> None:
+        self._proofs_are_stale = True
+        if not self.finished or self.undoing:
+            return
+        if self.waiting or not self.finished.judges_files:
+            self.checks = []
+            return
+        paths = list(dict.fromkeys(self._edited))
+        with using_language(self.language):
+            names = listed([*paths[:_MOST_NAMED], *["…"] * bool(paths[_MOST_NAMED:])])
+            self._settle(_("Changed since the last check: {names}. Check it again for a verdict.", names=names))
+
+    def _settle(self, reason: str) -> None:
+        """Take the verdict that the present code has had with the requests that count. `reason` is for none."""
+        if verdict := self.verdicts.find(self._wanted_numbers):
+            later = {id: proof.model_copy(update={"state": "retired"}) for id, proof in self.proofs.items()}
+            self.finished, self.checks, self.grade = verdict.finished, verdict.checks, verdict.grade
+            self.proofs, self.servers = later | dict(verdict.proofs), verdict.servers
+            self._proofs_are_stale, self._edited = not verdict.checks and not verdict.finished.judges_files, []
+        else:
+            can_check = bool(self.wanted) or not self.requests
+            time = self.events[-1].time
+            self.finished = events.Finished(time=time, status="unchecked", reason=reason, changed_since=can_check)
+            self.checks, self.grade, self._proofs_are_stale = [], None, True
+
+    def _as_after(self, step: int) -> _BeforeUndo:
+        now = _BeforeUndo(self.step, self.undone_requests, self.servers)
+        return next((before for before in self._before_undos if before.step > step), now)
 
     def _after_undo(self, undo: events.Checkpointed) -> None:
-        """Requests after an undone one changed no file, and go with it. Going to a step before an undo reverts that."""
-        self.checks, self._proofs_are_stale, self.undoing = [], True, None
-        now = _BeforeUndo(self.step, self.undone_requests, self.servers)
+        """Requests after an undone one go with it. Going to a step brings back the requests that counted then."""
+        self.checks, self._proofs_are_stale, self.undoing, self._edited = [], True, None, []
+        now, numbers = self._as_after(self.step), frozenset(request.number for request in self.requests)
         if undo.undone_request:
-            undone = now.undone.union(range(undo.undone_request, len(self.requests) + 1))
+            undone = now.undone | {number for number in numbers if number >= undo.undone_request}
             servers = self.requests[undo.undone_request - 1].servers
         else:
             step = undo.undone_to or 0
-            then = next((before for before in self._before_undos if before.step > step), now)
-            undone = then.undone | {it.number for it in self.requests if it.undone and it.step >= step}
-            servers = then.servers
-        if undone == now.undone:
-            return
-        self._before_undos.append(now)
-        for request in self.requests:
-            request.undone, request.faulty_flows = request.number in undone, []
-        self.servers, self.proofs = servers, _proofs_without(self.events, undone)
-        for history in self.conversations.values():
-            history.new_requirements = {requirement.number for requirement in self.requirements}
+            undone = numbers - self.wanted_after(step)
+            later = (it.servers for it in self.requests if it.step >= step and not it.undone)
+            servers = next(later, self._as_after(step).servers)
+        if undone != now.undone:
+            self._before_undos.append(now)
+            for request in self.requests:
+                request.undone, request.faulty_flows = request.number in undone, []
+            self.servers, self.proofs = servers, _proofs_without(self._proof_events, undone)
+            for history in self.conversations.values():
+                history.new_requirements = {requirement.number for requirement in self.requirements}
+        if self.finished and not self.waiting:
+            self._settle(self.finished.reason)
 
 
-def _proofs_without(journal: Iterable[Event], undone: frozenset[int]) -> dict[int, ProofResult]:
+def _proofs_without(
+    past: Iterable[tuple[int, events.Proved | events.Checked]], undone: frozenset[int]
+) -> dict[int, ProofResult]:
     """Every proof, as if these requests had not been made: theirs are retired, and those that they replaced count."""
     proofs: dict[int, ProofResult] = {}
-    request = 0
-    for event in journal:
+    for request, event in past:
         match event:
-            case events.Prompted(by="user"):
-                request += 1
             case events.Proved() if request in undone:
                 proofs[event.proof.id] = event.proof.model_copy(update={"state": "retired"})
             case events.Proved():

@@ -11,12 +11,12 @@ from agent.control.asking import Questions
 from agent.control.meter import RunMeter
 from agent.core.events import Emit, Finished
 from agent.core.spec import Spec
+from agent.core.wording import _
 from agent.models import SharedRateLimit
 from agent.runtime.tool_context import ToolContext
 from agent.settings import Settings
 from agent.store.run_store import RunStore
 from agent.tools.tool import Tool
-from sandbox import Relay, relay_unchanged
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,12 @@ class Resources:
     rate_limit: SharedRateLimit | None = None
     """Runs that share this object all wait when one of them meets a rate limit."""
     slot: Callable[[], AbstractAsyncContextManager[object]] | None = None
-    """It is held while the model and the checks work, and not between requests. Waiting for it uses no --max-time."""
-    preview_relay: Relay = relay_unchanged
-    """Carries each connection to a preview."""
+    """It is held while the model and the checks work, and not while the run waits for the user. Waiting for it uses
+    no --max-time."""
+    load_settings: Callable[[], Settings] | None = None
+    """An open run calls it before it goes on, so that a key or a model that was corrected is used."""
+    page_port: int | None = None
+    """The port of the page that shows the previews in a frame."""
     driver: "Driver | None" = None
     """It does the work, whatever the spec says."""
 
@@ -71,5 +74,5 @@ class Driver(ABC):
     async def work(self, place: Workplace) -> Finished:
         """Take the waiting requests, and return the verdict. If one still waits then, the run picks a driver anew."""
 
-    def stopped(self, store: RunStore) -> Finished:
-        return Finished(status="interrupted", reason="Stopped by the user.")
+    def stopped(self, store: RunStore, reason: str | None) -> Finished:
+        return Finished(status="interrupted", reason=reason or _("Stopped by the user."))

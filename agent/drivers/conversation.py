@@ -15,6 +15,7 @@ from agent.core.events import CallFinished, Noticed, Opened, Prompted, Requireme
 from agent.core.messages import Attachment, Call, ToolResult
 from agent.core.proofs import Requirement
 from agent.core.request import UNSTATED
+from agent.core.wording import _
 from agent.drivers.base import Workplace
 from agent.knowledge.history import RunHistory
 from agent.knowledge.sources import open_docs
@@ -130,10 +131,16 @@ async def open_conversations(place: Workplace) -> AsyncIterator[Conversations]:
         if state.origin and state.origin.repository and not state.calls:
             latest, first = store.checkpoints.latest, store.checkpoints.tree(1)
             if error := await sandbox.retry_on_restart(lambda: make_repository(sandbox.box, latest, first)):
-                store.emit(Noticed(text=f"The copy of the project could not be made a repository: {error}"))
+                store.emit(
+                    Noticed(text=_("The copy of the project could not be made a repository: {error}", error=error))
+                )
         judge = await stack.enter_async_context(aclosing(Judge(store, sandbox, place.checker)))
         planner = Planner(store, place.questions)
-        tools += [planner.tool, Prover(store, judge).tool, *([place.questions.tool] if place.questions else ())]
+        tools += [
+            planner.tool,
+            Prover(store, judge, place.questions).tool,
+            *([place.questions.tool] if place.questions else ()),
+        ]
         yield Conversations(
             store, place.context, place.notices, judge, tools, planner, Background(store, settings, docs)
         )

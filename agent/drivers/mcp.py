@@ -8,6 +8,7 @@ from agent.core.events import MAIN, Checked, Finished, Replied
 from agent.core.messages import Reply
 from agent.core.spec import Spec
 from agent.core.state import State
+from agent.core.wording import _
 from agent.drivers.base import Driver, Workplace
 from agent.drivers.conversation import open_conversations
 from agent.drivers.solo import SOLO_PROMPTS
@@ -82,15 +83,15 @@ class McpDriver(Driver):
         if state.checks and state.finished:
             self._verdict = _subject(state), state.rounds[-1], state.finished
 
-    def stopped(self, store: RunStore) -> Finished:
+    def stopped(self, store: RunStore, reason: str | None) -> Finished:
         """How the work ends without a `check`. The last verdict stands if the client has only looked since."""
         if self.is_busy:
-            return Finished(status="interrupted", reason="The client cancelled a call, or left during one.")
+            return Finished(status="interrupted", reason=_("The client cancelled a call, or left during one."))
         if self._verdict and self._verdict[0] == _subject(store.state):
-            _, round, finished = self._verdict
+            round, finished = self._verdict[1:]
             store.emit(Checked(checkpoint=round.checkpoint, checks=round.checks, proofs=round.proofs))
             return Finished(status=finished.status, reason=finished.reason, best_step=finished.best_step)
-        return Finished(status="unchecked", reason="The client did not call check on the work as it is now.")
+        return Finished(status="unchecked", reason=_("The client did not call check on the work as it is now."))
 
 
 def _subject(state: State) -> object:

@@ -55,7 +55,7 @@ class Describer:
         store = self._store
         task = describing_task(picture, clip(store.state.request.text, 2000))
         request = ModelRequest(DESCRIBE, [PicturePrompt(text=task, shown=(picture,))], folder=store.folder.path)
-        reply = await model.ask(request, lambda kind, text: progress(kind, text) if kind == "notice" else None)
+        reply = await model.ask(request, lambda kind, text: progress(kind, text) if kind != "text" else None)
         text = self._known[picture.path] = clip(reply.text, _LONGEST_DESCRIPTION)
         store.emit(
             Described(conversation=conversation, picture=picture.path, model=model.name, text=text, usage=reply.usage)

@@ -15,7 +15,6 @@ from agent.service.contents import Contents
 from agent.service.controls import Controls
 from agent.service.errors import NotFound, as_json
 from agent.service.guard import Guard, add_headers
-from agent.service.preview import PreviewRelay
 from agent.service.routes import MAX_BODY, with_openapi
 from agent.service.runs import MAX_WORKING, Runs
 from agent.session.handle import Host
@@ -43,7 +42,7 @@ async def serving(
             ports = f"Ports {RESERVED_PORTS[0]} to {RESERVED_PORTS[-1]} are" if port is None else f"Port {port} is"
             raise UsageError(f"{ports} in use, or not allowed. Choose another with --port.") from None
         guard = Guard(listeners[0].getsockname()[1], secrets.token_urlsafe(32))
-        runs = Runs(folder.absolute(), Host(settings, preview_relay=PreviewRelay(guard.port)), max_working)
+        runs = Runs(folder.absolute(), Host(settings, page_port=guard.port), max_working)
         stack.push_async_callback(runs.aclose)
         app = web.Application(middlewares=[as_json, guard.middleware(), _require_run(runs)], client_max_size=MAX_BODY)
         app.on_response_prepare.append(add_headers)

@@ -1,4 +1,4 @@
-"""`run`, `resume` and `open_run`: the entry points of the command line, batches, clusters and the library."""
+"""`run`, `resume`, `check` and `open_run`: the entry points of the command line, batches, clusters and the library."""
 
 import asyncio
 import os
@@ -14,8 +14,11 @@ from agent.context.project import RULES_LIMIT, rules_file
 from agent.control.asking import ASK_USER
 from agent.core.errors import UsageError
 from agent.core.events import Copied, Emit, Noticed
+from agent.core.language import choose_language
 from agent.core.messages import Attachment
+from agent.core.request import request_text
 from agent.core.spec import Spec
+from agent.core.wording import _, using_language
 from agent.drivers.team.roles import load_roles
 from agent.knowledge.sources import locate_runs, project_key, require_docs, require_search
 from agent.models.replay import Script, load_script
@@ -34,12 +37,16 @@ from agent.transfer import source
 Files = Sequence[Path | str | Upload]
 
 
-async def run(spec: Spec, folder: Path | str, host: Host | None = None, *, attachments: Files = ()) -> RunResult:
+async def run(
+    spec: Spec, folder: Path | str, host: Host | None = None, *, attachments: Files = (), message_id: str | None = None
+) -> RunResult:
     """Do a task in a new run folder. Bad input raises UsageError; any other failure is a status of the result."""
     host = host or Host()
-    with _listener(host) as listener:
+    language = choose_language(host.settings.language, spec.language, spec.prompt)
+    with using_language(language), _listener(host) as listener:
         run_folder = RunFolder(Path(folder).absolute())
         located = {
+            "language": language,
             "docs": spec.docs and str(Path(spec.docs).absolute()),
             "history": await asyncio.to_thread(locate_runs, spec.history),
             "project": project_key(spec.project or spec.start),
@@ -57,7 +64,7 @@ async def run(spec: Spec, folder: Path | str, host: Host | None = None, *, attac
             await asyncio.to_thread(_fill, run_folder, Path(spec.start or "."), files, script)
             opened = _open(store, spec, host)
             request = None if spec.check_only else spec.prompt
-            opened.begin(request, await asyncio.to_thread(_store_uploads, run_folder, uploads))
+            opened.begin(request, await asyncio.to_thread(_store_uploads, run_folder, uploads), message_id)
             if origin:
                 store.emit(origin.model_copy(update={"time": time.time()}))
             if origin and origin.held_back:
@@ -67,7 +74,13 @@ async def run(spec: Spec, folder: Path | str, host: Host | None = None, *, attac
 
 
 async def resume(
-    folder: Path | str, request: str | None = None, host: Host | None = None, *, attachments: Files = (), **changes: Any
+    folder: Path | str,
+    request: str | None = None,
+    host: Host | None = None,
+    *,
+    attachments: Files = (),
+    message_id: str | None = None,
+    **changes: Any,
 ) -> RunResult:
     """Go on with a run, or give it a follow-up request.
 
@@ -75,13 +88,25 @@ async def resume(
     """
     host = host or Host()
     with _listener(host) as listener, RunStore.existing(find_run(folder), listener) as store:
-        if request is not None:
-            Spec.of(prompt=request)
-        elif attachments:
-            raise UsageError("An attachment needs a request that says what to do with it.")
+        if message_id in store.state.message_ids:
+            request, attachments = None, ()
         uploads = await asyncio.to_thread(read_uploads, attachments)
-        opened = await _reopen(store, host, changes)
-        opened.begin(request, await asyncio.to_thread(_store_uploads, store.folder, uploads))
+        with using_language(store.state.language):
+            if request is not None or uploads:
+                request = request_text(request or "", [upload.name for upload in uploads])
+                Spec.of(prompt=request)
+            opened = await _reopen(store, host, changes)
+            opened.begin(request, await asyncio.to_thread(_store_uploads, store.folder, uploads), message_id)
+            return await _work(opened, host)
+
+
+async def check(folder: Path | str, host: Host | None = None, **changes: Any) -> RunResult:
+    """Check a run's present files again, with its proofs. It needs no model. `changes` are as for `resume`."""
+    host = host or Host()
+    with _listener(host) as listener, RunStore.existing(find_run(folder), listener) as store:
+        finish_if_killed(store)
+        opened = await _reopen(store, host, changes, with_model=False)
+        opened.begin_check()
         return await _work(opened, host)
 
 
@@ -92,7 +117,7 @@ async def open_run(folder: Path | str, host: Host) -> RunResult:
         return await _work(await _reopen(store, host, {"previews": True}), host)
 
 
-async def _reopen(store: RunStore, host: Host, changes: dict[str, Any]) -> Run:
+async def _reopen(store: RunStore, host: Host, changes: dict[str, Any], *, with_model: bool = True) -> Run:
     fields = dict(store.state.started.spec) | {"env": store.load_env()}
     for name, value in changes.items():
         if value is None:
@@ -108,7 +133,8 @@ async def _reopen(store: RunStore, host: Host, changes: dict[str, Any]) -> Run:
             value = list(dict.fromkeys([*fields[name], *value]))
         fields[name] = fields["env"] | value if name == "env" else value
     spec = Spec.of(**fields)
-    _require_usable(host, spec)
+    if with_model:
+        _require_usable(host, spec)
     return _open(store, spec, host)
 
 
@@ -120,7 +146,8 @@ def _open(store: RunStore, spec: Spec, host: Host) -> Run:
 async def _work(opened: Run, host: Host) -> RunResult:
     if host.handle:
         host.handle.attach(opened)
-    return await opened.work()
+    with using_language(opened.store.state.language):
+        return await opened.work()
 
 
 def _asks(host: Host) -> bool:
@@ -134,7 +161,7 @@ def _listener(host: Host) -> AbstractContextManager[Emit | None]:
 def _require_usable(host: Host, spec: Spec) -> None:
     require_free_names(host.tools, spec, also=[ASK_USER] * _asks(host))
     if spec.plan and not _asks(host):
-        raise UsageError("--plan needs someone to accept the plan. Run it at a terminal, or pass --no-plan.")
+        raise UsageError(_("--plan needs someone to accept the plan. Run it at a terminal, or pass --no-plan."))
 
 
 def _store_uploads(folder: RunFolder, uploads: Sequence[Upload]) -> list[Attachment]:
@@ -189,4 +216,6 @@ def _as_usage_error(folder: RunFolder) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise UsageError(f"{error.filename or folder.path} can't be used: {error.strerror}.") from None
+        raise UsageError(
+            _("{path} can't be used: {error}.", path=error.filename or folder.path, error=error.strerror)
+        ) from None

@@ -7,6 +7,7 @@ import sqlite3
 from contextlib import suppress
 
 from agent.core.events import Finished
+from agent.core.wording import _
 from agent.report.result import RunResult, summarize
 from agent.runtime.supervisor import SandboxSupervisor
 from agent.session.reports import write_reports
@@ -26,7 +27,7 @@ async def verdict(store: RunStore, sandbox: SandboxSupervisor, allowance: int) -
     before = shutil.disk_usage(folder)
     await _free_space(store, sandbox)
     taken = shutil.disk_usage(folder).free - before.free + await asyncio.to_thread(disk_use, folder)
-    reason = "The disk that holds the run's folder is full. Free some space, then run `hutch resume RUN`."
+    reason = _("The disk that holds the run's folder is full. Free some space, then run `hutch resume RUN`.")
     return Finished(status="limit" if taken > min(allowance, before.total) / 2 else "error", reason=reason, fatal=True)
 
 

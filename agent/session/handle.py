@@ -9,8 +9,11 @@ from agent.core.errors import UsageError
 from agent.core.events import Emit, Event, Live, UserAsked
 from agent.core.messages import Attachment
 from agent.core.state import State
+from agent.core.versions import Version, versions
+from agent.core.wording import _
 from agent.drivers.base import Resources
 from agent.report.result import RunResult
+from agent.runtime.jobs import Crash
 from agent.session.feed import Feed
 from agent.session.run import Run
 from agent.store.code import CodeHistory
@@ -43,7 +46,7 @@ class RunHandle:
         run = self._attached
         await run.changes.until(lambda: not run.working)
         if not run.result:
-            raise UsageError("The run ended without a verdict.")
+            raise UsageError(_("The run ended without a verdict."))
         return run.result
 
     async def events(self, position: int = 0) -> AsyncIterator[tuple[int, Event | Live]]:
@@ -64,7 +67,7 @@ class RunHandle:
     @property
     def queued(self) -> bool:
         """Whether the work waits for `Host.slot`."""
-        return bool(self._run and self._run.queued)
+        return bool(self._run and self._run.slot.queued)
 
     @property
     def closed(self) -> bool:
@@ -89,6 +92,15 @@ class RunHandle:
         return self._run.jobs.preview_warnings() if self._run else []
 
     @property
+    def crash(self) -> Crash | None:
+        """The server that ended by itself. `serve` starts it again."""
+        return self._run.jobs.crash if self._run else None
+
+    @property
+    def versions(self) -> list[Version]:
+        return versions(self.state)
+
+    @property
     def state(self) -> State:
         return self._attached.store.state
 
@@ -96,23 +108,29 @@ class RunHandle:
     def folder(self) -> RunFolder:
         return self._attached.store.folder
 
-    def send(self, text: str, attachments: Sequence[Attachment] = ()) -> None:
-        """Steer the work, or follow it up. The message is in the journal when this returns."""
-        self._open.send(text, attachments)
+    def send(self, text: str, attachments: Sequence[Attachment] = (), id: str | None = None) -> None:
+        """Steer the work, or follow it up. The message is in the journal when this returns, and once for each `id`."""
+        self._open.send(text, attachments, id)
 
     def answer(self, id: int, choice: str | None = None, text: str = "") -> None:
         """An approval takes yes, no or always as `choice`, and a reason as `text`. A question takes either or both.
         A plan takes yes, or what to change as `text`."""
         self._open.questions.answer(id, choice, text)
 
-    def stop(self) -> None:
+    def stop(self, reason: str | None = None) -> None:
         """End the work as `interrupted`. The run stays open, and its servers stay up."""
         if not self.closed:
-            self._attached.stop()
+            self._attached.stop(reason)
 
-    def resume(self) -> None:
-        """Go on with the work, without a new message."""
-        self._open.resume()
+    def resume(
+        self, *, max_steps: int | None = None, max_cost: float | None = None, max_time: float | None = None
+    ) -> None:
+        """Go on with the work, without a new message. After `unchecked`, the model is asked to prove the rest."""
+        self._open.resume({"max_steps": max_steps, "max_cost": max_cost, "max_time": max_time})
+
+    def check(self) -> None:
+        """Check the present files again, with the proofs. It needs no model. `idle` gives the verdict."""
+        self._open.check()
 
     def close(self) -> None:
         """Let the run's call return once the work is done. Call `stop` first to end it now."""
@@ -120,9 +138,13 @@ class RunHandle:
         if self._run:
             self._run.close()
 
-    async def undo(self, step: int | None = None) -> Undone:
-        """Take back the last request, or put the files back as they were after `step`."""
-        return await self._open.undo(step)
+    async def undo(self, step: int | None = None, *, data: bool = False) -> Undone:
+        """Take back the last request, or go to the code as it was after `step`. With `data`, the data goes back too."""
+        return await self._open.undo(step, data)
+
+    async def preview_undo(self, step: int | None = None, *, data: bool = False) -> Undone:
+        """What `undo` would do now. No file changes."""
+        return await self._open.preview_undo(step, data)
 
     async def serve(self) -> list[str]:
         """Serve the app, unless it is served, and return its addresses. Raises ToolError if it does not start."""
@@ -130,14 +152,14 @@ class RunHandle:
         return self.previews
 
     async def refresh(self) -> None:
-        """Store what was edited by hand since the work ended, so that `code` has it."""
+        """Store what was edited by hand since the work ended, so that `code` has it and `result` is of these files."""
         await self._open.refresh()
 
     def code(self) -> CodeHistory:
         """The files from the run's start to its last checkpoint. They can be read until the run is closed."""
         store = self._open.store
         if not store.state.checkpoints:
-            raise UsageError("The run has no checkpoint yet.")
+            raise UsageError(_("The run has no checkpoint yet."))
         return CodeHistory(store.state, store.checkpoints)
 
     @contextmanager
@@ -167,13 +189,13 @@ class RunHandle:
     @property
     def _attached(self) -> Run:
         if not self._run:
-            raise UsageError("The run could not be opened." if self.closed else "The run is not open yet.")
+            raise UsageError(_("The run could not be opened.") if self.closed else _("The run is not open yet."))
         return self._run
 
     @property
     def _open(self) -> Run:
         if self._attached.ended:
-            raise UsageError("The run has been closed.")
+            raise UsageError(_("The run has been closed."))
         return self._attached
 
 

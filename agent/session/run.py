@@ -4,23 +4,25 @@ import asyncio
 import shlex
 import sqlite3
 import time
-from collections.abc import Callable, Coroutine, Sequence
-from contextlib import AsyncExitStack, aclosing, suppress
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from contextlib import aclosing, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
 
-from agent.checks.app.serving import serve_project
 from agent.checks.checker import Checker
 from agent.context.notices import Notices, failed_without_model
 from agent.control.asking import Questions
 from agent.control.conclusion import best_step, verdict_for
 from agent.control.meter import RunMeter
+from agent.control.slot import Slot
 from agent.core.changes import Changes
-from agent.core.errors import UsageError
-from agent.core.events import Finished, Flagged, Noticed, Previewed, Sent, Started, Waited
+from agent.core.errors import StopReason, UsageError
+from agent.core.events import Cause, Finished, Flagged, Noticed, Previewed, Sent, Started, Waited
 from agent.core.messages import Attachment
+from agent.core.request import request_text
 from agent.core.spec import Spec
+from agent.core.wording import _, using_language
 from agent.drivers.base import Driver, Resources, Workplace
 from agent.drivers.check import CheckDriver
 from agent.drivers.solo import ModelDriver, SoloDriver
@@ -28,13 +30,12 @@ from agent.drivers.team.driver import TeamDriver
 from agent.report import read_result
 from agent.report.result import RunResult
 from agent.runtime.risk import Approval
-from agent.runtime.servers import map_late_ports
 from agent.runtime.supervisor import SandboxSupervisor
 from agent.runtime.tool_context import ToolContext
 from agent.session import full_disk
 from agent.session.reports import write_reports
-from agent.session.stored import undo_open_run
-from agent.session.wrap_up import drop_packages, leave_served, record_runtimes
+from agent.session.stored import preview_undo, undo_open_run
+from agent.session.wrap_up import drop_packages, leave_served, record_runtimes, serve_app
 from agent.store.run_store import RunStore, Undone
 from agent.store.tree import IGNORES_CUT_SHORT
 from sandbox import SandboxError
@@ -70,17 +71,24 @@ class Run:
         self.changes = Changes()
         self.stays_open = False
         """Whether it waits for more requests once the work is done."""
-        self.queued = self.ended = False
-        self.questions = Questions(store.state, store.emit)
+        self.ended = False
+        self.slot = Slot(resources.slot)
+        self.questions = Questions(store.state, store.emit, self.slot)
         self._notices = Notices(store.state, store.emit)
         self._driver = resources.driver or driver_for(spec)
-        self._due = self._at_work = self._stopped = False
+        self._due = self._at_work = self._stopped = self._only_checks = False
+        self._stop_reason: str | None = None
         self._task: asyncio.Task[object] | None = None
         self._sandbox_in_use = asyncio.Lock()
 
-        options = replace(resources.settings.sandbox(spec), preview_relay=resources.preview_relay)
+        options = resources.settings.sandbox(spec)
         self._sandbox = SandboxSupervisor(
-            store.folder.workspace, options, store.state, store.emit, previews=spec.previews
+            store.folder.workspace,
+            options,
+            store.state,
+            store.emit,
+            previews=spec.previews,
+            page_port=resources.page_port,
         )
         self.jobs = self._sandbox.jobs
         ask = self.questions.approve if asks else None
@@ -100,7 +108,7 @@ class Run:
 
     # The work
 
-    def begin(self, request: str | None = None, attachments: Sequence[Attachment] = ()) -> None:
+    def begin(self, request: str | None = None, attachments: Sequence[Attachment] = (), id: str | None = None) -> None:
         """Record that work begins, on a new request or on those that the run has."""
         before, (self._spec, self._driver, model) = self._spec, self._next_work(request)
         failed = [check for check in self._state.checks if check.status == "failed"]
@@ -109,11 +117,31 @@ class Run:
         self.store.save_env(self._spec.env)
         spec, settings = self._spec.model_copy(update={"env": {}}), self._resources.settings.public()
         self.store.emit(
-            Started(spec=spec, model=model, settings=settings, request=request, attachments=tuple(attachments))
+            Started(
+                spec=spec,
+                model=model,
+                settings=settings,
+                request=request,
+                attachments=tuple(attachments),
+                message_id=id,
+            )
         )
         if before.replay and not spec.replay:
-            self.store.emit(Noticed(text=f"The script has no reply left, so {model} takes over."))
+            self.store.emit(Noticed(text=_("The script has no reply left, so {model} takes over.", model=model)))
         self._due = True
+
+    def begin_check(self) -> None:
+        """Record that the checks begin again. The result keeps naming the model that did the work."""
+        self._require_checkable()
+        self._driver, last = CheckDriver(serves=bool(self.jobs.previews())), self._state.started
+        self.store.save_env(self._spec.env)
+        spec = self._spec.model_copy(update={"env": {}})
+        self.store.emit(Started(spec=spec, model=last.model, settings=last.settings, request=None, recheck=True))
+        self._due = True
+
+    def _require_checkable(self) -> None:
+        if self._state.waiting:
+            raise UsageError(_("The last request has not been worked on. Resume the run, or undo that request."))
 
     def _next_work(self, request: str | None = None) -> tuple[Spec, Driver, str]:
         """The spec, driver and model that the next work would have. Raises UsageError if it has no model.
@@ -121,6 +149,8 @@ class Run:
         A new request needs a model, even in a run that was only checked or whose script has ended.
         """
         spec, first = self._spec, self._state.waiting[0].text if self._state.waiting else request
+        if self._state.events and not (first or self._state.wanted or spec.check_only or self._resources.driver):
+            raise UsageError(_("Every request was undone, so there is nothing to go on with. Send a new one."))
         if first and spec.check_only:
             spec = spec.model_copy(update={"check_only": False, "prompt": first})
         driver = self._resources.driver or driver_for(spec)
@@ -131,7 +161,8 @@ class Run:
         except UsageError as error:
             if not self._spec.replay:
                 raise
-            raise UsageError(f"This run's script has no reply left, so a new request needs a model. {error}") from None
+            message = _("This run's script has no reply left, so a new request needs a model. {error}", error=error)
+            raise UsageError(message) from None
 
     async def work(self) -> RunResult:
         """Do the work that is due, and wait for more while the run `stays_open`."""
@@ -143,8 +174,7 @@ class Run:
                     await self.changes.until(lambda: self._due or not self.stays_open)
                     async with self._sandbox_in_use:
                         if not self._due:
-                            assert self.result
-                            return self.result
+                            break
                         await self._work_once()
                     self.changes.notify()
             finally:
@@ -153,54 +183,83 @@ class Run:
                 if task := self._task:  # An undo, or the start of a server, must not outlive the sandbox.
                     task.cancel()
                     await asyncio.wait([task])
+                await self._keep_last_entries()
+        assert self.result
+        return self.result
+
+    async def _keep_last_entries(self) -> None:
+        """Only the sandbox that serves the app knows which files the app wrote."""
+        if self._state.finished and not self._state.undoing and self.jobs.previews():
+            last = self.store.checkpoints.last
+            await self._keep_last_changes("outside")
+            if self.store.checkpoints.last != last:
+                with suppress(OSError):
+                    self.result = self._write_reports()
 
     async def _work_once(self) -> None:
-        if self._state.finished:
+        if self._state.finished and self._only_checks and not self._state.waiting:
+            self.begin_check()
+        elif self._state.finished:
             self.begin()
-        self._due, self._at_work = False, True
+        self._due, self._at_work, self._only_checks = False, True, False
         try:
             if self._stopped:
                 raise _Stopped
             self.result = await self._finish(await self._stoppable(self._work_to_verdict))
         except (_Stopped, asyncio.CancelledError) as cause:
             await self._keep_last_changes()
-            self.result = await self._finish(self._driver.stopped(self.store))
+            self.result = await self._finish(self._driver.stopped(self.store, self._why_stopped(cause)))
             if not isinstance(cause, _Stopped):
                 raise
         # A message that came too late for this verdict is a follow-up.
         self._due, self._at_work = self._due and bool(self._state.waiting) and not self._stopped, False
 
+    def _why_stopped(self, cause: BaseException) -> str | None:
+        if isinstance(cause, _Stopped) or self._stopped:
+            return self._stop_reason
+        given = next((str(it) for it in cause.args if isinstance(it, StopReason)), None)
+        return given or _("Stopped by the program that ran it.")
+
     async def _work_to_verdict(self) -> Finished:
-        async with AsyncExitStack() as slot:
-            if self._resources.slot:
-                self.queued, since = True, time.monotonic()
-                try:
-                    await slot.enter_async_context(self._resources.slot())
-                finally:
-                    self.queued = False
-                    with suppress(OSError):  # The work meets a full disk next, and gives the verdict on it.
-                        self.store.emit(Waited(seconds=time.monotonic() - since))
-            try:
-                verdict = await self._drive()
-            except Exception as error:
-                verdict = await self._verdict_on(error)
+        verdict = await self._in_slot(self._drive)
+        if verdict.judges_files and self._state.checked_at is not None:
+            await self._keep_last_changes()
         if self._driver.uses_workspace and verdict.status != "error":
             await self._wrap_up(verdict)
+        checked = self._state.checked_at
+        if verdict.status in ("passed", "unchecked") and checked and not self._state.verdicts.is_present(checked):
+            self.store.emit(Noticed(text=_("The code changed while it was checked or served, so it is checked again.")))
+            return await self._in_slot(lambda: CheckDriver(serves=True).work(self._workplace()))
         return verdict
+
+    async def _in_slot(self, work: Callable[[], Coroutine[Any, Any, Finished]]) -> Finished:
+        since = time.monotonic()
+        try:
+            await self.slot.take()
+        finally:
+            if self._resources.slot:
+                with suppress(OSError):  # The work meets a full disk next, and gives the verdict on it.
+                    self.store.emit(Waited(seconds=time.monotonic() - since))
+        try:
+            return await work()
+        except Exception as error:
+            return await self._verdict_on(error)
+        finally:
+            await self.slot.release()
 
     async def _drive(self) -> Finished:
         self.store.keep_reserve()
         while True:
-            self.questions.meter = meter = RunMeter(self._spec, self._state, self.store.emit)
-            questions = self.questions if self._asks else None
-            place = Workplace(
-                self.store, self._context, self._resources, self._checker, self._notices, meter, questions
-            )
-            verdict = await self._driver.work(place)
+            verdict = await self._driver.work(self._workplace())
             if not self._state.waiting:
                 return verdict
             self.begin()  # A request came at the last moment, or needs another driver.
             self._due = False
+
+    def _workplace(self) -> Workplace:
+        self.questions.meter = meter = RunMeter(self._spec, self._state, self.store.emit)
+        questions = self.questions if self._asks else None
+        return Workplace(self.store, self._context, self._resources, self._checker, self._notices, meter, questions)
 
     async def _verdict_on(self, error: Exception) -> Finished:
         if full_disk.is_full_disk(error):
@@ -212,7 +271,11 @@ class Run:
         await self._keep_last_changes()
         if verdict.status == "failed" and (step := best_step(self._state)) is not None:
             command = shlex.join(["hutch", "undo", str(self.store.folder.path), "--to", str(step)])
-            advice = f"The repairs made it worse: step {step} did best. To go back to it: {command}"
+            advice = _(
+                "The repairs made it worse: step {step} did best. To go back to it: {command}",
+                step=step,
+                command=command,
+            )
             return verdict.model_copy(update={"reason": f"{verdict.reason} {advice}", "best_step": step})
         return verdict
 
@@ -231,12 +294,13 @@ class Run:
                     await self._keep_last_changes()
                 await drop_packages(self.store, self._context)
 
-    async def _keep_last_changes(self) -> None:
+    async def _keep_last_changes(self, cause: Cause | None = None) -> None:
         """If this fails, nothing is lost: the files are in the workspace, and the next start stores them."""
         if self._sandbox.alive:
             with suppress(*_SANDBOX_OR_DISK):
                 async with asyncio.timeout(_LAST_CHECKPOINT_SECONDS):
-                    await self.store.checkpoint(self._sandbox.box, "step")
+                    has_worked = self._state.mid_step or self._state.checked_at is None
+                    await self.store.checkpoint(self._sandbox.box, cause or ("step" if has_worked else "outside"))
 
     async def _finish(self, verdict: Finished) -> RunResult:
         try:
@@ -257,33 +321,52 @@ class Run:
         assert caller
         cancels, task = caller.cancelling(), asyncio.create_task(job())
         self._task = task
+        message: tuple[object, ...] = ()
         try:
             return await task
-        except asyncio.CancelledError:
-            raise _Stopped("That was stopped before its end.") from None
+        except asyncio.CancelledError as cancel:
+            message = cancel.args
+            raise _Stopped(_("That was stopped before its end.")) from None
         finally:
             self._task = None
             if caller.cancelling() > cancels:
-                raise asyncio.CancelledError
+                raise asyncio.CancelledError(*message)
 
     # What the user can do. `RunHandle` describes each.
 
-    def send(self, text: str, attachments: Sequence[Attachment]) -> None:
+    def send(self, text: str, attachments: Sequence[Attachment], id: str | None) -> None:
+        if id in self._state.message_ids:
+            return
+        text = request_text(text, [attachment.name for attachment in attachments])
         Spec.of(prompt=text)
-        spec, _, _ = self._next_work(text)
-        self.store.emit(Sent(text=text, attachments=tuple(attachments)))
+        self._reload_settings()
+        spec = self._next_work(text)[0]
+        self.store.emit(Sent(text=text, attachments=tuple(attachments), message_id=id))
         self._wake()
         self.questions.pass_over()
         if spec.replay:
-            self.store.emit(Noticed(text="This run is scripted: its replies stay the same, whatever you send."))
+            self.store.emit(Noticed(text=_("This run is scripted: its replies stay the same, whatever you send.")))
 
-    def resume(self) -> None:
-        self._require_idle("resume")
+    def resume(self, limits: Mapping[str, float | None]) -> None:
+        self._require_idle()
+        spec = Spec.of(**dict(self._spec) | {name: value for name, value in limits.items() if value is not None})
+        self._reload_settings()
         self._next_work()
+        self._spec = spec
         self._wake()
 
-    def stop(self) -> None:
-        self._stopped = True
+    def _reload_settings(self) -> None:
+        if load := self._resources.load_settings:
+            self._resources = replace(self._resources, settings=load())
+
+    def check(self) -> None:
+        self._require_idle()
+        self._require_checkable()
+        self._only_checks = True
+        self._wake()
+
+    def stop(self, reason: str | None = None) -> None:
+        self._stopped, self._stop_reason = True, self._stop_reason if self._stopped else reason
         if (task := self._task) and not task.cancelling():
             task.cancel()
 
@@ -291,44 +374,49 @@ class Run:
         self.stays_open = False
         self.changes.notify()
 
-    async def undo(self, step: int | None) -> Undone:
-        return await self._while_idle("undo", lambda: undo_open_run(self.store, self._context, step))
+    async def undo(self, step: int | None, data: bool) -> Undone:
+        return await self._while_idle(lambda: undo_open_run(self.store, self._context, step, data=data))
+
+    async def preview_undo(self, step: int | None, data: bool) -> Undone:
+        return await self._while_idle(lambda: preview_undo(self.store, self._context, step, data=data))
 
     async def serve(self) -> None:
         async def serve() -> None:
             await self.store.catch_up(self._sandbox.box)
+            await self.jobs.stop_after_crash()
             if not self.jobs.previews():
-                await serve_project(self._context, self.store.checkpoints.latest, self._state.servers)
-            await map_late_ports(self._context, set())
+                await serve_app(self.store, self._context)
+            await self.jobs.map_ports()
 
-        await self._while_idle("serve it", serve)
+        await self._while_idle(serve)
 
     async def refresh(self) -> None:
         if not self.working:  # Otherwise each step stores the files.
-            await self._while_idle("try again", lambda: self.store.catch_up(self._sandbox.box))
+            await self._while_idle(lambda: self.store.catch_up(self._sandbox.box))
 
     def announce_previews(self) -> None:
         if (urls := self.jobs.previews()) != self._state.previews:
             self.store.emit(Previewed(urls=urls, warnings=self.jobs.preview_warnings()))
 
     def _wake(self) -> None:
-        self._due, self._stopped = True, False
+        self._due, self._stopped, self._stop_reason = True, False, None
         self.changes.notify()
 
-    async def _while_idle(self, what: str, job: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    async def _while_idle(self, job: Callable[[], Coroutine[Any, Any, T]]) -> T:
         async def in_sandbox() -> T:
             await self._sandbox.start()
             done = await job()
             self.result = self._write_reports()
             return done
 
-        self._require_idle(what)
+        self._require_idle()
         async with self._sandbox_in_use:
-            self._require_idle(what)
-            return await self._stoppable(in_sandbox)
+            self._require_idle()
+            with using_language(self._state.language):
+                return await self._stoppable(in_sandbox)
 
-    def _require_idle(self, what: str) -> None:
+    def _require_idle(self) -> None:
         if self.ended:
-            raise UsageError("The run has been closed.")
+            raise UsageError(_("The run has been closed."))
         if self.working:
-            raise UsageError(f"The run is still working. Stop it, or wait for its end, and then {what}.")
+            raise UsageError(_("The run is still working. Stop it, or wait for its end."))

@@ -1,13 +1,17 @@
 """Work on a run's files that needs no model: reading them, and undoing."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import ExitStack, aclosing, asynccontextmanager, closing
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import ExitStack, aclosing, asynccontextmanager, closing, suppress
+from dataclasses import replace
 from pathlib import Path
 
-from agent.core.errors import RunInUse, UsageError
-from agent.core.events import Emit, Finished, Live, SandboxStarted
-from agent.core.state import State
+from agent.core.errors import HutchError, RunInUse, UsageError
+from agent.core.events import Emit, Finished, Live, SandboxStarted, Withdrawn
+from agent.core.state import State, Undo, killed
+from agent.core.wording import _, using_language
+from agent.report import read_result
+from agent.report.result import RunResult
 from agent.runtime.supervisor import SandboxSupervisor
 from agent.runtime.tool_context import ToolContext
 from agent.session.reports import replace_old_reports, write_reports
@@ -16,40 +20,141 @@ from agent.settings import Settings
 from agent.store.checkpoints import Checkpoints
 from agent.store.code import CodeHistory
 from agent.store.folder import RunFolder, find_run
-from agent.store.journal import read_events
-from agent.store.run_store import RunStore, Undone
+from agent.store.journal import is_in_use, read_events
+from agent.store.run_store import RunStore, Undone, never_began
 from agent.store.tree import IGNORES_CUT_SHORT, Tree
 from agent.store.undo import last_request
 from agent.transfer.apply import Applied, apply_code, project_folder
-from sandbox import EngineError, SandboxDied, visit
+from sandbox import EngineError, SandboxDied, SandboxError, last_changes, visit
+
+_AT_ONCE = 4
 
 
-async def undo_open_run(store: RunStore, context: ToolContext, step: int | None = None) -> Undone:
-    """Take back the last request's changes to the code, or put every file back as it was after `step`.
+async def undo_open_run(
+    store: RunStore, context: ToolContext, step: int | None = None, *, data: bool = False
+) -> Undone:
+    """Take back the last request, or go to the code as it was after `step`, and with `data` to the data too.
 
     An app that is being served stays served. Raises UsageError if there is nothing to undo, or the model is at work.
     """
-    state = store.state
+    state, was_served = store.state, bool(context.jobs.previews())
     if not state.finished:
-        raise UsageError("The run is still working. Stop it, or wait for its end, and then undo.")
+        raise UsageError(_("The run is still working. Stop it, or wait for its end."))
     # An undo that was cut short is finished here. The same call again asks for no more than that.
     if not ((done := await store.catch_up(context.box)) and step in (None, done.to_step)):
-        if step is None:
-            request = last_request(CodeHistory(state, store.checkpoints))
-            reason = f"Request {request} was undone, and the files have not been checked since."
-            store.emit(Finished(status="unchecked", reason=reason, undo_request=request))
-        elif 0 <= step <= state.step:
-            reason = f"Undone to step {step}, and not checked since."
-            store.emit(Finished(status="unchecked", reason=reason, undo_to=step))
+        if step is None and state.waiting and not data:
+            done = _withdrawal(state)
+            store.emit(Withdrawn(text=done.text))
         else:
-            raise UsageError(f"There is no step {step}: this run has steps 0 to {state.step}.")
-        replace_old_reports(store)
-        done = await store.catch_up(context.box)
-    assert done
-    if context.jobs.previews():
+            _chosen(store, step, data)
+            if data:  # A server would go on with the files that it has open.
+                for job in context.jobs.running():
+                    await context.jobs.stop(job)
+                await store.catch_up(context.box)
+            _begin_undo(store, _chosen(store, step, data))
+            done = await store.catch_up(context.box)
+    if was_served:
         await leave_served(store, context)
     write_reports(store, context.jobs.previews(), context.jobs.preview_warnings())
-    return done
+    assert done and state.finished
+    return replace(done, status=state.finished.status, reason=state.finished.reason)
+
+
+async def preview_undo(store: RunStore, context: ToolContext, step: int | None = None, *, data: bool = False) -> Undone:
+    """What `undo_open_run` would do now."""
+    await store.catch_up(context.box)
+    if step is None and store.state.waiting and not data:
+        return _withdrawal(store.state)
+    return store.preview_undo(_chosen(store, step, data))
+
+
+def _withdrawal(state: State) -> Undone:
+    return Undone(state.step, None, len(state.requests) + len(state.waiting), state.waiting[-1].text)
+
+
+def _chosen(store: RunStore, step: int | None, data: bool) -> Undo:
+    state = store.state
+    if step is None:
+        if data:
+            raise UsageError(_("The data goes back only to a step. Name one with --to N."))
+        return Undo(state.step, None, last_request(CodeHistory(state, store.checkpoints)))
+    if not 0 <= step <= state.step:
+        raise UsageError(_("There is no step {step}: this run has steps 0 to {last}.", step=step, last=state.step))
+    return Undo(state.step, step, None, data)
+
+
+def _begin_undo(store: RunStore, undo: Undo) -> None:
+    for request in store.state.waiting[::-1]:
+        store.emit(Withdrawn(text=request.text))
+    with using_language(store.state.language):
+        if undo.request:
+            reason = _("Request {number} was undone, and the files have not been checked since.", number=undo.request)
+        else:
+            reason = _("Undone to step {step}, and not checked since.", step=undo.to_step)
+    store.emit(
+        Finished(
+            status="unchecked", reason=reason, undo_to=undo.to_step, undo_request=undo.request, undo_data=undo.data
+        )
+    )
+    replace_old_reports(store)
+
+
+async def refresh(runs: Sequence[RunFolder], settings: Settings) -> str | None:
+    """Store what was edited by hand in runs that no process has open, so that their status is of the present files.
+
+    Returns why that could not be done, if so. A status is then of the files as Hutch last saw them.
+    """
+    places, problems = asyncio.Semaphore(_AT_ONCE), list[str]()
+
+    async def store_edits(run: RunFolder) -> None:
+        try:
+            async with places:
+                finished = (await asyncio.to_thread(lambda: State(read_events(run.journal)))).finished
+                if finished and finished.judges_files:
+                    async with revisit(run, settings):
+                        pass
+        except RunInUse:
+            pass
+        except (HutchError, SandboxError, OSError) as error:
+            problems.append(str(error))
+
+    try:
+        await asyncio.gather(*map(store_edits, await asyncio.to_thread(_touched, runs, settings)))
+    except (SandboxError, OSError) as error:
+        problems.append(str(error))
+    return next(iter(problems), None)
+
+
+def _touched(runs: Sequence[RunFolder], settings: Settings) -> list[RunFolder]:
+    """Those in whose workspace anything may have changed since it was last stored."""
+    idle = [run for run in runs if run.exists and not is_in_use(run.journal)]
+    times = last_changes([run.workspace for run in idle], settings.sandbox()) if idle else []
+    return [
+        run
+        for run, changed in zip(idle, times, strict=True)
+        if changed is None or not run.scanned.exists() or changed >= run.scanned.stat().st_mtime_ns
+    ]
+
+
+async def get_result(run: Path | str, settings: Settings | None = None) -> RunResult:
+    """A stored run's result, for its files as they are now. If no sandbox can read them, its reason says so."""
+    folder = find_run(run)
+    problem = await refresh([folder], settings or Settings.load())
+    if not (state := State(read_events(folder.journal))).events:
+        raise never_began(folder)
+    if not state.finished and not is_in_use(folder.journal):
+        state.finished = killed()
+    result = read_result(state, folder)
+    if problem and state.finished and state.finished.judges_files:
+        return result.model_copy(update={"reason": f"{result.reason} {not_refreshed(problem)}"})
+    return result
+
+
+def not_refreshed(problem: str) -> str:
+    return _(
+        "Hutch could not look for edits by hand, so this is of the files as it last saw them. {problem}",
+        problem=problem,
+    )
 
 
 @asynccontextmanager
@@ -58,11 +163,20 @@ async def revisit(
 ) -> AsyncIterator[tuple[RunStore, ToolContext]]:
     """Lock a run and open a sandbox on it. What the user edited by hand is checkpointed first."""
     async with _opened(folder, settings, listener) as (store, context):
-        last = store.checkpoints.last
-        await store.catch_up(context.box)
-        if store.checkpoints.last != last:
-            replace_old_reports(store)
-        yield store, context
+        await _store_edits(store, context)
+        try:
+            yield store, context
+        finally:
+            if context.jobs.previews():  # Only this sandbox knows which files the app wrote.
+                with suppress(SandboxError, OSError):
+                    await _store_edits(store, context)
+
+
+async def _store_edits(store: RunStore, context: ToolContext) -> None:
+    last = store.checkpoints.last
+    await store.catch_up(context.box)
+    if store.checkpoints.last != last:
+        replace_old_reports(store)
 
 
 @asynccontextmanager
@@ -81,7 +195,8 @@ async def _opened(
 
 def finish_if_killed(store: RunStore) -> None:
     if not store.state.finished:
-        store.emit(Finished(time=store.state.events[-1].time, status="interrupted", reason="Its process was killed."))
+        with using_language(store.state.language):
+            store.emit(killed().model_copy(update={"time": store.state.events[-1].time}))
         write_reports(store)
 
 
@@ -97,9 +212,14 @@ async def read_code(folder: RunFolder, settings: Settings, warn: Callable[[str],
             except RunInUse:
                 current = await _read_in_use(folder, settings, stack.enter_context(closing(Checkpoints(None, 0))))
         except (EngineError, SandboxDied) as error:
-            warn(f"This is the last checkpoint, without later changes, as no sandbox could read them. {error}")
+            warn(
+                _(
+                    "This is the last checkpoint, without later changes, as no sandbox could read them. {error}",
+                    error=error,
+                )
+            )
         if not (state := State(read_events(folder.journal))).checkpoints:
-            raise UsageError(f"{folder.path} has no checkpoint yet.")
+            raise UsageError(_("{run} has no checkpoint yet.", run=folder.path))
         checkpoints = stack.enter_context(closing(Checkpoints(folder.checkpoints, state.checkpoints[-1].id)))
         code = CodeHistory(state, checkpoints, current)
         if code.workspace.ignores_cut_short:
@@ -112,15 +232,15 @@ async def _read_in_use(folder: RunFolder, settings: Settings, scratch: Checkpoin
     state = State(read_events(folder.journal))
     containers = [event.container for event in state.events if isinstance(event, SandboxStarted)]
     if not containers:
-        raise EngineError("The run's sandbox has not started yet.")
+        raise EngineError(_("The run's sandbox has not started yet."))
     async with visit(containers[-1], settings.sandbox()) as visitor:
         await scratch.take(visitor, folders=state.scanned_folders)
     return scratch.latest
 
 
-async def undo(folder: RunFolder, settings: Settings, step: int | None) -> Undone:
+async def undo(folder: RunFolder, settings: Settings, step: int | None, *, data: bool = False) -> Undone:
     async with _opened(folder, settings) as (store, context):
-        return await undo_open_run(store, context, step)
+        return await undo_open_run(store, context, step, data=data)
 
 
 async def apply(

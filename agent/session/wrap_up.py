@@ -8,7 +8,8 @@ from agent.checks.projects.ecosystems import LOCK_FILES, find_projects, plan_lau
 from agent.core.errors import NothingToServe, ToolError
 from agent.core.events import Noticed, RanOn
 from agent.core.outcomes import Runtime
-from agent.runtime.servers import map_late_ports, serves_old_code
+from agent.core.wording import _
+from agent.runtime.servers import serves_old_code
 from agent.runtime.tool_context import ToolContext
 from agent.store.checkpoints import restore
 from agent.store.example_env import example_files
@@ -22,7 +23,7 @@ async def leave_served(store: RunStore, context: ToolContext) -> None:
     example file's values that the checks had."""
     tree, servers = store.checkpoints.latest, store.state.servers
     launches = [launch for launch in plan_launches(find_projects(tree), servers) if launch.ports]
-    await map_late_ports(context, set())
+    await context.jobs.map_ports()
     serving = [job for job in context.jobs.running() if job.services]
     reloads = all(launch.kind != "program" for launch in launches)
     is_complete = sum(len(job.services) for job in serving) >= len(launches)
@@ -32,15 +33,30 @@ async def leave_served(store: RunStore, context: ToolContext) -> None:
     for job in serving:
         await context.jobs.stop(job)
     try:
-        await serve_project(context, tree, servers)
-        await map_late_ports(context, set())
+        await serve_app(store, context)
     except NothingToServe:
         pass
     except ToolError as error:
-        store.emit(Noticed(text=f"The app could not be served from the workspace. {clip(str(error), 600)}"))
-    # An install rewrites a lock file that is out of date, and that change would not be the model's.
-    await restore(context.box, _rewritten(tree), _lock_files(tree))
-    await store.checkpoint(context.box, "checks")
+        text = _("The app could not be served from the workspace. {problem}", problem=clip(str(error), 600))
+        store.emit(Noticed(text=text))
+
+
+async def serve_app(store: RunStore, context: ToolContext) -> None:
+    """Install, build and serve. What that writes is stored as Hutch's own, so it is no edit and voids no verdict."""
+    tree = store.checkpoints.latest
+
+    async def store_build() -> None:
+        # An install rewrites a lock file that is out of date, and that change would not be the model's.
+        await restore(context.box, _rewritten(tree), _lock_files(tree))
+        await store.checkpoint(context.box, "checks")
+
+    try:
+        await serve_project(context, tree, store.state.servers)
+        await context.jobs.map_ports()
+    except ToolError:
+        await store_build()
+        raise
+    await store_build()
 
 
 def _lock_files(tree: Tree) -> Tree:
@@ -81,3 +97,4 @@ async def drop_packages(store: RunStore, context: ToolContext) -> None:
         latest = store.checkpoints.latest
         left = {path: entry for path, entry in latest.entries.items() if not in_generated(path)}
         await restore(context.box, replace(latest, entries=left), latest)
+    await store.checkpoint(context.box, "checks")

@@ -34,7 +34,9 @@ class Checkpoints:
         else:
             self._db = sqlite3.connect(path or "", check_same_thread=False)
             self._db.executescript(_SCHEMA)
-        self.last = last
+        self.path, self.last = path, last
+        self.app_wrote: set[str] = set()
+        """Files that the app wrote on a request from the user's preview."""
         self._tracked = frozenset(self.changes(1) if last else ())
         self._entries = dict(self.tree(last).entries)
         self._scanned: Sandbox | Visitor | None = None
@@ -110,6 +112,8 @@ class Checkpoints:
                     found[path] = None if item.kind == "gone" else TreeEntry(item.kind, item.mode)
                     count += (full or path not in self._entries) * (1 + len(path) // 256)  # Long paths cost memory.
                     total += 256
+                    if item.in_use:
+                        self.app_wrote.add(path)
                 else:
                     hashes += self._store(box, item)
                     size += len(item)

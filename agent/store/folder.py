@@ -9,8 +9,10 @@ from collections.abc import Collection
 from pathlib import Path
 
 from agent.core.errors import UsageError
+from agent.core.wording import _
 
 RUNS = Path("runs")
+LONGEST_TITLE = 100
 
 # JSON escapes the other control characters. Left as they are, these would act on a terminal that shows the file.
 _CONTROLS = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -29,6 +31,9 @@ class RunFolder:
         self.script = path / "script.json"
         self.env = path / "env.json"
         self.applied = path / "applied.txt"
+        self.title = path / "title.txt"
+        self.scanned = path / ".scanned"
+        """Each change to the workspace before this file's time has been stored."""
         self.reserve = path / ".reserve"
         self.starting = path / ".starting"
         """It exists until the first event. The workspace then holds nothing but a part of the --from copy."""
@@ -46,16 +51,34 @@ def find_run(name: Path | str) -> RunFolder:
     """The run at a path, or with that id under runs/."""
     for path in (Path(name), RUNS / name):
         if enclosing_run(path):
-            raise UsageError(f"{name} is inside the workspace of the run {enclosing_run(path)}.")
+            raise UsageError(_("{name} is inside the workspace of the run {run}.", name=name, run=enclosing_run(path)))
         if RunFolder(path).exists:
             return RunFolder(path.absolute())
-    raise UsageError(f"{name} is not a run. `hutch ls` lists them.")
+    raise UsageError(_("{name} is not a run. `hutch ls` lists them.", name=name))
 
 
 def runs_in(folder: Path) -> list[RunFolder]:
     """The runs in a folder, by name. What lies in a workspace is never a run."""
     found = [] if enclosing_run(folder) else map(RunFolder, sorted(folder.glob("*")))
     return [run for run in found if run.exists]
+
+
+def rename_run(folder: RunFolder, title: str) -> None:
+    """An empty title brings back the run's own. It is not in the journal, so a run that is in use can be renamed."""
+    title = " ".join(title.split())
+    if len(title) > LONGEST_TITLE or not title.replace("\u200d", "").isprintable():  # That one joins emoji.
+        raise UsageError(_("A title is one line of text, with at most {most} characters.", most=LONGEST_TITLE))
+    if title:
+        replace_file(folder.title, title)
+    else:
+        folder.title.unlink(missing_ok=True)
+
+
+def given_title(folder: RunFolder) -> str | None:
+    try:
+        return folder.title.read_text(encoding="utf-8", errors="replace").strip()[:LONGEST_TITLE] or None
+    except FileNotFoundError:
+        return None
 
 
 def disk_use(path: Path) -> int:
@@ -106,6 +129,6 @@ def replace_file(path: Path, text: str, mode: int = 0o666) -> None:
 
 def require_free(target: Path, leftovers: Collection[str] = ()) -> None:
     if enclosing_run(target):
-        raise UsageError(f"{target} is inside a run's workspace. Choose a folder elsewhere.")
+        raise UsageError(_("{path} is inside a run's workspace. Choose a folder elsewhere.", path=target))
     if target.exists() and (not target.is_dir() or set(os.listdir(target)).difference(leftovers)):
-        raise UsageError(f"{target} exists and is not an empty folder. Choose another.")
+        raise UsageError(_("{path} exists and is not an empty folder. Choose another.", path=target))

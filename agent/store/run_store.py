@@ -1,29 +1,47 @@
 """A run's folder, owned by this process. Each event goes to the journal, then the state, then the listener."""
 
+import copy
 import json
 import os
 import sqlite3
+import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 from agent.core.errors import HutchError, UsageError
-from agent.core.events import Browsed, Cause, Checked, Checkpointed, Emit, Event, Live, Proved, Started
+from agent.core.events import (
+    Browsed,
+    Cause,
+    Checked,
+    Checkpointed,
+    DataFound,
+    Emit,
+    Event,
+    Live,
+    Proved,
+    Started,
+    Status,
+)
 from agent.core.state import State, Undo
+from agent.core.wording import _
 from agent.store.checkpoints import Checkpoints, restore
 from agent.store.code import CodeHistory
+from agent.store.data import new_data
 from agent.store.folder import RunFolder, enclosing_run, replace_file, require_free
-from agent.store.journal import Journal, read_events
+from agent.store.journal import Journal, lock, read_events
 from agent.store.log import Log
 from agent.store.pictures import drop_old_screenshots
 from agent.store.tree import Tree
-from agent.store.undo import UndoPlan, continued, without_request
-from sandbox import Sandbox, strip_controls
+from agent.store.undo import UndoPlan, as_of, continued, without_request
+from sandbox import Sandbox, remove_tree, strip_controls
 
 _RESERVE = 256 << 10
+_TICK_NS = 20_000_000
+"""A file's times may lag behind the clock by this much."""
 # The loop emits these. Others also come from callbacks and tools, where an exception would be blamed on the task.
 _MAY_END_THE_RUN = ("opened", "prompted", "replied", "call_finished", "checked")
 
@@ -34,19 +52,24 @@ class ListenerFailed(HutchError):
 
 @dataclass(frozen=True)
 class Undone:
-    """What an undo did. It took back a `request`, or went back to `to_step`. Going to `from_step` reverts it."""
+    """What an undo did or would do. It takes back a `request`, or goes to `to_step`. `from_step` reverts it."""
 
     from_step: int
     to_step: int | None
     request: int | None
     text: str
     """The request's own words."""
-    restored: tuple[str, ...]
-    removed: tuple[str, ...]
-    conflicts: tuple[str, ...]
+    restored: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+    conflicts: tuple[str, ...] = ()
     """Files in which later edits overlap the request's. Those lines stay as they were."""
-    data: tuple[str, ...]
+    data: tuple[str, ...] = ()
     """Files that stay because they hold the app's data."""
+    edits: tuple[str, ...] = ()
+    """Files whose edits by hand are set aside by going to a step. `from_step` keeps them."""
+    status: Status | None = None
+    reason: str = ""
+    """The run's status once it is done, and why."""
 
 
 class RunStore:
@@ -66,7 +89,8 @@ class RunStore:
             try:
                 self.checkpoints = files.enter_context(closing(Checkpoints(folder.checkpoints, last)))
             except sqlite3.DatabaseError as error:
-                raise OSError(f"{folder.checkpoints} can't be opened: {error}. Is its disk full?") from error
+                message = _("{path} can't be opened: {error}. Is its disk full?", path=folder.checkpoints, error=error)
+                raise OSError(message) from error
             self._log = files.enter_context(closing(Log(folder.log, folder.path.name)))
             files.callback(self.release_reserve)
             self._files = files.pop_all()
@@ -82,7 +106,7 @@ class RunStore:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, *__: object) -> None:
         self._files.close()
 
     def emit(self, event: Event | Live) -> None:
@@ -121,8 +145,10 @@ class RunStore:
         """Store the workspace, if it has changed."""
         earlier = self.state.checkpoints
         cause = cause if earlier else "start"
-        always = cause in ("start", "undo")
+        always, began = cause in ("start", "undo"), time.time_ns() - _TICK_NS
         changes = await self.checkpoints.take(box, always=always, folders=self.state.scanned_folders)
+        if paths := new_data(self.state.events, self.checkpoints.app_wrote):
+            self.emit(DataFound(paths=paths, how="seen"))
         undo = self.state.undoing if cause == "undo" else None
         for path, (old, new) in changes.items():
             self.fingerprint ^= hash((path, old)) ^ hash((path, new))
@@ -133,11 +159,25 @@ class RunStore:
                 step=self.state.step + (after_guard or cause in ("outside", "undo")),
                 cause=cause,
                 changed=len(changes),
-                paths=[strip_controls(path)[:300] for path in sorted(changes)[:20]],
+                paths=_named(changes),
                 undone_to=undo.to_step if undo else None,
                 undone_request=undo.request if undo else None,
             )
-            self.emit(event)
+            self.emit(self._compared(event) if cause in ("outside", "checks", "undo") else event)
+        with suppress(OSError):  # An older time only causes one more look.
+            self.folder.scanned.touch()
+            os.utime(self.folder.scanned, ns=(began, began))
+
+    def _compared(self, checkpoint: Checkpointed) -> Checkpointed:
+        """With what it means for the verdicts: whether it changed the code, and whose code it has again."""
+        state = copy.copy(self.state)
+        state.events, state.checkpoints = [*state.events, checkpoint], [*state.checkpoints, checkpoint]
+        code = CodeHistory(state, self.checkpoints)
+        old, new = code.at(checkpoint.id - 1).entries, code.latest.entries
+        paths = [path for path in {*old, *new} if old.get(path) != new.get(path)]
+        judged = {verdict.checkpoint for verdict in state.verdicts.all} if paths or checkpoint.cause == "undo" else ()
+        same = [id for id in sorted(judged) if id and code.at(id).entries == new]
+        return checkpoint.model_copy(update={"code_paths": _named(paths), "same_code_as": same})
 
     def checkpoint_if_empty(self) -> bool:
         """Store the start of a new run with no files, which needs no sandbox. Returns whether this is such a run."""
@@ -153,16 +193,24 @@ class RunStore:
         self._stopped_mid_step = False
         return await self._finish_undo(box, self.state.undoing) if self.state.undoing else None
 
+    def preview_undo(self, undo: Undo) -> Undone:
+        return self._described(undo, self._plan(undo), self.checkpoints.latest)
+
     async def _finish_undo(self, box: Sandbox, undo: Undo) -> Undone:
-        before, now = self._tree_after(undo.from_step), self.checkpoints.latest
-        if undo.request:
-            plan = without_request(CodeHistory(self.state, self.checkpoints), undo.request, before)
-        else:
-            plan = UndoPlan(self._tree_after(undo.to_step or 0))
-        old, new = before.entries, plan.target.entries
-        plan = continued(plan, before, now)
-        await restore(box, now, plan.target)
+        before, now, plan = self._tree_after(undo.from_step), self.checkpoints.latest, self._plan(undo)
+        rest = continued(plan, before, now)
+        await restore(box, now, rest.target)
         await self.checkpoint(box, "undo")
+        return self._described(undo, replace(plan, conflicts=rest.conflicts), before)
+
+    def _plan(self, undo: Undo) -> UndoPlan:
+        code, before = CodeHistory(self.state, self.checkpoints), self._tree_after(undo.from_step)
+        if undo.request:
+            return without_request(code, undo.request, before)
+        return as_of(code, self.state.checkpoint_after(undo.to_step or 0), before, with_data=undo.data)
+
+    def _described(self, undo: Undo, plan: UndoPlan, before: Tree) -> Undone:
+        old, new = before.entries, plan.target.entries
         changed = [path for path in sorted({*old, *new}) if old.get(path) != new.get(path)]
         return Undone(
             undo.from_step,
@@ -173,10 +221,11 @@ class RunStore:
             removed=tuple(path for path in changed if path not in new and old[path].kind != "folder"),
             conflicts=plan.conflicts,
             data=plan.data,
+            edits=plan.edits,
         )
 
     def _tree_after(self, step: int) -> Tree:
-        return self.checkpoints.tree([taken.id for taken in self.state.checkpoints if taken.step <= step][-1])
+        return self.checkpoints.tree(self.state.checkpoint_after(step))
 
     # The app's variables may be secret, so they stay out of the journal and all that is made from it.
     def save_env(self, env: dict[str, str]) -> None:
@@ -187,14 +236,29 @@ class RunStore:
         return read_env(self.folder)
 
 
+def _named(paths: Iterable[str]) -> list[str]:
+    return [strip_controls(path)[:300] for path in sorted(paths)[:20]]
+
+
+def delete_run(folder: RunFolder) -> None:
+    """Delete a run with all that its task made. Raises RunInUse if a process has it open. This blocks."""
+    with closing(lock(folder.journal)):
+        remove_tree(folder.path.resolve())
+    if folder.path.is_symlink():
+        folder.path.unlink()
+
+
 def read_env(folder: RunFolder) -> dict[str, str]:
     """The app's variables. Reading them needs no lock on the run."""
     return dict(json.loads(folder.env.read_bytes())) if folder.env.exists() else {}
 
 
 def never_began(folder: RunFolder) -> UsageError:
-    first = "" if folder.starting.exists() else "Delete it. "
-    return UsageError(f"{folder.path} was stopped before it began. {first}Repeat the `hutch run` command.")
+    if folder.starting.exists():
+        return UsageError(_("{run} was stopped before it began. Repeat the `hutch run` command.", run=folder.path))
+    return UsageError(
+        _("{run} was stopped before it began. Delete it. Repeat the `hutch run` command.", run=folder.path)
+    )
 
 
 def require_unused(path: Path) -> None:
@@ -203,6 +267,6 @@ def require_unused(path: Path) -> None:
     if enclosing_run(path):
         require_free(path)
     if folder.journal.exists() and (not folder.starting.exists() or read_events(folder.journal)):
-        raise UsageError(f"{path} already holds a run. Run `hutch resume {path}`, or choose another folder.")
+        raise UsageError(_("{run} already holds a run. Run `hutch resume {run}`, or choose another folder.", run=path))
     if not folder.starting.exists():
         require_free(path)

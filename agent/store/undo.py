@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 
 from agent.core.errors import UsageError
+from agent.core.wording import _
 from agent.store.code import CodeHistory, Write
-from agent.store.data import JOURNALS
+from agent.store.data import JOURNALS, main_file
 from agent.store.tree import Drafts, Tree, TreeEntry, folders_above
 
 
@@ -15,14 +16,16 @@ class UndoPlan:
     """Files in which later edits overlap the request's. Those lines stay as they are."""
     data: tuple[str, ...] = ()
     """Files that stay because they hold the app's data, or may."""
+    edits: tuple[str, ...] = ()
+    """Files whose edits by hand are not in the target. The step that is left keeps them."""
 
 
 def last_request(code: CodeHistory) -> int:
-    """The last request that changed any file and has not been taken back."""
-    for number in range(len(code.state.requests), 0, -1):
-        if number not in code.state.undone_requests and any(_counts(code, write) for write in _net(code, number)):
-            return number
-    raise UsageError("There is no earlier request to undo. `hutch show` lists the steps, and --to N goes to any.")
+    """The last request that counts. One that was answered with no change, as a question is, is passed over."""
+    for request in reversed(code.state.wanted):
+        if not request.was_answered or any(_counts(code, write) for write in _net(code, request.number)):
+            return request.number
+    raise UsageError(_("There is no earlier request to undo. `hutch show` lists the steps, and --to N goes to any."))
 
 
 def _counts(code: CodeHistory, write: Write) -> bool:
@@ -51,6 +54,39 @@ def without_request(code: CodeHistory, request: int, now: Tree) -> UndoPlan:
     kept = [path for path in sorted(data) if path in now.entries and entries.get(path) == now.entries[path]]
     target = replace(now, entries=entries, chunks=code.drafts.chunks).with_folders()
     return UndoPlan(target, tuple(sorted(conflicts)), tuple(kept))
+
+
+def as_of(code: CodeHistory, checkpoint: int, now: Tree, *, with_data: bool) -> UndoPlan:
+    """The code of a checkpoint, beside the present data and the user's ignored files. `with_data`: all as it was."""
+    undos = {it.id for it in code.state.checkpoints if it.cause == "undo"}
+    writes = [write for write in code.writes if write.checkpoint not in undos]
+    entries, source, data = dict(code.checkpoints.tree(checkpoint).entries), now.source().entries, set[str]()
+    if not with_data:
+        writers = {write.path: write.by for write in writes if ".git" not in write.path.split("/")}
+        files = {path for path, entry in now.entries.items() if _file(entry)}
+        data = {path for path in files if code.is_data(path) or writers.get(path) == "model or app"}
+        private = {path for path in files - source.keys() if writers.get(path) == "user"}
+        folders = {path for path in now.entries.keys() - files if path in code.data_files}
+        _drop_old_data(code, checkpoint, entries, data)
+        entries |= {path: now.entries[path] for path in (*folders, *data, *private)}
+    conflicts = _settle_folders(entries, now)
+    edited = {write.path for write in writes if write.by == "user" and write.checkpoint > checkpoint}
+    edits = [path for path in edited & source.keys() if entries.get(path) != source[path] and not code.is_data(path)]
+    target = replace(now, entries=entries, chunks=code.drafts.chunks).with_folders()
+    return UndoPlan(target, tuple(sorted(conflicts)), tuple(sorted(data)), tuple(sorted(edits)))
+
+
+def _drop_old_data(code: CodeHistory, checkpoint: int, entries: dict[str, TreeEntry], present: set[str]) -> None:
+    """A data file goes back only as its seed, and a database only if nothing is left of it, not even a journal."""
+    seeds, databases = code.at(checkpoint).entries, set(map(main_file, present))
+    for path in [path for path, entry in entries.items() if _file(entry) and path in code.data_files]:
+        if code.data_files.is_database(path):
+            if main_file(path) in databases:
+                del entries[path]
+        elif path in seeds:
+            entries[path] = seeds[path]
+        elif code.checkpoints.latest.entries.get(path) != entries[path]:
+            del entries[path]
 
 
 def _can_go_back(code: CodeHistory, write: Write, current: TreeEntry | None) -> bool:

@@ -214,6 +214,7 @@ def how_to_run(tree: Tree, servers: Sequence[Server]) -> list[str]:
     """Shell commands that run an exported project. Each starts from the export's folder."""
     projects = find_projects(tree)
     steps = [(each.folder, each.install) for each in projects if each.install]
+    steps += [(each.folder, command) for each in projects for command in each.data_commands()]
     for project in _to_build(projects):
         if (build := project.command("build")) and not project.is_delegated("build"):
             steps.append((project.folder, build))

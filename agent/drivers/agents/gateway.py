@@ -7,7 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal, Self, TypeVar
 
-from agent.core.errors import AccessError, HutchError, LimitReached
+from agent.control.meter import step_limit
+from agent.core.errors import AccessError, HutchError
 from agent.core.events import Emit, Flagged, Live, Noticed
 from agent.core.messages import Progress, Usage
 from agent.core.spec import Spec
@@ -168,7 +169,7 @@ class Gateway:
         """A request in flight may yet fail and leave its step free, so the limit is raised only when none is."""
         while self._state.spent.steps + len(self._in_flight) >= self._max_steps:
             if not self._in_flight:
-                raise LimitReached(f"The limit of {self._max_steps} steps was reached.")
+                raise step_limit(self._max_steps)
             await next(iter(self._in_flight)).wait()
         self._in_flight.add(ended := asyncio.Event())
         return ended
@@ -193,7 +194,7 @@ class Gateway:
         code = "context_length_exceeded" if failure.kind is Kind.OVERFLOW else "provider_error"
         await exchange.fail(status, clip(self._endpoint.redact(failure.message), 4000), code)
 
-    def _progress(self, kind: Literal["text", "notice"], text: str) -> None:
+    def _progress(self, kind: Literal["text", "notice", "retry"], text: str) -> None:
         self._emit(Live("text", text) if kind == "text" else Noticed(text=text))
 
     def _flag(self, detail: str) -> None:
