@@ -56,6 +56,7 @@ class Process:
         self.id = id
         self.command = command
         self.on_output = on_output
+        self.on_end: Callable[[], None] = lambda: None
         self.exit_code: int | None = None
         self.children_left: list[str] = []
         self._channel, self._stream, self._keep = channel, stream, keep
@@ -167,6 +168,7 @@ class Process:
         with suppress(SandboxError):  # `wait` raises it.
             self._note_exit(self._stream.outcome())
         self._exited.set()
+        self.on_end()
 
 
 _SOURCES: dict[int, Source] = {frames.DATA: "stdout", frames.STDERR: "stderr"}

@@ -25,7 +25,7 @@ _FIRST_ANSWER_TIMEOUT = 300.0
 
 @dataclass(frozen=True)
 class Crash:
-    """A server that ended by itself. It has no `exit_code` if its command still runs, as a watcher does."""
+    """A server that ended by itself. It has no `exit_code` if its command has not failed, as under a watcher."""
 
     command: str
     exit_code: int | None
@@ -53,7 +53,14 @@ class Job:
 
 
 class Jobs:
-    def __init__(self, box: Callable[[], Sandbox], calls: Callable[[], int], emit: Emit, *, previews: Callable[[], Previews] | Literal[False]) -> None:
+    def __init__(
+        self,
+        box: Callable[[], Sandbox],
+        calls: Callable[[], int],
+        emit: Emit,
+        *,
+        previews: Callable[[], Previews] | Literal[False],
+    ) -> None:
         self._box, self._calls, self._emit, self._new_previews = box, calls, emit, previews
         self._previews: Previews | None = None
         self._watcher: asyncio.Task[None] | None = None
@@ -87,6 +94,7 @@ class Jobs:
             del self._launching[id]
         if job.process.running:
             self._jobs[id] = job
+            job.process.on_end = lambda: self._note_end(job)
             if self._new_previews and not self._watcher:
                 self._watcher = asyncio.create_task(self._watch())
             for old in [kept.id for kept in self._jobs.values() if not kept.process.running][:-_MOST_ENDED]:
@@ -175,17 +183,15 @@ class Jobs:
                 await self._look()
 
     async def _look(self) -> None:
-        """Notice the ports that have opened or closed, and the servers that have ended."""
-        for job in list(self._jobs.values()):
-            if job.process.running:
-                with suppress(OperationError):  # It has just ended.
-                    await self._look_at(job)
-            elif job.previews:
-                job.previews = {}
-                self._note_crash(job)
+        """Notice the ports that have opened or closed."""
+        for job in self.running():
+            with suppress(OperationError):  # It has just ended.
+                await self._look_at(job)
 
     async def _look_at(self, job: Job) -> None:
         ports, now = set(await job.process.ports()), time.monotonic()
+        if job.id not in self._jobs:  # The sandbox is being closed.
+            return
         was_down = set(job.down)
         job.closed = {port: job.closed.get(port, now) for port in job.previews.keys() - ports}
         job.down = {port for port, since in job.closed.items() if now - since >= RESTART_SECONDS}
@@ -214,10 +220,16 @@ class Jobs:
                 others = [other for other in job.services if other.port != port]
                 await self.set_services(job, sorted([*others, service], key=lambda it: not it.is_page))
 
+    def _note_end(self, job: Job) -> None:
+        if job.id in self._jobs and job.previews:
+            job.previews = {}
+            with suppress(OSError):
+                self._note_crash(job)
+
     def _note_crash(self, job: Job) -> None:
         if not job.is_stopped:
             process = job.process
-            self.crash = Crash(process.command, None if process.running else process.exit_code, process.last_output)
+            self.crash = Crash(process.command, process.exit_code or None, process.last_output)
             self.on_crash(self.crash)
         self._changed()
 

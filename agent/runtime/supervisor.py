@@ -72,9 +72,20 @@ class SandboxSupervisor:
     browser: Browser
     _attachments: AttachmentCopier
 
-    def __init__(self, workspace: Path, options: Options, state: State, emit: Emit, *, previews: bool, page_port: int | None = None) -> None:
+    def __init__(
+        self,
+        workspace: Path,
+        options: Options,
+        state: State,
+        emit: Emit,
+        *,
+        previews: bool,
+        page_port: int | None = None,
+    ) -> None:
         self.workspace, self.emit = workspace, emit
-        self.jobs = Jobs(lambda: self.box, lambda: state.calls, emit, previews=self._new_previews if previews else False)
+        self.jobs = Jobs(
+            lambda: self.box, lambda: state.calls, emit, previews=self._new_previews if previews else False
+        )
         self.jobs.on_crash = self._report_crash
         self._page_port = page_port
         self._options, self._state = options, state

@@ -6,7 +6,6 @@ its cookies would be refused in both places. Safari before macOS 26, and many pr
 """
 
 import asyncio
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 

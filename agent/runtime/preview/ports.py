@@ -33,7 +33,7 @@ class PortLedger:
         usual += [port for port, claim in ours.items() if str(number) in claim]
         usual += [port for port, claim in ours.items() if kind in claim]
         spare = [port for port, claim in ours.items() if not claim]
-        for port in [*usual[:1], *spare, *(port for port, claim in claims.items() if not claim)]:
+        for port in [*usual[:1], *spare, *sorted((port for port in claims if port not in ours), key=self._last_used)]:
             with suppress(OperationError):
                 sockets = bind_loopback([port])
                 self._held[port] = sockets[0]
@@ -44,6 +44,13 @@ class PortLedger:
 
     def _holds(self, port: int) -> bool:
         return port in self._held and self._held[port].fileno() >= 0
+
+    def _last_used(self, port: int) -> float:
+        """Another run's port is given again only when no new one is left."""
+        try:
+            return (self._folder / str(port)).stat().st_mtime
+        except OSError:
+            return -1
 
     def _claim_on(self, port: int) -> list[str]:
         try:

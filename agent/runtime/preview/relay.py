@@ -62,7 +62,9 @@ async def _first_words(start: "_FirstRequest", server: Connection) -> tuple[h11.
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-async def _answer(site: Site, request: h11.Request, translation: Translation, server: Connection) -> AsyncIterator[bytes]:
+async def _answer(
+    site: Site, request: h11.Request, translation: Translation, server: Connection
+) -> AsyncIterator[bytes]:
     app = HttpConnection(server, h11.CLIENT, MAX_HEAD)
     upgrade = [field for field in request.headers if field[0] == b"upgrade"]
     app.http.send(h11.Request(method=request.method, target="/", headers=[(b"host", b"app"), *upgrade]))  # It is sent.

@@ -94,7 +94,9 @@ class Translation:
         ports = {port.own: port for port in self._site.ports.values()}
         # A tunnel can give this port any number.
         port = self._port if found[0] == b"http://" + self.host else ports.get(int(found[2]))
-        return b"%b://%b:%d" % (port.scheme.encode(), found[1], port.number) + address[found.end() :] if port else address
+        return (
+            b"%b://%b:%d" % (port.scheme.encode(), found[1], port.number) + address[found.end() :] if port else address
+        )
 
     def _outward(self, address: bytes) -> bytes:
         if not (found := _LOCAL.match(address)):

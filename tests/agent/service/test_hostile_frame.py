@@ -10,7 +10,7 @@ from aiohttp import web
 
 from agent.service.server import serving
 from agent.settings import Settings
-from tests.agent.service.framing import previewed
+from tests.agent.runtime.previewing import previewed
 from tests.browser import visit
 
 APP = """<!doctype html><html lang="en"><meta charset="utf-8"><title>Shop</title>
@@ -32,7 +32,7 @@ async def seen(tmp_path_factory):
     """What happened at each step of hostile_frame.mjs."""
     steps = Path(__file__).with_name("hostile_frame.mjs").read_text(encoding="utf-8")
     runs = tmp_path_factory.mktemp("runs")
-    async with serving(Settings(), runs, port=0) as url, previewed(app, urlsplit(url).port) as preview:
+    async with serving(Settings(), runs, port=0) as url, previewed(app, page_port=urlsplit(url).port) as preview:
         given = f"const [address, preview] = {json.dumps([url, preview])}\n"
         return json.loads(await asyncio.to_thread(visit, "about:blank", given + steps))
 

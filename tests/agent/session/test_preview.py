@@ -1,5 +1,6 @@
 """The user's browser gets what Hutch's got, or the user is told. The runs are scripted."""
 
+import asyncio
 import json
 import signal
 import socket
@@ -10,12 +11,10 @@ from urllib.parse import urlsplit
 import aiohttp
 import pytest
 
-from agent.runtime.jobs import differences
-from agent.runtime.servers import map_late_ports
-from sandbox import Service
+from agent.runtime.jobs import Crash
 from tests.agent.checks.staging import package
 from tests.agent.driving import prove, spawn, while_served, write
-from tests.agent.tools.visiting import fetch, preview, server
+from tests.agent.tools.visiting import fetch, preview, process_id, server
 
 CERTIFICATE = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout /tmp/key -out /tmp/cert"
 SECURE = """const keys = { key: fs.readFileSync('/tmp/key'), cert: fs.readFileSync('/tmp/cert'), allowHTTP1: true }
@@ -41,17 +40,8 @@ async def bench(shared_bench):
         await shared_bench.context.jobs.stop(job)
 
 
-def test_a_port_that_keeps_its_number_needs_no_warning():
-    assert differences(Service(5173, 200, True), "http://localhost:5173") == []
-
-
-def test_a_system_port_is_not_said_to_be_in_use():
-    [warning] = differences(Service(80, 200, True), "http://localhost:40000")
-    assert "Port 80 is for system services" in warning
-
-
 @pytest.mark.parametrize("host", ["127.0.0.1", "::1", "0.0.0.0", "::"])
-async def test_a_port_that_is_taken_on_any_address_is_moved_with_a_warning(bench, host):
+async def test_a_port_that_is_taken_on_any_address_gets_a_warning(bench, host):
     with socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as holder:
         port = holder.getsockname()[1]
         url = preview(await bench.call("start_server", command=server("ours", port)))
@@ -88,8 +78,58 @@ async def test_the_terminal_says_that_a_port_is_taken(drive):
 
 async def test_an_api_that_nothing_waited_for_is_mapped(bench):
     await bench.sh(f"{server('api', 24681)} &\nuntil curl -s localhost:24681; do sleep 0.05; done")
-    await map_late_ports(bench.context, set())
+    await bench.context.jobs.map_ports()
     assert [await fetch(url) for url in bench.context.jobs.previews()] == [(200, "api")]
+
+
+async def until(jobs, condition):
+    changed = asyncio.Event()
+    jobs.on_change = changed.set
+    async with asyncio.timeout(60):
+        while not condition():
+            await changed.wait()
+            changed.clear()
+
+
+async def test_an_api_is_mapped_whenever_it_opens(bench):
+    late = "process.on('SIGUSR2', () => http.createServer((_, r) => r.end('api')).listen(14685));"
+    await bench.call("start_server", command=server("page", 14684, before=f"process.title = 'late'; {late}"))
+    jobs = bench.context.jobs
+    await bench.box.run("pkill -USR2 -x late")
+    await until(jobs, lambda: len(jobs.previews()) == 2)
+    assert [await fetch(url) for url in (*jobs.previews(), "http://localhost:14685")] == [
+        (200, "page"),
+        (200, "api"),
+        (200, "api"),
+    ]
+
+
+async def test_a_server_that_ends_by_itself_leaves_its_last_output(bench):
+    jobs, command = bench.context.jobs, server("page", before="process.on('exit', () => console.log('Out of tea'));")
+    await fetch(preview(await bench.call("start_server", command=command)) + "/quit")
+    await until(jobs, lambda: jobs.crash)
+    assert (jobs.crash, jobs.previews()) == (Crash(command, 7, "Out of tea"), [])
+    await bench.call("stop_process", id=process_id(await bench.call("start_server", command=command)))
+    assert jobs.crash is None
+
+
+async def test_a_server_that_ends_under_a_watcher_is_a_crash_until_it_is_back(bench, monkeypatch):
+    monkeypatch.setattr("agent.runtime.jobs.RESTART_SECONDS", 0)
+    jobs, once = bench.context.jobs, server("page", 14686)
+    url = preview(await bench.call("start_server", command=f"{once}; echo Waiting; read; {once}"))
+    await fetch(f"{url}/quit")
+    await until(jobs, lambda: jobs.crash)
+    assert (jobs.crash.exit_code, jobs.crash.output, jobs.previews()) == (None, "Waiting", [])
+    await jobs.running()[0].process.write(b"\n")
+    await until(jobs, lambda: not jobs.crash)
+    assert jobs.previews() == [url]
+
+
+@pytest.mark.parametrize("reaction", ["socket.destroy()", pytest.param("0", marks=pytest.mark.exhaustive)])
+async def test_a_port_that_is_not_http_is_ready_without_being_asked_again_and_again(bench, reaction):
+    script = f"net.createServer((socket) => socket.on('data', () => (console.log('junk'), {reaction}))).listen(14687)"
+    outcome = await bench.call("start_server", command=f'node -e "{script}"')
+    assert "localhost:14687" in outcome.text and outcome.text.count("junk") <= 2
 
 
 async def test_a_high_port_is_mapped_only_if_the_project_names_it(bench):
@@ -97,8 +137,8 @@ async def test_a_high_port_is_mapped_only_if_the_project_names_it(bench):
     # The command must not name the high ports itself.
     serve = "for (const port of [24682, 45000 + 1, 45000 + 2]) http.createServer((_, r) => r.end()).listen(port)"
     await bench.sh(f"node -e '{serve}' &\nuntil curl -s localhost:$((45000 + 2)); do sleep 0.05; done")
-    await map_late_ports(bench.context, set())
-    assert [list(job.previews) for job in bench.context.jobs.running()] == [[24682, 45002]]
+    await bench.context.jobs.map_ports()
+    assert [sorted(job.previews) for job in bench.context.jobs.running()] == [[24682, 45002]]
 
 
 @pytest.mark.exhaustive
@@ -123,9 +163,8 @@ async def test_a_server_on_https_is_found_browsed_and_previewed(bench):
     await bench.sh(CERTIFICATE)
     outcome = await bench.call("start_server", command='node -e "$(cat secure.js)"')
     assert "address: https://localhost:4443\n" in outcome.text
-    assert await fetch(preview(outcome)) == (200, "<h1>Safe</h1>")
+    assert await fetch(preview(outcome)) == await fetch("https://localhost:4443") == (200, "<h1>Safe</h1>")
     assert 'heading "Safe"' in (await bench.call("browse", url="localhost:4443")).text
-    assert "certificate" in bench.context.jobs.preview_warnings()[-1]
 
 
 async def test_a_self_signed_certificate_is_refused_for_any_other_host(open_bench):
@@ -154,4 +193,4 @@ async def test_vite_on_https_is_checked_explored_proven_and_previewed(drive):
     run, pages = await while_served(drive, [[*files, proof], "done"], fetch_previews, prompt="Show what I add")
     assert run.result.status == "passed", run.result.checks
     assert {"server", "page", "explore", "production"} <= {check.name for check in run.result.checks if not check.notes}
-    assert run.result.previews[0].startswith("https://") and "/@vite/client" in pages[0]
+    assert "/@vite/client" in pages[0]
