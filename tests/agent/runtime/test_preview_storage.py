@@ -72,9 +72,7 @@ async def seen(tmp_path_factory):
         (app := web.Application()).router.add_get("/{path:.*}", control)
         async with TestServer(app) as server:
             steps = Path(__file__).with_name("preview_storage.mjs").read_text(encoding="utf-8")
-            given = (
-                f"Object.assign(globalThis, {json.dumps({'page_port': ports[0], 'api_port': ports[1]})}, {{ page }})"
-            )
+            given = f"Object.assign(globalThis, {{ page, page_port: {ports[0]}, api_port: {ports[1]} }})"
             return json.loads(await asyncio.to_thread(visit, f"http://localhost:{server.port}", f"{given}\n{steps}"))
 
 

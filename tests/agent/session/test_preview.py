@@ -105,7 +105,10 @@ async def test_an_api_is_mapped_whenever_it_opens(bench):
 
 
 async def test_a_server_that_ends_by_itself_leaves_its_last_output(bench):
-    jobs, command = bench.context.jobs, server("page", before="process.on('exit', () => console.log('Out of tea'));")
+    jobs, command = (
+        bench.context.jobs,
+        server("page", 14688, before="process.on('exit', () => console.log('Out of tea'));"),
+    )
     await fetch(preview(await bench.call("start_server", command=command)) + "/quit")
     await until(jobs, lambda: jobs.crash)
     assert (jobs.crash, jobs.previews()) == (Crash(command, 7, "Out of tea"), [])

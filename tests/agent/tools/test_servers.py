@@ -27,7 +27,8 @@ async def test_the_port_keeps_its_number_only_if_that_is_free(bench):
         assert f"address: http://localhost:{port}\n" in moved.text and urlsplit(preview(moved)).port != port
         assert await fetch(preview(moved)) == (200, "moved")
         await bench.call("stop_process", id=process_id(moved))
-    assert preview(await bench.call("start_server", command=server("same", port))) == f"http://localhost:{port}"
+    assert preview(await bench.call("start_server", command=server("same", port))) == preview(moved)
+    assert await fetch(f"http://localhost:{port}") == (200, "same")
 
 
 async def test_previews_listen_on_loopback_only(bench, monkeypatch):
