@@ -214,6 +214,8 @@ def _timeline(state: State, result: RunResult) -> list[TimelineEntry]:
                 entries.append(
                     TimelineEntry(_("Step {step}", step=event.step) + f" · {what}", ", ".join(event.paths), "user")
                 )
+            case events.Withdrawn():
+                entries.append(TimelineEntry(_("Request taken back before it began"), event.text, "user"))
             case events.Compacted():
                 entries.append(
                     TimelineEntry("Hutch", _("Older steps were shortened to fit the model's window."), "hutch")

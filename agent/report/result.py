@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from agent.core import events
-from agent.core.events import ENGINEER, FORMAT, MAIN, Status
+from agent.core.events import FORMAT, Status
 from agent.core.messages import Usage, Value
 from agent.core.outcomes import Check, Grade
 from agent.core.program import HUTCH, agent_name, label
@@ -33,8 +33,11 @@ class RunResult(Value):
     """Hutch's own verdict. It differs from `status` only where hidden tests decide that."""
     best_step: int | None = None
     """The step whose files did best in the checks, if later repairs made things worse."""
+    changed_since: bool = False
+    """Whether the code has changed since its last verdict."""
     fatal: bool
     """Whether any other run with these settings would fail too."""
+    title: str = ""
     answer: str
     task_hash: str
     model: str
@@ -100,14 +103,10 @@ def summarize(
     def of_type(kind: type[E]) -> list[E]:
         return [event for event in state.events if isinstance(event, kind)]
 
-    replies = [event.reply for event in of_type(events.Replied) if event.conversation in (MAIN, ENGINEER)]
     images = [event.image for event in of_type(events.SandboxStarted)]
     refused = [event for event in of_type(events.Egress) if not event.allowed]
     findings = [AuditFinding(kind=event.kind, detail=event.detail) for event in of_type(events.Flagged)]
     findings += [AuditFinding(kind="refused_host", detail=f"{e.host}:{e.port}: {e.reason}") for e in refused]
-    answers = [event.content["summary"] for event in state.request.handovers if event.conversation == ENGINEER]
-    if replies and not replies[-1].calls and replies[-1].text not in answers:
-        answers.append(replies[-1].text)
     status, reason = finished.status, finished.reason
     if state.grade:  # The hidden tests override the run's own verdict.
         status = "passed" if state.grade.passed else "limit" if status == "limit" else "failed"
@@ -123,15 +122,19 @@ def summarize(
         reason=reason,
         verdict=finished.status,
         best_step=finished.best_step,
+        changed_since=finished.changed_since,
         fatal=finished.fatal,
+        title=state.title,
         task_hash=spec.task_hash or hashlib.sha256(spec.prompt.encode()).hexdigest(),
         grade=state.grade,
-        answer="\n\n".join(answers),
+        answer=state.request.answer,
         model=state.started.model,
         agent=agent_name(spec.agent),
         scripted=any(event.spec.replay for event in of_type(events.Started)),
         settings=state.started.settings
-        | spec.model_dump(exclude={"prompt", "start", "replay", "env", "task_hash", "project", "memory", "agent"})
+        | spec.model_dump(
+            exclude={"prompt", "start", "replay", "env", "task_hash", "project", "memory", "agent", "language"}
+        )
         | {"use_memory": spec.memory},  # `memory` is the sandbox's limit.
         image=images[-1] if images else None,
         steps=state.replies,
