@@ -30,9 +30,7 @@ from sandbox.network import (
     RESERVED_PORTS,
     Connection,
     Network,
-    Relay,
     bind_loopback,
-    relay_unchanged,
     splice,
 )
 from sandbox.open_files import raise_open_files
@@ -79,7 +77,6 @@ __all__ = [
     "ProxyError",
     "Registry",
     "RegistryError",
-    "Relay",
     "Report",
     "Result",
     "Sandbox",
@@ -115,7 +112,6 @@ __all__ = [
     "proxy_for",
     "raise_open_files",
     "read_isolation",
-    "relay_unchanged",
     "remove_outdated",
     "remove_tree",
     "require_engine",

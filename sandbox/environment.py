@@ -13,8 +13,9 @@ PROXY = f"http://127.0.0.1:{PROXY_PORT}"
 # Not a secret. It marks the requests of a package manager whose User-Agent does not name it.
 INSTALLER_LOGIN = "package:manager"
 INSTALLER_PROXY = f"http://{INSTALLER_LOGIN}@127.0.0.1:{PROXY_PORT}"
-# curl knows an IPv6 address without brackets, and Node's fetch with them.
-NO_PROXY = "localhost,.localhost,127.0.0.1,0.0.0.0,::1,[::1]"
+# Node's fetch needs the IPv6 address in brackets, and httpx fails on that. Only Node also splits at a space, so for
+# httpx the last entry is a URL with a path.
+NO_PROXY = "localhost,.localhost,127.0.0.1,0.0.0.0,::1,http://localhost/ [::1]"
 HOME = "/scratch/home"
 _FETCH_TIMEOUT = int(FETCH_SECONDS + 60)  # The mirror answers once it has the whole file, and has its own deadlines.
 

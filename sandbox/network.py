@@ -76,10 +76,6 @@ Relay = Callable[[Connection, Connection], Awaitable[None]]
 """Carries one connection to a mapped port. It gets the visitor and the server."""
 
 
-async def relay_unchanged(visitor: Connection, server: Connection) -> None:
-    await splice(visitor, server)
-
-
 class Network:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel

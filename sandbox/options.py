@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from sandbox.mirror import Registry
-from sandbox.network import Relay, relay_unchanged
 
 
 @dataclass(frozen=True)
@@ -26,4 +25,3 @@ class Options:
     image: str | None = None
     runtime: str | None = None
     allow_hosts: tuple[str, ...] = ()
-    preview_relay: Relay = relay_unchanged

@@ -129,6 +129,15 @@ async def test_local_servers_and_the_mirror_are_reached_directly(open_box, site)
     assert decisions(site) == []
 
 
+async def test_httpx_reads_the_proxy_settings_and_reaches_local_servers(box):
+    script = """import http.server, threading, httpx
+server = http.server.HTTPServer(("127.0.0.1", 3000), http.server.SimpleHTTPRequestHandler)
+threading.Thread(target=server.serve_forever, daemon=True).start()
+print(httpx.Client().get("http://localhost:3000").status_code)"""
+    result = await box.run("uv run -q --no-project --with httpx python -", stdin=script.encode())
+    assert result.stdout == "200\n", result.output
+
+
 def test_a_bad_rule_stops_a_sandbox_before_it_starts(tmp_path):
     with pytest.raises(ValueError, match="blank"):
         Sandbox(tmp_path, Options(allow_hosts=("",)))
