@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from agent.cli.flags import History, Include, Json, Plan, Project, Run, Team, with_spec_flags
+from agent.cli.language import follow_run
 from agent.cli.signals import run_until_signal
 from agent.cli.terminal import Terminal
 from agent.cli.view import View
@@ -15,7 +16,6 @@ from agent.core.errors import UsageError
 from agent.core.language import choose_language
 from agent.core.program import HUTCH
 from agent.core.spec import Spec
-from agent.core.state import State
 from agent.core.wording import N_, _, set_language
 from agent.drivers.agents.launch import load_program
 from agent.drivers.check import check_spec
@@ -24,7 +24,6 @@ from agent.session import api
 from agent.session.handle import Host
 from agent.settings import Settings
 from agent.store.folder import RUNS, RunFolder, enclosing_run, escape_controls, find_run, new_run_path
-from agent.store.journal import read_events
 from agent.store.textfile import read_task
 from agent.transfer.source import require_folder
 
@@ -93,8 +92,7 @@ def resume(
     if prompt is not None and not prompt.strip():
         raise UsageError(_("The request after -p is empty."))
     flags |= {"history": history, "plan": plan}
-    _speak_language_of(folder := find_run(run))
-    terminal = Terminal(folder.path, as_json=as_json, serve=serve)
+    terminal = Terminal(find_run(run).path, as_json=as_json, serve=serve)
     raise Exit(terminal.run(api.resume(run, prompt, terminal.host, attachments=attach or (), **flags)))
 
 
@@ -116,7 +114,7 @@ def _check(
     if not enclosing_run(folder) and RunFolder(folder if folder.exists() else RUNS / folder).exists:
         if out or include:
             raise UsageError(_("--out and --include are for a project, and {run} is a run.", run=folder))
-        _speak_language_of(find_run(folder))
+        follow_run(folder)
         call = partial(api.check, folder, host, **flags)
     else:
         require_folder(folder, "hutch check")
@@ -141,10 +139,6 @@ def _check(
 
 
 check = with_spec_flags(_check, only=("checks", "env", "allow_hosts", "offline"))
-
-
-def _speak_language_of(run: RunFolder) -> None:
-    set_language(State(read_events(run.journal)).language)
 
 
 def folder_outside(project: Path, data_dir: Path) -> Path:

@@ -111,21 +111,21 @@ async def refresh(runs: Sequence[RunFolder], settings: Settings) -> str | None:
             async with places:
                 finished = (await asyncio.to_thread(lambda: State(read_events(run.journal)))).finished
                 if finished and finished.judges_files:
-                    async with revisit(run, settings):
-                        pass
+                    async with _opened(run, settings, on_record=False) as (store, context):
+                        await _store_edits(store, context)
         except RunInUse:
             pass
         except (HutchError, SandboxError, OSError) as error:
             problems.append(str(error))
 
     try:
-        await asyncio.gather(*map(store_edits, await asyncio.to_thread(_touched, runs, settings)))
+        await asyncio.gather(*map(store_edits, await asyncio.to_thread(touched, runs, settings)))
     except (SandboxError, OSError) as error:
         problems.append(str(error))
     return next(iter(problems), None)
 
 
-def _touched(runs: Sequence[RunFolder], settings: Settings) -> list[RunFolder]:
+def touched(runs: Sequence[RunFolder], settings: Settings) -> list[RunFolder]:
     """Those in whose workspace anything may have changed since it was last stored."""
     idle = [run for run in runs if run.exists and not is_in_use(run.journal)]
     times = last_changes([run.workspace for run in idle], settings.sandbox()) if idle else []
@@ -181,13 +181,15 @@ async def _store_edits(store: RunStore, context: ToolContext) -> None:
 
 @asynccontextmanager
 async def _opened(
-    folder: RunFolder, settings: Settings, listener: Emit | None = None
+    folder: RunFolder, settings: Settings, listener: Emit | None = None, *, on_record: bool = True
 ) -> AsyncIterator[tuple[RunStore, ToolContext]]:
+    """A sandbox that is not `on_record` is only for a look, which leaves the journal alone if it finds nothing."""
     with RunStore.existing(folder, listener) as store:
         state = store.state
         finish_if_killed(store)
         options = settings.sandbox(state.started.spec.model_copy(update={"env": store.load_env()}))
-        sandbox = SandboxSupervisor(folder.workspace, options, state, store.emit, previews=True)
+        emit = store.emit if on_record else lambda __: None
+        sandbox = SandboxSupervisor(folder.workspace, options, state, emit, previews=True)
         async with aclosing(sandbox):
             await sandbox.start()
             yield store, ToolContext(sandbox, settings.command_timeout)

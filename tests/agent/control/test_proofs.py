@@ -146,7 +146,7 @@ async def test_a_question_needs_no_proof(drive):
     )
     assert (run.result.status, states(run)) == ("passed", ["proven"])
     hutch("undo", "run", "--to", 0)
-    assert [part["state"] for part in json.loads(Path("run/result.json").read_text())["requirements"]] == ["unproven"]
+    assert json.loads(Path("run/result.json").read_text())["requirements"] == []
 
 
 async def test_steps_that_run_out_on_proofs_still_give_a_verdict(drive):
