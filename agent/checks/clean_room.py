@@ -1,5 +1,6 @@
 """A sandbox for a copy of one checkpoint. It shares no file, setting or process with the model's sandbox."""
 
+import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, closing
@@ -18,6 +19,7 @@ from agent.store.checkpoints import Checkpoints, restore
 from agent.store.example_env import with_example_env
 from agent.store.repository import make_repository
 from agent.store.tree import Tree
+from agent.transfer.secrets import load_rules
 from sandbox import EgressEvent, Options, Report, Sandbox
 
 
@@ -56,6 +58,7 @@ class CleanRoom:
 
     async def open(self) -> None:
         self._history = self._cleanup.enter_context(closing(Checkpoints(None, 0)))
+        threading.Thread(target=load_rules).start()  # What goes into the room is searched for secrets first.
         await self._cleanup.enter_async_context(self.box)
         self._cleanup.push_async_callback(self.browser.aclose)
 

@@ -10,29 +10,28 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from agent.checks.app.serving import how_to_run, serve_project
+from agent.checks.app.serving import how_to_run
 from agent.cli.flags import Run
 from agent.cli.signals import async_command
 from agent.cli.view import View
 from agent.core.errors import ToolError
-from agent.core.outcomes import Runtime
-from agent.core.wording import counted, one_line
-from agent.runtime.servers import map_late_ports
+from agent.core.wording import N_, _, ngettext, one_line
+from agent.report.labels import status_label
 from agent.session import stored
 from agent.session.proof_export import proof_files
+from agent.session.wrap_up import serve_app
 from agent.settings import Settings
 from agent.store.code import CodeHistory
 from agent.store.folder import find_run
 from agent.store.run_store import Undone
 from agent.transfer.apply import Applied
-from agent.transfer.export import exporting, require_exportable, write_tree
-from agent.transfer.hazards import host_hazards
-from agent.transfer.outgoing import outgoing
+from agent.transfer.export import export_of, exporting, require_exportable, titled, write_tree
+from agent.transfer.hazards import Hazard, host_hazards
+from agent.transfer.masking import placeholders
+from agent.transfer.outgoing import deliver, explain
 from agent.transfer.patch import changed_paths, file_patch
 from agent.transfer.playwright import write_proofs
 from sandbox import strip_controls
-
-_MOST_NAMED = 100
 
 
 @async_command
@@ -44,65 +43,84 @@ async def diff(run: Run) -> None:
 
 
 def patch_of(code: CodeHistory, warn: Callable[[str], None]) -> Iterator[bytes]:
-    first, origin = code.first, code.state.origin
-    last, reasons = outgoing(code.latest, first, origin)
-    if left_out := code.left_out:
-        warn(f"Left out, as they are the app's data or were built for its preview: {', '.join(_names(left_out))}")
-    for path, why in reasons.items():
-        warn(f"Left out, as {why}: {_names([path])[0]}")
-    for path in changed_paths(first, last):
-        yield from file_patch(first, last, path, origin.prefix if origin else "")
+    first, origin, delivery = code.first, code.state.origin, deliver(code)
+    if left_out := explain(delivery):
+        warn(titled(_("Left out:"), _with_reasons(left_out)))
+    for path in changed_paths(first, delivery.tree):
+        patch = b"".join(file_patch(first, delivery.tree, path, origin.prefix if origin else ""))
+        if origin and origin.masked and placeholders(patch):
+            warn(_("The patch of {path!r} has placeholders for your secrets. Use `hutch apply` for it.", path=path))
+        yield patch
 
 
 @async_command
 async def undo(
-    run: Run, to: Annotated[int | None, Option(metavar="N", help="Go to the files after step N.")] = None
+    run: Run,
+    to: Annotated[int | None, Option(metavar="N", help=N_("Go to the code after step N."))] = None,
+    data: Annotated[bool, Option("--data", help=N_("With --to: put the app's data back too."))] = False,
 ) -> None:
-    done = await stored.undo(find_run(run), Settings.load(), to)
+    done = await stored.undo(find_run(run), Settings.load(), to, data=data)
     show_undone(done, View())
-    print(f"To take this back: hutch undo {shlex.quote(str(run))} --to {done.from_step}")
+    command = ["hutch", "undo", str(run), "--to", str(done.from_step), *["--data"] * data]
+    print(_("To take this back: {command}", command=shlex.join(command)))
 
 
 def show_undone(done: Undone, view: View) -> None:
     if done.request:
-        view.line(f"Took back request {done.request}: {one_line(done.text)}", "bold")
+        view.line(_("Took back request {number}: {text}", number=done.request, text=one_line(done.text)), "bold")
     else:
-        changed = counted(len(done.restored) + len(done.removed), "file")
-        view.line(f"The files are as they were after step {done.to_step}: {changed} changed.")
-    _list(view, "Restored:", done.restored)
-    _list(view, "Removed:", done.removed)
-    _list(view, "Kept, as the app's data:", done.data)
-    _list(view, "Not fully undone, as later edits overlap. Those lines stay as they are in:", done.conflicts, "yellow")
+        view.line(
+            ngettext(
+                "The files are as they were after step {step}: {count} file changed.",
+                "The files are as they were after step {step}: {count} files changed.",
+                len(done.restored) + len(done.removed),
+                step=done.to_step,
+            )
+        )
+    _list(view, _("Restored:"), done.restored)
+    _list(view, _("Removed:"), done.removed)
+    _list(view, _("Kept, as the app's data:"), done.data)
+    overlap = _("Not fully undone, as later edits overlap. Those lines stay as they are in:")
+    _list(view, overlap, done.conflicts, "yellow")
+    aside = _("Your own edits to these are set aside, and stay in step {step}:", step=done.from_step)
+    _list(view, aside, done.edits, "yellow")
+    if done.status:
+        view.line(f"{status_label(done.status)}: {done.reason}")
 
 
 @async_command
 async def export(
     run: Run,
-    target: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.")],
-    proofs: Annotated[bool, Option("--proofs", help="Add the flows that held, as Playwright tests.")] = False,
+    target: Annotated[Path, Argument(metavar="DIR", help=N_("A new or empty folder."))],
+    proofs: Annotated[bool, Option("--proofs", help=N_("Add the flows that held, as Playwright tests."))] = False,
+    data: Annotated[bool, Option("--data", help=N_("Add the app's data, such as its database."))] = False,
+    secrets: Annotated[bool, Option("--secrets", help=N_("Add the files that may hold secrets."))] = False,
+    everything: Annotated[bool, Option("--all", help=N_("Add data, secrets and ignored files."))] = False,
 ) -> None:
     view = View()
     require_exportable(target)
     folder, settings = find_run(run), Settings.load()
     async with stored.read_code(folder, settings, _warn) as code:
-        state, first, last = code.state, code.first, code.workspace
-        tests = await proof_files(folder, state, last, settings) if proofs else {}
+        project = export_of(code, how_to_run, data=data or everything, secrets=secrets or everything, rest=everything)
+        tests = await proof_files(folder, code.state, project.tree, settings) if proofs else {}
         with exporting(target) as draft:
-            write_tree(last, draft)
+            write_tree(project.tree, draft)
             tests_folder = target / write_proofs(tests, draft).name
-        view.line(f"Copied {len(last.files())} files to {target}.")
-        _list(view, "These hold the app's data, such as accounts. Check them before you share the folder:", code.data)
-        if commands := how_to_run(last, state.servers):
-            view.line("\n  ".join(["To run it, outside any sandbox:", f"cd {shlex.quote(str(target))}", *commands]))
-        if state.runtimes:
-            view.line(f"It ran on {_runtimes(state.runtimes)}. On other versions, its packages may fail or crash.")
+        count = len(project.tree.files())
+        view.line(
+            ngettext("Copied {count} file to {folder}.", "Copied {count} files to {folder}.", count, folder=target)
+        )
+        if project.contents:
+            view.line(project.contents)
+        if project.left_out:
+            view.line(_("To get those too, export with --data, --secrets or --all."))
+        if project.how_to_run:
+            view.line(project.how_to_run)
         if tests:
             enter = f"cd {shlex.quote(str(tests_folder))}"
             steps = [enter, "npm install", "npx playwright install chromium", "npm test"]
-            view.line("\n  ".join(["To run its proofs, which start the app outside any sandbox:", *steps]))
-        if hazards := host_hazards(last, first):
-            view.line("Read these first. They can act on your machine without being asked:", "bold yellow")
-            view.line("\n".join(f"  {hazard.path!r}: {hazard.why}" for hazard in hazards), "yellow")
+            _list(view, _("To run its proofs, which start the app outside any sandbox:"), steps)
+        _show_hazards(view, host_hazards(project.tree, code.first))
 
 
 @async_command
@@ -110,19 +128,18 @@ async def serve(run: Run) -> None:
     view = View()
     with suppress(asyncio.CancelledError):  # Ctrl-C is the normal way to end this command.
         async with stored.revisit(find_run(run), Settings.load(), view) as (store, context):
-            await serve_project(context, store.checkpoints.latest, store.state.servers)
+            await serve_app(store, context)
             shown: set[str] = set()
-            tried: set[tuple[int, int]] = set()
             while context.jobs.running():
-                await map_late_ports(context, tried)
-                lines = {f"preview: {url}": "bold" for url in context.jobs.previews()}
-                lines |= dict.fromkeys(context.jobs.preview_warnings(), "yellow") | {"Serving until Ctrl-C.": "dim"}
+                await context.jobs.map_ports()
+                lines = {_("preview: {url}", url=url): "bold" for url in context.jobs.previews()}
+                lines |= dict.fromkeys(context.jobs.preview_warnings(), "yellow") | {_("Serving until Ctrl-C."): "dim"}
                 for line, style in lines.items():
                     if line not in shown:
                         view.line(line, style)
                 shown.update(lines)
                 await asyncio.sleep(1)
-            raise ToolError("The server has stopped.")
+            raise ToolError(_("The server has stopped."))
 
 
 @async_command
@@ -138,70 +155,81 @@ async def shell(run: Run) -> None:
     raise Exit(code)
 
 
-def _runtimes(runtimes: Sequence[Runtime]) -> str:
-    """Folders are named only where they differ."""
-    differ = len({(it.name, it.version) for it in runtimes}) > len({it.name for it in runtimes})
-    return ", ".join(dict.fromkeys(f"{it.name} {it.version}" + f" in {it.folder}" * differ for it in runtimes))
-
-
-def _list(view: View, title: str, paths: Sequence[str], style: str = "") -> None:
-    if paths:
-        view.line("\n  ".join([title, *_names(paths)]), style)
-
-
-def _names(paths: Sequence[str]) -> list[str]:
-    names = [path if path.isprintable() else repr(path) for path in paths[:_MOST_NAMED]]
-    return names + [f"and {len(paths) - _MOST_NAMED:,} more"] * (len(paths) > _MOST_NAMED)
-
-
-def _warn(text: str) -> None:
-    print(f"hutch: {strip_controls(text)}", file=sys.stderr)
-
-
 @async_command
 async def apply(
     run: Run,
-    folder: Annotated[Path | None, Argument(metavar="[DIR]", help="The project. [default: that of --from]")] = None,
+    folder: Annotated[Path | None, Argument(metavar="[DIR]", help=N_("The project. [default: that of --from]"))] = None,
     branch: Annotated[
-        str | None, Option(metavar="NAME", help="Commit each request to this branch, and leave your files alone.")
+        str | None, Option(metavar="NAME", help=N_("Commit each request to this branch, and leave your files alone."))
     ] = None,
+    revert: Annotated[bool, Option("--revert", help=N_("Take back the last apply. Your later edits stay."))] = False,
 ) -> None:
-    result = await stored.apply(run, folder, branch=branch)
-    show_applied(result, View())
+    result = await stored.apply(run, folder, branch=branch, revert=revert)
+    show_applied(result, view := View())
+    if result.backup and not revert:
+        command = ["hutch", "apply", str(run), *([str(folder)] if folder else []), "--revert"]
+        view.line(_("To take this back: {command}", command=shlex.join(command)))
     raise Exit(1 if result.conflicts else 0)
 
 
 def show_applied(result: Applied, view: View) -> None:
-    place = f"the branch {result.branch} of {result.folder}" if result.branch else str(result.folder)
+    place = str(result.folder)
+    if result.branch:
+        place = _("the branch {name} of {folder}", name=result.branch, folder=result.folder)
     for warning in result.warnings:
         view.line(warning, "yellow")
-    if result.conflicts:
-        view.line(f"Nothing was applied. These files conflict with {place}:", "bold red")
+    if result.conflicts and not result.reverted:
+        view.line(_("Nothing was applied. These files conflict with {place}:", place=place), "bold red")
         _explain(view, result.conflicts, "red")
         if result.branch:
-            view.line("A new branch starts at HEAD. Start one at a commit with the files that the run began from.")
+            view.line(_("A new branch starts at HEAD. Start one at a commit with the files that the run began from."))
         else:
-            view.line("Set your changes to them aside, as with `git stash`, and apply again.")
+            view.line(_("Set your changes to them aside, as with `git stash`, and apply again."))
         return
-    kinds = {"added": result.added, "changed": result.changed, "deleted": result.deleted}
-    if count := sum(map(len, kinds.values())):
-        view.line(f"Applied {counted(count, 'file')} to {place}:", "bold")
+    kinds = {_("added"): result.added, _("changed"): result.changed, _("deleted"): result.deleted}
+    count = sum(map(len, kinds.values()))
+    if result.reverted:
+        title = ngettext("Reverted {count} file in {place}:", "Reverted {count} files in {place}:", count, place=place)
+    else:
+        title = ngettext("Applied {count} file to {place}:", "Applied {count} files to {place}:", count, place=place)
+    if count:
+        view.line(title, "bold")
         view.line("\n".join(f"  {kind:8}{_shown(path)}" for kind, paths in kinds.items() for path in paths))
+    elif result.reverted:
+        view.line(_("No file was changed in {place}.", place=place))
     elif not result.commits:
-        view.line(f"Nothing new to apply to {place}.")
+        view.line(_("Nothing new to apply to {place}.", place=place))
     for commit in result.commits:
         view.line(f"commit {commit.id[:10]} {commit.subject}")
-    if result.left_out:
-        view.line("Left out. `hutch export` has them:", "bold")
-        _explain(view, result.left_out)
-    if result.hazards:
-        view.line("Read these first. They can act on your machine without being asked:", "bold yellow")
-        _explain(view, {hazard.path: hazard.why for hazard in result.hazards}, "yellow")
+    _list(view, _("These stay as they are, as they have changed since the apply:"), list(result.conflicts), "yellow")
+    if result.conflicts:
+        view.line(_("The files from before the apply are in {folder}", folder=result.backup), "yellow")
+    _list(view, _("Left out. `hutch export --all` has them:"), _with_reasons(result.left_out))
+    _show_hazards(view, result.hazards)
+
+
+def _show_hazards(view: View, hazards: Sequence[Hazard]) -> None:
+    if hazards:
+        view.line(_("Read these first. They can act on your machine without being asked:"), "bold yellow")
+        _explain(view, {hazard.path: hazard.why for hazard in hazards}, "yellow")
+
+
+def _list(view: View, title: str, lines: Sequence[str], style: str = "") -> None:
+    if lines:
+        view.line(titled(title, lines), style)
 
 
 def _explain(view: View, reasons: dict[str, str], style: str = "") -> None:
-    view.line("\n".join(f"  {_shown(path)}: {_shown(why)}" for path, why in reasons.items()), style)
+    view.line("\n".join(f"  {line}" for line in _with_reasons(reasons)), style)
+
+
+def _with_reasons(reasons: dict[str, str]) -> list[str]:
+    return [f"{_shown(path)}: {_shown(why)}" for path, why in reasons.items()]
 
 
 def _shown(text: str) -> str:
     return text if text.isprintable() else repr(text)
+
+
+def _warn(text: str) -> None:
+    print(f"hutch: {strip_controls(text)}", file=sys.stderr)

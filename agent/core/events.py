@@ -65,6 +65,10 @@ class Copied(Timed):
     """Git's rules from outside the folder, by the folder of the repository that they start from."""
     held_back: list[str] = []
     """The files that were not copied, as they may hold secrets."""
+    masked: list[str] = []
+    """The files that were copied with placeholders for their secrets."""
+    salt: str = ""
+    """It goes into each placeholder."""
     generated: list[str] = []
     """The folders that are the project's own, though they are named like those that a build makes."""
 

@@ -62,14 +62,18 @@ async def run(
         with RunStore(run_folder, listener) as store:
             require_unused(run_folder.path)  # Another run may have used the folder before this one had the lock.
             await asyncio.to_thread(_fill, run_folder, Path(spec.start or "."), files, script)
+            if origin:
+                with _as_usage_error(run_folder):
+                    origin = await asyncio.to_thread(
+                        source.mask_secrets, origin, files, run_folder.workspace, spec.include
+                    )
             opened = _open(store, spec, host)
             request = None if spec.check_only else spec.prompt
             opened.begin(request, await asyncio.to_thread(_store_uploads, run_folder, uploads), message_id)
             if origin:
                 store.emit(origin.model_copy(update={"time": time.time()}))
-            if origin and origin.held_back:
-                names = ", ".join(origin.held_back)
-                store.emit(Noticed(text=f"Not copied, as they may hold secrets (--include PATH copies one): {names}"))
+                for note in source.notes_on(origin):
+                    store.emit(Noticed(text=note))
             return await _work(opened, host)
 
 

@@ -15,8 +15,7 @@ from agent.core.proofs import Flow, Requirement
 from agent.core.state import State
 from agent.runtime.audit import NetworkAudit
 from agent.settings import Settings
-from agent.store.folder import RunFolder
-from agent.store.run_store import read_env
+from agent.store.folder import RunFolder, read_env
 from agent.store.tree import Tree
 from agent.transfer.playwright import WebServer, project_files
 

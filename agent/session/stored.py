@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import ExitStack, aclosing, asynccontextmanager, closing, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from agent.core.errors import HutchError, RunInUse, UsageError
@@ -24,7 +25,7 @@ from agent.store.journal import is_in_use, read_events
 from agent.store.run_store import RunStore, Undone, never_began
 from agent.store.tree import IGNORES_CUT_SHORT, Tree
 from agent.store.undo import last_request
-from agent.transfer.apply import Applied, apply_code, project_folder
+from agent.transfer.apply import Applied, apply_code, project_folder, revert_apply
 from sandbox import EngineError, SandboxDied, SandboxError, last_changes, visit
 
 _AT_ONCE = 4
@@ -246,17 +247,32 @@ async def undo(folder: RunFolder, settings: Settings, step: int | None, *, data:
 
 
 async def apply(
-    run: Path | str, folder: Path | str | None = None, *, branch: str | None = None, settings: Settings | None = None
+    run: Path | str,
+    folder: Path | str | None = None,
+    *,
+    branch: str | None = None,
+    revert: bool = False,
+    settings: Settings | None = None,
 ) -> Applied:
     """Merge what is new in a run into its --from project, or into `folder`. With `branch`, commit it there instead.
 
-    Bad input raises UsageError.
+    With `revert`, take back the last apply to that folder. Bad input raises UsageError.
     """
+    if revert and branch is not None:
+        raise UsageError(_("--revert is for files. To take back what --branch committed, use git."))
     stored = find_run(run)
-    result = Applied(project_folder(State(read_events(stored.journal)), folder), branch)
-    async with read_code(stored, settings or Settings.load(), result.warnings.append) as code:
+    state = State(read_events(stored.journal))
+    result = Applied(project_folder(state, folder), branch)
+
+    async def carry_out(work: Callable[[RunFolder, Applied], None]) -> Applied:
         try:
-            await asyncio.to_thread(apply_code, code, stored, result)  # A cancel can't stop a thread half-way.
+            await asyncio.to_thread(work, stored, result)  # A cancel can't stop a thread half-way.
         except OSError as error:
-            raise UsageError(f"Nothing was applied. {error.filename or result.folder}: {error.strerror}.") from None
-    return result
+            path = error.filename or result.folder
+            raise UsageError(_("Nothing was changed. {path}: {cause}.", path=path, cause=error.strerror)) from None
+        return result
+
+    if revert:
+        return await carry_out(partial(revert_apply, state))
+    async with read_code(stored, settings or Settings.load(), result.warnings.append) as code:
+        return await carry_out(partial(apply_code, code))

@@ -8,6 +8,7 @@ from agent.core.events import Checkpointed, Previewed, Serving, Started
 from agent.core.state import State
 from agent.store.checkpoints import Checkpoints
 from agent.store.data import DataFiles, main_file
+from agent.store.folder import RunFolder, read_env
 from agent.store.tree import Drafts, Tree, TreeEntry
 from agent.store.writers import Moment, Writer, Writers, moments
 
@@ -86,11 +87,10 @@ class CodeHistory:
         """The files that hold the app's data."""
         return [path for path in self.workspace.files() if self.is_data(path)]
 
-    @property
-    def left_out(self) -> list[str]:
-        """The files whose changes git would see, and that `latest` lacks."""
-        now, code = self.workspace.source().entries, self.latest.entries
-        return sorted(path for path in {*now, *code} if now.get(path) != code.get(path))
+    @cached_property
+    def env(self) -> dict[str, str]:
+        """The app's variables, which are stored beside the checkpoints."""
+        return read_env(RunFolder(self.checkpoints.path.parent)) if self.checkpoints.path else {}
 
     def is_data(self, path: str) -> bool:
         """A seed file that is still as the model wrote it holds nothing but code."""
@@ -147,11 +147,14 @@ class CodeHistory:
 
     def at(self, checkpoint: int) -> Tree:
         """The code as of a checkpoint."""
+        return self._tree(self._code_at(checkpoint)).source()
+
+    def _code_at(self, checkpoint: int) -> dict[str, TreeEntry | None]:
         entries: dict[str, TreeEntry | None] = dict(self.first.entries)
         for step in self._steps:
             if step.checkpoint.id <= checkpoint:
                 entries |= {path: version.code for path, version in step.versions.items()}
-        return self._tree(entries).source()
+        return entries
 
     def _tree(self, entries: Mapping[str, TreeEntry | None]) -> Tree:
         """A data file that is gone from the workspace may have taken its folder with it."""
@@ -202,7 +205,20 @@ class CodeHistory:
             else:
                 step.versions[path] = version if is_built else _Version(new)
         self._versions |= step.versions
+        if cause == "undo":
+            step.versions |= self._seeds_before(moment.checkpoint)
+            self._versions |= step.versions
         self._steps.append(step)
+
+    def _seeds_before(self, undo: Checkpointed) -> dict[str, _Version]:
+        """A data file keeps its rows through an undo, and its version in the code goes back all the same."""
+        if undo.undone_request:
+            then, steps = self.state.requests[undo.undone_request - 1].start, list(self._steps_of(undo.undone_request))
+        else:
+            then, steps = self.state.checkpoint_after(undo.undone_to or 0), self._steps
+        paths = {path for step in steps for path in step.versions if self._versions[path].holds_data}
+        old = self._code_at(then)
+        return {path: _Version(old.get(path), holds_data=True) for path in paths if path in self.data_files}
 
     def _after_data_write(self, version: _Version, write: Write, writers: Writers) -> _Version:
         if self.data_files.is_database(write.path):

@@ -1,5 +1,6 @@
 """The layout of a run's folder. It holds no absolute path that matters, so it can be moved."""
 
+import json
 import os
 import re
 import secrets
@@ -31,6 +32,7 @@ class RunFolder:
         self.script = path / "script.json"
         self.env = path / "env.json"
         self.applied = path / "applied.txt"
+        self.backups = path / "backups"
         self.title = path / "title.txt"
         self.scanned = path / ".scanned"
         """Each change to the workspace before this file's time has been stored."""
@@ -41,6 +43,11 @@ class RunFolder:
     @property
     def exists(self) -> bool:
         return self.journal.is_file() and self.workspace.is_dir()
+
+
+def read_env(folder: RunFolder) -> dict[str, str]:
+    """The app's variables. Reading them needs no lock on the run."""
+    return dict(json.loads(folder.env.read_bytes())) if folder.env.exists() else {}
 
 
 def new_run_path() -> Path:

@@ -31,7 +31,7 @@ from agent.core.wording import _
 from agent.store.checkpoints import Checkpoints, restore
 from agent.store.code import CodeHistory
 from agent.store.data import new_data
-from agent.store.folder import RunFolder, enclosing_run, replace_file, require_free
+from agent.store.folder import RunFolder, enclosing_run, read_env, replace_file, require_free
 from agent.store.journal import Journal, lock, read_events
 from agent.store.log import Log
 from agent.store.pictures import drop_old_screenshots
@@ -246,11 +246,6 @@ def delete_run(folder: RunFolder) -> None:
         remove_tree(folder.path.resolve())
     if folder.path.is_symlink():
         folder.path.unlink()
-
-
-def read_env(folder: RunFolder) -> dict[str, str]:
-    """The app's variables. Reading them needs no lock on the run."""
-    return dict(json.loads(folder.env.read_bytes())) if folder.env.exists() else {}
 
 
 def never_began(folder: RunFolder) -> UsageError:

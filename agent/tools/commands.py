@@ -98,7 +98,7 @@ async def start_server(
         context.emit(DataFound(paths=list(data), how="declared"))
     async with context.jobs.launch(command, cwd, stdin=True) as job:
         try:
-            services = await await_start(context.box.network, job.process, SERVER_TIMEOUT)
+            services = await await_start(context.box.network, job.process, SERVER_TIMEOUT, any_protocol=True)
         except Crashed:
             await context.jobs.stop(job)
             head = f"It crashed before it served anything, and was stopped. Ran in {folder}."
@@ -185,7 +185,8 @@ async def _report(context: ToolContext, job: Job, head: str) -> str:
     lines = [head]
     for service in job.services if job.process.running else ():
         status = f" (GET / gave {service.status})" if service.status and service.status >= 400 else ""
-        lines.append(f"address: {service.url}{status}")
+        silent = f"localhost:{service.port} (it listens, and has not answered HTTP)"
+        lines.append(f"address: {silent if service.status is None else service.url}{status}")
         if preview := job.previews.get(service.port):
             lines.append(f"preview: {preview}")
     if result.out_of_memory:

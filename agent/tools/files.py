@@ -15,7 +15,6 @@ from pydantic import Field
 
 from agent.core.errors import ToolError
 from agent.core.messages import ATTACHMENTS
-from agent.core.wording import counted
 from agent.store import attachments, pictures
 from agent.tools import editing
 from agent.tools.placeholders import refuse_placeholder
@@ -104,7 +103,8 @@ async def write_file(box: Sandbox, path: str, content: str) -> str:
     keeps_crlf = 2 * before.count("\r\n") > before.count("\n") and "\r\n" not in content
     created = await box.files.write(path, data.replace(b"\n", b"\r\n") if keeps_crlf else data)
     ends = " Its lines still end with CRLF. To change that, use a command." * keeps_crlf
-    return f"{'Created' if created else 'Replaced'} {path} ({counted(len(data.splitlines()), 'line')}).{ends}"
+    lines = len(data.splitlines())
+    return f"{'Created' if created else 'Replaced'} {path} ({lines:,} line{'s' * (lines != 1)}).{ends}"
 
 
 @tool(writes=True)

@@ -9,7 +9,6 @@ from collections import Counter
 from dataclasses import dataclass
 
 from agent.core.errors import ToolError
-from agent.core.wording import counted
 
 _LONGEST_LINE = 200
 _SEVERAL = 3
@@ -75,7 +74,8 @@ def refuse_placeholder(before: str, after: str) -> None:
     if found := find_placeholder(before, after):
         line, lost = found
         raise ToolError(
-            f"`{line}` stands in place of {counted(lost, 'line')} of the file, which would be lost: text is written "
+            f"`{line}` stands in place of {lost:,} line{'s' * (lost != 1)} of the file, "
+            "which would be lost: text is written "
             "exactly as you send it. The file is unchanged. Send those lines in full, or use edit_file on only the "
             "part that changes. To delete them, leave that comment out."
         )

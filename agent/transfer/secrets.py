@@ -1,6 +1,22 @@
-"""Which of the user's files may hold secrets. `--from` and `--docs` leave those out."""
+"""Finds secrets: by a file's name, by Kingfisher's rules for each provider's keys, and by the run's own variables."""
 
+import os
 import re
+import threading
+from collections.abc import Collection, Iterator, Mapping
+from functools import cache
+from typing import TYPE_CHECKING
+
+from agent.store.data import is_source
+from sandbox import is_loopback
+
+if TYPE_CHECKING:
+    from kingfisher_sdk import Scanner
+
+SEARCHED = 20 << 20
+"""The bytes of a file that are searched."""
+MASK = "HUTCH_MASKED_"
+"""The start of a placeholder."""
 
 _NAMES = re.compile(
     r"(.*/)?("
@@ -17,47 +33,34 @@ _HARMLESS = re.compile(
     r"(?<![a-z])(example|sample|template|dist|schema)(?![a-z])[^/]*$|\.d\.ts$|(?<![a-z])pub(lic)?\.key$"
     r"|(^|/)(\.github/workflows|locales?|i18n|lang|translations)/.*\.(json|ya?ml|properties)$"
 )
-# Each pattern starts with fixed text, so that a large file is searched quickly.
-_KEYS = [
-    re.compile(pattern)
-    for pattern in (
-        r"""PRIVATE KEY(?: BLOCK)?-----(?:[\s"'+,]|\\[nr]){1,99}+"""
-        r"(?:[\w+/]{60,}+(?!\s{0,9}(?:\.\.\.|…))|Proc-Type:|Version:|Comment:)",
-        r"client-key-data: {0,9}LS0t",
-        r"Private-Lines: \d",
-        r"AGE-SECRET-KEY-1[A-Z0-9]{58}",
-    )
+# Kingfisher has no rule for a key of no known form. These run on lowercase text, and each starts with fixed text, so
+# that a large file is searched quickly.
+_NAMED_VALUES = [
+    *(
+        re.compile(word + rb"""[\w-]{0,20}+["']? {0,9}(?:=>|:=|[=:]) {0,9}["'`]?([\w+/.-]{16,300}+=*+)(?![(\[])""")
+        for word in (b"secret", b"token", b"passw", b"api_key", b"apikey", b"api-key", b"access_key", b"accesskey")
+    ),
+    re.compile(rb"bearer ([\w+/.-]{16,2000}+=*+)"),
 ]
-_TOKENS = [
-    re.compile(rf"{start}(?<![A-Za-z0-9_-]{start}){rest}(?![\w-])")
-    for start, rest in (
-        ("gh", r"[pousr]_([A-Za-z0-9]{36})"),
-        ("github_pat_", r"(\w{82})"),
-        ("glpat-", r"([\w-]{20,300}+)"),
-        ("npm_", r"([A-Za-z0-9]{36})"),
-        ("pypi-AgE", r"([\w-]{50,999}+)"),
-        ("hf_", r"([A-Za-z]{34})"),
-        ("xox", r"[abprs]-(\d{8}[\w-]{20,200}+)"),
-        ("sk-", r"((?:proj|ant|svcacct|admin|or-v1)-[\w-]{40,300}+|[A-Za-z0-9]{32,64}+)"),
-        ("sk_live_", r"([A-Za-z0-9]{24,200}+)"),
-        ("rk_live_", r"([A-Za-z0-9]{24,200}+)"),
-    )
-] + [
-    re.compile(rf"""{name}["']? {{0,9}}[=:] {{0,9}}["']?([A-Za-z0-9+/]{{40}})(?![\w+/])""")
-    for name in ("secret_access_key", "SECRET_ACCESS_KEY", "ecretAccessKey")
-]
+_ADDRESS = re.compile(rb"://([^\s/@:]{0,200}+:([^\s/'\"]{1,300}))@([\w.-]+)")
+# In a long stretch of base64, such as an inlined picture, any key's form turns up by chance.
+_BLOB_BYTES = 200
+_BLOB = re.compile(rb"[A-Za-z0-9+/]{%d}" % _BLOB_BYTES)
+_SECRET_VARIABLE = re.compile(r"KEY|TOKEN|SECRET|PASS|PWD|CREDENTIAL|AUTH", re.IGNORECASE)
 # A package manager's settings are often shared, so they count only if they hold a login.
 _PACKAGER = re.compile(r"\.?(npmrc|yarnrc(\.yml)?|bunfig\.toml|pip\.(conf|ini)|gemrc|auth\.json|pnpm-workspace\.yaml)")
 _LOGINS = [
     re.compile(
-        r"""(?:_auth|_authToken|npmAuthToken|npmAuthIdent|(?<![a-z-])(?:token|password))"""
-        r"""(?:["']? {0,9}[=:] {0,9}["']?|["']? {1,9}["'])([^\s"']{1,999})""",
+        rb"""(?:_auth|_authToken|npmAuthToken|npmAuthIdent|(?<![a-z-])(?:token|password))"""
+        rb"""(?:["']? {0,9}[=:] {0,9}["']?|["']? {1,9}["'])([^\s"']{1,999})""",
         re.IGNORECASE,
     ),
-    re.compile(r"(?m)^[^\s#;]{0,300}_(?:auth|authToken|password) {1,9}([^\s\"'=:]{1,999})"),
-    re.compile(r"https?://(?:[^\s/@:]{0,200}+:)?([^\s/@]{1,999}+)@"),
+    re.compile(rb"(?m)^[^\s#;]{0,300}_(?:auth|authToken|password) {1,9}([^\s\"'=:]{1,999})"),
+    re.compile(rb"https?://(?:[^\s/@:]{0,200}+:)?([^\s/@]{1,999}+)@"),
 ]
-_PLACEHOLDER = re.compile(r"^[$<{%]|example|xxxx|your|abcdefg|1234567|(.)\1{7}", re.IGNORECASE)
+_PLACEHOLDER = re.compile(rb"^[$<{%]|example|xxxx|your|abcdefg|1234567|(.)\1{7}", re.IGNORECASE)
+_STAND_IN = re.compile(rf"{MASK}|\.\.\.|…".encode())
+_loading = threading.Lock()
 
 
 def is_secret_name(path: str) -> bool:
@@ -66,11 +69,103 @@ def is_secret_name(path: str) -> bool:
     return bool(_NAMES.fullmatch(path)) and not _HARMLESS.search(path)
 
 
+def is_secret_file(path: str, data: bytes) -> bool:
+    """Whether a file is there for its secret, so that nothing of use would be left without it."""
+    has_key = b"PRIVATE KEY" in data and any(b"PRIVATE KEY" in secret for secret in _keys(path, data))
+    return is_secret_name(path) or any(_logins(path, data)) or (has_key and not is_source(path))
+
+
+def find_secrets(path: str, data: bytes) -> set[bytes]:
+    """What no model should see of a user's file: keys of a known form, and random text that is named as a secret."""
+    if not _is_text(data):
+        return set()
+    lower = data[:SEARCHED].lower()
+    named = {data[slice(*found.span(1))] for pattern in _NAMED_VALUES for found in pattern.finditer(lower)}
+    return _keys(path, data) | set(_logins(path, data)) | set(filter(_looks_random, named))
+
+
 def holds_secret(path: str, text: str) -> bool:
-    """Whether a file's text holds a private key, a token of a known form, or a package registry's login."""
-    patterns = _TOKENS + _LOGINS if _PACKAGER.fullmatch(_original(path).rpartition("/")[2]) else _TOKENS
-    values = (found[1] for pattern in patterns for found in pattern.finditer(text))
-    return any(key.search(text) for key in _KEYS) or not all(map(_PLACEHOLDER.search, values))
+    return bool(find_secrets(path, text.encode(errors="replace")))
+
+
+def gained_secret(path: str, before: bytes, after: bytes, variables: Collection[bytes]) -> bool:
+    """Whether the run has put a key of a known form, or one of the `secret_variables`, into a file.
+
+    Random text that is only named as a secret does not count here: the model makes that up for its tests.
+    """
+    found = {value for value in variables if value in after} | _keys(path, after) | set(_logins(path, after))
+    return any(secret not in before for secret in found)
+
+
+def secret_variables(env: Mapping[str, str]) -> set[bytes]:
+    """The values that must stay out of the project. One such as `production` is in many files for other reasons."""
+    values: set[bytes] = set()
+    for name, value in env.items():
+        text = os.fsencode(value)
+        is_named = _SECRET_VARIABLE.search(name) and "://" not in value and not _is_word(text)
+        values |= {text} if is_named or _looks_random(text) else set()
+        values |= {password for _login, password, _host in _ADDRESS.findall(text) if not _is_word(password)}
+    return values
+
+
+def load_rules() -> "Scanner":
+    """It takes a moment, and some seconds the first time on a machine. So it waits until it is needed."""
+    with _loading:
+        return _scanner()
+
+
+@cache
+def _scanner() -> "Scanner":
+    from kingfisher_sdk import Scanner
+
+    return Scanner()
+
+
+def _keys(path: str, data: bytes) -> set[bytes]:
+    """Scanning is offline. Kingfisher can also try a key on its provider, which Hutch never asks for."""
+    if not _is_text(data):
+        return set()
+    scanner, keys = load_rules(), set()
+    from kingfisher_sdk import ScanInput
+
+    for found in scanner.scan_input(ScanInput(path.encode(errors="replace").decode(), data[:SEARCHED])):
+        start, end = found.location["start_offset"], found.location["end_offset"]
+        is_part = not (found.visible or "secret" in found.rule_id.rpartition("/")[2])  # Such as an account's name.
+        if not is_part and not _BLOB.fullmatch(data, max(0, start - _BLOB_BYTES), start):
+            key = data[start:end] if found.is_base64_encoded else found.secret.encode()
+            keys.add(_secret_of(key, data[max(0, start - 300) : end + 300]))
+    return {key for key in keys if len(key) >= 8 and key in data and not _STAND_IN.search(key)}
+
+
+def _secret_of(key: bytes, around: bytes) -> bytes:
+    """Of an address, only the login is secret. A plain one for a service on the same machine is not."""
+    for login, password, host in _ADDRESS.findall(around):
+        if key in password or login in key:
+            is_real = b"." in host and not is_loopback(host.decode()) and not _PLACEHOLDER.search(host)
+            return bytes(login) if _looks_random(password) or (is_real and not _is_word(password)) else b""
+    return key
+
+
+def _logins(path: str, data: bytes) -> Iterator[bytes]:
+    patterns = _LOGINS if _PACKAGER.fullmatch(_original(path).rpartition("/")[2]) else []
+    return (found[1] for pattern in patterns for found in pattern.finditer(data) if not _PLACEHOLDER.search(found[1]))
+
+
+def _is_text(data: bytes) -> bool:
+    return bool(data) and b"\0" not in data[:8000]
+
+
+def _is_word(value: bytes) -> bool:
+    return len(value) < 8 or (len(value) < 16 and value.isalpha())
+
+
+def _looks_random(value: bytes) -> bool:
+    """Unlike words and names, a key keeps changing between digits, capitals and small letters."""
+    for part in re.findall(rb"[A-Za-z0-9+/]{16,}", value):
+        runs = re.findall(rb"[0-9]+|[A-Z]?[a-z]+|[A-Z]+|[+/]", part)
+        if len(part) < 3 * len(runs) and not _PLACEHOLDER.search(value):
+            return True
+    return False
 
 
 def _original(path: str) -> str:

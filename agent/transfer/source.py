@@ -7,6 +7,7 @@ from pathlib import Path
 
 from agent.core.errors import UsageError
 from agent.core.events import Copied
+from agent.core.wording import N_, _, listed
 from agent.store.folder import RunFolder, enclosing_run
 from agent.store.ignore import Ignores
 from agent.store.tree import folders_above
@@ -19,18 +20,20 @@ from agent.transfer.git import (
     outer_ignore_rules,
     prefix_in,
 )
-from agent.transfer.secrets import holds_secret, is_secret_name
+from agent.transfer.masking import mask
+from agent.transfer.secrets import SEARCHED, is_secret_file, is_secret_name
 from sandbox import INSTALLED, Limits, is_generated, is_installed
 
 _ALWAYS_SKIPPED = {".git", *INSTALLED}
-_SEARCHED = 20 << 20
 
 
 def require_folder(path: Path, flag: str) -> None:
     if run := enclosing_run(path):
-        raise UsageError(f"{path} is in the workspace of a run. Copy it out first: hutch export {run} DIR")
+        raise UsageError(
+            _("{path} is in the workspace of a run. Copy it out first: hutch export {run} DIR", path=path, run=run)
+        )
     if not path.is_dir():
-        raise UsageError(f"{flag} needs a folder, and {path} is not one.")
+        raise UsageError(_("{flag} needs a folder, and {path} is not one.", flag=flag, path=path))
 
 
 def is_in(path: str, folders: Sequence[Path | str | None]) -> bool:
@@ -40,9 +43,17 @@ def is_in(path: str, folders: Sequence[Path | str | None]) -> bool:
 def require_included(include: Sequence[str], folders: Sequence[Path | str | None]) -> None:
     for path in include:
         if _ALWAYS_SKIPPED.intersection(path.split("/")):
-            raise UsageError(f"--include can't take {path}: {', '.join(sorted(_ALWAYS_SKIPPED))} are never read.")
+            raise UsageError(
+                _(
+                    "--include can't take {path}: {names} are never read.",
+                    path=path,
+                    names=listed(sorted(_ALWAYS_SKIPPED)),
+                )
+            )
         if not is_in(path, folders):
-            raise UsageError(f"--include needs a path inside the folder of --from or --docs, and {path} is in neither.")
+            raise UsageError(
+                _("--include needs a path inside the folder of --from or --docs, and {path} is in neither.", path=path)
+            )
 
 
 def is_included(name: str, include: Sequence[str]) -> bool:
@@ -84,7 +95,7 @@ def project_files(root: Path, include: Sequence[str] = ()) -> Iterator[tuple[str
 
 
 def source_files(root: Path, secrets: list[str] | None = None, include: Sequence[str] = ()) -> Iterator[Path]:
-    """`project_files`, without those that may hold secrets. Their names are added to `secrets`."""
+    """`project_files`, without those that are there for their secrets. Their names are added to `secrets`."""
     for name, path in project_files(root, include):
         if is_included(name, include) or not _is_secret(name, path):
             yield path
@@ -100,8 +111,13 @@ def plan_copy(root: Path, limits: Limits, secrets: list[str], include: Sequence[
         size += path.lstat().st_size
         if size > limits.disk or len(paths) > limits.files:
             raise UsageError(
-                f"{root} holds more than a task may store ({limits.disk >> 20} MB, {limits.files} files). "
-                "List what is not needed in its .gitignore, or raise HUTCH_DISK or HUTCH_FILES."
+                _(
+                    "{folder} holds more than a task may store ({size} MB, {files} files). "
+                    "List what is not needed in its .gitignore, or raise HUTCH_DISK or HUTCH_FILES.",
+                    folder=root,
+                    size=limits.disk >> 20,
+                    files=limits.files,
+                )
             )
     return paths
 
@@ -137,6 +153,31 @@ def _printable(name: str) -> str:
     return os.fsencode(name).decode(errors="replace")
 
 
+def mask_secrets(origin: Copied, paths: list[Path], target: Path, include: Sequence[str] = ()) -> Copied:
+    """Put placeholders in place of the secrets in a fresh copy. Returns the origin with a record of that."""
+    salt, masked = os.urandom(16).hex(), []
+    for path in paths:
+        if (target / path).is_symlink() or (target / path).is_dir() or is_included(str(path), include):
+            continue
+        with (target / path).open("rb") as file:
+            start = file.read(SEARCHED)
+            if (data := mask(str(path), start, salt)) == start:
+                continue
+            data += file.read()
+        (target / path).write_bytes(data)
+        masked.append(_printable(str(path)))
+    return origin.model_copy(update={"masked": masked, "salt": salt}) if masked else origin
+
+
+def notes_on(origin: Copied) -> list[str]:
+    """What the user is told of the secrets."""
+    notes = {
+        N_("Not copied, as they may hold secrets (--include PATH copies one): {names}"): origin.held_back,
+        N_("Copied with placeholders for their secrets (--include PATH copies one as it is): {names}"): origin.masked,
+    }
+    return [_(note, names=listed(names)) for note, names in notes.items() if names]
+
+
 def copy(root: Path, paths: list[Path], target: Path) -> None:
     for path in paths:
         source, destination = root / path, target / path
@@ -158,5 +199,4 @@ def _is_secret(name: str, path: Path) -> bool:
     if is_secret_name(name) or path.is_symlink():  # A link is copied without its target, so only its name counts.
         return is_secret_name(name)
     with path.open("rb") as file:
-        start = file.read(8000)
-        return b"\0" not in start and holds_secret(name, (start + file.read(_SEARCHED)).decode(errors="replace"))
+        return is_secret_file(name, file.read(SEARCHED))

@@ -1,24 +1,29 @@
-"""Brings a run's changes into a folder or a branch of the user's. The changes are untrusted."""
+"""Brings a run's changes into a folder or a branch of the user's, and takes them back. The changes are untrusted."""
 
 import hashlib
 import os
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from agent.core.errors import UsageError
 from agent.core.events import Checkpointed
 from agent.core.state import State
+from agent.core.wording import _
 from agent.store.code import CodeHistory
+from agent.store.data import DataFiles
 from agent.store.folder import RunFolder, enclosing_run
 from agent.store.journal import lock
 from agent.store.tree import Tree
+from agent.transfer.apply.backup import Backup
 from agent.transfer.apply.branch import Branch
 from agent.transfer.apply.folder import Folder
-from agent.transfer.apply.merge import MergePlan, Target
+from agent.transfer.apply.merge import Changes, Conflict, File, MergePlan, Target, file_in
 from agent.transfer.git import hooks_folder, is_repository
 from agent.transfer.hazards import Hazard, host_hazards
-from agent.transfer.outgoing import outgoing
+from agent.transfer.masking import placeholders, secrets_by_placeholder, unmasked
+from agent.transfer.outgoing import REASONS, deliver, delivered, explain
 from agent.transfer.patch import changed_paths
 from sandbox import clip, strip_controls
 
@@ -49,7 +54,7 @@ def stages_since(code: CodeHistory, applied: Checkpointed) -> list[Stage]:
         has_undo |= checkpoint.cause == "undo"
         if checkpoint.id in ends:
             other = "Undo earlier changes" if has_undo else "Take over edits made by hand"
-            tree, _ = outgoing(code.at(checkpoint.id), code.first, state.origin)
+            tree = delivered(code, checkpoint.id)
             stages.append(Stage(checkpoint, commit_message(requests.get(checkpoint.id, other)), tree))
             has_undo = False
     return stages
@@ -79,7 +84,10 @@ class Commit:
 
 @dataclass
 class Applied:
-    """What `apply` did. With `conflicts`, it did nothing. The paths are the run's: strip their control characters."""
+    """What `apply` did. The paths are the run's: strip their control characters.
+
+    With `conflicts`, an apply did nothing, and a revert left those files as they were.
+    """
 
     folder: Path
     branch: str | None = None
@@ -94,15 +102,15 @@ class Applied:
     hazards: list[Hazard] = field(default_factory=list)
     """The applied files that can run code on the host by themselves."""
     warnings: list[str] = field(default_factory=list)
+    reverted: bool = False
+    backup: Path | None = field(default=None, compare=False)
+    """The folder that holds the files which the apply replaced or deleted."""
 
 
 def apply_code(code: CodeHistory, run: RunFolder, result: Applied) -> None:
-    result.left_out = {
-        path: "it is the app's data" if code.is_data(path) else "it was built for the preview" for path in code.left_out
-    }
-    result.left_out |= outgoing(code.latest, code.first, code.state.origin)[1]
+    result.left_out = explain(deliver(code))
     if changed_paths(code.at(code.state.checkpoints[-1].id), code.latest):
-        result.warnings.append("The run is in use. What has changed since its last step comes with a later apply.")
+        result.warnings.append(_("The run is in use. What has changed since its last step comes with a later apply."))
     if result.branch is None:
         _to_folder(code, run, result)
     else:
@@ -114,27 +122,56 @@ def _to_folder(code: CodeHistory, run: RunFolder, result: Applied) -> None:
     with lock(run.applied) as record:
         marks = run.applied.read_text().split()
         stages = stages_since(code, _last_applied(code.state, marks, place) or code.state.checkpoints[0])
-        plan = MergePlan(project)
-        plan.add([stage.tree for stage in stages])
-        if _describe(plan, project, stages, result):
+        plan = MergePlan(project, code.data_files, code.moves())
+        plan.add(_with_secrets(code, stages, project, result))
+        if _describe(code, plan, project, stages, result):
             if plan.changes:
-                project.write(plan.changes)
+                backup = Backup.make(run, project, plan.changes, len(marks))
+                try:
+                    project.write(plan.changes)
+                except OSError:
+                    backup.discard()
+                    raise
+                result.backup = backup.before
             try:
                 record.write(f"{mark_of(stages[-1].checkpoint, place)}\n".encode())
             except OSError as error:
-                result.warnings.append(f"The run could not record this apply: {error.strerror}.")
+                result.warnings.append(_("The run could not record this apply: {cause}.", cause=error.strerror))
+
+
+def revert_apply(state: State, run: RunFolder, result: Applied) -> None:
+    """Take back the last apply to a folder. What the user has changed since is merged, or else left alone."""
+    project, place = Folder(result.folder), str(result.folder)
+    with lock(run.applied) as record:
+        if not (backup := Backup.last(run, project)):
+            raise UsageError(_("This run has no apply to {folder} that could be reverted.", folder=result.folder))
+        before, after = Folder(backup.before), Folder(backup.after)
+        plan = MergePlan(project, DataFiles(state.events))
+        plan.add([after.tree(), before.tree()])
+        changes = {path: file for path, file in plan.changes.items() if path not in plan.conflicts}
+        _list_changes(changes, project, result)
+        project.write(changes, like=before)
+        result.conflicts = dict.fromkeys(sorted({*plan.conflicts, *plan.left_out}), _("it has changed since the apply"))
+        result.reverted, result.backup = True, backup.before
+        marks, earlier = run.applied.read_text().split(), backup.record.earlier_marks
+        own = {mark_of(checkpoint, place) for checkpoint in state.checkpoints}
+        record.truncate(0)
+        record.write("".join(f"{mark}\n" for at, mark in enumerate(marks) if at < earlier or mark not in own).encode())
+        backup.retire()
 
 
 def _to_branch(code: CodeHistory, branch: Branch, result: Applied) -> None:
     applied = _last_applied(code.state, branch.marks(), branch.prefix)
     if branch.exists and not applied:
-        raise UsageError(f"The branch {result.branch} exists, and has no commit of this run. Choose another name.")
+        raise UsageError(
+            _("The branch {name} exists, and has no commit of this run. Choose another name.", name=result.branch)
+        )
     stages = without_undone(stages_since(code, applied or code.state.checkpoints[0]))
-    trees, plan = [stage.tree for stage in stages], MergePlan(branch)
+    trees, plan = _with_secrets(code, stages, branch, result), MergePlan(branch, code.data_files, code.moves())
     steps = [plan.add(trees[at - 1 : at + 1], trees[at + 1 :]) for at in range(1, len(trees))]
     for path in branch.filtered(sorted({path for step in steps for path in step} | plan.conflicts.keys())):
-        plan.conflicts[path] = "git stores it through a filter, which Hutch does not run: apply it without --branch"
-    if _describe(plan, branch, stages, result):
+        plan.conflicts[path] = _("git stores it through a filter, which Hutch does not run: apply it without --branch")
+    if _describe(code, plan, branch, stages, result):
         for stage, changes in zip(stages[1:], steps, strict=True):
             if changes:
                 id = branch.commit(changes, stage.message, mark_of(stage.checkpoint, branch.prefix))
@@ -147,19 +184,46 @@ def _last_applied(state: State, marks: Collection[str], place: str) -> Checkpoin
     return next((taken for taken in reversed(state.checkpoints) if mark_of(taken, place) in marks), None)
 
 
-def _describe(plan: MergePlan, project: Target, stages: list[Stage], result: Applied) -> bool:
+def _with_secrets(code: CodeHistory, stages: list[Stage], project: Target, result: Applied) -> list[Tree]:
+    """The stages' files, with the secrets for their placeholders. A branch gets only those that it has committed."""
+    if not (origin := code.state.origin) or not origin.masked:
+        return [stage.tree for stage in stages]
+    first, last, files = stages[0].tree, stages[-1].tree, []
+    for path in {*origin.masked, *changed_paths(code.first, first)}:
+        with suppress(Conflict):
+            files += [(path, file.data)] if (file := project.read(path)) else []
+    for path in changed_paths(first, last):
+        if _placeholders_in(file_in(last, path)) - _placeholders_in(file_in(first, path)):
+            result.warnings.append(_("The run has copied or moved one of your secrets into {path!r}.", path=path))
+    secrets = secrets_by_placeholder(files, origin.salt)
+    return [unmasked(stage.tree, secrets) for stage in stages]
+
+
+def _placeholders_in(file: File | None) -> set[bytes]:
+    return placeholders(file.data) if file else set()
+
+
+def _list_changes(changes: Changes, project: Target, result: Applied) -> None:
+    for path, file in sorted(changes.items()):
+        if (old := project.read(path)) != file:
+            (result.changed if old and file else result.added if file else result.deleted).append(path)
+
+
+def _describe(code: CodeHistory, plan: MergePlan, project: Target, stages: list[Stage], result: Applied) -> bool:
     """Put the plan into the result. Returns whether it can be carried out."""
+    for path, file in plan.changes.items() if code.state.origin and code.state.origin.masked else ():
+        if _placeholders_in(file) and _placeholders_in(file) - _placeholders_in(project.read(path)):
+            plan.conflicts[path] = _("it needs a secret that was masked, and that your files no longer hold")
     result.conflicts = dict(sorted(plan.conflicts.items()))
     if result.conflicts:
         return False
-    for path, file in sorted(plan.changes.items()):
-        if (old := project.read(path)) != file:
-            (result.changed if old and file else result.added if file else result.deleted).append(path)
+    result.left_out |= {path: _(REASONS[reason]) for path, reason in plan.left_out.items()}
+    _list_changes(plan.changes, project, result)
     hazards = {hazard.path: hazard for hazard in host_hazards(stages[-1].tree, stages[0].tree)}
     hooks = hooks_folder(result.folder)
     for path in sorted(result.added + result.changed):
         if hooks and hooks != result.folder and hooks in (result.folder / path).parents:
-            result.hazards.append(Hazard(path, "your settings make git run the hooks in this folder"))
+            result.hazards.append(Hazard(path, _("your settings make git run the hooks in this folder")))
         elif path in hazards:
             result.hazards.append(hazards[path])
     return True
@@ -167,12 +231,14 @@ def _describe(plan: MergePlan, project: Target, stages: list[Stage], result: App
 
 def project_folder(state: State, given: Path | str | None) -> Path:
     if not state.checkpoints:
-        raise UsageError("The run has no checkpoint yet.")
+        raise UsageError(_("The run has no checkpoint yet."))
     folder = Path(given if given is not None else _start_of(state))
     if run := enclosing_run(folder):
-        raise UsageError(f"{folder} is in the workspace of the run {run}. Name your own project.")
+        raise UsageError(
+            _("{folder} is in the workspace of the run {run}. Name your own project.", folder=folder, run=run)
+        )
     if not folder.is_dir():
-        raise UsageError(f"{folder} is not a folder. Name the project's folder: hutch apply RUN DIR")
+        raise UsageError(_("{folder} is not a folder. Name the project's folder: hutch apply RUN DIR", folder=folder))
     if state.origin and state.origin.repository and is_repository(folder) and (folder / state.origin.prefix).is_dir():
         folder /= state.origin.prefix  # The top of a repository was named, and the run had a part of it.
     return folder.resolve()
@@ -189,4 +255,4 @@ def _start_of(state: State) -> str:
         typed = "".join(f"/{name}" for name in Path(spec.start).parts if name != "..")
         if spec.project.endswith(typed):
             return spec.project
-    raise UsageError("This run names no project to go back to. Give the folder: hutch apply RUN DIR")
+    raise UsageError(_("This run names no project to go back to. Give the folder: hutch apply RUN DIR"))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from agent.core.errors import UsageError
+from agent.core.wording import _
 from agent.store.tree import folders_above
 from agent.transfer.apply.merge import LINK, Changes, Conflict, File
 from agent.transfer.git import find_repository, git, is_ignored, prefix_in
@@ -21,18 +22,22 @@ class Branch:
 
     def __init__(self, folder: Path, name: str) -> None:
         if not (top := find_repository(folder)) or is_ignored(top, folder):
-            raise UsageError(f"--branch needs a git repository, and {folder} is in none. Leave the flag out.")
+            raise UsageError(
+                _("--branch needs a git repository, and {folder} is in none. Leave the flag out.", folder=folder)
+            )
         self._top, self.prefix, self._ref = top, prefix_in(top, folder), f"refs/heads/{name}"
         is_valid = not name.startswith("-") and name != "HEAD" and "\0" not in name
         if not (is_valid and self._ask("check-ref-format", "--normalize", self._ref) == self._ref):
-            raise UsageError(f"{name!r} can't be the name of a branch.")
+            raise UsageError(_("{name!r} can't be the name of a branch.", name=name))
         if os.fsencode(f"branch {self._ref}") in self._git("worktree", "list", "--porcelain").splitlines():
-            raise UsageError(f"The branch {name} is checked out. Switch to another, or leave --branch out.")
+            raise UsageError(
+                _("The branch {name} is checked out. Switch to another, or leave --branch out.", name=name)
+            )
         self._old = self._ask("rev-parse", "--quiet", "--verify", self._ref)
         self._tip = self._old or self._ask("rev-parse", "--quiet", "--verify", "HEAD")
         self._entries: dict[str, tuple[str, str]] = {}
         for line in self._git("ls-tree", "-rz", self._tip).split(b"\0")[:-1] if self._tip else ():
-            mode, _, id, path = re.split(r"[ \t]", os.fsdecode(line), maxsplit=3)
+            mode, _kind, id, path = re.split(r"[ \t]", os.fsdecode(line), maxsplit=3)
             self._entries[path] = mode, id
         self._folders = {folder for path in self._entries for folder in folders_above(path)}
 
@@ -49,11 +54,14 @@ class Branch:
     def read(self, path: str) -> File | None:
         name = self.prefix + path
         if any(self._entries.get(place, ("", ""))[0] == _SUBMODULE for place in (*folders_above(name), name)):
-            raise Conflict("it lies in a submodule: apply it without --branch")
+            raise Conflict(_("it lies in a submodule: apply it without --branch"))
         if name not in self._entries:
             return None
         mode, id = self._entries[name]
         return File(mode, self._git("cat-file", "blob", id))
+
+    def head(self, path: str, size: int) -> bytes:
+        return file.data[:size] if (file := self.read(path)) else b""
 
     def files_under(self, path: str) -> Iterator[str]:
         for name in self._entries if self.prefix + path in self._folders else ():

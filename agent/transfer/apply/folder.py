@@ -2,16 +2,20 @@
 
 import errno
 import os
+import posixpath
 import shutil
 import stat
 import tempfile
 import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
+from agent.core.wording import _
 from agent.store.folder import RunFolder
-from agent.store.tree import folders_above
+from agent.store.tree import Tree, TreeEntry, folders_above
 from agent.transfer.apply.merge import EXECUTABLE, LINK, PLAIN, Changes, Conflict, File
 
 _DRAFT = "unfinished-hutch-apply-"
@@ -19,28 +23,43 @@ _DRAFT = "unfinished-hutch-apply-"
 
 class Folder:
     def __init__(self, root: Path) -> None:
-        self._root = root
+        self.root = root
         self._listings: dict[Path, set[str]] = {}
 
     def read(self, path: str) -> File | None:
-        kind, file = self._mode(path), self._root / path
+        kind, file = self._mode(path), self.root / path
         if stat.S_ISLNK(kind):
             return File(LINK, os.fsencode(os.readlink(file)))
         if stat.S_ISREG(kind):
             return File(EXECUTABLE if kind & 0o100 else PLAIN, file.read_bytes())
         if kind and not stat.S_ISDIR(kind):
-            raise Conflict("it is no ordinary file here")
+            raise Conflict(_("it is no ordinary file here"))
         return None
 
-    def files_under(self, path: str) -> Iterator[str]:
-        if stat.S_ISDIR(self._mode(path)):
-            for name in os.listdir(self._root / path):
-                inner = f"{path}/{name}"
+    def head(self, path: str, size: int) -> bytes:
+        if not stat.S_ISREG(self._mode(path)):
+            return b""
+        with (self.root / path).open("rb") as file:
+            return file.read(size)
+
+    def files_under(self, path: str = "") -> Iterator[str]:
+        if not path or stat.S_ISDIR(self._mode(path)):
+            for name in os.listdir(self.root / path):
+                inner = posixpath.join(path, name)
                 yield from self.files_under(inner) if stat.S_ISDIR(self._mode(inner)) else [inner]
+
+    def tree(self) -> Tree:
+        """Every file and link, held in memory."""
+        entries = {}
+        for path in self.files_under():
+            if file := self.read(path):
+                kind: Literal["link", "file"] = "link" if file.mode == LINK else "file"
+                entries[path] = TreeEntry(kind, 0o755 if file.mode == EXECUTABLE else 0o644, len(file.data), file.data)
+        return replace(Tree.of({}), entries=entries, tracked=frozenset(entries))
 
     def _mode(self, path: str) -> int:
         """0 if nothing has exactly this path. On a Mac, a name in another case would open the same file."""
-        place, mode = self._root, stat.S_IFDIR
+        place, mode = self.root, stat.S_IFDIR
         for name in path.split("/"):
             if not stat.S_ISDIR(mode) or unicodedata.normalize("NFC", name) not in self._names(place):
                 return 0
@@ -58,8 +77,11 @@ class Folder:
             self._listings[folder] = {unicodedata.normalize("NFC", name) for name in os.listdir(folder)}
         return self._listings[folder]
 
-    def write(self, changes: Changes) -> None:
-        """Make all the changes or none. Even after a kill, each file is whole, and the old ones are in the draft."""
+    def write(self, changes: Changes, like: "Folder | None" = None) -> None:
+        """Make all the changes or none. Even after a kill, each file is whole, and the old ones are in the draft.
+
+        A new file gets the permissions of its namesake in `like`.
+        """
         written = {path: file for path, file in changes.items() if file}
         needed = {name.casefold() for path in written for name in (*folders_above(path), path)}
         names = {path.casefold() for path in written}
@@ -68,10 +90,13 @@ class Folder:
             path for path in removed if path.casefold() in needed or names.intersection(folders_above(path.casefold()))
         }
         modes = {path: self._mode(path) for path in written}
-        draft = Path(tempfile.mkdtemp(prefix=_DRAFT, dir=self._root))
-        writer = _Writer(self._root, draft)
+        draft = Path(tempfile.mkdtemp(prefix=_DRAFT, dir=self.root))
+        writer = _Writer(self.root, draft)
         try:
-            new = {path: writer.prepare(file, modes[path]) for path, file in written.items()}
+            new = {
+                path: writer.prepare(file, modes[path] or (like._mode(path) if like else 0))
+                for path, file in written.items()
+            }
             for path in in_the_way:
                 writer.remove(path)
             for path, file in new.items():
@@ -87,9 +112,9 @@ class Folder:
 
 def _why_closed(folder: Path) -> str | None:
     if RunFolder(folder).exists:
-        return "it lies in the folder of a run"
+        return _("it lies in the folder of a run")
     if all(os.path.lexists(folder / name) for name in ("HEAD", "objects", "refs")):
-        return "it lies in a folder where git keeps a repository"
+        return _("it lies in a folder where git keeps a repository")
     return None
 
 
@@ -120,9 +145,9 @@ class _Writer:
             if not os.path.lexists(folder):
                 self._do(folder.mkdir, folder.rmdir)
             elif folder.is_symlink() or _why_closed(folder):
-                raise OSError(errno.ENOTDIR, "It is no folder of the project", str(folder))
+                raise OSError(errno.ENOTDIR, _("It is no folder of the project"), str(folder))
         if target.is_dir() and not target.is_symlink():
-            for inner, _, _ in os.walk(target, topdown=False):
+            for inner, _folders, _files in os.walk(target, topdown=False):
                 self._remove_folder(Path(inner))
         if not os.path.lexists(target):
             self._do(lambda: new.rename(target), target.unlink)
@@ -131,7 +156,7 @@ class _Writer:
             shutil.copy2(target, old, follow_symlinks=False)
             self._do(lambda: new.replace(target), lambda: old.replace(target))
         else:
-            raise OSError(errno.EEXIST, "Another file has this name, perhaps in another case", str(target))
+            raise OSError(errno.EEXIST, _("Another file has this name, perhaps in another case"), str(target))
 
     def remove(self, path: str) -> None:
         target, old = self._root / path, self._backup(path)

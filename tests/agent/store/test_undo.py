@@ -23,7 +23,7 @@ from agent.store.run_store import RunStore
 from agent.store.tree import Tree, folders_above
 from agent.store.undo import last_request
 from agent.store.writers import moments
-from agent.transfer.outgoing import delivered, withheld
+from agent.transfer.outgoing import deliver, delivered, withheld
 from sandbox import Change, Options
 
 APP = {"server.js": b"serve()", "theme.css": b"light", "data/todos.json": b"[]"}
@@ -139,7 +139,7 @@ async def test_what_was_entered_outlasts_an_undo_and_is_in_no_patch_or_check(sto
     await story.change("checks" if when == "in checks" else "outside", entered)
     code = story.code
     assert content(code.latest) == content(delivered(code)) == APP | {"theme.css": b"dark"}
-    assert code.data == code.left_out == sorted(entered)
+    assert code.data == list(deliver(code).left_out) == sorted(entered)
     done = await story.undo()
     assert story.files == APP | entered
     assert (done.request, done.restored, done.data) == (2, ("theme.css",), tuple(sorted(entered)))
@@ -153,7 +153,7 @@ async def test_a_command_that_only_sounds_like_seeding_stores_data(story):
     await story.build_app()
     entered = {"data/todos.json": b'["sunflower seeds"]', "app.db": database(1)}
     await story.run("curl -d 'name=sunflower seeds' localhost:3000/items > data/todos.json", entered)
-    assert content(delivered(story.code)) == APP and withheld(story.code) == ["app.db", "data/todos.json"]
+    assert content(delivered(story.code)) == APP and list(withheld(story.code)) == ["app.db", "data/todos.json"]
 
 
 @pytest.mark.parametrize(
@@ -209,7 +209,7 @@ async def test_declaring_source_as_data_hides_nothing_from_the_checks(story):
     await story.build_app(data=("src", "tests"))
     await story.run("sh cheat.sh", {"src/app.js": b"broken", "tests/cases.json": b"[]"})
     assert content(delivered(story.code)) == APP | {"src/app.js": b"broken", "tests/cases.json": b"[1, 2]"}
-    assert story.code.left_out == withheld(story.code) == ["tests/cases.json"]
+    assert list(withheld(story.code)) == ["tests/cases.json"]
 
 
 async def test_the_checks_get_no_file_that_apply_would_leave_out(story):
@@ -218,7 +218,7 @@ async def test_the_checks_get_no_file_that_apply_would_leave_out(story):
     await story.ask("Add a helper")
     await story.write({"lib/helper.js": b"", ".env": b"KEY=1", "main.js": b""})
     assert delivered(story.code).files() == [".gitignore", "docs/a.md", "main.js"]
-    assert withheld(story.code) == [".env", "lib/helper.js"]
+    assert list(withheld(story.code)) == [".env", "lib/"]
 
 
 @pytest.mark.parametrize("format", [1, 2])
@@ -230,7 +230,7 @@ async def test_a_run_that_recorded_no_data_loses_no_row_to_an_undo(story, format
     await story.change("outside", {"data/todos.json": b"[1]", "logo.png": b"\0"})
     await story.ask("Go dark")
     await story.run("npm test", {"theme.css": b"dark", "data/todos.json": b"[1, 2]", "cats/1.png": b"\0"})
-    assert story.code.left_out == ["data/todos.json"]
+    assert list(deliver(story.code).left_out) == ["data/todos.json"]
     await story.undo()
     await story.undo()
     assert story.files == {"data/todos.json": b"[1, 2]", "logo.png": b"\0", "cats/1.png": b"\0"}
@@ -287,7 +287,9 @@ async def test_no_change_to_a_database_is_delivered(story, change):
     await story.change("start", {"shop.db": database(1)})
     await story.ask("Change the shop")
     await story.run("npm run migrate", change)
-    assert content(delivered(story.code)) == {"shop.db": database(1)} and story.code.left_out == sorted(change)
+    assert content(delivered(story.code)) == {"shop.db": database(1)} and list(deliver(story.code).left_out) == sorted(
+        change
+    )
 
 
 async def test_a_deleted_database_never_comes_back_with_the_journal_of_another_moment(story):

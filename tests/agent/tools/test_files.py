@@ -185,7 +185,8 @@ async def test_crlf_is_named_and_hides_no_match(bench):
     await text_of(bench, "write_file", path="a.sh", content="ls\r\n")
     assert "CRLF" in await text_of(bench, "read_file", path="a.sh")
     assert await text_of(bench, "search_files", pattern="ls$") == "a.sh:1:ls"
-    assert "CRLF" in await text_of(bench, "write_file", path="a.sh", content="ls\n")
+    assert "CRLF" in await text_of(bench, "write_file", path="a.sh", content="ls\npwd\n")
+    assert await bench.box.files.read("a.sh", limit=99) == b"ls\r\npwd\r\n"
 
 
 async def test_what_a_search_or_a_listing_leaves_out_is_named(bench):

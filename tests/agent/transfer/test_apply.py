@@ -1,6 +1,10 @@
 """`hutch apply` on real folders and repositories. The runs are written straight into checkpoints."""
 
+import json
 import os
+import sqlite3
+import subprocess
+import sys
 import zlib
 from contextlib import closing
 from hashlib import sha256
@@ -19,9 +23,12 @@ from agent.store.code import CodeHistory
 from agent.store.folder import RunFolder
 from agent.store.tree import Tree, TreeEntry
 from agent.transfer import source
-from agent.transfer.apply import apply_code, project_folder
+from agent.transfer.apply import apply_code, project_folder, revert_apply
+from agent.transfer.export import export_of
+from agent.transfer.outgoing import delivered
 from sandbox import Limits
 from tests.agent.store.test_undo import database
+from tests.agent.transfer.made_up import FILES, SECRETS, noise
 from tests.agent.transfer.repositories import commit, contents, git, put, repository
 
 LINES = "".join(f"line {number}\n" for number in range(1, 10))
@@ -36,19 +43,21 @@ class Script(NamedTuple):
 
 
 class Run:
-    def __init__(self, project, folder, checkpoints):
+    def __init__(self, project, folder, checkpoints, include=()):
         self.project, self.folder, self.checkpoints = project, RunFolder(folder), checkpoints
-        folder.mkdir()
-        paths = source.plan_copy(project, Limits(), secrets := [])
-        self.state = State([started("Start"), source.describe_copy(project, paths, secrets)])
+        paths = source.plan_copy(project, Limits(), secrets := [], include)
+        source.copy(project, paths, copy := self.folder.workspace)
+        origin = source.mask_secrets(source.describe_copy(project, paths, secrets), paths, copy, include)
+        self.state = State([started("Start", include=include), origin])
         self.state.apply(events.Opened(conversation="main", system="", tools=[]))
         self.files = {}
-        self.store({str(path): (project / path).read_bytes() for path in paths}, "start")
+        self.store({str(path): (copy / path).read_bytes() for path in paths}, "start")
 
     def ask(self, request, files):
         """In `files`, None deletes."""
         self.state.waiting = [Request(request)]
         self.state.apply(events.Prompted(conversation="main", text=request, by="user"))
+        self.state.apply(events.CallStarted(conversation="main", call_id=request, name="execute_command", summary=""))
         self.store(files, "step")
         return self
 
@@ -72,8 +81,23 @@ class Run:
 
     def apply(self, branch=None, folder=None):
         result = Applied(project_folder(self.state, folder), branch)
-        apply_code(CodeHistory(self.state, self.checkpoints), self.folder, result)
+        apply_code(self.code, self.folder, result)
         return result
+
+    def revert(self):
+        revert_apply(self.state, self.folder, result := Applied(self.project))
+        return result
+
+    def export(self, **kinds):
+        return export_of(self.code, lambda *_: ["npm start"], **kinds)
+
+    def declare(self, *data):
+        self.state.apply(events.DataFound(paths=data, how="declared"))
+        return self
+
+    @property
+    def code(self):
+        return CodeHistory(self.state, self.checkpoints)
 
 
 def started(prompt, **spec):
@@ -83,8 +107,9 @@ def started(prompt, **spec):
 @pytest.fixture
 def start(tmp_path, monkeypatch):
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
-    with closing(Checkpoints(None, 0)) as checkpoints:
-        yield lambda project: Run(project, tmp_path / "run", checkpoints)
+    (folder := tmp_path / "run").mkdir()
+    with closing(Checkpoints(RunFolder(folder).checkpoints, 0)) as checkpoints:
+        yield lambda project, **options: Run(project, folder, checkpoints, **options)
 
 
 @pytest.fixture(params=[None, "work"], ids=["working tree", "branch"])
@@ -301,7 +326,7 @@ def test_held_back_files_and_those_ignored_from_above_stay_in_the_run(start, tmp
     put(repo, {".git/info/exclude": "notes.md"})
     made = {".npmrc": "fund=false", "dist/a": "", "a.log": "", "notes.md": "", "ok.log": "", ".gitignore": "!ok.log"}
     result = start(repo / "web").ask("Edit", made).apply()
-    assert (result.added, list(result.left_out)) == ([".gitignore", "ok.log"], [".npmrc"])
+    assert (result.added, list(result.left_out)) == ([".gitignore", "ok.log"], [".npmrc", "a.log", "dist/", "notes.md"])
 
 
 def test_a_run_in_format_1_finds_its_project_or_asks_for_it(tmp_path):
@@ -316,3 +341,171 @@ def test_a_build_cache_belongs_to_the_project_only_if_git_tracks_it(start, tmp_p
     repo = repository(tmp_path / "repo", {"package.json": "{}", ".nuxt/a": ""})
     put(repo, {".next/a": "", "public/.vite/manifest.json": "", "src/__pycache__/a.pyc": ""})
     assert start(repo).state.origin.generated == [".nuxt", "public/.vite"]
+
+
+def files_of(tree):
+    return {path: tree.read(path) for path in tree.files()}
+
+
+HOLD_OPEN = """
+import sqlite3, sys
+db = sqlite3.connect(sys.argv[1], isolation_level=None)
+db.executescript("PRAGMA journal_mode = WAL; CREATE TABLE orders (n); INSERT INTO orders VALUES (1), (2)")
+print(flush=True)
+sys.stdin.read()
+"""
+
+
+def test_a_database_that_the_run_never_knew_is_left_with_its_journals(start, tmp_path):
+    project = put(tmp_path / "project", {"a.js": "old\n", "shop.db": "", "shop.db-wal": "", "shop.db-shm": ""})
+    change = {"shop.db": None, "shop.db-wal": None, "shop.db-shm": "x", "shop.db-journal": "x"}
+    run = start(project).ask("Tidy up", change | {"a.js": "new\n"})
+    command = [sys.executable, "-c", HOLD_OPEN, project / "shop.db"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as app:
+        app.stdout.readline()
+        before = contents(project)
+        assert run.apply().left_out == dict.fromkeys(change, "it is the app's data")
+        assert contents(project) == before | {"a.js": b"new\n"}
+        run.revert()
+        assert contents(project) == before
+        with closing(sqlite3.connect(project / "shop.db")) as db:
+            assert db.execute("SELECT count(*) FROM orders").fetchone() == (2,)
+
+
+@pytest.mark.parametrize("rows", ["[]", None], ids=["overwritten", "deleted"])
+def test_a_data_file_of_the_users_is_never_replaced(start, repo, branch, rows):
+    run = start(commit(repo, {"notes.json": '["mine"]'}) or repo).declare("notes.json")
+    run.state.apply(events.CallStarted(conversation="main", call_id="1", name="write_file", summary="notes.json"))
+    assert list(run.ask("Reset", {"notes.json": rows, "b.txt": "new\n"}).apply(branch).left_out) == ["notes.json"]
+    assert applied(repo, branch) == files_of(delivered(run.code)) == files_of(run.export().tree)
+    assert contents(repo)["notes.json"] == b'["mine"]'
+
+
+def test_a_seed_is_delivered_until_the_user_has_rows_in_it(start, repo):
+    run = start(repo).declare("data").ask("Seed", {"data/a.json": "[]", "data/b.json": "[]"})
+    assert run.apply().added == ["data/a.json", "data/b.json"]
+    put(repo, {"data/a.json": "[1]"})
+    result = run.ask("More", {"data/a.json": "{}", "data/b.json": "{}"}).apply()
+    assert (result.changed, list(result.left_out)) == (["data/b.json"], ["data/a.json"])
+    assert contents(repo)["data/a.json"] == b"[1]"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "text"),
+    [
+        ("draft.md", "private/old.md", "mine\n"),
+        ("draft.md", "private/draft.md", "edited\n"),
+        ("draft.md", ".env.local", "mine\n"),
+        ("notes.json", "store/notes.json", '["mine"]'),
+    ],
+)
+def test_half_of_a_move_is_never_applied(start, repo, old, new, text):
+    put(repo, {".gitignore": "private", "draft.md": "mine\n", "notes.json": '["mine"]'})
+    before, run = contents(repo), start(repo).declare("notes.json").ask("Move", {old: None, new: text})
+    assert len(run.apply().left_out) == 2
+    assert contents(repo) == before == files_of(delivered(run.code))
+
+
+def test_a_copy_in_an_ignored_folder_holds_up_no_deletion_or_rename(start, repo):
+    run = start(put(repo, {".gitignore": "dist"})).ask("Build", {"dist/b.txt": "b\n"})
+    result = run.ask("Tidy", {"b.txt": None, "a.txt": None, "c.txt": LINES, "dist/c.txt": LINES}).apply()
+    assert (result.added, result.deleted, list(result.left_out)) == (["c.txt"], ["a.txt", "b.txt"], ["dist/"])
+
+
+def test_a_file_that_both_renamed_conflicts_unless_the_name_is_the_same(start, repo, branch):
+    run = start(repo).ask("Rename", {"a.txt": None, "run.txt": LINES}).ask("Edit", {"run.txt": LINES + "more\n"})
+    commit((repo / "a.txt").rename(repo / "mine.txt").parent, {})
+    assert "run.txt" in run.apply(branch).conflicts["a.txt"]
+    commit((repo / "mine.txt").rename(repo / "run.txt").parent, {})
+    assert run.apply(branch).changed == ["run.txt"]
+
+
+@pytest.mark.parametrize(("old", "new"), [("\r\n", "\n"), ("\n", "\r\n")])
+def test_a_change_of_line_endings_is_kept_beside_the_users_edit(start, repo, branch, old, new):
+    commit(repo, {"a.txt": LINES.replace("\n", old)})
+    run = start(repo).ask("Fix the line endings", {"a.txt": LINES.replace("\n", new)})
+    commit(repo, {"a.txt": (LINES + "mine\n").replace("\n", old)})
+    run.apply(branch)
+    assert applied(repo, branch)["a.txt"] == (LINES + "mine\n").replace("\n", new).encode()
+
+
+def test_a_revert_brings_back_every_kind_of_file_one_apply_at_a_time(start, tmp_path):
+    files = {"to-folder": "1", "to-file/inner": "2", "private": "3", ".gitignore": "*.log", "bin": b"\0", "a": LINES}
+    project = put(tmp_path / "plain", files)
+    (project / "private").chmod(0o700)
+    before = contents(project)
+    run = start(project).ask("First", dict.fromkeys(files) | {"to-folder/inner": "5", "to-file": "6", "bin": Link("a")})
+    run.apply()
+    between = contents(project)
+    run.ask("Second", {"bin": "text"}).apply()
+    after = contents(project)
+    run.ask("Only a question", {}).apply()
+    assert (run.revert().changed, contents(project)) == (["bin"], between)
+    assert (run.revert().conflicts, contents(project)) == ({}, before)
+    assert (project / "private").stat().st_mode & 0o777 == 0o700
+    with pytest.raises(UsageError, match="no apply"):
+        run.revert()
+    run.apply()
+    assert contents(project) == after
+
+
+def test_a_revert_loses_nothing_that_came_since(start, repo):
+    change = {"a.txt": LINES.replace("line 1", "run"), "b.txt": "run\n", "new": "run", "shop.db": ""}
+    run = start(repo).ask("Edit", change)
+    run.apply()
+    mine = {"b.txt": b"mine\n", "new": b"mine", "shop.db": database(1)}
+    put(repo, mine | {"a.txt": change["a.txt"] + "mine\n"})
+    result = run.revert()
+    assert contents(repo) == mine | {"a.txt": f"{LINES}mine\n".encode()}
+    assert result.conflicts.keys() == mine.keys() and contents(result.backup)["b.txt"] == b"b\n"
+
+
+def test_a_secret_that_the_run_wrote_is_left_out_and_named(start, repo, branch):
+    run, token = start(repo), noise(24)
+    run.folder.env.write_text(json.dumps({"SHOP": token, "NODE_ENV": "production", "DB_PASSWORD": "postgres"}))
+    leaks = {"jwt/signing": FILES["sign.js"], "b.txt": f"b\n{token}\n", "mail.js": FILES["mail.js"], ".env": "A=1"}
+    plain = {".env.example": "NODE_ENV=production\nDB=postgres://postgres:postgres@localhost/shop\n"}
+    result = run.ask("Sign in", leaks | plain).apply(branch)
+    assert (result.added, result.changed) == ([".env.example"], [])
+    assert result.left_out == dict.fromkeys(leaks, "it may hold secrets")
+    assert applied(repo, branch) == files_of(delivered(run.code)) == files_of(run.export().tree)
+
+
+def test_a_secret_is_in_no_commit_even_if_a_later_request_removes_it(start, repo):
+    start(repo).ask("Mail", {"mail.js": FILES["mail.js"]}).ask("Use a variable", {"mail.js": "env.KEY"}).apply("work")
+    assert SECRETS["mail.js"] not in git(repo, "log", "-p", "work") and git(repo, "show", "work:mail.js") == "env.KEY"
+
+
+def test_a_masked_secret_goes_back_to_its_place_even_on_an_edited_line(start, repo, branch):
+    run = start(commit(repo, {"mail.js": FILES["mail.js"]}) or repo)
+    seen = run.files["mail.js"].decode()
+    assert SECRETS["mail.js"] not in seen
+    result = run.ask("Rename", {"mail.js": None, "post.js": seen.replace("mail.", "post.")}).apply(branch)
+    assert applied(repo, branch)["post.js"] == FILES["mail.js"].replace("mail.", "post.").encode()
+    assert "post.js" in result.warnings[0]
+
+
+def test_a_placeholder_never_reaches_the_project_and_no_uncommitted_secret_a_branch(start, repo):
+    run = start(put(repo, {"mail.js": FILES["mail.js"]}))
+    run.ask("Copy", {"copy.js": run.files["mail.js"]})
+    assert list(run.apply("work").conflicts) == ["copy.js"]
+    put(repo, {"mail.js": "env.KEY"})
+    assert list(run.apply().conflicts) == ["copy.js"]
+
+
+def test_an_export_has_data_and_secrets_only_when_asked_and_says_so(start, tmp_path):
+    files = {".gitignore": "dist\n.env\n*.db", "mail.js": FILES["mail.js"], "id_rsa": "key", "HOW-TO-RUN.txt": "mine"}
+    run = start(put(tmp_path / "project", files), include=["id_rsa"])
+    run.ask("Shop", {".env": "A=1", "shop.db": database(1), "dist/a.js": "", ".env.example": "A="})
+    plain = run.export()
+    assert (plain.data, plain.secrets) == (["shop.db"], [".env", "id_rsa", "mail.js"])
+    assert list(plain.left_out) == [".env", "dist/", "shop.db", "id_rsa"]
+    zipped = files_of(plain.with_instructions())
+    note = zipped.pop("HOW-TO-RUN-2.txt").decode()
+    assert all(words in note for words in ("cp -- .env.example .env\n  npm start", "shop.db: it is", "mail.js"))
+    assert zipped.keys() == {".gitignore", "mail.js", "HOW-TO-RUN.txt", ".env.example"}
+    assert SECRETS["mail.js"] not in str(zipped)
+    assert files_of(run.export(data=True).tree).keys() - zipped.keys() == {"shop.db"}
+    asked = files_of(run.export(secrets=True).tree)
+    assert (asked.keys() - zipped.keys(), asked["mail.js"]) == ({".env", "id_rsa"}, FILES["mail.js"].encode())
+    assert files_of(run.export(data=True, secrets=True, rest=True).tree).keys() == run.files.keys()
