@@ -111,7 +111,7 @@ class BatchView(View):
         self._bar.live.stop()
 
     def summary(self, summary: Summary, folder: Path) -> None:
-        self.line("\n" + tally_counts({**summary.counts, N_("not begun"): summary.pending}), "bold")
+        self.line("\n" + tally_counts(dict([*summary.counts.items(), (N_("not begun"), summary.pending)])), "bold")
         for score in summary.scores:
             rates = [f"pass@{rate.k} {rate.value:.1%}" for rate in score.pass_at]
             if score.interval:

@@ -91,13 +91,11 @@ def test_after_an_undo_it_marks_the_request_and_shows_no_stale_picture(solo):
     assert not page.select("img") and texts(page, "#not-tried li")[0] == "No checks have run on these files."
 
 
-def test_an_undo_to_a_step_marks_only_the_requests_whose_changes_it_took_back(solo):
-    undo = {"cause": "undo", "step": solo.state.step + 1, "undone_to": 4}
+@pytest.mark.parametrize(("step", "first"), [(4, "Request 1 unchecked"), (1, "Request 1 an undo took back changes")])
+def test_an_undo_to_a_step_marks_only_the_requests_whose_changes_it_took_back(solo, step, first):
+    undo = {"cause": "undo", "step": solo.state.step + 1, "undone_to": step}
     solo.emit(solo.state.checkpoints[-1].model_copy(update=undo))
-    assert texts(report(solo), ".exchange .label:first-child") == [
-        "Request 1 unchecked",
-        "Request 2 an undo took back changes",
-    ]
+    assert texts(report(solo), ".exchange .label:first-child") == [first, "Request 2 undone"]
 
 
 @pytest.mark.parametrize(("changed", "expected"), [(0, "old.jpg"), (1, None)])
