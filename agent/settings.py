@@ -1,4 +1,4 @@
-"""Settings: flags override the environment, which overrides `.env`. Where those name no model, the saved one is used."""
+"""Settings: flags override the environment, which overrides `.env`. If none names a model, the saved one is used."""
 
 import difflib
 import io

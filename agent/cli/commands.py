@@ -10,7 +10,7 @@ from pathlib import Path
 from agent.cli.stored import patch_of, show_applied, show_undone
 from agent.cli.view import View
 from agent.core.errors import HutchError, UsageError
-from agent.core.wording import counted
+from agent.core.wording import N_, _, listed, ngettext
 from agent.session.handle import RunHandle
 from agent.session.stored import apply
 from agent.settings import Settings
@@ -19,14 +19,18 @@ from sandbox import SandboxError
 
 # Each command's arguments and help. `Commands` has a method of the same name.
 COMMANDS = {
-    "undo": ("[STEP]", "Take back the last request, or go to the files after a step."),
-    "diff": ("", "Show the run's changes."),
-    "apply": ("[DIR] [--branch NAME]", "Bring the changes to your project."),
-    "attach": ("FILE", "Add a picture or a file to your next message."),
-    "stop": ("", "Stop the work, and keep the prompt."),
-    "help": ("", "Show this list."),
+    "undo": ("[STEP [--data]]", N_("Take back the last request, or go to the code after a step.")),
+    "check": ("", N_("Check the present files again, with the proofs.")),
+    "diff": ("", N_("Show the run's changes.")),
+    "apply": (
+        "[DIR] [--branch NAME] [--revert]",
+        N_("Bring the changes to your project, or take the last apply back."),
+    ),
+    "attach": ("FILE", N_("Add a picture or a file to your next message.")),
+    "stop": ("", N_("Stop the work, and keep the prompt.")),
+    "help": ("", N_("Show this list.")),
 }
-_KEYS = "Alt-Enter starts a new line. Up and Ctrl-R find earlier messages. Ctrl-C ends Hutch."
+_KEYS = N_("Alt-Enter starts a new line. Up and Ctrl-R find earlier messages. Ctrl-C ends Hutch.")
 _COMMAND = re.compile(r"/([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
 _DIFF_LINES = 2000
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
@@ -52,8 +56,13 @@ class Commands:
                 elif (name := command[1].lower()) in COMMANDS:
                     await getattr(self, name)(command[2] or "")
                 else:
-                    advice = "/help lists the commands. To send it to the model, put a word before it."
-                    raise UsageError(f"/{command[1]} is not a command. {advice}")
+                    raise UsageError(
+                        _(
+                            "/{command} is not a command. /help lists the commands. To send it to the model, put a word "
+                            "before it.",
+                            command=command[1],
+                        )
+                    )
             except (HutchError, SandboxError, OSError) as error:
                 self._view.line(str(error), "red")
 
@@ -64,17 +73,22 @@ class Commands:
         handle.send(text, stored)
         self.uploads = []
         if steers:
-            self._view.line("Sent. The model gets it before its next reply.", "dim")
+            self._view.line(_("Sent. The model gets it before its next reply."), "dim")
 
     async def undo(self, arguments: str) -> None:
-        if not re.fullmatch(r"((--to\s+)?[0-9]{1,9})?", arguments):
+        if not (given := re.fullmatch(r"(?:(?:--to\s+)?([0-9]{1,9})(\s+--data)?)?", arguments)):
             raise _usage("undo")
         before = self._handle.previews
-        done = await self._handle.undo(int(arguments.split()[-1]) if arguments else None)
+        done = await self._handle.undo(int(given[1]) if arguments else None, data=bool(given[2]))
         show_undone(done, self._view)
-        self._view.line(f"To take this back: /undo {done.from_step}")
+        self._view.line(_("To take this back: {command}", command=f"/undo {done.from_step}{given[2] or ''}"))
         if self._handle.previews != before:
             self._view.previews(self._handle.previews, self._handle.preview_warnings)
+
+    async def check(self, arguments: str) -> None:
+        if arguments:
+            raise _usage("check")
+        self._handle.check()
 
     async def diff(self, arguments: str) -> None:
         if arguments:
@@ -87,12 +101,20 @@ class Commands:
             self._view.line(text, _DIFF_COLOURS.get(text[:1], ""))
         if len(lines) > _DIFF_LINES:
             whole = shlex.join(["hutch", "diff", str(self._handle.folder.path)])
-            self._view.line(f"These are the first {_DIFF_LINES:,} lines. For all of them: {whole}", "yellow")
+            self._view.line(
+                _(
+                    "These are the first {diff_lines:,} lines. For all of them: {whole}",
+                    diff_lines=_DIFF_LINES,
+                    whole=whole,
+                ),
+                "yellow",
+            )
         elif not lines:
-            self._view.line("Nothing has changed.")
+            self._view.line(_("Nothing has changed."))
 
     async def apply(self, arguments: str) -> None:
-        match _words(re.sub(r"(^|\s)--branch=", " --branch ", arguments)):
+        words = _words(re.sub(r"(^|\s)--branch=", " --branch ", arguments))
+        match [word for word in words if word != "--revert"]:
             case [*folders, "--branch", branch] | ["--branch", branch, *folders]:
                 name: str | None = branch
             case folders:
@@ -101,42 +123,43 @@ class Commands:
             raise _usage("apply")
         await self._handle.refresh()
         folder = _path(folders[0]) if folders else None
-        show_applied(await apply(self._handle.folder.path, folder, branch=name, settings=self._settings), self._view)
+        run, revert = self._handle.folder.path, "--revert" in words
+        show_applied(await apply(run, folder, branch=name, revert=revert, settings=self._settings), self._view)
 
     async def attach(self, arguments: str) -> None:
         if not arguments:
             if not self.uploads:
                 raise _usage("attach")
-            self._view.line(f"Dropped {counted(len(self.uploads), 'attachment')}.")
+            self._view.line(ngettext("Dropped {count} attachment.", "Dropped {count} attachments.", len(self.uploads)))
             self.uploads = []
             return
         # Tab completes a name as it is, and a file that is dragged in comes quoted.
         paths = [_path(arguments)] if _path(arguments).exists() else [_path(word) for word in _words(arguments)]
         self.uploads = await asyncio.to_thread(read_uploads, [*self.uploads, *paths])
-        self._view.line(f"Your next message will have {', '.join(upload.name for upload in self.uploads)}.")
+        self._view.line(_("Your next message will have {names}.", names=listed(upload.name for upload in self.uploads)))
 
     async def stop(self, arguments: str) -> None:
         if arguments:
             raise _usage("stop")
         if not self._handle.working:
-            raise UsageError("Nothing is working. Ctrl-C ends Hutch.")
+            raise UsageError(_("Nothing is working. Ctrl-C ends Hutch."))
         self._handle.stop()
 
     async def help(self, arguments: str) -> None:
         for name, (usage, does) in COMMANDS.items():
-            self._view.line(f"{f'/{name} {usage}':30}{does}")
-        self._view.line(_KEYS, "dim")
+            self._view.line(f"{f'/{name} {usage}':42}{_(does)}")
+        self._view.line(_(_KEYS), "dim")
 
 
 def _usage(name: str) -> UsageError:
-    return UsageError(f"Usage: /{name} {COMMANDS[name][0]}".strip())
+    return UsageError(_("Usage: {command}", command=f"/{name} {COMMANDS[name][0]}".strip()))
 
 
 def _words(arguments: str) -> list[str]:
     try:
         return shlex.split(arguments)
     except ValueError as error:
-        raise UsageError(f"{error} in: {arguments}") from None
+        raise UsageError(_("{error} in: {arguments}", error=error, arguments=arguments)) from None
 
 
 def _path(word: str) -> Path:

@@ -9,37 +9,38 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from agent.core.errors import UsageError
+from agent.core.wording import N_, _
 
-Run = Annotated[Path, Argument(metavar="RUN", help="A run's folder, or its id under runs/.")]
-Json = Annotated[bool, Option("--json", help="Print result.json alone on stdout.")]
-Team = Annotated[bool | None, Option("--team", help="Work as five roles, with 80 steps by default.")]
+Run = Annotated[Path, Argument(metavar="RUN", help=N_("A run's folder, or its id under runs/."))]
+Json = Annotated[bool, Option("--json", help=N_("Print result.json alone on stdout."))]
+Team = Annotated[bool | None, Option("--team", help=N_("Work as five roles, with 80 steps by default."))]
 Plan = Annotated[
-    bool | None, Option("--plan/--no-plan", help="Show the criteria, and write no file until you accept them.")
+    bool | None, Option("--plan/--no-plan", help=N_("Show the criteria, and write no file until you accept them."))
 ]
 Include = Annotated[
-    list[str] | None, Option(metavar="PATH", help="Take this file or folder even if it is ignored or secret.")
+    list[str] | None, Option(metavar="PATH", help=N_("Take this file or folder even if it is ignored or secret."))
 ]
 History = Annotated[
-    list[str] | None, Option(metavar="RUN", help="An earlier run that the model may search. Repeat it for more.")
+    list[str] | None, Option(metavar="RUN", help=N_("An earlier run that the model may search. Repeat it for more."))
 ]
-Project = Annotated[str | None, Option(metavar="DIR|NAME", help="The project that notes belong to.")]
+Project = Annotated[str | None, Option(metavar="DIR|NAME", help=N_("The project that notes belong to."))]
 
 # The flags of `run`, `resume` and `batch`, by the Spec field that each one sets.
 _SPEC_FLAGS: dict[str, tuple[Any, Any]] = {
-    "max_steps": (int, Option(metavar="N", help="Stop after N replies of the model. [default: 30]")),
-    "max_cost": (float, Option(metavar="USD", help="Stop once this much is spent.")),
-    "max_time": (float, Option(metavar="SECONDS", help="Stop after this long.")),
-    "offline": (bool, Option("--offline/--online", help="Take packages from the cache alone.")),
-    "web": (bool, Option("--web/--no-web", help="Let the model search the web and read pages.")),
-    "allow_hosts": (list[str], Option("--allow-host", metavar="HOST", help="Allow a host, *.domain or *.")),
-    "env": (list[str], Option(metavar="NAME=VALUE", help="A variable for the app. A model can see it.")),
-    "risky": (Literal["ask", "allow", "deny"], Option(help="What to do about risky commands.")),
-    "checks": (list[str], Option("--check", metavar="CMD", help="A command that must succeed.")),
+    "max_steps": (int, Option(metavar="N", help=N_("Stop after N replies of the model. [default: 30]"))),
+    "max_cost": (float, Option(metavar="USD", help=N_("Stop once this much is spent."))),
+    "max_time": (float, Option(metavar="SECONDS", help=N_("Stop after this long."))),
+    "offline": (bool, Option("--offline/--online", help=N_("Take packages from the cache alone."))),
+    "web": (bool, Option("--web/--no-web", help=N_("Let the model search the web and read pages."))),
+    "allow_hosts": (list[str], Option("--allow-host", metavar="HOST", help=N_("Allow a host, *.domain or *."))),
+    "env": (list[str], Option(metavar="NAME=VALUE", help=N_("A variable for the app. A model can see it."))),
+    "risky": (Literal["ask", "allow", "deny"], Option(help=N_("What to do about risky commands."))),
+    "checks": (list[str], Option("--check", metavar="CMD", help=N_("A command that must succeed."))),
     "may_remove": (
         list[str],
-        Option(metavar="tests|lint|types|build", help="Allow the work to remove this check. Repeat it for more."),
+        Option(metavar="tests|lint|types|build", help=N_("Allow the work to remove this check. Repeat it for more.")),
     ),
-    "docs": (str, Option(metavar="DIR", help="Private documents that the model can search.")),
+    "docs": (str, Option(metavar="DIR", help=N_("Private documents that the model can search."))),
 }
 
 
@@ -65,5 +66,5 @@ def with_spec_flags(command: Callable[..., None], only: Collection[str] = tuple(
 def _parse_env(pairs: list[str] | None) -> dict[str, str] | None:
     for pair in pairs or ():
         if "=" not in pair:
-            raise UsageError(f"--env needs NAME=VALUE, and {pair!r} has no value.")
+            raise UsageError(_("--env needs NAME=VALUE, and {pair!r} has no value.", pair=pair))
     return dict(pair.split("=", 1) for pair in pairs) if pairs else None

@@ -2,52 +2,44 @@
 
 import asyncio
 import os
+import secrets
 import sys
-import tempfile
 import threading
 import webbrowser
 from contextlib import suppress
-from pathlib import Path
 from typing import Annotated
+from urllib.parse import urljoin
 
 from typer import Option
 
 from agent.cli.signals import async_command
+from agent.core.wording import N_
 from agent.service.runs import MAX_WORKING
 from agent.service.server import serving
 from agent.settings import Settings
 from agent.store.folder import RUNS
 from sandbox import raise_open_files
 
-_OPENING_SECONDS = 60
-
 
 @async_command
 async def ui(
     port: Annotated[
-        int | None, Option(metavar="N", min=0, max=65535, help="[default: the first free from 7420]")
+        int | None, Option(metavar="N", min=0, max=65535, help=N_("[default: the first free from 7420]"))
     ] = None,
-    browser: Annotated[bool, Option("--open/--no-open", help="Open the page in your browser.")] = True,
-    jobs: Annotated[int, Option(metavar="N", min=1, help="Runs that work at once.")] = MAX_WORKING,
+    browser: Annotated[bool, Option("--open/--no-open", help=N_("Open the page in your browser."))] = True,
+    jobs: Annotated[int, Option(metavar="N", min=1, help=N_("Runs that work at once."))] = MAX_WORKING,
 ) -> None:
     raise_open_files()
+    ticket = secrets.token_urlsafe(32) if browser and _has_desktop() else None
     with suppress(asyncio.CancelledError):  # Ctrl-C is the normal way to end this command.
-        async with serving(Settings.load(), RUNS, port, jobs) as url:
+        async with serving(Settings.load(), RUNS, port, jobs, ticket) as url:
             print(url, flush=True)
-            if browser and _has_desktop():
-                await _open_page(url)
+            if ticket:
+                address = urljoin(url, f"/open?ticket={ticket}")
+                threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
             await asyncio.Event().wait()
 
 
 def _has_desktop() -> bool:
     """Without one, Python would start a text browser in this terminal."""
     return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
-
-
-async def _open_page(url: str) -> None:
-    """Every user of the machine can read the browser's command line, so that names a private file with the URL."""
-    with tempfile.TemporaryDirectory(prefix="hutch-") as folder:
-        page = Path(folder, "open.html")
-        page.write_text(f'<!doctype html><title>Hutch</title><meta http-equiv="refresh" content="0;url={url}">')
-        threading.Thread(target=webbrowser.open, args=(page.as_uri(),), daemon=True).start()
-        await asyncio.sleep(_OPENING_SECONDS)

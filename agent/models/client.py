@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from agent.core.errors import AccessError, HutchError
 from agent.core.messages import ModelRequest, Progress, Prompt, Reply
+from agent.core.wording import _
 from agent.models.chat import ChatEncoder
 from agent.models.dialect import CAP_FIELDS, Dialect, adapt, needs_responses, without_extras
 from agent.models.encoder import Encoder, origin
@@ -55,7 +56,7 @@ class Client:
                     # A refusal that nothing else explains may be about the pictures, however it is worded.
                     if about_pictures or (has_pictures and failure.kind in (Kind.REFUSED, Kind.CONTENT)):
                         self._set_dialect(before_guesses or encoder.dialect)
-                        raise refusal(failure, f"The request to {failure.describe(self._endpoint)}") from None
+                        raise refusal(failure, failure.describe(self._endpoint)) from None
                     raise self._error(failure, encoder.dialect) from None
                 self._set_dialect(change[0])
                 progress("notice", change[1])
@@ -63,9 +64,14 @@ class Client:
                 nudges += 1
                 if nudges > MAX_NUDGES:
                     raise unusable.error(
-                        f"The model {unusable.what}, and gave no usable reply in {nudges} tries. {unusable.advice}"
+                        _(
+                            "{problem}, and gave no usable reply in {count} tries. {advice}",
+                            problem=_(unusable.what),
+                            count=nudges,
+                            advice=_(unusable.advice),
+                        )
                     ) from None
-                progress("notice", f"The model {unusable.what}; asking again.")
+                progress("notice", _("{problem}; asking again.", problem=_(unusable.what)))
                 current = replace(request, messages=[*request.messages, Prompt(text=unusable.nudge)])
             finally:
                 self._meter.start_clock()
@@ -77,15 +83,18 @@ class Client:
         dialect, endpoint = self._encoder.dialect, self._endpoint
         if endpoint.default_temperature and "temperature" not in {*dialect.without, *endpoint.extra_body}:
             self._set_dialect(replace(dialect, without=dialect.without | {"temperature"}))
-            progress("notice", "The model repeats itself, so the temperature is now left to the provider.")
+            progress("notice", _("The model repeats itself, so the temperature is now left to the provider."))
 
     def _raise_output_cap(self, cut_at: int, progress: Progress) -> None:
         dialect, is_users = self._encoder.dialect, any(name in self._endpoint.extra_body for name in CAP_FIELDS)
-        remedy = "That cap is set in HUTCH_EXTRA_BODY" if is_users else "Hutch can't raise it"
+        remedy = _("That cap is set in HUTCH_EXTRA_BODY.") if is_users else _("Hutch can't raise it.")
         if not is_users and (cap := dialect.output_cap.raised(cut_at)):
             self._set_dialect(replace(dialect, output_cap=cap))
-            remedy = f"Raising it to {cap.tokens:,}"
-        progress("notice", f"The reply reached the output cap at about {cut_at:,} tokens. {remedy}.")
+            remedy = _("Raising it to {tokens:,}.", tokens=cap.tokens)
+        progress(
+            "notice",
+            _("The reply reached the output cap at about {cut_at:,} tokens. {remedy}", cut_at=cut_at, remedy=remedy),
+        )
 
     async def _attempt(self, encoder: Encoder, request: ModelRequest, progress: Progress) -> Reply:
         await self._sender.wait_for_turn()
@@ -108,8 +117,13 @@ class Client:
             self._warned_of_truncation = True
             progress(
                 "notice",
-                f"The server read {usage.input:,} tokens of about {estimate:,}, so it may be cutting the prompt. "
-                "Give it a larger window (Ollama: OLLAMA_CONTEXT_LENGTH=64000) and set HUTCH_CONTEXT_WINDOW to match.",
+                _(
+                    "The server read {input:,} tokens of about {estimate:,}, so it may be cutting the prompt. "
+                    "Give it a larger window (Ollama: OLLAMA_CONTEXT_LENGTH=64000) and set HUTCH_CONTEXT_WINDOW "
+                    "to match.",
+                    input=usage.input,
+                    estimate=estimate,
+                ),
             )
         if reader.finish.lower() in AT_OUTPUT_CAP:
             self._raise_output_cap(usage.output or reader.size // 4, progress)
@@ -118,6 +132,6 @@ class Client:
 
     def _error(self, failure: RequestFailed, dialect: Dialect) -> HutchError:
         if dialect.reasoning_off and (needs_responses(failure) or "reasoning_effort" in failure.text):
-            advice = "This model needs the Responses API: use an endpoint that has it, with HUTCH_API=responses."
-            return AccessError(f"The request to {failure.describe(self._endpoint)} {advice}")
+            advice = _("This model needs the Responses API: use an endpoint that has it, with HUTCH_API=responses.")
+            return AccessError(f"{failure.describe(self._endpoint)} {advice}")
         return self._sender.error(failure)

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from agent.core.wording import _
 from agent.models.endpoint import Endpoint
 from agent.models.failures import ROLE_ORDER, Kind, RequestFailed
 from agent.models.json_values import Json, as_dict
@@ -80,34 +81,49 @@ def adapt(dialect: Dialect, failure: RequestFailed, endpoint: Endpoint) -> tuple
     """The dialect to try after a refusal, with a notice. No refusal undoes a change, so this cannot loop."""
     text = failure.text
     if cap := dialect.output_cap.after_refusal(failure):
-        instead = f"sending {cap.field} = {cap.tokens}" if cap.tokens else "leaving it out"
-        return replace(dialect, output_cap=cap), f"The endpoint refuses the raised output cap; {instead}."
+        if not cap.tokens:
+            return replace(dialect, output_cap=cap), _("The endpoint refuses the raised output cap; leaving it out.")
+        return replace(dialect, output_cap=cap), _(
+            "The endpoint refuses the raised output cap; sending {field} = {tokens}.",
+            field=cap.field,
+            tokens=cap.tokens,
+        )
     if failure.kind not in (Kind.REFUSED, Kind.NO_MODEL):
         return None
     if not dialect.alternating_roles and ROLE_ORDER.search(text):
-        return replace(dialect, alternating_roles=True), "The endpoint wants roles to alternate; joining messages."
+        return replace(dialect, alternating_roles=True), _("The endpoint wants roles to alternate; joining messages.")
     no_reasoning = replace(dialect, api="chat", reasoning_off=True)
-    notice = f"{endpoint.model} takes tools here only with reasoning off, so reasoning is off."
+    notice = _("{model} takes tools here only with reasoning off, so reasoning is off.", model=endpoint.model)
     if dialect.api == "responses" and endpoint.api == "auto" and failure.status in (404, 405, 501):
-        return no_reasoning, f"The endpoint has no Responses API. {notice}"
+        return no_reasoning, _("The endpoint has no Responses API. {notice}", notice=notice)
     if failure.status not in (None, 400, 404, 422):
         return None
     if dialect.api == "chat" and not dialect.reasoning_off and needs_responses(failure):
         if endpoint.api == "auto":
-            return replace(dialect, api="responses"), f"{endpoint.model} needs the Responses API; switching to it."
+            return replace(dialect, api="responses"), _(
+                "{model} needs the Responses API; switching to it.", model=endpoint.model
+            )
         return no_reasoning, notice
     for name in ("temperature", "stream_options", "include", "parallel_tool_calls"):
         if name not in dialect.without and re.search(rf"\b{name}\b", text) and _sends(name, dialect, endpoint):
-            return replace(dialect, without=dialect.without | {name}), f"The endpoint refuses {name}; leaving it out."
+            return replace(dialect, without=dialect.without | {name}), _(
+                "The endpoint refuses {name}; leaving it out.", name=name
+            )
     if dialect.reasoning_fields != "never" and _REASONING.search(text):
         if not re.search(r"passed back|missing|required", text):
-            return replace(dialect, reasoning_fields="never"), "The endpoint refuses earlier reasoning; leaving it out."
+            return replace(dialect, reasoning_fields="never"), _(
+                "The endpoint refuses earlier reasoning; leaving it out."
+            )
         if dialect.reasoning_fields != "always":
-            return replace(dialect, reasoning_fields="always"), "The endpoint wants reasoning on every turn; adding it."
+            return replace(dialect, reasoning_fields="always"), _(
+                "The endpoint wants reasoning on every turn; adding it."
+            )
     if not dialect.signatures and re.search(r"thought.?signature", text):
-        return replace(dialect, signatures=True), "The endpoint wants every tool call signed; adding placeholders."
+        return replace(dialect, signatures=True), _("The endpoint wants every tool call signed; adding placeholders.")
     if not dialect.plain_schemas and _SCHEMA_KEYWORD.search(text):
-        return replace(dialect, plain_schemas=True), "The endpoint refuses part of the tool schemas; simplifying them."
+        return replace(dialect, plain_schemas=True), _(
+            "The endpoint refuses part of the tool schemas; simplifying them."
+        )
     return None
 
 
@@ -116,14 +132,16 @@ def without_extras(dialect: Dialect, failure: RequestFailed) -> tuple[Dialect, s
     if dialect.api != "chat" or failure.kind is not Kind.REFUSED or failure.status not in (None, 400, 404, 422):
         return None
     if dialect.cache_marks:
-        return replace(dialect, cache_marks=False), "The endpoint refuses the request; leaving out cache_control."
+        return replace(dialect, cache_marks=False), _("The endpoint refuses the request; leaving out cache_control.")
     if '"param": "' in failure.text or not _SOME_PARAMETER.search(failure.message):
         return None
     if dialect.output_cap.tokens:
-        return replace(dialect, output_cap=OutputCap(highest=0)), "The endpoint refuses a field; trying no output cap."
+        return replace(dialect, output_cap=OutputCap(highest=0)), _(
+            "The endpoint refuses a field; trying no output cap."
+        )
     if "parallel_tool_calls" not in dialect.without:
         without = dialect.without | {"parallel_tool_calls"}
-        return replace(dialect, without=without), "The endpoint refuses a field; leaving out parallel_tool_calls."
+        return replace(dialect, without=without), _("The endpoint refuses a field; leaving out parallel_tool_calls.")
     return None
 
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from agent.core.errors import UsageError
+from agent.core.wording import _
 
 OPENAI_URL = "https://api.openai.com/v1"
 _OWN_FIELDS = frozenset({"model", "messages", "input", "instructions", "tools", "stream"})
@@ -46,16 +47,27 @@ class Endpoint:
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[ -~]*", self.key):
-            raise UsageError("OPENAI_API_KEY holds a line break or a character outside ASCII. Copy the key again.")
+            raise UsageError(
+                _("The key (OPENAI_API_KEY) holds a line break or a character outside ASCII. Copy the key again.")
+            )
         if not _is_web_address(self.url):
-            raise UsageError(f"OPENAI_BASE_URL is not an http or https address. Set it to one like {OPENAI_URL}.")
+            raise UsageError(
+                _(
+                    "The address (OPENAI_BASE_URL) is not an http or https address. Set it to one like {openai_url}.",
+                    openai_url=OPENAI_URL,
+                )
+            )
         if taken := sorted(_OWN_FIELDS & self.extra_body.keys()):
-            raise UsageError(f"HUTCH_EXTRA_BODY sets {', '.join(taken)}, which Hutch fills in itself. Leave that out.")
+            raise UsageError(
+                _("HUTCH_EXTRA_BODY sets {value}, which Hutch fills in itself. Leave that out.", value=", ".join(taken))
+            )
         for name, value in self.headers.items():
             if not (re.fullmatch(r"[\w.-]+", name, re.ASCII) and re.fullmatch(r"[!-~]([ -~]*[!-~])?", value)):
-                raise UsageError("Each line of OPENAI_CUSTOM_HEADERS must be of the form `Name: value`, in ASCII.")
+                raise UsageError(_("Each line of OPENAI_CUSTOM_HEADERS must be of the form `Name: value`, in ASCII."))
             if name.lower() in _OWN_HEADERS:
-                raise UsageError(f"OPENAI_CUSTOM_HEADERS sets {name}, which Hutch fills in itself. Leave that out.")
+                raise UsageError(
+                    _("OPENAI_CUSTOM_HEADERS sets {name}, which Hutch fills in itself. Leave that out.", name=name)
+                )
 
     @property
     def key(self) -> str:

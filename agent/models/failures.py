@@ -9,6 +9,7 @@ from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from functools import cached_property
 
+from agent.core.wording import _
 from agent.models.endpoint import Endpoint
 from agent.models.json_values import as_count, as_dict, as_text
 
@@ -120,13 +121,15 @@ class RequestFailed(Exception):
         return float(found[1]) if found else 0.0
 
     def describe(self, endpoint: Endpoint) -> str:
-        """The address, the status and the server's message, as the end of a sentence."""
+        """The address, the status and the server's message, as a sentence."""
         # Redact before shortening, or the first half of the key could stay.
         message = " ".join(endpoint.redact(self.message)[:500].split())
         message = "".join(filter(str.isprintable, message)).rstrip(".")
-        status = f" with HTTP {self.status}" if self.status else ""
         origin = f" {endpoint.key_origin}".rstrip() if self.kind is Kind.BAD_KEY else ""
-        return f"{endpoint.redact(endpoint.public_url)} failed{status}: {message}.{origin}"
+        values = {"address": endpoint.redact(endpoint.public_url), "status": self.status, "message": message}
+        if self.status:
+            return _("The request to {address} failed with HTTP {status}: {message}.", **values) + origin
+        return _("The request to {address} failed: {message}.", **values) + origin
 
     def _classify(self, codes: str) -> Kind:
         # DashScope gives its per-minute limit the code that OpenAI gives an empty account, and OpenRouter its status.

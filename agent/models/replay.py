@@ -10,6 +10,7 @@ from pydantic import ConfigDict, ValidationError
 from agent.core.errors import ModelFailed, UsageError
 from agent.core.events import MAIN, Replied
 from agent.core.messages import Call, Message, ModelRequest, Progress, Reply, ToolResult, Value
+from agent.core.wording import _
 from agent.store.folder import RunFolder
 from agent.store.journal import read_events
 from agent.store.textfile import read_text
@@ -46,7 +47,7 @@ def load_script(path: Path) -> Script:
     if path.is_dir() or path.suffix == ".jsonl":
         journal = RunFolder(path).journal if path.is_dir() else path
         if not journal.is_file():
-            raise UsageError(f"--replay needs a script or a run, and {path} is neither.")
+            raise UsageError(_("--replay needs a script or a run, and {path} is neither.", path=path))
         replied = [event for event in read_events(journal) if isinstance(event, Replied)]
         return Script(replies=[_scripted(event) for event in replied])
     try:
@@ -54,7 +55,9 @@ def load_script(path: Path) -> Script:
     except ValidationError as error:
         first = error.errors()[0]
         where = "".join(f"{part}: " for part in first["loc"])
-        raise UsageError(f"{path} is not a script of replies: {where}{first['msg']}.") from None
+        raise UsageError(
+            _("{path} is not a script of replies: {where}{first}.", path=path, where=where, first=first["msg"])
+        ) from None
 
 
 def _scripted(event: Replied) -> ScriptedReply:
@@ -83,7 +86,7 @@ class Replay:
         text, calls = "", [call.model_dump(exclude={"id"}) for call in last.calls if call.id in interrupted]
         if not calls:
             if played >= len(self._replies):
-                raise ModelFailed("The script has no more replies.")
+                raise ModelFailed(_("The script has no more replies."))
             text, calls = self._replies[played].text, [call.model_dump() for call in self._replies[played].calls]
             played += 1
         progress("text", text)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from agent.core.errors import ContextOverflow, HutchError, ModelFailed
 from agent.core.messages import Call, Reply
+from agent.core.wording import N_, _
 from agent.models.failures import Kind, RequestFailed
 from agent.models.json_values import Json, as_dict, as_text, clean_json, fix_surrogates
 
@@ -55,8 +56,13 @@ class Reader(ABC):
 def check_size(characters: int, calls: int) -> None:
     if characters > MAX_CHARACTERS or calls > MAX_CALLS:
         raise ModelFailed(
-            f"The model's reply passed the limit of {MAX_CHARACTERS:,} characters or {MAX_CALLS} tool calls. "
-            "It is probably repeating itself: try another MODEL_NAME or a higher HUTCH_TEMPERATURE."
+            _(
+                "The model's reply passed the limit of {max_characters:,} characters or {max_calls} tool "
+                "calls. It is probably repeating itself: try another MODEL_NAME or a higher "
+                "HUTCH_TEMPERATURE.",
+                max_characters=MAX_CHARACTERS,
+                max_calls=MAX_CALLS,
+            )
         )
 
 
@@ -72,18 +78,19 @@ _CUT_OFF = (
 
 @dataclass
 class UnusableReply(Exception):
-    """The model's own output cannot be used. `what` completes "The model ...", and `nudge` is sent to the model."""
+    """The model's own output cannot be used. `what` and `advice` are for the user, and `nudge` is sent to the model."""
 
     what: str
     nudge: str
-    advice: str = "Try another MODEL_NAME, or check that the server has tool calling turned on."
+    advice: str = N_("Try another MODEL_NAME, or check that the server has tool calling turned on.")
     error: type[HutchError] = ModelFailed
     """What is raised if asking again does not help."""
 
 
 def malformed() -> UnusableReply:
     return UnusableReply(
-        "sent a malformed tool call", "Your last tool call could not be parsed. Send it again as valid JSON."
+        N_("The model sent a malformed tool call"),
+        "Your last tool call could not be parsed. Send it again as valid JSON.",
     )
 
 
@@ -118,24 +125,24 @@ def _check_answer(text: str, finish: str, tools: Collection[str]) -> None:
         raise malformed()
     shorter = "Your last reply hit the output limit. Think less, and take a smaller step."
     if finish in AT_OUTPUT_CAP:
-        advice = "Raise max_tokens in HUTCH_EXTRA_BODY, give the server a larger window, or try another MODEL_NAME."
-        raise UnusableReply("was cut off at the output cap (max_tokens)", shorter, advice)
+        advice = N_("Raise max_tokens in HUTCH_EXTRA_BODY, give the server a larger window, or try another MODEL_NAME.")
+        raise UnusableReply(N_("The model was cut off at the output cap (max_tokens)"), shorter, advice)
     if finish in _AT_WINDOW:
-        advice = "Set HUTCH_CONTEXT_WINDOW to the model's limit."
-        raise UnusableReply("was cut off at the end of its window", shorter, advice, ContextOverflow)
+        advice = N_("Set HUTCH_CONTEXT_WINDOW to the model's limit.")
+        raise UnusableReply(N_("The model was cut off at the end of its window"), shorter, advice, ContextOverflow)
     if finish in _FILTERED:
         raise UnusableReply(
-            "was stopped by a content filter",
+            N_("The model was stopped by a content filter"),
             "A content filter stopped your last reply. Rephrase it.",
-            "Reword the request, or try another MODEL_NAME.",
+            N_("Reword the request, or try another MODEL_NAME."),
         )
     if not text.strip():
         raise UnusableReply(
-            "replied with nothing", "Your last reply was empty. Take the next step, or give your answer."
+            N_("The model replied with nothing"), "Your last reply was empty. Take the next step, or give your answer."
         )
     if tools and _looks_like_call(text, tools):
         raise UnusableReply(
-            "wrote a tool call as text",
+            N_("The model wrote a tool call as text"),
             "Your last reply had a tool call written as text, so nothing ran. Make it a real call, through the "
             f"tool-calling interface, to one of: {', '.join(tools)}. If you are done, answer in plain words.",
         )

@@ -11,6 +11,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception
 
 from agent.core.errors import AccessError, ContextOverflow, HutchError, ModelFailed, ProviderError
 from agent.core.messages import Progress, Usage
+from agent.core.wording import N_, _
 from agent.models.endpoint import Endpoint
 from agent.models.failures import RETRIED, ROLE_ORDER, Kind, RequestFailed
 from agent.models.limits import Meter, SharedRateLimit
@@ -21,15 +22,21 @@ if TYPE_CHECKING:
     from agent.models.transport import Transport
 
 _ADVICE: dict[Kind, tuple[type[HutchError], str]] = {
-    Kind.TRANSIENT: (ProviderError, "Try again later, or raise HUTCH_RETRY_FOR."),
-    Kind.UNREACHABLE: (ProviderError, "Check that the server is up and that OPENAI_BASE_URL is its API's address."),
-    Kind.RATE_LIMIT: (ProviderError, "Wait for the rate limit to end, or raise HUTCH_RETRY_FOR."),
-    Kind.OVERFLOW: (ContextOverflow, "The request is too long. Set HUTCH_CONTEXT_WINDOW to the model's limit."),
-    Kind.BAD_KEY: (AccessError, "Check OPENAI_API_KEY, and that it belongs to OPENAI_BASE_URL."),
-    Kind.NO_MODEL: (AccessError, "Check MODEL_NAME and OPENAI_BASE_URL, which usually ends in /v1."),
-    Kind.NO_QUOTA: (AccessError, "The quota or credit is spent. Add more, or use another OPENAI_API_KEY."),
-    Kind.CONTENT: (ModelFailed, "The endpoint refuses something that is in the conversation."),
-    Kind.REFUSED: (ProviderError, "Check MODEL_NAME, OPENAI_BASE_URL and HUTCH_EXTRA_BODY."),
+    Kind.TRANSIENT: (ProviderError, N_("Try again later, or raise HUTCH_RETRY_FOR.")),
+    Kind.UNREACHABLE: (ProviderError, N_("Check that the server is up, and its API's address (OPENAI_BASE_URL).")),
+    Kind.RATE_LIMIT: (ProviderError, N_("Wait for the rate limit to end, or raise HUTCH_RETRY_FOR.")),
+    Kind.OVERFLOW: (ContextOverflow, N_("The request is too long. Set HUTCH_CONTEXT_WINDOW to the model's limit.")),
+    Kind.BAD_KEY: (
+        AccessError,
+        N_("Check the key (OPENAI_API_KEY), and that it belongs to this provider (OPENAI_BASE_URL)."),
+    ),
+    Kind.NO_MODEL: (
+        AccessError,
+        N_("Check the model's name (MODEL_NAME), and the address (OPENAI_BASE_URL), which usually ends in /v1."),
+    ),
+    Kind.NO_QUOTA: (AccessError, N_("The quota or credit is spent. Add more, or use another key (OPENAI_API_KEY).")),
+    Kind.CONTENT: (ModelFailed, N_("The endpoint refuses something that is in the conversation.")),
+    Kind.REFUSED: (ProviderError, N_("Check MODEL_NAME, OPENAI_BASE_URL and HUTCH_EXTRA_BODY.")),
 }
 
 
@@ -91,18 +98,21 @@ class Sender:
         def announce(failure: RequestFailed, seconds: float) -> None:
             if failure.kind is Kind.RATE_LIMIT:
                 self._rate_limit.pause(seconds)
-            progress("notice", f"The request to {failure.describe(self._endpoint)} Trying again in {seconds:.1f} s.")
+            progress(
+                "retry", failure.describe(self._endpoint) + " " + _("Trying again in {seconds:.1f} s.", seconds=seconds)
+            )
 
         return retrying(self._endpoint.retry_for, lambda: self._rate_limit.answered, unless=unless, announce=announce)
 
     def error(self, failure: RequestFailed) -> HutchError:
         """What to raise when retries have not helped."""
         error, advice = _ADVICE[failure.kind]
+        advice = _(advice)
         if failure.kind in RETRIED and failure.retry_after:
-            advice = f"It asks for a wait of {failure.retry_after:.0f} s. {advice}"
+            advice = _("It asks for a wait of {seconds:.0f} s.", seconds=failure.retry_after) + " " + advice
         if ROLE_ORDER.search(failure.text):
-            advice = "The model's chat template has no place for tool results. Use a template or a model that has."
-        return error(f"The request to {failure.describe(self._endpoint)} {advice}")
+            advice = _("The model's chat template has no place for tool results. Use a template or a model that has.")
+        return error(f"{failure.describe(self._endpoint)} {advice}")
 
 
 def retrying(

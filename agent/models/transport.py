@@ -11,6 +11,7 @@ import openai
 from socksio import SOCKSError
 
 from agent.core.errors import ModelFailed, UsageError
+from agent.core.wording import _
 from agent.models.endpoint import OPENAI_URL, Endpoint
 from agent.models.failures import Kind, RequestFailed
 from agent.models.json_values import Json, as_dict, as_dicts
@@ -29,12 +30,14 @@ Forward = Callable[[Json | None, bool], Awaitable[None]]
 class Transport:
     def __init__(self, endpoint: Endpoint) -> None:
         if not endpoint.key and endpoint.public_url == OPENAI_URL:
-            raise UsageError("OPENAI_API_KEY is not set. Set it, or point OPENAI_BASE_URL at a local server.")
+            raise UsageError(_("OPENAI_API_KEY is not set. Set it, or point OPENAI_BASE_URL at a local server."))
         try:
             url = httpx2.URL(endpoint.url)
             self._connections = _Connections(url, endpoint.credentials)
         except httpx2.InvalidURL as error:
-            raise UsageError(f"OPENAI_BASE_URL is not a valid address: {endpoint.redact(str(error))}.") from None
+            raise UsageError(
+                _("OPENAI_BASE_URL is not a valid address: {value}.", value=endpoint.redact(str(error)))
+            ) from None
         except SettingError as error:
             raise UsageError(str(error)) from None
         self._timeout, self._origin = endpoint.timeout, url.origin
@@ -84,11 +87,14 @@ class Transport:
                 return
             if reader.size > size_before_late:
                 raise ModelFailed(
-                    f"The model was still writing after {self._timeout:g} s. "
-                    "If it is slow and not stuck, raise HUTCH_MODEL_TIMEOUT."
+                    _(
+                        "The model was still writing after {timeout:g} s. If it is slow and not stuck, raise "
+                        "HUTCH_MODEL_TIMEOUT.",
+                        timeout=self._timeout,
+                    )
                 ) from None
             raise RequestFailed(
-                f"no full reply in {self._timeout:g} s (HUTCH_MODEL_TIMEOUT)", kind=Kind.TRANSIENT
+                _("no full reply in {seconds:g} s (HUTCH_MODEL_TIMEOUT)", seconds=self._timeout), kind=Kind.TRANSIENT
             ) from None
         except (openai.APIConnectionError, httpx2.RequestError, OSError, SOCKSError) as error:
             if not reader.done:
@@ -116,7 +122,11 @@ class Transport:
             return RequestFailed(f"it redirects more than {MAX_REDIRECTS} times", kind=Kind.REFUSED)
         unreachable = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | SOCKSError)
         return RequestFailed(
-            f"the connection{self._connections.via} failed ({str(cause) or type(cause).__name__})",
+            _(
+                "the connection{via} failed ({cause})",
+                via=self._connections.via,
+                cause=str(cause) or type(cause).__name__,
+            ),
             kind=Kind.UNREACHABLE if unreachable else Kind.TRANSIENT,
         )
 
@@ -166,7 +176,7 @@ class _Connections(httpx2.AsyncBaseTransport):
         proxy = proxy_for(url.scheme, url.raw_host.decode(), url.port or (443 if url.scheme == "https" else 80))
         if not proxy:
             return httpx2.AsyncHTTPTransport(verify=tls, trust_env=False)
-        self.via = f" through the proxy {proxy}"
+        self.via = _(" through the proxy {proxy}", proxy=proxy)
         through = httpx2.Proxy(proxy.url, ssl_context=tls if proxy.scheme == "https" else None)
         return httpx2.AsyncHTTPTransport(verify=tls, trust_env=False, proxy=through)
 
@@ -208,11 +218,11 @@ class _Reply(openai.AsyncStream[object]):
                 if self._ended:
                     yield None
             elif (await self.response.aread()).lstrip().startswith(b"<"):
-                raise RequestFailed("a web page came in place of a reply", kind=Kind.UNREACHABLE)
+                raise RequestFailed(_("a web page came in place of a reply"), kind=Kind.UNREACHABLE)
             else:
                 yield _checked(json.loads(self.response.text))
         except (ValueError, RecursionError):
-            raise RequestFailed("the reply is not valid JSON", kind=Kind.TRANSIENT) from None
+            raise RequestFailed(_("the reply is not valid JSON"), kind=Kind.TRANSIENT) from None
 
     async def _iter_events(self) -> AsyncIterator[Any]:
         """The SDK hides whether the end marker came, fails on an empty event, and takes `event: error` for data."""

@@ -13,20 +13,24 @@ from urllib.parse import quote
 
 from aiohttp import web
 
+from agent.checks.app.serving import how_to_run
 from agent.core.errors import UsageError
 from agent.core.events import Event, Prompted, Replied, Sent
 from agent.core.state import State
+from agent.core.wording import _, current_language, using_language
 from agent.report import html as parts
 from agent.service.errors import Conflict, NotFound
+from agent.service.guard import SOCKET_PROTOCOL
 from agent.service.routes import Route
 from agent.service.runs import Runs
-from agent.service.schema import DiffQuery, EventsQuery, Files, PartQuery, StreamLine
+from agent.service.schema import DiffQuery, DownloadContents, DownloadQuery, EventsQuery, Files, PartQuery, StreamLine
 from agent.service.stream import CHUNK, RunStream
 from agent.session.stored import read_code
 from agent.store.checkpoints import Checkpoints
 from agent.store.code import CodeHistory
 from agent.store.tree import Tree
-from agent.transfer.outgoing import outgoing
+from agent.transfer.export import Export, export_of
+from agent.transfer.outgoing import delivered
 from agent.transfer.patch import changed_paths, file_patch
 
 STALL_SECONDS = 60
@@ -46,15 +50,22 @@ class Contents:
             Route("GET", run + r"/files/{path:[\s\S]+}", self.file, "application/octet-stream"),
             Route("GET", run + "/pictures/{path:.+}", self.picture, "image/*"),
             Route("GET", f"{run}/download", self.download, "application/zip"),
+            Route("GET", f"{run}/download_contents", self.download_contents),
             Route("GET", run + "/parts/{name}", self.part, "text/html"),
         ]
 
     async def events(self, request: web.Request, id: str, query: EventsQuery) -> web.StreamResponse:
-        """The run's events and live output, one object a line. The stream stays open through follow-ups."""
+        """The run's events and live output, one object a line. The stream stays open through follow-ups.
+
+        It can also be opened as a WebSocket, with the protocols `hutch` and the token. Each message is whole lines.
+        """
         stream = await self._stream(id)
         if query.start > stream.tail.count:
-            raise UsageError(f"Bad from: the run has only {stream.tail.count} events.")
-        return await _send(request, stream.follow(query.start, until_idle=query.until == "idle"), "x-ndjson")
+            raise UsageError(_("Bad from: the run has only {count} events.", count=stream.tail.count))
+        lines = stream.follow(query.start, until_idle=query.until == "idle")
+        if "Upgrade" in request.headers and request.headers["Upgrade"].lower() == "websocket":
+            return await _send_on_socket(request, lines)
+        return await _send(request, lines, "x-ndjson")
 
     async def diff(self, request: web.Request, id: str, query: DiffQuery) -> web.StreamResponse:
         """The patch of the whole run or of one request, as of the last checkpoint."""
@@ -83,7 +94,7 @@ class Contents:
         """A file's bytes. For a link, its target."""
         async with self._code(id) as code:
             if not (entry := code.workspace.entries.get(path)) or entry.kind == "folder":
-                raise NotFound(f"The run has no file {path[:200]!r}.")
+                raise NotFound(_("The run has no file {path!r}.", path=path[:200]))
             pieces = _in_thread(code.workspace.chunks(entry))
             return await _send(request, pieces, "octet-stream", path.rpartition("/")[2])
 
@@ -91,38 +102,62 @@ class Contents:
         """A `screenshot`, or one of the `pictures` of an attachment or a tool's result, by its path."""
         folder = self._runs.find(id)
         if not (_PICTURE.fullmatch(path) and (folder.path / path).is_file()):
-            raise NotFound(f"The run has no picture {path[:200]!r}.")
+            raise NotFound(_("The run has no picture {path!r}.", path=path[:200]))
         kind = "image/png" if path.endswith(".png") else "image/jpeg"
         return web.Response(body=await asyncio.to_thread((folder.path / path).read_bytes), content_type=kind)
 
-    async def download(self, request: web.Request, id: str) -> web.StreamResponse:
-        """The project as a zip, with what `hutch export` copies. If Docker is running, it has later edits by hand."""
+    async def download(self, request: web.Request, id: str, query: DownloadQuery) -> web.StreamResponse:
+        """The project as a zip, as `hutch export` copies it. If Docker is running, it has later edits by hand."""
+        async with self._export(id, query) as export:
+            return await _send(request, _in_thread(zipped(export.with_instructions(), id)), "zip", f"{id}.zip")
+
+    async def download_contents(self, id: str) -> DownloadContents:
+        """What a download holds and lacks, and how to run it."""
+        async with self._export(id, DownloadQuery()) as export:
+            named = {*export.data, *export.secrets}
+            return DownloadContents(
+                files=len(list(export.tree.files())),
+                data=export.data,
+                secrets=export.secrets,
+                left_out=[f"{path}: {why}" for path, why in export.left_out.items() if path not in named],
+                how_to_run=export.how_to_run,
+            )
+
+    @asynccontextmanager
+    async def _export(self, id: str, query: DownloadQuery) -> AsyncIterator[Export]:
         runs, folder = self._runs, _with_files(await self._stream(id)).tail.folder
         async with AsyncExitStack() as stack:
             async with nullcontext() if runs.activity(id).owner == "other" else runs.exclusive(id):
-                code = await stack.enter_async_context(read_code(folder, runs.host.settings, lambda _: None))
-            return await _send(request, _in_thread(zipped(code.workspace, id)), "zip", f"{id}.zip")
+                code = await stack.enter_async_context(read_code(folder, runs.model.last_settings(), lambda __: None))
+            yield await asyncio.to_thread(export_of, code, how_to_run, data=query.data, secrets=query.secrets)
 
     async def part(self, id: str, name: str, query: PartQuery) -> web.Response:
         """HTML from the reports' templates, which `/parts.css` styles.
 
         `name` is `requirements`, `checks`, `diff`, or `text` for the Markdown of an event.
         """
-        state, language = (await self._stream(id)).tail.state, query.lang
+        with using_language(query.lang or current_language()):
+            html = await self._part(id, name, query)
+        return web.Response(body=html.encode(errors="replace"), content_type="text/html", charset="utf-8")
+
+    async def _part(self, id: str, name: str, query: PartQuery) -> str:
+        state = (await self._stream(id)).tail.state
         if name == "requirements":
-            html = await asyncio.to_thread(parts.requirements, state.requirements, language)
+            html = await asyncio.to_thread(parts.requirements, state.requirements)
         elif name == "checks":
-            html = await asyncio.to_thread(parts.checks, state.checks, language)
+            html = await asyncio.to_thread(parts.checks, state.checks)
         elif name == "text":
             html = await asyncio.to_thread(parts.markdown, _text_at(state.events, query.position))
         elif name == "diff" and not state.checkpoints:
-            html = parts.diff(Tree.of({}), Tree.of({}), language)
+            html = parts.diff(Tree.of({}), Tree.of({}))
         elif name == "diff":
             async with self._code(id) as code:
-                html = await asyncio.to_thread(lambda: parts.diff(*_versions(code, query.request), language))
+                html = await asyncio.to_thread(lambda: parts.diff(*_versions(code, query.request)))
         else:
-            raise NotFound(f"There is no part {name[:100]!r}. The parts are requirements, checks, diff and text.")
-        return web.Response(body=html.encode(errors="replace"), content_type="text/html", charset="utf-8")
+            raise NotFound(
+                _("There is no part {name!r}. The parts are requirements, checks, diff and text.", name=name[:100])
+            )
+        return html
 
     async def _stream(self, id: str) -> RunStream:
         stream = self._runs.stream(id)
@@ -140,19 +175,19 @@ class Contents:
 
 def _with_files(stream: RunStream) -> RunStream:
     if not stream.tail.state.checkpoints:
-        raise Conflict("The run has stored no files yet.")
+        raise Conflict(_("The run has stored no files yet."))
     return stream
 
 
 def _versions(code: CodeHistory, request: int | None) -> tuple[Tree, Tree]:
     """The code before and after a request, or the whole run. As in `hutch diff`, new secrets are left out."""
-    old, new = code.first, code.latest
-    if request is not None:
-        if not 1 <= request <= len(code.state.requests):
-            raise NotFound(f"There is no request {request}: the run has {len(code.state.requests)}.")
-        change = code.requests()[request - 1]
-        old, new = outgoing(change.before, code.first, code.state.origin)[0], change.after
-    return old, outgoing(new, code.first, code.state.origin)[0]
+    if request is None:
+        return code.first, delivered(code)
+    if not 1 <= request <= len(code.state.requests):
+        raise NotFound(
+            _("There is no request {request}: the run has {value}.", request=request, value=len(code.state.requests))
+        )
+    return delivered(code, code.state.requests[request - 1].start), delivered(code, code.requests()[request - 1].end)
 
 
 def _text_at(events: list[Event], position: int | None) -> str:
@@ -161,7 +196,7 @@ def _text_at(events: list[Event], position: int | None) -> str:
             return reply.text
         case Prompted(text=text) | Sent(text=text):
             return text
-    raise NotFound("`position` must be that of a replied, prompted or sent event.")
+    raise NotFound(_("`position` must be that of a replied, prompted or sent event."))
 
 
 async def _in_thread(pieces: Iterator[bytes]) -> AsyncGenerator[bytes]:
@@ -193,6 +228,27 @@ async def _send(
         if request.transport:
             request.transport.abort()
     return response
+
+
+async def _send_on_socket(request: web.Request, chunks: AsyncGenerator[bytes]) -> web.WebSocketResponse:
+    """A browser opens at most six HTTP connections to a host, for all its tabs. WebSockets don't count among them."""
+    socket = web.WebSocketResponse(protocols=[SOCKET_PROTOCOL], compress=False, max_msg_size=1024)
+    await socket.prepare(request)
+
+    async def send() -> None:
+        async with aclosing(chunks):
+            async for chunk in chunks:
+                async with asyncio.timeout(STALL_SECONDS):
+                    await socket.send_str(chunk.decode())
+
+    tasks = [asyncio.create_task(send()), asyncio.create_task(socket.receive())]  # A client only ever says goodbye.
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    return socket
 
 
 _TYPES = {"file": stat.S_IFREG | 0o600, "folder": stat.S_IFDIR | 0o700, "link": stat.S_IFLNK | 0o777}

@@ -7,6 +7,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from agent.core.errors import HutchError, RunInUse, ToolError, UsageError
+from agent.core.wording import _
 from agent.service.schema import ErrorAnswer, Problem
 from sandbox import SandboxError, SettingError
 
@@ -44,7 +45,7 @@ _KINDS: list[tuple[tuple[type[Exception], ...], int, str]] = [
     ((SandboxError, OSError, sqlite3.DatabaseError), 503, "unavailable"),
     ((Exception,), 500, "internal"),
 ]
-ERROR_CODES = {code: status for _, status, code in _KINDS}
+ERROR_CODES = {code: status for __, status, code in _KINDS}
 
 
 @web.middleware
@@ -58,7 +59,9 @@ async def as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
             message = f"{error.reason}: {request.method} {request.path[:200]}"
         elif status == 500:
             logging.getLogger(__name__).exception("A call to the service failed.")
-            message = f"Hutch failed with {error!r:.300}. The traceback is in the service's terminal."
+            message = _(
+                "Hutch failed with {error}. The traceback is in the service's terminal.", error=repr(error)[:300]
+            )
         if request.writer.output_size and request.transport:
             request.transport.abort()  # Part of the body is sent. Only a cut tells the client that it is not whole.
         return web.json_response(ErrorAnswer(error=Problem(code=code, message=message)).model_dump(), status=status)

@@ -10,13 +10,16 @@ from pydantic import Field, ValidationError
 
 from agent.core.errors import RunInUse, UsageError
 from agent.core.events import Event, Sent, Started
+from agent.core.language import Language
 from agent.core.messages import Value
 from agent.core.spec import Spec
+from agent.core.wording import _, current_language
 from agent.service.errors import Conflict
 from agent.store.attachments import Upload
 from agent.store.folder import RunFolder, replace_file
 from agent.store.journal import lock, read_events
 
+FOLDER = ".queue"
 MAX_ORDERS = 1000
 
 
@@ -26,12 +29,17 @@ class Pause(Value):
 
 
 class Order(Value):
-    """A new run has a `spec`, and a message only a `text`. With neither, the run goes on with these `changes`."""
+    """A new run has a `spec`, and a message only a `text`. With neither, the run goes on with these `changes`,
+    or is only checked again."""
 
     run: str
     spec: Spec | None = None
     text: str | None = None
     changes: dict[str, Any] = {}
+    check: bool = False
+    key: str | None = None
+    """The client's name for the request, by which a second copy is known."""
+    language: Language = Field(default_factory=current_language)
     attachments: list[dict[str, str]] = []
     """The name and kind of each."""
     number: int = 0
@@ -46,12 +54,14 @@ class Order(Value):
 
 class Queue:
     def __init__(self, runs: Path) -> None:
-        self._folder = runs / ".queue"
+        self._folder = runs / FOLDER
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
             self._lock = lock(self._folder / "lock")
         except RunInUse:
-            raise RunInUse(f"Another `hutch ui` is using {runs}. Open its URL, or stop it first.") from None
+            raise RunInUse(
+                _("Another `hutch ui` is using {runs}. Open its URL, or stop it first.", runs=runs)
+            ) from None
         self._orders: dict[int, Order] = {}
         try:
             (self._folder / ".gitignore").write_text("*\n")
@@ -80,7 +90,12 @@ class Queue:
 
     def add(self, order: Order, uploads: Sequence[Upload] = ()) -> Order:
         if len(self._orders) >= MAX_ORDERS:
-            raise Conflict(f"The queue is full: it holds {MAX_ORDERS} requests. Send this one when some have started.")
+            raise Conflict(
+                _(
+                    "The queue is full: it holds {max_orders} requests. Send this one when some have started.",
+                    max_orders=MAX_ORDERS,
+                )
+            )
         self._last += 1
         attachments = [{"name": upload.name, "kind": "picture" if upload.scaled else "file"} for upload in uploads]
         order = order.model_copy(update={"number": self._last, "attachments": attachments})
@@ -118,7 +133,9 @@ def _read(path: Path) -> Order:
     try:
         return Order.model_validate_json(path.read_bytes())
     except ValidationError:
-        raise UsageError(f"{path} is damaged: it is not a queued request. Move it away, and start again.") from None
+        raise UsageError(
+            _("{path} is damaged: it is not a queued request. Move it away, and start again.", path=path)
+        ) from None
 
 
 def _is_in_journal(order: Order, folder: RunFolder) -> bool:

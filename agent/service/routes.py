@@ -18,6 +18,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
 from agent.core.errors import UsageError
+from agent.core.wording import _
 from agent.service.errors import ERROR_CODES, TooLarge
 from agent.service.schema import ErrorAnswer
 
@@ -63,14 +64,15 @@ class Route:
                 arguments["body"] = body.model_validate_json(await _read(request) or b"{}")
         except ValidationError as error:
             first = error.errors()[0]
-            raise UsageError(f"Bad {'.'.join(map(str, first['loc']))[:100] or 'body'}: {first['msg']}.") from None
+            name = ".".join(map(str, first["loc"]))[:100] or "body"
+            raise UsageError(_("Bad {name}: {problem}.", name=name, problem=first["msg"])) from None
         answer = await self.handler(**arguments)
         # Not pydantic's JSON, which refuses a file's name that is not UTF-8.
         return web.json_response(answer.model_dump(), status=self.status) if isinstance(answer, BaseModel) else answer
 
 
 async def _read(request: web.Request) -> bytes:
-    too_large = TooLarge(f"The body is larger than {MAX_BODY >> 20} MB.")
+    too_large = TooLarge(_("The message is larger than {megabytes} MB.", megabytes=MAX_BODY >> 20))
     if (request.content_length or 0) > MAX_BODY:
         raise too_large
     try:
@@ -79,7 +81,9 @@ async def _read(request: web.Request) -> bytes:
     except web.HTTPRequestEntityTooLarge:
         raise too_large from None
     except TimeoutError:
-        raise UsageError(f"The body did not arrive within {_BODY_SECONDS} seconds.") from None
+        raise UsageError(
+            _("The body did not arrive within {body_seconds} seconds.", body_seconds=_BODY_SECONDS)
+        ) from None
 
 
 def with_openapi(routes: Sequence[Route]) -> list[Route]:
@@ -98,7 +102,7 @@ def _document(routes: Sequence[Route]) -> Json:
     models += [(body, "validation") for route in routes if (body := route.types.get("body"))]
     models += [(route.answer, "serialization") for route in routes if route.answer]
     references, schemas = models_json_schema(models, ref_template="#/components/schemas/{model}")
-    named = {model: reference for (model, _), reference in references.items()}
+    named = {model: reference for (model, __), reference in references.items()}
     paths: dict[str, Json] = {}
     for route in routes:
         paths.setdefault(_PARAMETER.sub(r"{\1}", route.path), {})[route.method.lower()] = _operation(route, named)

@@ -5,23 +5,30 @@ import logging
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 from agent.core.errors import HutchError, RunInUse
-from agent.core.events import Event, Finished, Live
+from agent.core.events import Event, Finished, Live, UserAsked
+from agent.core.wording import _, using_language
+from agent.knowledge.past_runs import forget_deleted
+from agent.service.connection import ModelConnection
+from agent.service.drafts import NEW_RUN, Drafts
 from agent.service.errors import Conflict, NotFound
-from agent.service.queue import Order, Pause, Queue
+from agent.service.queue import FOLDER, Order, Pause, Queue
 from agent.service.stream import RunStream
-from agent.service.summary import Activity, is_id
-from agent.session import api
+from agent.service.summary import Activity, is_id, newest_first, read_facts
+from agent.session import api, stored
 from agent.session.handle import Host, RunHandle
 from agent.store.attachments import Upload
-from agent.store.folder import RunFolder
+from agent.store.folder import RunFolder, given_title
 from agent.store.journal import is_in_use
+from agent.store.run_store import delete_run
+from sandbox import SandboxError
 
 Call = Callable[[Host], Coroutine[Any, Any, object]]
 
@@ -31,6 +38,8 @@ IDLE_SECONDS = 15 * 60
 _CLOSE_SECONDS = 30
 _SWEEP_SECONDS = 5
 _KEPT_STREAMS = 8
+_RUNS_SEARCHED_FOR_KEY = 100
+_LIMITS = {"max_steps", "max_cost", "max_time"}
 
 
 class ActiveRun:
@@ -55,7 +64,7 @@ class ActiveRun:
     async def close(self) -> None:
         """Work in hand ends as `interrupted`."""
         if self._is_open:
-            self.handle.stop()
+            self.handle.stop(_("`hutch ui` was shut down while it worked. The files are kept: resume it to go on."))
             self.handle.close()
         else:
             self.task.cancel()
@@ -65,9 +74,10 @@ class ActiveRun:
 
 
 class Runs:
-    def __init__(self, folder: Path, host: Host, max_working: int) -> None:
-        self.folder, self.host, self.max_working = folder, host, max_working
-        self.queue = Queue(folder)
+    def __init__(self, folder: Path, host: Host, model: ModelConnection, max_working: int) -> None:
+        self.folder, self._host, self.model, self.max_working = folder, host, model, max_working
+        self.queue, self.drafts = Queue(folder), Drafts(folder / FOLDER / "drafts")
+        self._keys: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._active_runs: dict[str, ActiveRun] = {}
         self._starting: dict[str, asyncio.Task[Exception | None]] = {}
         self._streams: dict[str, RunStream] = {}
@@ -91,7 +101,7 @@ class Runs:
     def find(self, id: str) -> RunFolder:
         folder = RunFolder(self.folder / id)
         if not (is_id(id) and (self.queue.of(id) or (not folder.path.is_symlink() and folder.exists))):
-            raise NotFound(f"There is no run {id[:100]!r} in {self.folder}.")
+            raise NotFound(_("There is no run {id!r} in {folder}.", id=id[:100], folder=self.folder))
         return folder
 
     def stream(self, id: str) -> RunStream:
@@ -107,6 +117,11 @@ class Runs:
         return {*self._starting, *(id for id, active in self._active_runs.items() if active.working)}
 
     @property
+    def _slots_in_use(self) -> int:
+        """A run that waits for an answer holds none. It goes on at once when it has one."""
+        return len(self.working - {id for id, active in self._active_runs.items() if active.handle.pending})
+
+    @property
     def queued(self) -> list[str]:
         working = self.working
         return [id for id in self.queue.due() if id not in working]
@@ -120,6 +135,8 @@ class Runs:
             queue_position=queued.index(id) + 1 if id in queued else None,
             orders=tuple(self.queue.of(id)),
             previews=tuple(active.handle.previews) if active else (),
+            given_title=given_title(RunFolder(self.folder / id)),
+            crash=active.handle.crash if active else None,
         )
 
     def _is_locked(self, id: str) -> bool:
@@ -129,10 +146,39 @@ class Runs:
 
     def require_ours(self, id: str) -> None:
         if self.activity(id).owner == "other":
-            raise RunInUse(f"Another Hutch process is using {self.folder / id}. It can be watched here, not changed.")
+            raise RunInUse(
+                _(
+                    "Another Hutch process is using {folder}. It can be watched here, not changed.",
+                    folder=self.folder / id,
+                )
+            )
 
-    async def submit(self, order: Order, uploads: Sequence[Upload] = ()) -> None:
-        """Returns once the order is in the run's journal, or in the queue. If it is refused, nothing of it is kept."""
+    async def submit(self, order: Order, uploads: Sequence[Upload] = ()) -> str:
+        """Returns once the order is in the run's journal, or in the queue. If it is refused, nothing of it is kept.
+
+        The result is the run's id, which is that of the first order with this key.
+        """
+        async with self._keys.setdefault(order.key, asyncio.Lock()) if order.key else nullcontext():
+            if order.key and (run := await self._accepted_before(order)):
+                return run
+            await self._accept(order, uploads)
+        return order.run
+
+    async def _accepted_before(self, order: Order) -> str | None:
+        """An order leaves the queue only once a journal has its key, so the queue is asked first."""
+
+        def started_with_key() -> str | None:
+            recent = ((id, read_facts(self.folder / id)) for id in newest_first(self.folder)[:_RUNS_SEARCHED_FOR_KEY])
+            return next((id for id, facts in recent if facts and facts.key == order.key), None)
+
+        if queued := next((id for id in self.queue.runs() for it in self.queue.of(id) if it.key == order.key), None):
+            return queued
+        if order.spec:
+            return await asyncio.to_thread(started_with_key)
+        await (tail := self.stream(order.run).tail).read()
+        return order.run if order.key in tail.state.message_ids else None
+
+    async def _accept(self, order: Order, uploads: Sequence[Upload]) -> None:
         self.require_ours(order.run)
         order = self.queue.add(order, uploads)
         self.queue.pause(order.run, None)
@@ -147,12 +193,56 @@ class Runs:
         for order in self.queue.of(id):
             if not order.text:
                 self.queue.remove(order)
-        self.queue.pause(id, Pause(status="interrupted", reason="Stopped by the user before its turn came."))
+        self.queue.pause(id, Pause(status="interrupted", reason=_("Stopped by the user before its turn came.")))
         if starting := self._starting.get(id):
             await asyncio.shield(starting)
         if (active := self._active_runs.get(id)) and active.working:
             active.handle.stop()
             await active.handle.idle()
+
+    async def discard(self, id: str, *, to_draft: bool) -> list[str]:
+        """Take the run's requests out of the queue, and return their texts."""
+        async with self.exclusive(id) if id not in self.working else nullcontext():
+            if id in self.working:
+                raise Conflict(_("The run is working, so nothing of it is in the queue."))
+            self.queue.pause(id, Pause(status="interrupted", reason=_("Stopped by the user before its turn came.")))
+            orders = self.queue.of(id)
+            texts = [order.text for order in orders if order.text]
+            if to_draft:
+                uploads = await asyncio.to_thread(lambda: [it for order in orders for it in self.queue.uploads(order)])
+                await self.drafts.prepend(id, texts, uploads)
+                if not RunFolder(self.folder / id).exists:
+                    await self.drafts.move(id, NEW_RUN)
+            for order in orders:
+                self.queue.remove(order)
+        return texts
+
+    async def delete(self, id: str) -> None:
+        """Work in hand is stopped first."""
+        await self.stop(id)
+        async with self.exclusive(id):
+            await self._release(id)
+            if (folder := RunFolder(self.folder / id)).exists:
+                await asyncio.to_thread(delete_run, folder)
+            for order in self.queue.of(id):
+                self.queue.remove(order)
+            self.drafts.delete(id)
+        await forget_deleted(self.model.last_settings().cache_dir)
+
+    async def refresh(self, ids: Sequence[str]) -> None:
+        """Store what was edited by hand in these runs. One that can't be read keeps the status that it has."""
+        settings = self.model.last_settings()
+        folders = [RunFolder(self.folder / id) for id in ids if is_id(id) and not (self.folder / id).is_symlink()]
+        for id in ids:
+            if id in self._active_runs and id not in self._locks:
+                async with self.exclusive(id):
+                    with suppress(HutchError, SandboxError, OSError):
+                        await self._active_runs[id].handle.refresh()
+        with suppress(HutchError, SandboxError, OSError):
+            for folder in await asyncio.to_thread(stored.touched, folders, settings):
+                if not self.activity(folder.path.name).owner:
+                    async with self.exclusive(folder.path.name):
+                        await stored.refresh([folder], settings)
 
     async def release(self, id: str) -> None:
         """Give up an idle run's sandbox and lock."""
@@ -174,7 +264,7 @@ class Runs:
         async with self.exclusive(id):
             self._require_idle(id)
             if not (folder := RunFolder(self.folder / id)).exists:
-                raise Conflict("The run has not started yet.")
+                raise Conflict(_("The run has not started yet."))
             active = self._active_runs.get(id) or await self._open(id, partial(api.open_run, folder.path))
             try:
                 yield active.handle
@@ -183,7 +273,7 @@ class Runs:
 
     def _require_idle(self, id: str) -> None:
         if id in self.working:
-            raise Conflict("The run is still working. Stop it, or wait for its end.")
+            raise Conflict(_("The run is still working. Stop it, or wait for its end."))
 
     @asynccontextmanager
     async def exclusive(self, id: str) -> AsyncIterator[None]:
@@ -202,8 +292,7 @@ class Runs:
         if self._is_closing:
             return
         for id in self.queue.due():
-            working = self.working
-            if id not in self._starting and (id in working or len(working) < self.max_working):
+            if id not in self._starting and (id in self.working or self._slots_in_use < self.max_working):
                 self._starting[id] = self._spawn(self._start(id))
         for id in self._not_worth_keeping():
             self._spawn(self._retire(id))
@@ -212,7 +301,8 @@ class Runs:
         try:
             async with self.exclusive(id):
                 while orders := [order for order in self.queue.of(id) if not order.pause]:
-                    await self._carry_out(orders[0])
+                    with using_language(orders[0].language):
+                        await self._carry_out(orders[0])
                     self.queue.remove(orders[0])
         except Exception as error:
             if not isinstance(error, HutchError | OSError):
@@ -226,16 +316,25 @@ class Runs:
     async def _carry_out(self, order: Order) -> None:
         id, path = order.run, self.folder / order.run
         uploads = await asyncio.to_thread(self.queue.uploads, order)
-        if order.changes:  # A run takes its limits when it is opened.
+        if not order.check and not (order.spec and order.spec.replay):
+            self.model.settings()  # A mistake in them is this order's error, and no reason to use an older key.
+        if order.changes.keys() - _LIMITS:  # A run takes the others when it is opened.
             await self._release(id)
+        active = self._active_runs.get(id)
         if order.spec:
-            await self._open(id, partial(api.run, order.spec, path, attachments=uploads))
-        elif not (active := self._active_runs.get(id)):
-            await self._open(id, partial(api.resume, path, order.text, attachments=uploads, **order.changes))
+            await self._open(id, partial(api.run, order.spec, path, attachments=uploads, message_id=order.key))
+        elif not active and order.check:
+            await self._open(id, partial(api.check, path))
+        elif not active:
+            call = partial(api.resume, path, order.text, attachments=uploads, message_id=order.key, **order.changes)
+            await self._open(id, call)
+        elif order.check:
+            active.handle.check()
         elif order.text:
-            active.handle.send(order.text, await asyncio.to_thread(lambda: [upload.store(path) for upload in uploads]))
+            files = await asyncio.to_thread(lambda: [upload.store(path) for upload in uploads])
+            active.handle.send(order.text, files, order.key)
         elif not active.working:
-            active.handle.resume()
+            active.handle.resume(**order.changes)
 
     async def _open(self, id: str, call: Call) -> ActiveRun:
         def on_event(event: Event | Live) -> None:
@@ -243,6 +342,8 @@ class Runs:
                 stream.add_live(event)
             elif isinstance(event, Finished):
                 self._spawn(self._after_work(active))
+            elif isinstance(event, UserAsked):
+                asyncio.get_running_loop().call_soon(self._schedule)
 
         def on_end(task: asyncio.Task[object]) -> None:
             del self._active_runs[id]
@@ -251,7 +352,8 @@ class Runs:
             self._schedule()
 
         stream = self.stream(id)
-        active = self._active_runs[id] = ActiveRun(call, replace(self.host, on_event=on_event))
+        host = replace(self._host, settings=self.model.last_settings(), on_event=on_event)
+        active = self._active_runs[id] = ActiveRun(call, host)
         active.task.add_done_callback(on_end)
         await active.opened()
         return active
@@ -269,7 +371,8 @@ class Runs:
         for id, active in idle.items():
             if self._streams[id].followers:
                 active.used = now
-        useful = [id for id, active in idle.items() if active.handle.previews and now - active.used < IDLE_SECONDS]
+        recent = {id: active.handle for id, active in idle.items() if now - active.used < IDLE_SECONDS}
+        useful = [id for id, handle in recent.items() if handle.previews or handle.crash]
         kept = sorted(useful, key=lambda id: idle[id].used)[-MAX_IDLE:]
         return [id for id in idle if id not in kept]
 

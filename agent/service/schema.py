@@ -5,10 +5,15 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, RootModel
 
-from agent.core.events import Cause, Event, Live
+from agent.core.errors import UsageError
+from agent.core.events import Event, Limit, Live
+from agent.core.language import Language
 from agent.core.messages import Picture, Usage
 from agent.core.outcomes import Check
 from agent.core.proofs import Requirement
+from agent.core.versions import Version
+from agent.core.wording import _
+from agent.runtime.jobs import Crash
 from agent.store.attachments import MAX_COUNT, Upload
 from agent.store.run_store import Undone
 
@@ -31,9 +36,13 @@ class File(Body):
 
 
 class WithFiles(Body):
-    attachments: Annotated[list[File], Field(max_length=MAX_COUNT)] = []
+    attachments: Annotated[list[File], Field(json_schema_extra={"maxItems": MAX_COUNT})] = []
+    key: Annotated[str, Field(max_length=100)] | None = None
+    """Any unique text. A second call with it does nothing, so a call whose answer was lost can be repeated."""
 
     async def uploads(self) -> list[Upload]:
+        if len(self.attachments) > MAX_COUNT:
+            raise UsageError(_("A message can have at most {count} files.", count=MAX_COUNT))
         return await asyncio.to_thread(lambda: [Upload.of(file.name, file.data) for file in self.attachments])
 
 
@@ -52,7 +61,7 @@ class NewRun(WithFiles, Limits):
     """A field with no description is as the flag of `hutch run`."""
 
     prompt: str | None = None
-    """The task. It is needed unless `demo` is true."""
+    """The task. It is needed unless there are `attachments`, or `demo` is true."""
     demo: bool = False
     """Plays the scripted demo, which needs no key."""
     start: str | None = Field(None, alias="from", pattern=r"^[^\x00]+$")
@@ -67,7 +76,60 @@ class NewRun(WithFiles, Limits):
 
 
 class Message(WithFiles):
+    text: str = ""
+    """It is needed unless there are `attachments`."""
+
+
+class Title(Body):
+    title: str
+    """An empty one brings back the run's own."""
+
+
+class Discard(Body):
+    to_draft: bool = False
+    """Put the requests, with their files, into the run's draft. For a run that never started, that is `.new`."""
+
+
+class PickedElement(Body):
+    label: str
     text: str
+
+
+class DraftFile(Body):
+    name: str
+    data: str
+    """In base64."""
+
+
+class Draft(Body):
+    text: str = ""
+    elements: list[PickedElement] = []
+    attachments: list[DraftFile] | None = None
+    """With none, the stored ones stay."""
+    key: str | None = None
+    """The `key` that it is sent with."""
+    time: float = 0
+    """When it last changed."""
+
+
+class NewModel(Body):
+    name: str
+    base_url: str
+    key: Annotated[str, Field(repr=False)] = ""
+    """With none, the present key stays if `base_url` is the present one. Any other address then gets no key."""
+
+
+class ConnectedModel(Shape):
+    name: str | None
+    base_url: str | None
+    """Without a password or a query."""
+    has_key: bool
+    overridden_by: str | None = None
+    """After a save: the place, such as `.env`, whose model wins again at the next start."""
+
+
+class Nothing(Shape):
+    pass
 
 
 class Answer(Body):
@@ -81,12 +143,20 @@ class Answer(Body):
 
 class Undo(Body):
     step: int | None = None
-    """Go to the files after this step of `versions`. With none, the last request is taken back."""
+    """Go to the code after this step of `versions`. With none, the last request is taken back."""
+    data: bool = False
+    """With a `step`: put the app's data back too."""
+
+
+class Refresh(Body):
+    runs: Annotated[list[str], Field(max_length=MAX_ROWS)]
 
 
 class ListQuery(Shape):
     limit: Annotated[int, Field(ge=0, le=MAX_ROWS)] = 100
     offset: Number = 0
+    search: str = ""
+    """Only the runs whose id, title or task has each of these words."""
 
 
 class EventsQuery(Shape):
@@ -102,9 +172,27 @@ class DiffQuery(Shape):
 
 
 class PartQuery(DiffQuery):
-    lang: Literal["en", "zh"] = "en"
+    lang: Language | None = None
+    """By default, that of `Accept-Language`."""
     position: Number | None = None
     """For `text`: that of a `replied`, `prompted` or `sent` event."""
+
+
+class DownloadQuery(Shape):
+    data: bool = False
+    """Add the app's data."""
+    secrets: bool = False
+    """Add the files that may hold secrets."""
+
+
+class DownloadContents(Shape):
+    files: int
+    """How many the zip file has without `data` and `secrets`."""
+    data: list[str]
+    secrets: list[str]
+    left_out: list[str]
+    """Each other path that it lacks, with the reason."""
+    how_to_run: str
 
 
 class ServiceStatus(Shape):
@@ -121,6 +209,7 @@ class ServiceStatus(Shape):
     max_working: int
     max_body: int
     """In bytes."""
+    max_attachments: int
 
 
 class Row(Shape):
@@ -130,6 +219,10 @@ class Row(Shape):
     """`queued`, `working`, or a verdict: `passed`, `unchecked`, `failed`, `limit`, `error` or `interrupted`."""
     reason: str
     """Explains a verdict."""
+    changed_since: bool
+    """It is `unchecked`, because its code has changed since its last verdict."""
+    needs_user: bool
+    """It is `working`, and waits for an answer."""
     queue_position: int | None
     """From 1, while it is queued."""
     owner: Literal["service", "other"] | None
@@ -168,14 +261,15 @@ class AnsweredRequest(SentMessage):
     answer: str
 
 
-class Version(Shape):
-    step: int
-    request: int
-    cause: Cause
-    time: float
-    changed: int
-    paths: list[str]
-    """Up to 20 of the changed paths."""
+class WaitingMessage(SentMessage):
+    in_queue: bool
+    """It is in no journal yet, so `discard` can take it out."""
+
+
+class ReachedLimit(Shape):
+    kind: Limit
+    value: float
+    """A `resume` with `max_steps`, `max_cost` or `max_time` allows that much again."""
 
 
 class Preview(Shape):
@@ -200,19 +294,26 @@ class RunSummary(Row):
     """How many events it has."""
     requests: list[AnsweredRequest]
     """What the model was given."""
-    waiting: list[SentMessage]
+    waiting: list[WaitingMessage]
     """Accepted messages that the model has not been given yet."""
     requirements: list[Requirement]
     checks: list[Check]
     screenshot: str | None
     refused_hosts: list[str]
     versions: list[Version]
-    """The steps that changed files, oldest first."""
+    """Oldest first."""
+    limit: ReachedLimit | None
     previews: list[Preview]
     """Where the app is served, its pages first."""
     preview_warnings: list[str]
+    crash: Crash | None
+    """The server that ended by itself. `serve` starts it again."""
     pending: Pending | None
     """What waits for the user's answer."""
+
+
+class UndoPreview(RootModel[Undone], defer_build=True):
+    """What the undo would do."""
 
 
 class UndoResult(Shape):

@@ -10,20 +10,23 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
-from agent.core import events
 from agent.core.errors import UsageError
-from agent.core.events import Started
+from agent.core.events import Finished, Previewed, Started
+from agent.core.language import Language
 from agent.core.messages import Usage
-from agent.core.state import State
+from agent.core.request import Request
+from agent.core.state import State, killed
+from agent.core.versions import versions
+from agent.core.wording import one_line, using_language
 from agent.models.replay import NAME as SCRIPTED
 from agent.report.result import RunResult, summarize
+from agent.runtime.jobs import Crash
 from agent.service.queue import Order
 from agent.service.schema import MAX_ROWS, Row, RunSummary
-from agent.store.folder import RunFolder
+from agent.store.folder import LONGEST_TITLE, RunFolder, given_title
 from agent.store.journal import parse_event, read_events
 
-Json = dict[str, Any]
-_TITLE = 100
+_SEARCHED = 2000
 
 
 @dataclass(frozen=True)
@@ -36,43 +39,57 @@ class Activity:
     queue_position: int | None = None
     orders: tuple[Order, ...] = ()
     previews: tuple[str, ...] = ()
+    crash: Crash | None = None
+    given_title: str | None = None
 
 
 @dataclass(frozen=True)
 class Facts:
     """What a listing takes from a run's folder. With no `verdict`, the journal ends in the middle of the work."""
 
+    title: str
     prompt: str
-    verdict: tuple[str, str] | None
+    verdict: Finished | None
     scripted: bool
     model: str | None
     created: float
     updated: float
     steps: int = 0
     usage: Usage = field(default_factory=Usage)
+    language: Language = "en"
+    is_asking: bool = False
+    key: str | None = None
+    """That of the call that started it."""
 
     @classmethod
     def of(cls, state: State) -> "Facts":
-        starts = [event for event in state.events if isinstance(event, events.Started)]
-        finished = state.finished
+        starts = [event for event in state.events if isinstance(event, Started)]
         return cls(
-            prompt=starts[0].spec.prompt[: 10 * _TITLE],
-            verdict=(finished.status, finished.reason) if finished else None,
+            title=state.title,
+            prompt=starts[0].spec.prompt[:_SEARCHED],
+            verdict=state.finished,
             scripted=any(event.spec.replay for event in starts),
             model=state.started.model,
             created=starts[0].time,
             updated=state.events[-1].time,
             steps=state.replies,
             usage=state.usage,
+            language=state.language,
+            is_asking=state.pending is not None,
+            key=starts[0].message_id,
         )
+
+    @classmethod
+    def before_start(cls, order: Order | None) -> "Facts":
+        prompt, time = ((order.text or "")[:_SEARCHED], order.time) if order else ("", 0)
+        scripted = bool(order and order.spec and order.spec.replay)
+        return cls(one_line(prompt, LONGEST_TITLE), prompt, None, scripted, SCRIPTED if scripted else None, time, time)
 
 
 def row(id: str, facts: Facts | None, activity: Activity) -> Row:
     """With no `facts`, the run has no event yet."""
     first = activity.orders[0] if activity.orders else None
-    if not facts:
-        scripted, time = bool(first and first.spec and first.spec.replay), first.time if first else 0
-        facts = Facts((first and first.text) or "", None, scripted, SCRIPTED if scripted else None, time, time)
+    facts, verdict = facts or Facts.before_start(first), None
     if activity.working or (activity.owner == "other" and not facts.verdict):
         status, reason = "working", ""
     elif activity.queue_position:
@@ -80,12 +97,16 @@ def row(id: str, facts: Facts | None, activity: Activity) -> Row:
     elif first and first.pause:
         status, reason = first.pause.status, first.pause.reason
     else:
-        status, reason = facts.verdict or ("interrupted", "Its process was killed.")
+        with using_language(facts.language):
+            verdict = facts.verdict or killed()
+        status, reason = verdict.status, verdict.reason
     return Row(
         id=id,
-        title=" ".join(facts.prompt[: 10 * _TITLE].split())[:_TITLE],
+        title=activity.given_title or facts.title,
         status=status,
         reason=reason,
+        changed_since=bool(verdict and verdict.changed_since),
+        needs_user=status == "working" and facts.is_asking,
         queue_position=activity.queue_position,
         owner=activity.owner,
         scripted=facts.scripted,
@@ -97,64 +118,47 @@ def row(id: str, facts: Facts | None, activity: Activity) -> Row:
     )
 
 
+def matches(folder: RunFolder, facts: Facts, search: str) -> bool:
+    text = " ".join([folder.path.name, given_title(folder) or "", facts.title, facts.prompt]).casefold()
+    return all(word in text for word in search.casefold().split())
+
+
 def summary(folder: RunFolder, state: State, activity: Activity) -> RunSummary:
     result = summarize(state, folder) if state.events else None
     head = row(folder.path.name, Facts.of(state) if result else None, activity)
-    requests, waiting, versions = _history(state)
     # An order stays in the queue for a moment after the journal has it.
-    waiting += [
-        {"text": order.text, "attachments": order.attachments}
-        for order in activity.orders
-        if order.text and not order.is_among(state.events)
-    ]
+    queued = [order for order in activity.orders if order.text and not order.is_among(state.events)]
     previews = state.previews if activity.owner == "other" else activity.previews
-    previewed = next((it for it in reversed(state.events) if isinstance(it, events.Previewed)), None)
-    asked = state.pending if head.status == "working" else None
+    previewed = next((it for it in reversed(state.events) if isinstance(it, Previewed)), None)
+    asked = state.pending if head.needs_user else None
+    limit = state.finished.limit if state.finished and head.status == "limit" else None
     details = {
         "folder": str(folder.path),
         "seconds": round(state.seconds, 2),
         "position": len(state.events),
-        "requests": requests,
-        "waiting": waiting,
+        "requests": [
+            _message(it) | {"number": it.number, "undone": it.undone, "answer": it.answer} for it in state.requests
+        ],
+        "waiting": [
+            *(_message(it) | {"in_queue": False} for it in state.waiting),
+            *({"text": it.text, "attachments": it.attachments, "in_queue": True} for it in queued),
+        ],
         "requirements": state.requirements,
         "checks": state.checks,
         "screenshot": result and result.screenshot,
         "refused_hosts": result.refused_hosts if result else [],
-        "versions": versions,
+        "versions": versions(state) if state.checkpoints else [],
+        "limit": limit and {"kind": limit, "value": getattr(state.started.spec, f"max_{limit}")},
         "previews": [{"url": url} for url in previews],
         "preview_warnings": previewed.warnings if previewed and previews else [],
+        "crash": activity.crash,
         "pending": asked and asked.model_dump(exclude={"type", "time", "choices"}) | {"options": asked.choices},
     }
     return RunSummary.model_validate(dict(head) | details)
 
 
-def _history(state: State) -> tuple[list[Json], list[Json], list[Json]]:
-    """The requests that the model was given, those that it was not given yet, and the versions."""
-    requests: list[Json] = []
-    waiting: list[Json] = []
-    versions: list[Json] = []
-    for event in state.events:
-        match event:
-            case events.Started(request=str(text)) | events.Sent(text=text):
-                waiting.append({"text": text, "attachments": [it.model_dump() for it in event.attachments]})
-            case events.Prompted(by="user") if waiting:
-                number = len(requests) + 1
-                requests.append(waiting.pop(0) | {"number": number, "undone": number in state.undone_requests})
-                requests[-1]["answer"] = ""
-            case events.Replied(conversation=events.MAIN | events.ENGINEER) if requests and not event.reply.calls:
-                requests[-1]["answer"] = event.reply.text
-            case events.HandedOver(conversation=events.ENGINEER) if requests:
-                requests[-1]["answer"] = event.content["summary"]
-            case events.Checkpointed():
-                version: Json = {"step": event.step, "request": len(requests), "cause": event.cause, "time": event.time}
-                version |= {"changed": event.changed, "paths": event.paths}
-                if versions and versions[-1]["step"] == event.step:  # An undo goes to a step's last checkpoint.
-                    earlier = versions.pop()
-                    new = [path for path in event.paths if path not in earlier["paths"]]
-                    changed = earlier["changed"] + event.changed - (len(event.paths) - len(new))
-                    version = earlier | {"changed": changed, "paths": [*earlier["paths"], *new][:20]}
-                versions.append(version)
-    return requests, waiting, versions
+def _message(request: Request) -> dict[str, Any]:
+    return {"text": request.text, "attachments": [it.model_dump() for it in request.attachments]}
 
 
 def is_id(name: str) -> bool:
@@ -171,7 +175,7 @@ def newest_first(runs: Path) -> list[str]:
                 if is_id(entry.name) and entry.is_dir(follow_symlinks=False):
                     journal = os.stat(f"{entry.path}/events.jsonl")
                     found += [(journal.st_mtime_ns, entry.name)] if journal.st_size else []
-    return [name for _, name in sorted(found, reverse=True)]
+    return [name for __, name in sorted(found, reverse=True)]
 
 
 def read_facts(path: Path) -> Facts | None:
@@ -182,7 +186,8 @@ def read_facts(path: Path) -> Facts | None:
     except FileNotFoundError:
         return None
     except (OSError, UsageError) as error:
-        return Facts(path.name, ("error", str(error)), scripted=False, model=None, created=0, updated=0)
+        verdict = Finished(status="error", reason=str(error))
+        return Facts(path.name, "", verdict, scripted=False, model=None, created=0, updated=0)
 
 
 @lru_cache(maxsize=2 * MAX_ROWS)
@@ -195,9 +200,17 @@ def _facts(path: Path, changed: float, _size: int) -> Facts | None:
                 first = parse_event(folder.journal, 1, file.readline())
             # The report of a run that is working again says `interrupted` too, so only the journal can tell.
             if isinstance(first, Started) and (status := result.verdict or result.status) != "interrupted":
-                prompt, verdict = first.spec.prompt[:1000], (status, result.reason)
                 return Facts(
-                    prompt, verdict, result.scripted, result.model, first.time, changed, result.steps, result.usage
+                    title=result.title or one_line(first.spec.prompt[:_SEARCHED], LONGEST_TITLE),
+                    prompt=first.spec.prompt[:_SEARCHED],
+                    verdict=Finished(status=status, reason=result.reason, changed_since=result.changed_since),
+                    scripted=result.scripted,
+                    model=result.model,
+                    created=first.time,
+                    updated=changed,
+                    steps=result.steps,
+                    usage=result.usage,
+                    key=first.message_id,
                 )
     state = State(read_events(folder.journal))
     return Facts.of(state) if state.events else None

@@ -1,8 +1,9 @@
 // The service's HTTP API. See docs/service.md.
 
-import { t } from './language.js'
+import { language, t } from './language.js'
 
 const RETRY_MS = 1500
+const SEND_TRIES = 4
 const SILENCE_MS = 40_000 // The service writes to a quiet stream every 15 s.
 
 /** Announces `change` when `state` has changed. It is `up`, `lost` or `refused`, which means a wrong token. */
@@ -23,13 +24,15 @@ export function takeToken() {
   history.replaceState(null, '', fragment.size ? `/#${fragment}` : '/')
 }
 
+const token = () => encodeURIComponent(sessionStorage.getItem('token') ?? '')
+const pause = () => new Promise((resolve) => setTimeout(resolve, RETRY_MS))
+
 async function call(path, options = {}) {
-  const token = encodeURI(sessionStorage.getItem('token') ?? '')
-  const headers = { ...options.headers, Authorization: `Bearer ${token}` }
+  const headers = { ...options.headers, Authorization: `Bearer ${token()}`, 'Accept-Language': language }
   const response = await fetch(`/api/${path}`, { ...options, headers, credentials: 'omit' }).catch((error) => {
     if (error.name === 'AbortError') throw error
     setConnection('lost')
-    throw new Error(t.unreachable)
+    throw new Error(t("Hutch can't be reached. Is it still running?"))
   })
   setConnection(response.status === 401 ? 'refused' : 'up')
   if (response.ok) return response
@@ -42,9 +45,23 @@ export const getText = async (path) => (await call(path)).text()
 export const getBlob = async (path) => (await call(path)).blob()
 export const encodePath = (path) => path.split('/').map(encodeURIComponent).join('/')
 
-export async function post(path, body = {}) {
+async function write(method, path, body) {
   const headers = { 'Content-Type': 'application/json' }
-  return (await call(path, { method: 'POST', headers, body: JSON.stringify(body) })).json()
+  return (await call(path, { method, headers, body: JSON.stringify(body) })).json()
+}
+
+export const put = (path, body) => write('PUT', path, body)
+export const remove = (path) => write('DELETE', path)
+
+/** The service carries out a body with a `key` only once, so that is sent again if no answer comes. */
+export async function post(path, body = {}) {
+  for (let tries = body.key ? SEND_TRIES : 1; ; await pause()) {
+    try {
+      return await write('POST', path, body)
+    } catch (error) {
+      if (error.status || !--tries) throw error
+    }
+  }
 }
 
 export function toAttachment(file) {
@@ -56,36 +73,44 @@ export function toAttachment(file) {
   })
 }
 
-async function readLines(path, signal, take) {
-  const silence = new AbortController()
-  const response = await call(path, { signal: AbortSignal.any([signal, silence.signal]) })
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader()
-  take({ connected: true })
-  for (let rest = ''; ; ) {
-    const timer = setTimeout(() => silence.abort(), SILENCE_MS)
-    const { value, done } = await reader.read().finally(() => clearTimeout(timer))
-    if (done) return
-    const lines = value.split('\n')
-    lines[0] = rest + lines[0]
-    rest = lines.pop()
-    for (const line of lines) take(JSON.parse(line))
-  }
+/** A WebSocket, as a browser allows only six HTTP streams to a host. Resolves when it has closed or fallen silent. */
+function readLines(path, signal, take) {
+  const socket = new WebSocket(`ws://${location.host}/api/${path}`, ['hutch', token()])
+  return new Promise((resolve) => {
+    let silence = setTimeout(end, SILENCE_MS)
+    function end() {
+      clearTimeout(silence)
+      signal.removeEventListener('abort', end)
+      socket.onmessage = null
+      socket.close()
+      resolve()
+    }
+    signal.addEventListener('abort', end)
+    socket.onclose = end
+    socket.onopen = () => take({ connected: true })
+    socket.onmessage = ({ data }) => {
+      clearTimeout(silence)
+      silence = setTimeout(end, SILENCE_MS)
+      for (const line of data.split('\n').filter(Boolean)) take(JSON.parse(line))
+    }
+  })
 }
 
 /** Gives `take` each line of a run's stream, and `{connected}` at its start and after each break. Throws if there is no such run. */
 export async function follow(run, signal, take) {
-  let next = 0
-  while (!signal.aborted) {
+  for (let next = 0; !signal.aborted; await pause()) {
+    // A WebSocket never says why it was refused.
+    const found = await getJson(run).catch((error) => {
+      if (error.status === 400 || error.status === 404) throw error
+    })
+    if (!found || signal.aborted) continue
     await readLines(`${run}/events?from=${next}`, signal, (line) => {
       if (line.event) next = line.position + 1
       try {
         take(line)
       } catch (error) {
-        reportError(error) // A fault in showing one line must not pass for a lost connection.
+        reportError(error) // A fault in showing one line must not lose the others.
       }
-    }).catch((error) => {
-      if (error.status === 400 || error.status === 404) throw error
     })
-    await new Promise((resolve) => setTimeout(resolve, RETRY_MS))
   }
 }

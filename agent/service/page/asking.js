@@ -5,35 +5,45 @@ import { h, withControlsShown } from './dom.js'
 import { button, icon } from './icons.js'
 import { t } from './language.js'
 
-/** It never takes the focus: a key that was meant for the message must not approve a command. */
+/**
+ * It has its own field, and never takes the focus: what was meant for the message must not become the answer.
+ * @param {{ id: number, kind: string, subject: string, text: string, reasons: string[], options: string[] }} pending
+ * @param {(body: object) => Promise<unknown>} answer
+ */
 export function askingCard({ id, kind, subject, text, reasons, options }, answer) {
+  /** @param {() => object} body */
   const reply = (body) => action(() => answer({ id, ...body() }))
+
+  /** @type {(label: string, submit: string) => HTMLElement} */
+  function written(label, submit) {
+    const field = h('input.field.grow', { 'aria-label': label, placeholder: label, required: true })
+    return h('form.inline', { onsubmit: reply(() => ({ text: field.value })) }, field, h('button.button', {}, submit))
+  }
+
   if (kind === 'question') {
     const choices = options.map((option) => button(null, option, reply(() => ({ text: option }))))
-    return card('working', 'question', t.question, h('p', {}, text), h('.buttons', {}, choices), h('small.muted', {}, t.answerBelow))
+    return card('question', t('The model asks'), [h('p', {}, text), h('.buttons', {}, choices)], written(t('Your answer'), t('Answer')))
   }
   if (kind === 'plan') {
-    const accept = button(null, t.acceptPlan, reply(() => ({ choice: 'yes' })), 'primary')
-    return card('asking', 'question', t.plan, h('pre', {}, text), h('.buttons', {}, accept), h('small.muted', {}, t.changeBelow))
+    const accept = button('check', t('Go ahead'), reply(() => ({ choice: 'yes' })), 'primary')
+    return card('list', t('Is this what you want?'), h('p', {}, text), [written(t('What should be different?'), t('Change the plan')), accept])
   }
-  const reason = h('input.field', { 'aria-label': t.reason, placeholder: t.reason })
-  return card(
-    'asking',
-    'warning',
-    subject === 'removal' ? t.removal : t.approval,
-    h('pre', {}, withControlsShown(text)),
-    h('ul', {}, reasons.map((it) => h('li', {}, withControlsShown(it)))),
-    reason,
-    h(
-      '.buttons',
-      {},
-      button(null, t.allow, reply(() => ({ choice: 'yes' })), 'primary'),
-      button(null, t.refuse, reply(() => ({ choice: 'no', text: reason.value }))),
-      subject === 'command' && button(null, t.allowAlways, reply(() => ({ choice: 'always' })), 'quiet'),
-    ),
-  )
+  const reason = h('input.field', { 'aria-label': t('If you refuse, say why (optional)'), placeholder: t('If you refuse, say why (optional)') })
+  const choices = [
+    button(null, t('Allow'), reply(() => ({ choice: 'yes' })), 'primary'),
+    button(null, t('Refuse'), reply(() => ({ choice: 'no', text: reason.value }))),
+    subject === 'command' && button(null, t('Always allow this kind'), reply(() => ({ choice: 'always' })), 'quiet'),
+  ]
+  const title = subject === 'command' ? t('May this command run?') : t('May this check be removed?')
+  const why = h('ul', {}, reasons.map((it) => h('li', {}, withControlsShown(it))))
+  return card('warning', title, [why, h('pre', {}, withControlsShown(text))], [reason, h('.buttons', {}, choices)])
 }
 
-function card(tone, mark, title, ...content) {
-  return h('section.asking', { 'data-tone': tone, 'aria-label': title }, h('h2', { role: 'alert' }, icon(mark), title), content)
+/**
+ * Only the `subject` scrolls, so the `controls` are always in sight.
+ * @type {(mark: string, title: string, subject: unknown, controls: unknown) => HTMLElement}
+ */
+function card(mark, title, subject, controls) {
+  const heading = h('h2', { role: 'alert' }, icon(mark), title)
+  return h('section.asking', { 'data-tone': 'asking', 'aria-label': title }, heading, h('.subject', { tabindex: 0 }, subject), controls)
 }

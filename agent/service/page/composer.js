@@ -3,38 +3,59 @@
 import { toAttachment } from './api.js'
 import { showError } from './dialogs.js'
 import { fill, h } from './dom.js'
-import { loadFiles, loadWords, saveFiles, saveWords } from './drafts.js'
+import { flushDrafts, loadDraft, saveDraft } from './drafts.js'
 import { icon, iconButton } from './icons.js'
 import { t } from './language.js'
 import { elementChip, joinElements } from './picked.js'
 
-const PICTURES = ['image/png', 'image/jpeg', 'image/gif', 'image/webp']
+const PICTURE = /\.(png|jpe?g|gif|webp)$/i
 
-/** `key` names the draft. It is kept until `send` has succeeded. Files can be dropped anywhere until `signal` ends. */
-export function createComposer({ key, label, send, maxBody, signal, tools = [] }) {
-  let { text, elements } = loadWords(key)
+/**
+ * `name` names the draft. It is kept until `send` has succeeded, and keeps its `key` until it changes, so the service
+ * knows a second try for the same message. Files can be dropped anywhere until `signal` ends.
+ */
+export function createComposer({ name, label, send, limits, signal, tools = [] }) {
   let files = []
+  let elements = []
+  let key = null
   let sending = false
-  const thumbnails = new Map()
-  const input = h('textarea', { rows: 2, 'aria-label': label, placeholder: label, oninput: changed, onkeydown, onpaste })
+  let isLoaded = false
+  const input = h('textarea', { rows: 2, 'aria-label': label, placeholder: label, oninput: () => changed(), onkeydown, onpaste })
   const picker = h('input', { type: 'file', multiple: true, hidden: true, onchange: () => addFiles(picker.files).then(() => (picker.value = '')) })
   const chips = h('.chips')
-  const submit = h('button.icon-button.primary', { 'aria-label': t.send, title: t.sendHint }, icon('send'))
-  const attach = iconButton('attach', t.attach, () => picker.click())
+  const submit = h('button.icon-button.primary', { 'aria-label': t('Send'), title: t('Send (Enter). Shift+Enter starts a new line.') }, icon('send'))
+  const attach = iconButton('attach', t('Attach a picture or file'), () => picker.click())
   const element = h('form.composer', { onsubmit }, chips, input, h('.tools', {}, attach, picker, h('.grow'), tools, submit))
-  const restored = loadFiles(key).then((stored) => ((files = stored), drawChips()), showError)
+  let restored = restore()
 
-  function changed() {
-    saveWords(key, { text: input.value, elements })
-    submit.disabled = sending || !input.value.trim()
-    input.style.height = 'auto'
-    if (input.scrollHeight) input.style.height = `${input.scrollHeight}px`
+  async function restore() {
+    const before = input.value
+    const draft = await loadDraft(name, signal).catch(() => null)
+    if (!draft) return
+    const typed = input.value.startsWith(before) ? input.value.slice(before.length) : input.value
+    ;({ attachments: files, elements, key } = draft)
+    input.value = [draft.text, typed].filter(Boolean).join('\n')
+    isLoaded = true
+    if (typed || !key) key = crypto.randomUUID()
+    if (typed) changed()
+    draw()
+    drawChips()
   }
 
-  function write(words) {
-    input.value = words
-    changed()
-    input.focus()
+  function changed(newFiles) {
+    key = crypto.randomUUID()
+    draw()
+    save(newFiles)
+  }
+
+  function save(newFiles) {
+    if (isLoaded) saveDraft(name, { text: input.value, elements, key, time: Date.now() / 1000 }, newFiles)
+  }
+
+  function draw() {
+    submit.disabled = sending || !(input.value.trim() || files.length)
+    input.style.height = 'auto'
+    if (input.scrollHeight) input.style.height = `${input.scrollHeight}px`
   }
 
   function onkeydown(event) {
@@ -55,13 +76,15 @@ export function createComposer({ key, label, send, maxBody, signal, tools = [] }
   async function addFiles(list) {
     const added = [...list]
     await restored
-    const room = Math.floor((maxBody() * 0.75) / 2 ** 20) - 1 // Base64 adds a third, and the text needs some.
-    const size = [...files, ...added].reduce((sum, file) => sum + file.size, 0)
-    if (size > room * 2 ** 20) return showError(new Error(t.tooLarge(room)))
+    const { max_body: maxBody = Infinity, max_attachments: count = Infinity } = limits()
+    const megabytes = Math.floor((maxBody * 0.75) / 2 ** 20) - 1 // Base64 adds a third, and the text needs some.
+    const size = [...files, ...added].reduce((sum, file) => sum + (file.size ?? file.data.length * 0.75), 0)
+    if (size > megabytes * 2 ** 20) return showError(new Error(t('The files of one message can be at most {megabytes} MB. These were not added.', { megabytes })))
+    if (files.length + added.length > count) return showError(new Error(t('A message can have at most {count} files. These were not added.', { count })))
     for (const file of added) {
-      // A copy, as the browser refuses to read a file that has changed on disk since it was chosen.
-      const bytes = await file.arrayBuffer().catch(() => showError(new Error(t.unreadable(file.name))))
-      if (bytes) files = [...files, new File([bytes], file.name, { type: file.type })]
+      const unreadable = () => showError(new Error(t("{name} can't be read. If it is a folder, attach it as a zip file.", { name: file.name })))
+      const attachment = await toAttachment(file).catch(unreadable)
+      if (attachment) files = [...files, attachment]
     }
     await keep(files, elements)
   }
@@ -69,53 +92,47 @@ export function createComposer({ key, label, send, maxBody, signal, tools = [] }
   async function keep(keptFiles, keptElements) {
     files = keptFiles
     elements = keptElements
-    changed()
-    await saveFiles(key, files).catch(showError)
+    changed(files)
+    await flushDrafts()
     drawChips()
   }
 
   function drawChips() {
     const remove = (name, item) =>
-      iconButton('close', t.remove(name), () => {
+      iconButton('close', t('Remove {name}', { name }), () => {
         keep(files.filter((it) => it !== item), elements.filter((it) => it !== item))
         input.focus()
       })
-    releaseThumbnails()
-    for (const file of files) if (PICTURES.includes(file.type)) thumbnails.set(file, URL.createObjectURL(file))
     fill(
       chips,
       files.map((file) => {
-        const mark = thumbnails.has(file) ? h('img', { src: thumbnails.get(file), alt: '' }) : icon('file')
+        const mark = PICTURE.test(file.name) ? h('img', { src: `data:image/png;base64,${file.data}`, alt: '' }) : icon('file')
         return h('.chip', {}, mark, h('span.one-line', {}, file.name), remove(file.name, file))
       }),
-      elements.map((it) => elementChip(it.label, it.text, remove(it.label, it))),
+      elements.map((it) => elementChip(it.text, remove(it.label, it))),
     )
-  }
-
-  function releaseThumbnails() {
-    thumbnails.forEach((address) => URL.revokeObjectURL(address))
-    thumbnails.clear()
   }
 
   async function onsubmit(event) {
     event.preventDefault()
     if (submit.disabled) return
     sending = true
-    changed()
+    draw()
     await restored
+    save()
     const sent = { words: input.value, files, elements }
     try {
-      const attachments = await Promise.all(sent.files.map(toAttachment))
-      await send({ text: joinElements(sent.words.trim(), sent.elements.map((it) => it.text)), attachments })
+      const then = await send({ text: joinElements(sent.words.trim(), sent.elements.map((it) => it.text)), attachments: sent.files, key })
       // What was typed or added while the message was on its way stays.
       if (input.value.startsWith(sent.words)) input.value = input.value.slice(sent.words.length)
       document.querySelector('.toast')?.remove()
-      keep(files.filter((it) => !sent.files.includes(it)), elements.filter((it) => !sent.elements.includes(it)))
+      await keep(files.filter((it) => !sent.files.includes(it)), elements.filter((it) => !sent.elements.includes(it)))
+      then?.()
     } catch (error) {
       showError(error)
     }
     sending = false
-    changed()
+    draw()
   }
 
   function drag(event) {
@@ -126,17 +143,20 @@ export function createComposer({ key, label, send, maxBody, signal, tools = [] }
   }
 
   for (const type of ['dragover', 'dragleave', 'drop']) window.addEventListener(type, drag, { signal })
-  signal.addEventListener('abort', releaseThumbnails)
-  input.value = text
-  changed()
-  requestAnimationFrame(changed)
+  draw()
 
   return {
     element,
     focus: () => input.focus(),
     setHint: (hint) => (input.placeholder = hint),
-    write,
-    prepend: (texts) => write([...texts, input.value].filter(Boolean).join('\n\n')),
+    async write(words) {
+      await restored
+      input.value = words
+      changed()
+      input.focus()
+    },
+    /** Reads the draft again, after the service has changed it. */
+    reload: () => (restored = restore()),
     async addElement(picked) {
       await restored
       await keep(files, [...elements.filter((it) => it.text !== picked.text), picked])

@@ -3,29 +3,39 @@
 import { action } from './dialogs.js'
 import { fill, h, whenChanged } from './dom.js'
 import { button, icon, iconButton, spinner } from './icons.js'
-import { t } from './language.js'
+import { N_, t, tn } from './language.js'
 import { elementChip, splitElements } from './picked.js'
+import { isBusy, statusLabel, toneOf } from './status.js'
 import { createStep, pictureButton } from './steps.js'
 
 const LIVE_OUTPUT_CHARACTERS = 4000
 const NEAR_END_PX = 48
 const ENDING_ICONS = { passed: 'check', interrupted: 'stop', failed: 'close' }
+const ROLES = { 'product-manager': N_('Product manager'), architect: N_('Architect'), engineer: N_('Engineer'), tester: N_('Tester'), reviewer: N_('Reviewer') }
+const ANSWERS = { yes: N_('You allowed it.'), always: N_('You allowed all of this kind.'), no: N_('You refused it.') }
+
+function endingCard(tone, reason) {
+  const title = h('b', {}, icon(ENDING_ICONS[tone] ?? 'warning'), statusLabel(tone))
+  return h('.ending-card', { 'data-tone': tone }, title, reason && h('p', {}, reason))
+}
 
 export function createConversation({ parts, discard, signal }) {
-  const log = h('.log', { role: 'log', 'aria-label': t.conversation })
+  const log = h('.log', { role: 'log', 'aria-label': t('Conversation') })
   const streamed = h('.streamed', { hidden: true })
   const output = h('pre')
   const outputBox = h('.live-output', { hidden: true }, output)
   const doing = h('span.one-line')
   const activity = h('.activity', { hidden: true }, spinner(), doing)
   const waiting = h('.thread')
-  const content = h('div', {}, log, h('.thread', {}, streamed, outputBox, activity), waiting)
+  const ending = h('.thread')
+  const content = h('div', {}, log, h('.thread', {}, streamed, outputBox, activity), waiting, ending)
   const scroller = h('.scroller', { tabindex: 0, onscroll }, content)
-  const latest = Object.assign(iconButton('down', t.latest, () => setFollowing(true)), { hidden: true })
+  const latest = Object.assign(iconButton('down', t('Go to the latest'), () => setFollowing(true)), { hidden: true })
   latest.classList.add('latest')
 
   const calls = new Map()
   const steps = new Map()
+  const notes = []
   const refusedHosts = new Set()
   /** For each message that the model has not been given: is it in the log already? Steering enters it on delivery. */
   const undelivered = []
@@ -33,7 +43,7 @@ export function createConversation({ parts, discard, signal }) {
   let following = true
   let lastTop = 0
   let setup = ''
-  let run, asked
+  let run, asked, lastEnding
 
   function setFollowing(on) {
     following = latest.hidden = on
@@ -68,11 +78,13 @@ export function createConversation({ parts, discard, signal }) {
       pictures?.length ? pictureButton(parts.picture(pictures[0].path, name)) : h('.chip', {}, icon('file'), h('span.one-line', {}, name)),
     )
     const { words, descriptions } = splitElements(text)
-    const chips = h('.chips', {}, attached, descriptions.map((it) => elementChip(t.element, it)))
-    return h('.from-user', {}, chips, h('.bubble', {}, words), note && h('small', {}, icon('clock'), note))
+    const chips = h('.chips', {}, attached, descriptions.map((it) => elementChip(it)))
+    return h('.from-user', {}, chips, words && h('.bubble', {}, words), note && h('small', {}, icon('clock'), note))
   }
 
   const aside = (mark, text, tone = 'none') => log.append(h('.aside', { 'data-tone': tone }, icon(mark), h('span.grow', {}, text)))
+
+  const folded = (mark, title, text) => h('details.folded', {}, h('summary.aside', {}, icon(mark), title), h('p', {}, text))
 
   function accept(sent, atOnce) {
     undelivered.push(atOnce)
@@ -104,23 +116,24 @@ export function createConversation({ parts, discard, signal }) {
     sent: (event) => accept(event, !working && !undelivered.includes(false)),
     prompted(event) {
       if (event.by === 'user' && !undelivered.shift()) log.append(message(event))
-      if (event.by !== 'hutch') return
-      const step = createStep({ name: 'notice', summary: event.text }, {}, parts)
-      step.finish({ ok: true, text: event.text })
-      addStep(step)
+      if (event.by === 'hutch') notes.push(event.text)
+    },
+    withdrawn() {
+      undelivered.pop()
+      aside('undo', t('The last request was withdrawn before any work on it.'), 'working')
     },
     replied({ conversation, reply }, position) {
       clearLive()
       for (const call of reply.calls) calls.set(`${conversation} ${call.id}`, call.arguments)
       if (!reply.text.trim()) return
       const text = h('div', { 'data-position': position }, h('.streamed', {}, reply.text))
-      log.append(h('.from-model', {}, conversation !== 'main' && h('small', {}, t.roles[conversation] ?? conversation), text))
+      log.append(h('.from-model', {}, conversation !== 'main' && h('small', {}, t(ROLES[conversation] ?? conversation)), text))
       nearScreen.observe(text)
     },
     discarded: clearLive,
     call_started(event) {
       const key = `${event.conversation} ${event.call_id}`
-      steps.set(key, createStep(event, calls.get(key) ?? {}, parts))
+      steps.set(key, createStep(event, calls.get(key) ?? {}, notes.splice(0), parts))
       addStep(steps.get(key))
     },
     call_finished({ conversation, outcome }) {
@@ -131,49 +144,59 @@ export function createConversation({ parts, discard, signal }) {
     },
     asked: (event) => (asked = event),
     answered({ choice, text }) {
-      if (asked.kind === 'approval') return aside('shield', `${t.answers[choice]} ${text}`)
-      aside('question', asked.text, 'working')
+      if (asked.kind === 'approval') return aside('shield', `${t(ANSWERS[choice])} ${text}`)
+      if (asked.kind === 'question') aside('question', asked.text, 'working')
+      else log.append(folded('list', choice ? t('You accepted the plan.') : t('You asked for another plan.'), asked.text))
       if (text) log.append(message({ text }))
     },
-    noticed: ({ text }) => aside('info', text),
+    noticed({ text, kind }) {
+      if (kind !== 'retry') return aside('info', text)
+      const earlier = log.lastChild?.matches('.retries') ? log.removeChild(log.lastChild).dataset.count : 0
+      const count = Number(earlier) + 1
+      const notice = folded('reload', tn('The model did not answer. Hutch tried again.', 'The model did not answer. Hutch tried again {count} times.', count), text)
+      notice.classList.add('retries')
+      log.appendChild(notice).dataset.count = count
+    },
     egress({ allowed, host, rule }) {
       if (allowed || !rule || refusedHosts.has(host)) return
       refusedHosts.add(host)
-      aside('globe', t.refusedHost(host), 'warning')
+      aside('globe', t('The sandbox was not allowed to reach {host}.', { host }), 'warning')
     },
     checked({ checks, proofs }) {
       clearLive()
-      const failed = checks.filter((it) => it.status === 'failed').map((it) => it.name)
-      failed.push(...proofs.filter((it) => it.state === 'failed').map((it) => t.requirement(it.requirement)))
-      if (failed.length) aside('warning', t.checksFailed([...new Set(failed)].join(', ')), 'failed')
+      const count = checks.filter((it) => it.status === 'failed').length + proofs.filter((it) => it.state === 'failed').length
+      if (count) aside('warning', tn('{count} check failed.', '{count} checks failed.', count), 'failed')
     },
-    checkpointed({ cause, undone_request: request, undone_to: step, changed }) {
-      if (cause === 'undo') aside('undo', request ? t.tookBack(request) : t.wentBack(step), 'working')
-      if (cause === 'outside') aside('edit', `${t.causes.outside} · ${t.fileCount(changed)}`)
+    checkpointed({ cause, undone_request: request, undone_to: step }) {
+      if (cause === 'undo') aside('undo', request ? t('Request {number} was undone.', { number: request }) : t('The files are back at step {step}.', { step }), 'working')
     },
-    finished({ status, reason, undo_to: step, undo_request: request }) {
+    finished({ status, reason, changed_since: changed, undo_to: step, undo_request: request }) {
       endSteps()
       working = false
       if (request || step != null) return // Its checkpoint tells of an undo.
-      const title = h('b', {}, icon(ENDING_ICONS[status] ?? 'warning'), t.status[status])
-      log.append(h('.ending-card', { 'data-tone': status }, title, reason && h('p', {}, reason)))
+      lastEnding = log.appendChild(endingCard(toneOf({ status, changed_since: changed }), reason))
     },
   }
 
   const drawWaiting = whenChanged((messages, note, canDiscard) => {
     fill(waiting, messages.map((it) => message(it, note)))
     for (const it of waiting.children) it.classList.add('waiting')
-    if (canDiscard) waiting.lastChild.append(button('close', t.discard, action(discard), 'quiet'))
+    if (canDiscard) waiting.lastChild.append(button('close', t('Take out of the queue'), action(discard), 'quiet'))
   })
+
+  // The journal has no ending for a run that was killed or could not start, nor for the files after an undo.
+  const drawEnding = whenChanged((tone, reason) => fill(ending, tone && endingCard(tone, reason)))
 
   function drawEnd() {
     if (!run) return
     const queued = run.status === 'queued'
     activity.hidden = !queued && (run.status !== 'working' || Boolean(run.pending) || !streamed.hidden || steps.size > 0)
-    doing.textContent = queued ? t.inQueue(run.queue_position) : setup || t.working
+    doing.textContent = queued ? t('Waiting for another run to end. Place in the queue: {place}', { place: run.queue_position ?? 1 }) : setup || t('Working…')
     const isWorking = run.status === 'working'
-    const onlyQueued = !isWorking && run.waiting.length > undelivered.length // What the journal has can't be taken out.
-    drawWaiting(run.waiting.slice(undelivered.filter(Boolean).length), isWorking ? t.steering : t.notDelivered, onlyQueued)
+    const onlyQueued = !isWorking && run.waiting.some((it) => it.in_queue) // What the journal has can't be taken out.
+    drawWaiting(run.waiting.slice(undelivered.filter(Boolean).length), isWorking ? t('The model reads this before its next step') : t('Waits until the work goes on'), onlyQueued)
+    const isTold = log.lastChild === lastEnding && lastEnding.dataset.tone === toneOf(run) && lastEnding.lastChild.textContent === run.reason
+    drawEnding(!isBusy(run) && !isTold && toneOf(run), run.reason)
   }
 
   return {
@@ -186,7 +209,7 @@ export function createConversation({ parts, discard, signal }) {
     },
     addLive({ kind, text }) {
       if (kind === 'setup') setup = text
-      if (kind === 'check') setup = t.checking(text)
+      if (kind === 'check') setup = t('Checking: {name}', { name: text })
       if (kind === 'text') streamed.append(text)
       // A server writes at any time. Its output belongs to the step in hand only while there is one.
       if (kind === 'output' && steps.size) output.textContent = (output.textContent + text).slice(-LIVE_OUTPUT_CHARACTERS)

@@ -15,7 +15,7 @@ export function requirementsPanel(parts) {
     const having = (state) => requirements.filter((it) => it.state === state).length
     return { good: having('proven'), bad: having('failed'), all: requirements.length - having('skipped') }
   }
-  return { icon: 'list', element, count, update: (run) => draw(run.requirements) }
+  return { icon: 'list', label: t('Requirements'), element, count, update: (run) => draw(run.requirements) }
 }
 
 export function checksPanel(parts) {
@@ -25,26 +25,27 @@ export function checksPanel(parts) {
     bad: checks.filter((it) => it.status === 'failed').length,
     all: checks.length,
   })
-  return { icon: 'shield', element, count, update: (run) => draw(run.checks) }
+  return { icon: 'shield', label: t('Checks'), element, count, update: (run) => draw(run.checks) }
 }
 
 export function changesPanel(parts) {
   const diff = partPanel(parts, 'diff')
   let run
-  const choice = h('select.field.grow', { 'aria-label': t.changesOf, onchange: drawDiff })
+  const choice = h('select.field.grow', { 'aria-label': t('Show the changes of'), onchange: drawDiff })
   const drawChoices = whenChanged((requests) => {
     const chosen = choice.value
-    const option = ({ number, text, undone }) => h('option', { value: number }, `${t.request(number)}${undone ? ` (${t.undone})` : ''}: ${text.slice(0, 80)}`)
-    fill(choice, h('option', { value: '' }, t.wholeRun), requests.map(option)).value = chosen
+    const option = ({ number, text, undone }) => h('option', { value: number }, `${t('Request {number}', { number })}${undone ? ` (${t('undone')})` : ''}: ${text.slice(0, 80)}`)
+    fill(choice, h('option', { value: '' }, t('The whole run')), requests.map(option)).value = chosen
   })
 
   function drawDiff() {
     if (run.versions.length) diff.draw(run.versions.at(-1), choice.value ? { request: choice.value } : {})
-    else fill(diff.element, h('p.muted', {}, t.noFiles))
+    else fill(diff.element, h('p.muted', {}, t('There are no files yet.')))
   }
 
   return {
     icon: 'diff',
+    label: t('Changes'),
     element: [h('.panel-bar', {}, choice), diff.element],
     update(latest) {
       run = latest

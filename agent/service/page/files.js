@@ -13,19 +13,19 @@ const PICTURE = /\.(png|jpe?g|gif|webp|avif|ico)$/i // Not SVG, which can hold a
 
 export function filesPanel(api) {
   const tree = h('.file-tree')
-  const content = h('.sheet', { tabindex: 0 }, h('p.muted', {}, t.chooseFile))
+  const content = h('.sheet', { tabindex: 0 }, h('p.muted', {}, t('Choose a file to read it.')))
   const opened = new Map()
   let chosen
 
   async function contentOf({ path, kind, size }) {
-    if (size > MAX_SHOWN) return h('p.muted', {}, t.notShown)
+    if (size > MAX_SHOWN) return h('p.muted', {}, t('This file is binary or over 1 MB. Download the project to open it.'))
     const blob = await getBlob(`${api}/files/${encodePath(path)}`)
     if (kind === 'file' && PICTURE.test(path)) {
       return h('img', { src: URL.createObjectURL(blob), alt: path, onload: ({ target }) => URL.revokeObjectURL(target.src) })
     }
     const text = await blob.text()
-    if (kind === 'link') return h('p', {}, t.linkTo(text))
-    if (text.includes('\0')) return h('p.muted', {}, t.notShown)
+    if (kind === 'link') return h('p', {}, t('A link to {target}', { target: text }))
+    if (text.includes('\0')) return h('p.muted', {}, t('This file is binary or over 1 MB. Download the project to open it.'))
     const lines = text.split(/(?<=\n)/)
     return lines.length > MAX_NUMBERED_LINES ? h('pre', {}, text) : h('pre.source', {}, lines.map((line) => h('span', {}, line)))
   }
@@ -57,12 +57,12 @@ export function filesPanel(api) {
 
   async function load(version) {
     const { files } = version ? await getJson(`${api}/files`) : { files: [] }
-    fill(tree, files.length ? level(files, '', files.length <= FEW_FILES) : h('p.muted', {}, t.noFiles))
+    fill(tree, files.length ? level(files, '', files.length <= FEW_FILES) : h('p.muted', {}, t('There are no files yet.')))
     const still = files.find(({ path }) => path === chosen)
     if (still) await open(still)
-    else fill(content, h('p.muted', {}, t.chooseFile))
+    else fill(content, h('p.muted', {}, t('Choose a file to read it.')))
   }
 
   const draw = whenChanged(load, showError)
-  return { icon: 'folder', element: h('.file-view', {}, tree, content), update: (run) => draw(run.versions.at(-1)) }
+  return { icon: 'folder', label: t('Files'), element: h('.file-view', {}, tree, content), update: (run) => draw(run.versions.at(-1)) }
 }

@@ -1,9 +1,10 @@
 // Shows the start screen or the run that the address names, beside the list of runs.
 
-import { connection, getJson, takeToken } from './api.js'
+import { connection, getJson, post, takeToken } from './api.js'
 import { fill, h } from './dom.js'
 import { icon, iconButton } from './icons.js'
 import { switchLanguage, t } from './language.js'
+import { modelChanges } from './model.js'
 import { createRun } from './run.js'
 import { createSidebar } from './sidebar.js'
 import { createStart } from './start.js'
@@ -17,7 +18,9 @@ const trouble = h('div', { role: 'status' })
 const shell = document.body.appendChild(h('.shell'))
 let sidebar, view, leaving, status
 let wantedRuns = PAGE_OF_RUNS
+let wasAway = true
 
+const open = (id) => (location.hash = id ? new URLSearchParams({ run: id }) : '')
 const currentRun = () => new URLSearchParams(location.hash.slice(1)).get('run')
 
 /** On a narrow screen the list covers the page, which then takes no focus. */
@@ -39,8 +42,25 @@ function toggleList() {
 /** A failure needs no message here: the banner says that the connection is lost, and the next call tries again. */
 async function refreshList() {
   const offsets = Array.from({ length: wantedRuns / PAGE_OF_RUNS }, (_, page) => page * PAGE_OF_RUNS)
-  const pages = await Promise.all(offsets.map((offset) => getJson(`runs?limit=${PAGE_OF_RUNS}&offset=${offset}`))).catch(() => null)
-  if (pages) sidebar.update({ runs: pages.flatMap((page) => page.runs), total: pages[0].total }, currentRun())
+  const search = sidebar.search()
+  const read = (offset) => getJson(`runs?${new URLSearchParams({ limit: PAGE_OF_RUNS, offset, search })}`)
+  const pages = await Promise.all(offsets.map(read)).catch(() => null)
+  if (!pages || search !== sidebar.search()) return
+  const runs = pages.flatMap((page) => page.runs)
+  sidebar.update({ runs, total: pages[0].total }, currentRun())
+  main.querySelector('.list-runs')?.classList.toggle('calling', runs.some((it) => it.needs_user && it.id !== currentRun()))
+  if (wasAway) lookForEdits(runs.slice(0, PAGE_OF_RUNS).map((it) => it.id))
+}
+
+/** Files are edited by hand while the user is in another window, so the service looks at them on each return. */
+function lookForEdits(ids) {
+  if (!document.hasFocus()) return
+  wasAway = false
+  post('refresh', { runs: [currentRun(), ...ids].filter(Boolean) }).then(refreshList, () => {})
+}
+
+function noteAbsence() {
+  wasAway ||= !document.hasFocus() // The preview's frame takes the focus too, but within the page.
 }
 
 async function refreshStatus() {
@@ -49,7 +69,9 @@ async function refreshStatus() {
 }
 
 function drawTrouble() {
-  const words = { lost: t.connectionLost, refused: t.wrongToken }[connection.state]
+  const lost = t('The connection to Hutch is lost. Trying again… Your draft is kept.')
+  const refused = t('This tab has no valid token. Open the address that hutch ui printed: it is new at each start.')
+  const words = { lost, refused }[connection.state]
   fill(trouble, words && h('.banner', { 'data-tone': 'warning' }, icon('warning'), words))
 }
 
@@ -57,11 +79,10 @@ function drawView() {
   takeToken()
   leaving?.abort()
   leaving = new AbortController()
-  const listButton = iconButton('menu', t.showRuns, toggleList)
+  const listButton = iconButton('menu', t('Show the runs'), toggleList)
   listButton.classList.add('list-runs')
-  const shared = { listButton, signal: leaving.signal, maxBody: () => status?.max_body ?? Infinity }
-  const open = (id) => (location.hash = new URLSearchParams({ run: id }))
-  view = currentRun() ? createRun({ ...shared, id: currentRun(), onStatus: refreshList }) : createStart({ ...shared, open })
+  const shared = { listButton, signal: leaving.signal, open, limits: () => status ?? {} }
+  view = currentRun() ? createRun({ ...shared, id: currentRun(), onStatus: refreshList }) : createStart(shared)
   fill(main, trouble, view.element)
   if (status) view.setStatus?.(status)
   resetListing()
@@ -78,8 +99,10 @@ function drawAll() {
       wantedRuns += PAGE_OF_RUNS
       refreshList()
     },
-    switchLanguage() {
-      switchLanguage()
+    onChange: refreshList,
+    onDelete: (id) => (id === currentRun() ? open(null) : refreshList()),
+    async switchLanguage() {
+      await switchLanguage()
       drawAll()
       sidebar.focusLanguage()
     },
@@ -90,11 +113,15 @@ function drawAll() {
 }
 
 addEventListener('hashchange', drawView)
-addEventListener('keydown', ({ key }) => key === 'Escape' && main.inert && toggleList())
+addEventListener('keydown', ({ key }) => key === 'Escape' && main.inert && !document.querySelector('dialog') && toggleList())
+addEventListener('blur', () => setTimeout(noteAbsence))
+addEventListener('focus', () => wasAway && refreshList())
+modelChanges.addEventListener('change', refreshStatus)
 wide.addEventListener('change', resetListing)
 connection.addEventListener('change', drawTrouble)
 drawAll()
 setInterval(() => {
+  noteAbsence()
   if (document.hidden) return
   refreshList()
   if (!status || status.docker_problem) refreshStatus()

@@ -2,7 +2,6 @@
 
 import { encodePath, getBlob, getText } from './api.js'
 import { h } from './dom.js'
-import { language } from './language.js'
 
 /** A picture needs the token, so it is fetched and not linked. `signal` ends the life of the addresses. */
 export function runParts(run, signal) {
@@ -18,7 +17,7 @@ export function runParts(run, signal) {
 
   /** Fills `element` with a part. What the user had opened or focused in it stays so. */
   async function show(element, name, query = {}) {
-    const asked = getText(`${run}/parts/${name}?${new URLSearchParams({ lang: language, ...query })}`)
+    const asked = getText(`${run}/parts/${name}?${new URLSearchParams(query)}`)
     newest.set(element, asked)
     const html = await asked
     if (newest.get(element) !== asked) return

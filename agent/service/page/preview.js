@@ -4,7 +4,20 @@ import { action } from './dialogs.js'
 import { fill, h, whenChanged } from './dom.js'
 import { createFrame, describeElement } from './frame.js'
 import { button, icon, iconButton, spinner } from './icons.js'
-import { t } from './language.js'
+import { N_, t } from './language.js'
+import { elementLabel } from './picked.js'
+
+const WIDTHS = { desktop: N_('Desktop width'), phone: N_('Phone width') }
+const BLOCKED = {
+  dialogs: N_("The app's dialogs are off, as it did not respond before this tab was reloaded."),
+  focus: N_('The app was closed, because it kept taking the keyboard.'),
+}
+const NO_PREVIEW = {
+  building: [N_('Your app will appear here'), N_('It opens as soon as its server starts.')],
+  starting: [N_('Starting the app'), N_('A new sandbox is being set up for it.')],
+  stored: [N_('The app is not running'), N_('Start it to use it here. That costs no tokens.')],
+  elsewhere: [N_('The app is not shown here'), N_('The process that has this run prints its address.')],
+}
 
 const isWebAddress = (url) => /^https?:\/\//.test(url)
 
@@ -16,9 +29,10 @@ export function previewPanel({ serve, close, isBusy, onPick, signal }) {
   const stage = h('.stage')
   const notes = h('.preview-notes', { role: 'status' })
   const empty = h('.empty')
+  const crashed = h('.crash', { role: 'alert' })
   const frame = createFrame(stage, {
-    title: t.tabs.preview,
-    onPick: (it) => onPick({ label: [it.role, it.text].filter(Boolean).join(' · ') || it.selector, text: describeElement(it) }),
+    title: t('Preview'),
+    onPick: (it) => onPick({ label: elementLabel(it), text: describeElement(it) }),
     onChange(changed) {
       state = changed
       drawControls()
@@ -27,12 +41,13 @@ export function previewPanel({ serve, close, isBusy, onPick, signal }) {
   signal.addEventListener('abort', frame.destroy)
 
   const address = h('span.address.one-line.grow')
-  const choice = h('select.address.grow', { 'aria-label': t.server, onchange: draw })
-  const point = iconButton('point', t.point, () => frame.pick(!state.picking))
-  const widths = ['desktop', 'phone'].map((name) => Object.assign(iconButton(name, t.widths[name], () => setWidth(name)), { name }))
-  const tab = h('a.icon-button', { target: '_blank', rel: 'noopener noreferrer', 'aria-label': t.openTab, title: t.openTab }, icon('external'))
-  const end = iconButton('power', t.closeApp, action(close))
-  const bar = h('.panel-bar', {}, iconButton('reload', t.reload, frame.reload), address, choice, point, h('.width', {}, widths), tab, end)
+  const choice = h('select.address.grow', { 'aria-label': t('Server'), onchange: draw })
+  const point = iconButton('point', t('Point at an element'), () => frame.pick(!state.picking))
+  const widths = ['desktop', 'phone'].map((name) => Object.assign(iconButton(name, t(WIDTHS[name]), () => setWidth(name)), { name }))
+  const openTab = t('Open the app in a new tab')
+  const tab = h('a.icon-button', { target: '_blank', rel: 'noopener noreferrer', 'aria-label': openTab, title: openTab }, icon('external'))
+  const end = iconButton('power', t('Shut the app down, and free the run for the command line'), action(close))
+  const bar = h('.panel-bar', {}, iconButton('reload', t('Reload the app'), frame.reload), address, choice, point, h('.width', {}, widths), tab, end)
 
   function setWidth(name) {
     sessionStorage.setItem('width', name)
@@ -53,16 +68,31 @@ export function previewPanel({ serve, close, isBusy, onPick, signal }) {
     fill(
       notes,
       warnings.map((text) => banner('warning', 'warning', text)),
-      blocked && banner('warning', 'warning', t.blocked[blocked], button(null, t.reload, frame.reload)),
-      picking && banner('working', 'point', t.pointHint),
+      blocked && banner('warning', 'warning', t(BLOCKED[blocked]), button(null, t('Reload the app'), frame.reload)),
+      picking && banner('working', 'point', t('Click an element, or use the arrow keys and Enter. Escape cancels.')),
     )
   })
 
   const drawEmpty = whenChanged((kind, error) => {
-    const [title, text] = t.noPreview[kind]
-    const start = kind === 'stored' && button('play', t.startApp, action(startApp), 'primary')
+    const [title, text] = NO_PREVIEW[kind].map((sentence) => t(sentence))
+    const start = kind === 'stored' && button('play', t('Start the app'), action(startApp), 'primary')
     const failure = error && h('pre.banner', { role: 'alert', 'data-tone': 'error' }, error)
     fill(empty, icon('desktop'), h('h2', {}, title), h('p', {}, text), failure, start, ['building', 'starting'].includes(kind) && spinner())
+  })
+
+  const drawCrash = whenChanged((crash, error) => {
+    crashed.hidden = !crash
+    if (!crash) return fill(crashed)
+    const code = crash.exit_code
+    const output = h('pre', { tabindex: 0 }, error || crash.output || t('It printed nothing.'))
+    fill(
+      crashed,
+      h('h2', {}, code === null ? t('The server has stopped answering') : t('The server ended with exit code {code}', { code })),
+      h('code', {}, crash.command),
+      output,
+      button('play', t('Start it again'), action(startApp), 'primary'),
+    )
+    output.scrollTop = output.scrollHeight
   })
 
   const drawChoices = whenChanged((urls) => {
@@ -81,7 +111,9 @@ export function previewPanel({ serve, close, isBusy, onPick, signal }) {
     drawChoices(previews.map(({ url }) => url))
     const preview = previews[choice.selectedIndex]
     bar.hidden = stage.hidden = !preview
-    empty.hidden = Boolean(preview)
+    const crash = serving || isBusy(run) ? null : run.crash
+    drawCrash(crash, serveError)
+    empty.hidden = Boolean(preview || crash)
     end.disabled = isBusy(run)
     choice.hidden = previews.length < 2
     address.hidden = !choice.hidden
@@ -100,10 +132,10 @@ export function previewPanel({ serve, close, isBusy, onPick, signal }) {
   }
 
   setWidth(sessionStorage.getItem('width') ?? 'desktop')
-  bar.hidden = stage.hidden = true
+  bar.hidden = stage.hidden = crashed.hidden = true
   return {
     icon: 'desktop',
-    element: [bar, notes, stage, empty],
+    element: [bar, notes, crashed, stage, empty],
     update(latest) {
       run = latest
       draw()

@@ -1,68 +1,67 @@
 // One run: its heading, the conversation on one side and the project on the other.
 
-import { follow, getBlob, post } from './api.js'
+import { follow, getJson, post } from './api.js'
 import { askingCard } from './asking.js'
 import { createComposer } from './composer.js'
 import { createConversation } from './conversation.js'
-import { action, confirm } from './dialogs.js'
+import { action, ask } from './dialogs.js'
 import { fill, h, whenChanged } from './dom.js'
+import { download } from './download.js'
+import { flushDrafts } from './drafts.js'
 import { changesPanel, checksPanel, requirementsPanel } from './evidence.js'
 import { filesPanel } from './files.js'
 import { button, icon } from './icons.js'
-import { t } from './language.js'
+import { language, t } from './language.js'
+import { connectModel } from './model.js'
+import { nextSteps } from './next.js'
 import { runParts } from './parts.js'
 import { previewPanel } from './preview.js'
+import { canChange, isBusy, statusLabel, toneOf } from './status.js'
 import { createTabs } from './tabs.js'
-import { versionsPanel } from './versions.js'
-
-const RESUMABLE = ['interrupted', 'limit', 'error']
-const isBusy = (run) => run.status === 'working' || run.status === 'queued'
-const canChange = (run) => !isBusy(run) && run.owner !== 'other'
+import { quotation, undo, versionsPanel } from './versions.js'
 
 function costOf({ input, output, cost }) {
   if (cost != null) return `$${cost.toFixed(cost > 0 && cost < 0.01 ? 4 : 2)}`
-  return input ? t.unknownCost((input + output).toLocaleString(t.locale, { notation: 'compact' })) : ''
+  return input ? t('{tokens} tokens, cost unknown', { tokens: (input + output).toLocaleString(language, { notation: 'compact' }) }) : ''
 }
 
-export function createRun({ id, listButton, maxBody, onStatus, signal }) {
+export function createRun({ id, listButton, limits, onStatus, open, signal }) {
   const api = `runs/${encodeURIComponent(id)}`
   const parts = runParts(api, signal)
   const conversation = createConversation({ parts, discard, signal })
-  const answer = (body) => post(`${api}/answers`, body)
   let run
-  let undone = false
 
   async function send(message) {
-    const answers = ['question', 'plan'].includes(run?.pending?.kind) && !message.attachments.length
-    await (answers ? answer({ id: run.pending.id, text: message.text }) : post(`${api}/messages`, message))
+    // After the demo, a request needs a real model.
+    if (run && !isBusy(run) && !(await getJson('model')).name) await connectModel()
+    await post(`${api}/messages`, message)
     conversation.toEnd()
   }
 
-  async function undo(step) {
-    const [title, text] = step === undefined ? [t.undoTitle, t.undoText] : [t.goBackTo(step), t.goBackText]
-    if (!(await confirm(title, text, step === undefined ? t.undo : t.goBack))) return
-    const { conflicts } = (await post(`${api}/undo`, { step })).undone
-    if (conflicts.length) conversation.aside('warning', t.conflicts(conflicts.join(', ')), 'warning')
+  async function goBack(version) {
+    const last = run.waiting.at(-1)
+    if (!version && last?.in_queue) {
+      const content = [quotation(last.text), h('p', {}, t('No file of the code changes.'))]
+      return ask({ title: t('Undo this request?'), content, yes: t('Undo'), submit: discard })
+    }
+    const conflicts = (await undo(api, version))?.conflicts ?? []
+    if (conflicts.length) conversation.aside('warning', t("Later edits overlap the request's, and were kept in: {paths}", { paths: conflicts.join(', ') }), 'warning')
     conversation.toEnd()
   }
 
   async function discard() {
-    const { discarded } = await post(`${api}/discard`)
-    composer.prepend(discarded)
+    await flushDrafts()
+    const hasStarted = run.position > 0
+    await post(`${api}/discard`, { to_draft: true })
+    if (hasStarted) await composer.reload()
+    else open(null)
   }
 
-  async function download() {
-    const href = URL.createObjectURL(await getBlob(`${api}/download`))
-    h('a', { href, download: `${id}.zip` }).click()
-    signal.addEventListener('abort', () => URL.revokeObjectURL(href))
-  }
-
-  const stop = button('stop', t.stop, action(() => post(`${api}/stop`).then(composer.focus)))
-  const resume = button('play', t.resume, action(() => post(`${api}/resume`).then(composer.focus)))
-  const undoLast = button('undo', t.undo, action(() => undo()))
-  const save = button('download', t.download, action(download))
-  stop.hidden = resume.hidden = undoLast.disabled = save.disabled = true
-  const composer = createComposer({ key: id, label: t.message, send, maxBody, signal, tools: [resume, stop] })
+  const stop = button('stop', t('Stop'), action(() => post(`${api}/stop`)))
+  const undoLast = button('undo', t('Undo'), action(() => goBack()))
+  const save = button('download', t('Download'), action(() => download(api, id, signal)))
+  stop.hidden = undoLast.disabled = save.disabled = true
+  const composer = createComposer({ name: id, label: t('Message'), send, limits, signal, tools: [stop] })
 
   function onPick(chip) {
     composer.addElement(chip)
@@ -70,26 +69,28 @@ export function createRun({ id, listButton, maxBody, onStatus, signal }) {
     composer.focus()
   }
 
+  const preview = previewPanel({ serve: () => post(`${api}/serve`), close: () => post(`${api}/close`), isBusy, onPick, signal })
   const tabs = createTabs(
     {
-      preview: previewPanel({ serve: () => post(`${api}/serve`), close: () => post(`${api}/close`), isBusy, onPick, signal }),
+      preview: { ...preview, label: t('Preview') },
       requirements: requirementsPanel(parts),
       checks: checksPanel(parts),
       files: filesPanel(api),
       changes: changesPanel(parts),
-      versions: versionsPanel({ goBack: undo, canChange }),
+      versions: versionsPanel(goBack),
     },
     `tab:${id}`,
   )
 
   const title = h('h1.one-line', {}, id)
   const state = h('span.pill', { role: 'status' })
-  const scripted = h('span.pill', { 'data-tone': 'none', title: t.demoText, hidden: true }, t.scripted)
-  const cost = h('span.cost')
-  const elsewhere = h('.banner', { 'data-tone': 'warning', hidden: true }, icon('info'), t.elsewhere)
-  const dock = h('.dock', {}, conversation.latest, composer.element)
-  const sides = h('.sides', {}, h('section.chat', { 'aria-label': t.conversation }, conversation.element, dock), tabs.element)
-  const switches = { chat: button('chat', t.conversation, () => showSide('chat'), 'quiet'), app: button('desktop', t.project, () => showSide('app'), 'quiet') }
+  const scripted = h('span.pill', { 'data-tone': 'none', hidden: true }, t('Scripted'))
+  const cost = h('span.cost.one-line')
+  const elsewhere = h('.banner', { 'data-tone': 'warning', hidden: true }, icon('info'), t('Another Hutch process has this run. You can watch it here, but not change it.'))
+  const next = h('.buttons.next', { role: 'group', 'aria-label': t('Next step') })
+  const dock = h('.dock', {}, conversation.latest, next, composer.element)
+  const sides = h('.sides', {}, h('section.chat', { 'aria-label': t('Conversation') }, conversation.element, dock), tabs.element)
+  const switches = { chat: button('chat', t('Conversation'), () => showSide('chat'), 'quiet'), app: button('desktop', t('Project'), () => showSide('app'), 'quiet') }
   const top = h('header.top', {}, listButton, title, state, scripted, h('.grow'), cost, undoLast, save)
   const element = h('.panel', {}, top, elsewhere, sides, h('.side-switch', {}, switches.chat, switches.app))
 
@@ -100,30 +101,44 @@ export function createRun({ id, listButton, maxBody, onStatus, signal }) {
 
   const drawPending = whenChanged((pending) => {
     dock.querySelector('.asking')?.remove()
-    if (pending) composer.element.before(askingCard(pending, (body) => answer(body).then(composer.focus)))
+    switches.chat.classList.toggle('calling', Boolean(pending))
+    if (pending) composer.element.before(askingCard(pending, (body) => post(`${api}/answers`, body)))
   })
+
+  const steps = {
+    resume: (changes) => post(`${api}/resume`, changes).then(conversation.toEnd),
+    check: () => post(`${api}/check`).then(conversation.toEnd),
+    tryApp() {
+      tabs.choose('preview')
+      showSide('app')
+    },
+  }
+  const drawNext = whenChanged((ending) => fill(next, ending && nextSteps(ending, steps)))
 
   const drawState = whenChanged((tone, name) => {
     state.dataset.tone = tone
-    fill(state, h('span.dot'), t.status[tone])
+    fill(state, h('span.dot'), statusLabel(tone))
     title.textContent = title.title = name
-    document.title = `${t.status[tone]} · ${name} · Hutch`
+    document.title = `${statusLabel(tone)} · ${name} · Hutch`
     onStatus()
   })
 
   function update(latest) {
     run = latest
-    drawState(run.pending ? 'asking' : undone && !isBusy(run) ? 'undone' : run.status, run.title)
+    const hasFiles = run.versions.some((it) => it.changed)
+    const unproven = run.requirements.some((it) => it.state === 'unproven')
+    const hasRequest = run.waiting.length > 0 || run.requests.some((it) => !it.undone)
+    drawState(toneOf(run), run.title)
     drawPending(run.pending)
+    drawNext(canChange(run) && (hasRequest || hasFiles) && { tone: toneOf(run), limit: run.limit, unproven, hasFiles })
     scripted.hidden = !run.scripted
     cost.textContent = costOf(run.usage)
-    cost.title = `${run.model} · ${t.tokens(run.usage)}`
+    cost.title = `${run.model} · ${t('{input} tokens in ({cached} cached), {output} out', run.usage)}`
     elsewhere.hidden = run.owner !== 'other'
     stop.hidden = !isBusy(run) || run.owner === 'other'
-    resume.hidden = !canChange(run) || !RESUMABLE.includes(run.status) || undone
-    undoLast.disabled = !canChange(run) || run.requests.every((it) => it.undone)
-    save.disabled = !run.versions.length
-    composer.setHint(run.pending?.kind === 'question' ? t.answerHint : isBusy(run) ? t.steerHint : t.followUpHint)
+    undoLast.disabled = !canChange(run) || !hasRequest
+    save.disabled = !hasFiles
+    composer.setHint(isBusy(run) ? t('Steer it while it works…') : t('Ask for a change…'))
     conversation.update(run)
     tabs.update(run)
   }
@@ -131,12 +146,12 @@ export function createRun({ id, listButton, maxBody, onStatus, signal }) {
   showSide('chat')
   follow(api, signal, ({ connected, event, position, live, run: latest }) => {
     if (connected) conversation.clearLive() // A new stream repeats the output since the last event.
-    if (event?.type === 'finished') undone = event.undo_to != null || Boolean(event.undo_request)
     if (event) conversation.addEvent(event, position)
     if (live) conversation.addLive(live)
     if (latest) update(latest)
   }).catch((error) => {
-    const problem = h('.empty', { role: 'alert' }, icon('warning'), h('h2', {}, t.cantOpen), h('p', {}, error.message))
+    const problem = h('.empty', { role: 'alert' }, icon('warning'), h('h2', {}, t("This run can't be opened")), h('p', {}, error.message))
+    problem.append(button('plus', t('New app'), () => open(null), 'primary'))
     fill(element, h('header.top', {}, listButton), problem)
   })
   return { element, focus: composer.focus }

@@ -3,23 +3,25 @@
 import { enlarge } from './dialogs.js'
 import { fill, h, withControlsShown } from './dom.js'
 import { icon, spinner } from './icons.js'
-import { t } from './language.js'
+import { N_, t } from './language.js'
 
 const SUMMARY_CHARACTERS = 200
-const ICONS = new Map(
+const TOOLS = new Map(
   Object.entries({
-    read_file: 'file',
-    write_file: 'edit',
-    edit_file: 'edit',
-    list_directory: 'folder',
-    search_files: 'search',
-    start_server: 'play',
-    stop_process: 'stop',
-    browse: 'globe',
-    view_page: 'globe',
-    prove: 'shield',
-    ask_user: 'question',
-    notice: 'info',
+    plan: ['list', N_('Plan')],
+    read_file: ['file', N_('Read')],
+    write_file: ['edit', N_('Write')],
+    edit_file: ['edit', N_('Edit')],
+    list_directory: ['folder', N_('List')],
+    search_files: ['search', N_('Search')],
+    execute_command: ['terminal', N_('Run a command')],
+    start_server: ['play', N_('Serve')],
+    read_process: ['terminal', N_('Read output')],
+    stop_process: ['stop', N_('Stop process')],
+    browse: ['globe', N_('Browse')],
+    view_page: ['globe', N_('View page')],
+    prove: ['shield', N_('Prove requirement')],
+    ask_user: ['question', N_('Ask')],
   }),
 )
 
@@ -27,12 +29,13 @@ export function pictureButton(image) {
   return h('button.sent-picture', { type: 'button', onclick: () => enlarge(image) }, image)
 }
 
-export function createStep({ name, summary }, args, parts) {
+/** `notes` are what Hutch told the model before this step. */
+export function createStep({ name, summary }, args, notes, parts) {
   let outcome
   const ending = h('span.ending', {}, spinner())
   const inside = h('.inside')
-  const label = Object.hasOwn(t.tools, name) ? t.tools[name] : name
-  const line = h('summary', {}, icon(ICONS.get(name) ?? 'terminal'), h('b.one-line', {}, label), h('code.one-line.grow', {}, withControlsShown(summary.slice(0, SUMMARY_CHARACTERS).replace(/\s+/g, ' '))), ending)
+  const [symbol, label] = TOOLS.get(name) ?? ['terminal', name]
+  const line = h('summary', {}, icon(symbol), h('b.one-line', {}, t(label)), h('code.one-line.grow', {}, withControlsShown(summary.slice(0, SUMMARY_CHARACTERS).replace(/\s+/g, ' '))), ending)
   const element = h('details.tool-step', { ontoggle: draw }, line, inside)
 
   // A long run has thousands of steps, and few are ever opened.
@@ -42,8 +45,9 @@ export function createStep({ name, summary }, args, parts) {
     fill(
       inside,
       Object.entries(args).map(([title, value]) => block(title, value)),
-      outcome?.text && block(t.result, outcome.text),
-      outcome?.pictures?.map(({ path }) => pictureButton(parts.picture(path, t.picture))),
+      outcome?.text && block(t('Result'), outcome.text),
+      outcome?.pictures?.map(({ path }) => pictureButton(parts.picture(path, t('Picture')))),
+      notes.map((text) => block(t("Hutch's note to the model"), text)),
     )
   }
 
@@ -51,7 +55,7 @@ export function createStep({ name, summary }, args, parts) {
     element,
     finish(result) {
       outcome = result
-      const [tone, mark, words] = result.interrupted ? ['interrupted', 'stop', t.status.interrupted] : result.ok ? ['passed', 'check', t.done] : ['failed', 'close', t.status.failed]
+      const [tone, mark, words] = result.interrupted ? ['interrupted', 'stop', t('Stopped')] : result.ok ? ['passed', 'check', t('Done')] : ['failed', 'close', t('Failed')]
       ending.dataset.tone = tone
       fill(ending, icon(mark), h('span.unseen', {}, words))
       draw()

@@ -4,14 +4,14 @@ import { fill, h } from './dom.js'
 import { icon } from './icons.js'
 import { t } from './language.js'
 
-/** `panels` maps a name to `{icon, element, update(run), count(run)}`. `key` names where the choice is kept. */
+/** `panels` maps a name to `{icon, label, element, update(run), count(run)}`. `key` names where the choice is kept. */
 export function createTabs(panels, key) {
   const names = Object.keys(panels)
   let chosen, run
   const tabs = names.map((name) => {
     const count = h('span.pill', { hidden: true })
     const attributes = { role: 'tab', id: `tab-${name}`, 'aria-controls': `panel-${name}`, onclick: () => choose(name) }
-    const tab = h('button', attributes, icon(panels[name].icon), t.tabs[name], count)
+    const tab = h('button', attributes, icon(panels[name].icon), panels[name].label, count)
     const panel = h('.panel', { role: 'tabpanel', id: `panel-${name}`, 'aria-labelledby': `tab-${name}` }, panels[name].element)
     return { name, tab, count, panel }
   })
@@ -37,9 +37,9 @@ export function createTabs(panels, key) {
   }
 
   choose(names.find((name) => name === sessionStorage.getItem(key)) ?? names[0])
-  const list = h('.tab-list', { role: 'tablist', 'aria-label': t.project, onkeydown }, tabs.map((it) => it.tab))
+  const list = h('.tab-list', { role: 'tablist', 'aria-label': t('Project'), onkeydown }, tabs.map((it) => it.tab))
   return {
-    element: h('section.panels', { 'aria-label': t.project }, list, tabs.map((it) => it.panel)),
+    element: h('section.panels', { 'aria-label': t('Project') }, list, tabs.map((it) => it.panel)),
     choose,
     update(latest) {
       run = latest
