@@ -260,8 +260,8 @@ class Settings(BaseSettings):
             raise UsageError(
                 _(
                     "No model is configured. Connect one on the page of `hutch ui`, or set OPENAI_API_KEY, "
-                    "OPENAI_BASE_URL and MODEL_NAME in the environment or in .env (see .env.example); {name} is missing. "
-                    "To see Hutch work without a model, run `make demo`.",
+                    "OPENAI_BASE_URL and MODEL_NAME in the environment or in .env (see .env.example); {name} is "
+                    "missing. To see Hutch work without a model, run `make demo`.",
                     name="OPENAI_API_KEY" if self.model_name else "MODEL_NAME",
                 )
             )

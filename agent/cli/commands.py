@@ -58,8 +58,8 @@ class Commands:
                 else:
                     raise UsageError(
                         _(
-                            "/{command} is not a command. /help lists the commands. To send it to the model, put a word "
-                            "before it.",
+                            "/{command} is not a command. /help lists the commands. To send it to the model, put a "
+                            "word before it.",
                             command=command[1],
                         )
                     )

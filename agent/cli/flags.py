@@ -8,10 +8,11 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from agent.cli.language import follow_run
 from agent.core.errors import UsageError
 from agent.core.wording import N_, _
 
-Run = Annotated[Path, Argument(metavar="RUN", help=N_("A run's folder, or its id under runs/."))]
+Run = Annotated[Path, Argument(metavar="RUN", help=N_("A run's folder, or its id under runs/."), callback=follow_run)]
 Json = Annotated[bool, Option("--json", help=N_("Print result.json alone on stdout."))]
 Team = Annotated[bool | None, Option("--team", help=N_("Work as five roles, with 80 steps by default."))]
 Plan = Annotated[

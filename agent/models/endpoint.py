@@ -97,7 +97,7 @@ class Endpoint:
         """Remove the credentials from text, in every encoding in which a server may echo them."""
         parts = urlsplit(self.url)
         secrets = {self.key, unquote(parts.password or ""), parts.password or ""}
-        secrets.update(value for _, value in parse_qsl(parts.query))
+        secrets.update(value for __, value in parse_qsl(parts.query))
         secrets.update(re.sub(r"^(Bearer|Basic) ", "", value) for value in self.credentials.values())
         encodings = {s for secret in secrets if secret for s in (secret, quote(secret, ""), json.dumps(secret)[1:-1])}
         for secret in sorted(encodings, key=len, reverse=True):

@@ -41,6 +41,6 @@ def socket_owners(rows: Iterable[str], from_port: int, to_port: int) -> set[int]
     """The users with an open connection between two ports, by the rows of the kernel's tables."""
     return {
         int(uid)
-        for __, local, remote, state, __, __, __, uid, *__ in map(str.split, rows)
+        for __, local, remote, state, __, __, __, uid, *_rest in map(str.split, rows)
         if state == _ESTABLISHED and local.endswith(f":{from_port:04X}") and remote.endswith(f":{to_port:04X}")
     }

@@ -14,7 +14,7 @@ const PICTURE = /\.(png|jpe?g|gif|webp)$/i
  * `name` names the draft. It is kept until `send` has succeeded, and keeps its `key` until it changes, so the service
  * knows a second try for the same message. Files can be dropped anywhere until `signal` ends.
  */
-export function createComposer({ name, label, send, limits, signal, tools = [] }) {
+export function createComposer({ name, label, send, limits, signal, tools }) {
   let files = []
   let elements = []
   let key = null

@@ -122,7 +122,7 @@ export function previewPanel({ serve, close, isBusy, onPick, signal }) {
     frame.show(preview?.url ?? null)
 
     // Not every server reloads its page when a file changes. During the work, a reload would disturb the user.
-    const version = run.versions.at(-1)?.time
+    const version = run.versions.findLast((it) => it.kind !== 'data')?.time
     if (!preview || !shownVersion) shownVersion = preview && version
     else if (version !== shownVersion && !isBusy(run) && !state.blocked) {
       shownVersion = version
