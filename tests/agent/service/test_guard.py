@@ -2,21 +2,22 @@
 
 import io
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import aiohttp
 import pytest
 from yarl import URL
 
 from agent.core.errors import RunInUse, UsageError
-from agent.service.contents import Contents
-from agent.service.controls import Controls
 from agent.service.errors import Forbidden
 from agent.service.guard import Guard
-from agent.service.routes import MAX_BODY, with_openapi
+from agent.service.routes import MAX_BODY
 from agent.service.server import serving
+from agent.service.ticket import socket_owners
 from agent.settings import Settings
 from tests.agent.driving import spawn, until
 from tests.agent.service.calling import service, stored
@@ -49,12 +50,24 @@ def test_another_host_or_origin_is_refused(host, origin):
 
 
 async def test_every_call_needs_the_token(api):
-    for route in with_openapi([*Controls(None).routes(), *Contents(None).routes()]):
-        path = route.path.removeprefix("/api/").replace("{id}", "one").split("{")[0]
+    calls = (await api.get("openapi.json"))["paths"]
+    for method, template in ((method, path) for path in calls for method in calls[path]):
+        path = re.sub(r"\{\w+\}", "one", template.removeprefix("/api/"))
         for token in ("", api.token[:-1], "口令"):
             headers = {"Authorization": f"Bearer {token}", "Cookie": f"token={api.token}"}
-            answer = await api.call(route.method, f"{path}?token={api.token}", 401, headers=headers)
+            answer = await api.call(method, f"{path}?token={api.token}", 401, headers=headers)
             assert answer["error"]["code"] == "unauthorized"
+
+
+async def test_a_websocket_needs_the_token_and_the_pages_origin(api):
+    address = f"{api.origin}/api/runs/one/events?until=idle"
+    for token, origin, status in (("wrong", api.origin, 401), (api.token, "http://localhost:1", 403)):
+        with pytest.raises(aiohttp.WSServerHandshakeError) as refusal:
+            await api.session.ws_connect(address, protocols=["hutch", token], origin=origin)
+        assert refusal.value.status == status
+    async with api.session.ws_connect(address, protocols=["hutch", api.token], origin=api.origin) as socket:
+        lines = "".join([message.data async for message in socket])
+    assert lines.encode() == await api.get("runs/one/events?until=idle")
 
 
 async def test_the_token_does_not_excuse_another_host_or_origin(api):
@@ -99,6 +112,7 @@ async def test_ids_and_paths_stay_inside_the_runs_folder(api):
         (b'{"prompt": "x", "from": "missing"}', "missing"),
         (b'{"prompt": "x", "from": "~nobody-at-all/x"}', "nobody-at-all"),
         (b'{"prompt": "x", "attachments": [{"name": "a", "data": "?"}]}', "Bad attachments.0.data"),
+        (b'{"attachments": [%b]}' % b",".join([b'{"name": "a", "data": ""}'] * 11), "can have at most 10 files"),
         (b'{"prompt": "x"}', "No model is configured"),
     ],
 )
@@ -138,7 +152,7 @@ async def test_a_second_service_gets_neither_the_folder_nor_the_port(api):
         await serving(Settings(), Path("others"), urlsplit(api.url).port).__aenter__()
 
 
-def test_the_command_prints_one_url_and_keeps_its_token_off_the_browsers_command_line(tmp_path):
+async def test_the_browser_gets_neither_a_file_nor_the_token_but_a_ticket_that_works_once(tmp_path):
     browser = tmp_path / "browser"
     browser.write_text(f"#!{sys.executable}\nimport sys\nprint(*sys.argv[1:], file=open('opened', 'w'))")
     browser.chmod(0o700)
@@ -146,9 +160,16 @@ def test_the_command_prints_one_url_and_keeps_its_token_off_the_browsers_command
         try:
             url = ui.stdout.readline().strip()
             opened = until(lambda: os.path.exists("opened") and Path("opened").read_text().strip())
-            page = Path(urlsplit(opened).path)
             assert url.startswith("http://localhost:") and url.partition("#token=")[2] not in opened
-            assert url in page.read_text() and page.parent.stat().st_mode & 0o077 == 0
+            async with aiohttp.ClientSession() as session:
+                answers = [await session.get(it, allow_redirects=False) for it in (opened[:-1], opened, opened)]
+            assert [it.headers["Location"] for it in answers] == ["/", f"/#{urlsplit(url).fragment}", "/"]
         finally:
             ui.terminate()
-        assert (ui.stdout.read(), ui.wait(), page.exists()) == ("", 0, False)
+        assert (ui.stdout.read(), ui.wait()) == ("", 0)
+
+
+def test_a_tickets_user_is_the_owner_of_the_calling_socket():
+    row = "0: 0100007F:{:04X} 0100007F:{:04X} {} 00000000:00000000 00:00000000 00000000 {} 0 1".format
+    rows = [row(7420, 50000, "01", 1000), row(50000, 7420, "01", 1001), row(50000, 7420, "06", 0)]
+    assert (socket_owners(rows, 50000, 7420), socket_owners(rows, 50001, 7420)) == ({1001}, set())

@@ -25,7 +25,7 @@ async def test_every_route_of_the_api_is_described(served):
     _, document, routes = served
     real = {(route.method.lower(), route.resource.canonical) for route in routes if route.method != "HEAD"}
     described = {(method, path): call for path, calls in document["paths"].items() for method, call in calls.items()}
-    assert real - set(described) == {("get", "/"), ("get", "/{name}")}
+    assert real - set(described) == {("get", path) for path in ("/", "/{name}", "/open", "/words.json")}
     assert set(described) < real
     assert [key for key, call in described.items() if not call["description"]] == []
     for kind, name in re.findall(r'"\$ref": "#/components/(\w+)/([^"]+)"', json.dumps(document)):
@@ -40,7 +40,7 @@ async def test_real_answers_fit_their_schemas(served):
         validator = Draft202012Validator(content["schema"] | {"components": document["components"]})
         return [error.message for error in validator.iter_errors(value)]
 
-    for path in ("status", "runs", "runs/{id}", "runs/{id}/files", "runs/{id}/events"):
+    for path in ("status", "model", "runs", "runs/{id}", "runs/{id}/files", "runs/{id}/events"):
         answer = await api.get(path.format(id="one") + "?until=idle")
         response = document["paths"][f"/api/{path}"]["get"]["responses"]["200"]
         for value in map(json.loads, answer.splitlines()) if isinstance(answer, bytes) else [answer]:

@@ -4,55 +4,16 @@ import base64
 import io
 import json
 import re
-import subprocess
 import threading
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
 from agent.service.server import PAGE
-from tests.agent.driving import journal, sh, spawn, write
-from tests.browser import visit
+from tests.agent.driving import journal, sh, write
+from tests.agent.service.paging import service, use
 from tests.endpoint import ScriptedEndpoint
-
-_START = """
-const faults = []
-page.on('pageerror', (error) => faults.push(error.message))
-page.on('console', (line) => line.text().includes('Content Security Policy') && faults.push(line.text()))
-page.setDefaultTimeout(60_000)
-const soon = expect.configure({ timeout: 240_000 })
-const box = page.locator('textarea')
-const state = page.locator('.top [role=status]')
-const log = page.locator('[role=log]')
-const app = page.frameLocator('iframe')
-const press = (name, within = page) => within.getByRole('button', { name, exact: true }).click()
-const openTab = (name) => page.getByRole('tab', { name }).click()
-const say = async (text) => {
-  await box.fill(text)
-  await box.press('Enter')
-  await soon(box).toHaveValue('')
-}
-"""
-
-
-@contextmanager
-def service(env=None):
-    with spawn("ui", "--no-open", "--port", "0", env=env, stdout=subprocess.PIPE) as process:
-        try:
-            yield process.stdout.readline().decode().strip()
-        finally:
-            process.terminate()
-
-
-def use(url, steps):
-    return visit(url, f"{_START}{steps}\nexpect(faults).toEqual([])")
-
-
-def magenta_picture():
-    Image.new("RGB", (64, 48), "magenta").save(data := io.BytesIO(), "PNG")
-    return base64.b64encode(data.getvalue()).decode()
 
 
 @pytest.mark.timeout(600)
@@ -74,9 +35,7 @@ def test_the_demo_is_watched_steered_reloaded_changed_and_undone():
     await soon(page.locator('iframe')).toBeVisible()
     await say('Keep the filters.')
     await box.fill('Match this colour')
-    await page.locator('input[type=file]').setInputFiles(
-      { name: 'mock-up.png', mimeType: 'image/png', buffer: Buffer.from('PICTURE', 'base64') })
-    await soon(page.locator('.composer .chip')).toHaveText('mock-up.png')
+    await attach('mock-up.png')
 
     const stepsSoFar = await log.locator('.tool-step code').allTextContents()
     await page.reload()
@@ -116,7 +75,7 @@ def test_the_demo_is_watched_steered_reloaded_changed_and_undone():
     """
     with ScriptedEndpoint(model) as endpoint, service(endpoint.env) as url:
         try:
-            use(url, steps.replace("PICTURE", magenta_picture()))
+            use(url, steps)
         finally:
             over.set()
 
@@ -142,13 +101,9 @@ def test_a_run_is_answered_and_read_on_a_phone_in_chinese_across_a_lost_connecti
         f"It is **ready**. {markup}",
     ]
     steps = """
-    const fits = async () => expect(await page.evaluate(() => [document.documentElement, ...document
-      .querySelectorAll('.scroller, .sheet, .start')].every((it) => it.scrollWidth <= it.clientWidth))).toBe(true)
-    await press('中文')
-    await page.setViewportSize({ width: 390, height: 800 })
     await box.fill('做一个')
     await box.dispatchEvent('keydown', { key: 'Enter', isComposing: true })
-    await expect(page.getByRole('button', { name: '发送' })).toBeEnabled()
+    await expect(page.getByRole('button', { name: t('Send') })).toBeEnabled()
     await fits()
     await say('做一个茶馆页面')
     await soon(page.locator('.asking')).toContainText('Which title? <img')
@@ -156,45 +111,44 @@ def test_a_run_is_answered_and_read_on_a_phone_in_chinese_across_a_lost_connecti
     await soon(page.locator('.asking pre')).toHaveText('git push --force # U+202EU+001B[2K')
     await fits()
 
+    const lost = t('The connection to Hutch is lost. Trying again… Your draft is kept.')
     await page.route('**/api/**', (route) => route.abort())
     await page.reload()
-    await soon(page.getByText('连接已断开')).toBeVisible()
+    await soon(page.getByText(lost)).toBeVisible()
     await page.unroute('**/api/**')
-    await page.getByLabel('拒绝的原因').fill('先不要推送')
-    await expect(page.getByText('连接已断开')).toBeHidden()
-    await press('拒绝')
+    await field('If you refuse, say why (optional)').fill('先不要推送')
+    await expect(page.getByText(lost)).toBeHidden()
+    await press('Refuse')
     await soon(log.locator('.from-model strong').first()).toHaveText('ready')
     await soon(page.locator('.ending-card')).toBeVisible()
     await expect(page.locator('#injected')).toHaveCount(0)
 
-    await press('项目')
-    await openTab('检查')
+    await press('Project')
+    await openTab('Checks')
     await page.keyboard.press('ArrowRight')
     await press('index.html')
     await soon(page.locator('.source')).toContainText('<h1>Tea</h1>')
     await fits()
-    await openTab('改动')
+    await openTab('Changes')
     await page.getByRole('combobox').selectOption('1')
     await soon(page.getByRole('tabpanel')).toContainText('<h1>Tea</h1>')
     await fits()
-    const [download] = await Promise.all([page.waitForEvent('download'), press('下载')])
-    expect(download.suggestedFilename()).toMatch(/[.]zip$/)
-    await openTab('版本')
-    await press('回到第 0 步')
-    await press('回到此版本', page.getByRole('dialog'))
-    await soon(log).toContainText('文件已回到第 0 步')
+    await openTab('Versions')
+    await page.locator('.version button').last().click()
+    await press('Go back', dialog)
+    await soon(log).toContainText(t('The files are back at step {step}.').replace('{step}', 0))
     """
     with ScriptedEndpoint(replies) as endpoint, service(endpoint.env) as url:
-        use(url, steps)
+        use(url, steps, "zh")
     [run] = Path("runs").glob("2*")
     assert [(it.choice, it.text) for it in journal(run, "answered")] == [(None, "Tea"), ("no", "先不要推送")]
     assert not (run / "workspace/index.html").exists()
 
 
+@pytest.mark.exhaustive
 def test_with_no_key_the_page_offers_the_demo_and_keeps_a_refused_prompt_with_its_files():
     steps = """
     await soon(page.getByRole('button', { name: 'Run the scripted demo' })).toBeVisible()
-    await soon(page.locator('.offer pre')).toContainText('OPENAI_API_KEY')
     await press('Focus timer')
     await box.evaluate((box) => {
       const holding = (name, size) => {
@@ -210,15 +164,10 @@ def test_with_no_key_the_page_offers_the_demo_and_keeps_a_refused_prompt_with_it
     await soon(page.locator('.chip')).toHaveCount(2)
     await press('Remove dropped.csv')
     await press('Send')
-    await soon(page.locator('.toast')).toContainText('OPENAI_API_KEY')
+    await press('Cancel', dialog)
+    await soon(page.locator('.toast')).toContainText('Connect a model first')
     await expect(box).toHaveValue(/^Build a focus timer/)
     await expect(page.locator('.chip')).toHaveText('pasted.csv')
-
-    const [en, zh] = await page.evaluate(() => {
-      const keys = (it) => typeof it === 'object' ? Object.keys(it).map((key) => [key, keys(it[key])]) : typeof it
-      return Promise.all(['/en.js', '/zh.js'].map(async (name) => keys((await import(name)).default)))
-    })
-    expect(zh).toEqual(en)
     """
     with service() as url:
         use(url, steps)

@@ -48,8 +48,9 @@ async def test_the_run_of_another_process_is_watched_and_not_changed():
         with begun("one") as store:
             assert [(await api.get("runs/one"))[name] for name in ("status", "owner")] == ["working", "other"]
             calls = {"messages": {"text": "x"}, "answers": {"id": 1}}
-            for call in (*calls, "stop", "resume", "serve", "undo", "close"):
+            for call in (*calls, "stop", "resume", "serve", "undo", "close", "check", "preview_undo"):
                 assert (await api.post(f"runs/one/{call}", 409, **calls.get(call, {})))["error"]["code"] == "in_use"
+            await api.call("DELETE", "runs/one", 409)
             async with api.open("GET", "runs/one/events?from=2") as stream:
                 assert "run" in json.loads(await stream.content.readline())
                 store.emit(Noticed(text="Later."))

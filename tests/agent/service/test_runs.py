@@ -97,13 +97,17 @@ async def test_a_run_is_approved_steered_followed_up_read_and_undone():
 async def test_runs_wait_their_turn_and_a_killed_service_loses_none(model):
     async with command(model.env) as api:
         first, second, third = [(await api.start(prompt))["id"] for prompt in ("Wait.", "Second.", "Third.")]
-        await api.post(f"runs/{second}/messages", text="And this.", attachments=[picture()])
+        for _ in range(2):
+            await api.post(f"runs/{second}/messages", text="And this.", attachments=[picture()], key="once")
+        assert "still in the queue" in (await api.post(f"runs/{second}/undo", 409))["error"]["message"]
         rows = {row["id"]: (row["status"], row["queue_position"]) for row in (await api.get("runs"))["runs"]}
         assert rows == {first: ("working", None), second: ("queued", 1), third: ("queued", 2)}
         assert (await api.post(f"runs/{third}/stop"))["status"] == "interrupted"
     model.go.set()
     async with command(model.env) as api:
         assert [it["text"] for it in (await api.idle(second))["requests"]] == ["Second.", "And this."]
+        again = await api.post(f"runs/{second}/messages", text="And this.", key="once")
+        assert (again["waiting"], len(again["requests"])) == ([], 2)
         for id, prompt in ((first, "Wait."), (third, "Third.")):
             assert (await api.get(f"runs/{id}"))["status"] == "interrupted"
             await api.post(f"runs/{id}/resume", max_steps=5)
