@@ -35,7 +35,8 @@ const say = async (text) => {
   await soon(box).toHaveValue('')
 }
 const attach = async (name) => {
-  await page.locator('input[type=file]').setInputFiles({ name, mimeType: 'image/png', buffer: Buffer.from(png, 'base64') })
+  const file = { name, mimeType: 'image/png', buffer: Buffer.from(png, 'base64') }
+  await page.locator('input[type=file]').setInputFiles(file)
   await soon(page.locator('.composer .chip').last()).toHaveText(name)
 }
 const fits = async () => expect(await page.evaluate(() => [document.documentElement, ...document.querySelectorAll(

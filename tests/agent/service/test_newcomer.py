@@ -74,8 +74,8 @@ def test_runs_are_found_renamed_and_deleted_and_no_tab_or_restart_loses_a_draft(
     }
     await box.fill('Half a thought')
     await attach('sketch.png')
-    const eleven = Array.from({ length: 10 }, (_, at) => ({ name: `${at}.txt`, mimeType: '', buffer: Buffer.from('x') }))
-    await page.locator('input[type=file]').setInputFiles(eleven)
+    const ten = Array.from({ length: 10 }, (_, at) => ({ name: `${at}.txt`, mimeType: '', buffer: Buffer.from('x') }))
+    await page.locator('input[type=file]').setInputFiles(ten)
     await soon(page.locator('.toast')).toHaveText('A message can have at most 10 files. These were not added.')
 
     await page.goto(`${await onHost('restart')}&run=killed`)
