@@ -86,10 +86,6 @@ def delivered(code: CodeHistory, checkpoint: int | None = None) -> Tree:
     return deliver(code, checkpoint).tree
 
 
-def outgoing(tree: Tree, first: Tree, origin: Copied | None) -> tuple[Tree, dict[str, str]]:
-    return tree, {}
-
-
 def withheld(code: CodeHistory) -> dict[str, str]:
     """What the checks ran without, and why, in words for the model. The likeliest causes of a failure come first."""
     named, order = _by_folder(deliver(code)), list(REASONS)
