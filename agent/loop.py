@@ -31,6 +31,9 @@ class Supervisor(Protocol):
     def next_step(self) -> int | None:
         """The next step's number, or None if the turn has no more. Raises LimitReached."""
 
+    async def before_writes(self) -> None:
+        """Called before a step whose calls can change files."""
+
     async def after_step(self, history: History) -> None:
         """Called when all the calls of a step have their results."""
 
@@ -55,8 +58,11 @@ class Loop:
         """Go on from wherever the history stands, until an answer is accepted, the turn is over or the user speaks."""
         while not self.supervisor.turn_over:
             if self.history.unanswered:
+                calls = list(self.history.unanswered.values())
                 await self.tools.ready()
-                await act(self.name, list(self.history.unanswered.values()), self.tools, self.emit)
+                if any(map(self.tools.writes, calls)):
+                    await self.supervisor.before_writes()
+                await act(self.name, calls, self.tools, self.emit)
                 await self.supervisor.after_step(self.history)
             elif self.supervisor.request_waits or (self.history.answer and await self.supervisor.accepts_answer()):
                 return

@@ -55,12 +55,13 @@ class Judge:
         await self.store_files()
         state, checkpoints = self._state, self._store.checkpoints
         tree = self._delivered()
-        trees = {id: checkpoints.tree(id) for id in {1, *state.baselines}}
+        starts = [request.start for request in state.under_review if request.start]
+        trees = {id: checkpoints.tree(id) for id in {1, *state.baselines, *starts}}
         return Submission(
             tree,
             earlier=[trees[id] for id in state.baselines or [1]],
             intent=state.intent,
-            starts=[trees[request.start] for request in state.under_review if request.start],
+            starts=[trees[id] for id in starts],
             servers=state.servers,
             commands=self._spec.checks,
             proofs=[proof for proof in state.proofs.values() if proof.state in ("held", "failed")],

@@ -65,6 +65,10 @@ class RunSupervisor:
             raise step_limit(self._spec.max_steps)
         return self._state.step + 1
 
+    async def before_writes(self) -> None:
+        """What changed while the model thought is the user's. Stored with the step, it would go with an undo."""
+        await self._judge.store_files()
+
     async def store_step(self) -> None:
         await self._judge.store_files()
         await self._sandbox.require_registry()

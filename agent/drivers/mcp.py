@@ -50,6 +50,7 @@ class McpDriver(Driver):
                 emit(Replied(conversation=MAIN, step=state.step + 1, reply=step))
                 if not step.calls:
                     break
+                await judge.store_files()  # What changed while the client thought is the user's.
                 await act(MAIN, step.calls, tools, emit)
                 await judge.store_files()
                 judge.prepare()

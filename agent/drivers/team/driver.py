@@ -8,7 +8,7 @@ from agent.control.supervisor import RunSupervisor
 from agent.core.errors import LimitReached
 from agent.core.events import ENGINEER, HandedOver, Noticed
 from agent.core.history import History
-from agent.core.wording import counted
+from agent.core.wording import _, ngettext
 from agent.drivers.conversation import Conversations
 from agent.drivers.solo import ModelDriver
 from agent.drivers.team.roles import HAND_OVER, MANAGER, WRITERS, Role, brief, load_roles, next_role, open_findings
@@ -35,12 +35,20 @@ class _TurnSupervisor:
         step = self._run.next_step()
         if self._state.spent.turn_steps < self._role.max_steps:
             return step
-        reason = f"The {self._name} reached its limit of {counted(self._role.max_steps, 'step')}."
+        reason = ngettext(
+            "The {role} reached its limit of {count} step.",
+            "The {role} reached its limit of {count} steps.",
+            self._role.max_steps,
+            role=self._name,
+        )
         if self._name == ENGINEER:
             raise LimitReached(reason)
-        self._store.emit(Noticed(text=f"{reason} The work goes on without its hand-over."))
+        self._store.emit(Noticed(text=_("{reason} The work goes on without its hand-over.", reason=reason)))
         self._store.emit(HandedOver(conversation=self._name, content={}))
         return None
+
+    async def before_writes(self) -> None:
+        await self._run.before_writes()
 
     async def after_step(self, history: History) -> None:
         await self._run.after_step(history)
@@ -71,7 +79,15 @@ class TeamDriver(ModelDriver):
                     HandedOver(conversation=name, content={"summary": state.conversations[name].messages[-1].text})
                 )
         if left := open_findings(state.request.handovers):
-            self._emit(Noticed(text=f"The last round of review left {counted(len(left), 'finding')} still open."))
+            self._emit(
+                Noticed(
+                    text=ngettext(
+                        "The last round of review left {count} finding still open.",
+                        "The last round of review left {count} findings still open.",
+                        len(left),
+                    )
+                )
+            )
         # The checks run again, now with the tester's proofs.
         await self._take_turn(ENGINEER, roles[ENGINEER], None, is_last=True)
 
