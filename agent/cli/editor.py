@@ -26,6 +26,7 @@ from prompt_toolkit.utils import get_cwidth
 from prompt_toolkit.widgets import SearchToolbar
 
 from agent.cli.lines import keys_waiting
+from agent.core.wording import _
 from sandbox import strip_controls
 
 _MOST_ROWS = 10
@@ -108,7 +109,7 @@ class Editor:
             erase_when_done=True,
             refresh_interval=0.1,
             min_redraw_interval=0.02,
-            after_render=lambda _: self._rendered(),
+            after_render=lambda __: self._rendered(),
         )
 
     async def run(self) -> None:
@@ -191,7 +192,7 @@ class Editor:
     def _rows(self) -> StyleAndTextTuples:
         rows = [("dim", row) for row in self._status()]
         if self._question and not self._answering and self._buffer.text:
-            rows.append(("ansiyellow", "A question waits. Send this line, or clear it with Ctrl-U."))
+            rows.append(("ansiyellow", _("A question waits. Send this line, or clear it with Ctrl-U.")))
         elif hint := self._hint():
             rows.append(("dim", hint))
         return [(style, "\n" * bool(at) + _fit(row)) for at, (style, row) in enumerate(rows)]
@@ -211,7 +212,7 @@ class Editor:
 
         @keys.add("enter", filter=editing)
         @keys.add("c-j", filter=editing)
-        def _(event: KeyPressEvent) -> None:
+        def enter(event: KeyPressEvent) -> None:
             # A terminal that does not mark a paste sends it as keys, faster than anyone types.
             queue = event.app.key_processor.input_queue
             is_paste = (queue[0].key in _TEXT_KEYS or len(queue[0].key) == 1) if queue else keys_waiting()
@@ -221,27 +222,27 @@ class Editor:
                 self._submit()
 
         @keys.add("escape", "enter", filter=editing)
-        def _(event: KeyPressEvent) -> None:
+        def new_line(event: KeyPressEvent) -> None:
             self._buffer.insert_text("\n")
 
         @keys.add("tab", filter=editing & Condition(lambda: not self._buffer.text.startswith("/")))
-        def _(event: KeyPressEvent) -> None:
+        def tab(event: KeyPressEvent) -> None:
             self._buffer.insert_text("\t")
 
         @keys.add(Keys.BracketedPaste)
-        def _(event: KeyPressEvent) -> None:
+        def paste(event: KeyPressEvent) -> None:
             event.current_buffer.insert_text(strip_controls(event.data))
 
         @keys.add("c-d", filter=editing & Condition(lambda: not self._buffer.text))
-        def _(event: KeyPressEvent) -> None:
+        def end(event: KeyPressEvent) -> None:
             self._deliver(None)
 
         @keys.add("c-c")
-        def _(event: KeyPressEvent) -> None:
+        def interrupt(event: KeyPressEvent) -> None:
             signal.raise_signal(signal.SIGINT)
 
         @keys.add("c-z")
-        def _(event: KeyPressEvent) -> None:
+        def suspend(event: KeyPressEvent) -> None:
             self._erase()
             self._output.restore()
             event.app.suspend_to_background()

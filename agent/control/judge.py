@@ -98,7 +98,7 @@ class Judge:
 
     async def holds_at(self, checkpoint: int, proof: Proof, work: Submission) -> bool:
         code = CodeHistory(self._state, self._store.checkpoints)
-        return await self.checker.holds_on(code.at(checkpoint).with_folders(), proof, work)
+        return await self.checker.holds_on(delivered(code, checkpoint), proof, work)
 
     def _delivered(self) -> Tree:
         return delivered(CodeHistory(self._state, self._store.checkpoints))

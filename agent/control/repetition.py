@@ -8,6 +8,7 @@ from agent.context import notices
 from agent.core.errors import ModelFailed
 from agent.core.history import History
 from agent.core.messages import Call, Reply, ToolResult
+from agent.core.wording import ngettext
 from agent.tools.argument_repairs import renamed
 
 _WARN_AT = 3
@@ -35,7 +36,14 @@ class Repetition:
         for length in range(1, _LONGEST_CYCLE + 1):
             cycle, what = steps[-length:], "step" if length == 1 else f"{length} steps"
             if steps[-length * _STOP_AT :] == cycle * _STOP_AT:
-                raise ModelFailed(f"The model is stuck: it did the same {what} {_STOP_AT} times, to no effect.")
+                raise ModelFailed(
+                    ngettext(
+                        "The model is stuck: it did the same step {times} times, to no effect.",
+                        "The model is stuck: it did the same {count} steps {times} times, to no effect.",
+                        length,
+                        times=_STOP_AT,
+                    )
+                )
             if steps[-length * _WARN_AT :] == cycle * _WARN_AT:
                 is_first_warning = steps[-length * _WARN_AT - 1 : -length * _WARN_AT] != cycle[-1:]
                 return notices.repeating(what, _WARN_AT) if is_first_warning else None

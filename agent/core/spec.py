@@ -18,6 +18,7 @@ from agent.core.language import Language
 from agent.core.messages import Value
 from agent.core.plan import Removable
 from agent.core.program import EnvName, Program
+from agent.core.wording import _
 from sandbox import HostRule
 
 MAX_TASK_BYTES = 200_000
@@ -119,4 +120,6 @@ class Spec(Value):
         except ValidationError as error:
             first = error.errors()[0]
             where = str(first["loc"][0]).replace("_", "-")
-            raise UsageError(f"Bad {where}: {first['msg'].removeprefix('Value error, ')}.") from None
+            raise UsageError(
+                _("Bad {where}: {problem}.", where=where, problem=first["msg"].removeprefix("Value error, "))
+            ) from None

@@ -7,7 +7,7 @@ from agent.context.pictures import DESCRIBE, as_sent, describing_task
 from agent.core.errors import ContextOverflow, ModelFailed, PicturesRefused, ProviderError, UsageError
 from agent.core.events import Described, Noticed, PicturesHidden
 from agent.core.messages import Message, Model, ModelRequest, Picture, Progress, Reply
-from agent.core.wording import counted
+from agent.core.wording import _, ngettext
 from agent.models import Endpoint, Meter, connect
 from agent.models.pictures import PicturePrompt
 from agent.store.run_store import RunStore
@@ -44,8 +44,11 @@ class Describer:
                 self._out_of_order = isinstance(error, ProviderError | UsageError) and not about_this_one
                 progress(
                     "notice",
-                    "The vision model gave no description, so the work goes on with text. Its settings are "
-                    f"HUTCH_VISION_MODEL, HUTCH_VISION_BASE_URL and HUTCH_VISION_API_KEY. {error}",
+                    _(
+                        "The vision model gave no description, so the work goes on with text. Its settings are "
+                        "HUTCH_VISION_MODEL, HUTCH_VISION_BASE_URL and HUTCH_VISION_API_KEY. {error}",
+                        error=error,
+                    ),
                 )
         return self._known.get(picture.path)
 
@@ -108,12 +111,18 @@ class VisionSupport:
 
     def _consequence(self, limit: PicturesHidden) -> str:
         if limit.most is None:
-            return "The endpoint refuses what a picture shows, so the work goes on without that picture."
+            return _("The endpoint refuses what a picture shows, so the work goes on without that picture.")
         if limit.most:
-            return f"{self.name} takes only {counted(limit.most, 'picture')} at a time, so it is shown the newest."
-        return (
-            f"{self.name} can't see pictures here, so the work goes on with text. "
-            "Set HUTCH_VISION_MODEL to have another model describe them."
+            return ngettext(
+                "{model} takes only {count} picture at a time, so it is shown the newest.",
+                "{model} takes only {count} pictures at a time, so it is shown the newest.",
+                limit.most,
+                model=self.name,
+            )
+        return _(
+            "{model} can't see pictures here, so the work goes on with text. "
+            "Set HUTCH_VISION_MODEL to have another model describe them.",
+            model=self.name,
         )
 
     async def _as_sent(

@@ -13,6 +13,7 @@ from agent.checks.projects.ecosystems import find_projects, plan_launches
 from agent.core.errors import ToolError, UsageError
 from agent.core.proofs import Flow, Requirement
 from agent.core.state import State
+from agent.core.wording import _
 from agent.runtime.audit import NetworkAudit
 from agent.settings import Settings
 from agent.store.folder import RunFolder, read_env
@@ -23,7 +24,7 @@ from agent.transfer.playwright import WebServer, project_files
 async def proof_files(folder: RunFolder, state: State, tree: Tree, settings: Settings) -> dict[str, str]:
     """The Playwright project's files. The app is started once in a sandbox, to learn which ports it opens."""
     if not (flows := _held_flows(state.requirements)):
-        raise UsageError("This run has no browser flow that held, so there are no proofs to export. Omit --proofs.")
+        raise UsageError(_("This run has no browser flow that held, so there are no proofs to export. Omit --proofs."))
     options = settings.sandbox(state.started.spec.model_copy(update={"env": read_env(folder)}))
     room = CleanRoom(options, settings.command_timeout, Path(os.devnull), NetworkAudit(lambda _: None), state.origin)
     async with aclosing(room):
@@ -32,7 +33,9 @@ async def proof_files(folder: RunFolder, state: State, tree: Tree, settings: Set
             app = await RunningApp.deploy(room, tree, state.servers)
             require_served(app.started)
         except ToolError as error:
-            raise UsageError(f"The proofs can't be exported, as the app does not start. {error}") from None
+            raise UsageError(
+                _("The proofs can't be exported, as the app does not start. {error}", error=error)
+            ) from None
         return project_files(flows, _web_servers(app, tree, state), app.url)
 
 

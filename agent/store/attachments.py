@@ -9,6 +9,7 @@ from pathlib import Path
 
 from agent.core.errors import UsageError
 from agent.core.messages import Attachment
+from agent.core.wording import _
 from agent.store.folder import RunFolder, enclosing_run, keep_file
 from agent.store.pictures import BadPicture, Scaled, is_picture, scale
 
@@ -30,11 +31,13 @@ class Upload:
         """Raises UsageError. It decodes a picture: call it in a thread."""
         name = _file_name(name)
         if len(data) > MAX_BYTES:
-            raise UsageError(f"{name} can't be attached: it is larger than {MAX_BYTES >> 20} MB.")
+            raise UsageError(
+                _("{name} can't be attached: it is larger than {most} MB.", name=name, most=MAX_BYTES >> 20)
+            )
         try:
             return cls(name, data, scale(data) if is_picture(data) else None)
         except BadPicture as error:
-            raise UsageError(f"{name} can't be attached: it {error}.") from None
+            raise UsageError(_("{name} can't be attached: it {error}.", name=name, error=error)) from None
 
     def store(self, folder: RunFolder | Path) -> Attachment:
         run = folder.path if isinstance(folder, RunFolder) else folder
@@ -53,23 +56,29 @@ def store_attachment(folder: RunFolder | Path, name: str, data: bytes) -> Attach
 def read_uploads(files: Sequence[Path | str | Upload]) -> list[Upload]:
     """Read and check the files of one request, or raise UsageError. Call it in a thread."""
     if isinstance(files, str):
-        raise UsageError(f"Attachments are a list of files, such as [{files!r}].")
+        raise UsageError(_("Attachments are a list of files, such as [{files!r}].", files=files))
     if len(files) > MAX_COUNT:
-        raise UsageError(f"{len(files)} files are attached, and the limit for one request is {MAX_COUNT}.")
+        raise UsageError(
+            _("{files} files are attached, and the limit for one request is {most}.", files=len(files), most=MAX_COUNT)
+        )
     return [file if isinstance(file, Upload) else _read(Path(file)) for file in files]
 
 
 def _read(path: Path) -> Upload:
     # A task could have put a link to any of the user's files there.
     if run := enclosing_run(path):
-        raise UsageError(f"{path} can't be attached: it is in the workspace of the run {run}. Attach a copy.")
+        raise UsageError(
+            _("{path} can't be attached: it is in the workspace of the run {run}. Attach a copy.", path=path, run=run)
+        )
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):
-            raise UsageError(f"{path} can't be attached: it is not a file. For a folder, use --from or --docs.")
+            raise UsageError(
+                _("{path} can't be attached: it is not a file. For a folder, use --from or --docs.", path=path)
+            )
         with path.open("rb") as file:
             return Upload.of(path.name, file.read(MAX_BYTES + 1))
     except OSError as error:
-        raise UsageError(f"{path} can't be attached: {error.strerror}.") from None
+        raise UsageError(_("{path} can't be attached: {error}.", path=path, error=error.strerror)) from None
 
 
 def _file_name(name: str) -> str:

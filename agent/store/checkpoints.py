@@ -9,6 +9,7 @@ from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
 
+from agent.core.wording import _
 from agent.store.tree import Tree, TreeEntry
 from sandbox import Change, DiskLimitExceeded, Sandbox, Visitor, restore_files, scan_files
 
@@ -79,11 +80,11 @@ class Checkpoints:
             changes = {path: (old, new) for path, new in found.items() if new != (old := self._entries.get(path))}
             if changes or always:
                 self._db.execute("DELETE FROM changes WHERE checkpoint > ?", (self.last,))
-                rows = (_row(self.last + 1, path, new) for path, (_, new) in changes.items())
+                rows = (_row(self.last + 1, path, new) for path, (__, new) in changes.items())
                 self._db.executemany("INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?)", rows)
                 self._check_size(box)
         self.last += bool(changes or always)
-        for path, (_, new) in changes.items():
+        for path, (__, new) in changes.items():
             if new:
                 self._entries[path] = new
             else:
@@ -120,8 +121,12 @@ class Checkpoints:
                     total += max(len(item), 256)
                 if count > limits.files // 4 or total > 2 * limits.disk:
                     raise DiskLimitExceeded(
-                        f"The project is too large for a checkpoint, which takes {limits.files // 4} files and "
-                        f"{2 * limits.disk >> 20} MB. Delete some, or raise HUTCH_FILES or HUTCH_DISK, then resume."
+                        _(
+                            "The project is too large for a checkpoint, which takes {files} files and {disk} MB. "
+                            "Delete some, or raise HUTCH_FILES or HUTCH_DISK, then resume.",
+                            files=limits.files // 4,
+                            disk=2 * limits.disk >> 20,
+                        )
                     )
         finish_path()
         return found
@@ -137,7 +142,7 @@ class Checkpoints:
         size = self._db.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()[0]
         if size > (limit := box.options.limits.disk):
             raise DiskLimitExceeded(
-                f"The run's checkpoints have reached {limit >> 20} MB. Raise HUTCH_DISK and resume."
+                _("The run's checkpoints have reached {limit} MB. Raise HUTCH_DISK and resume.", limit=limit >> 20)
             )
 
     def _blocks(self, entry: TreeEntry) -> Iterator[bytes]:

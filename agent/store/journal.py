@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from agent.core.errors import RunInUse, UsageError
 from agent.core.events import FORMAT, Event, Started
+from agent.core.wording import _
 from agent.store.folder import escape_controls
 
 _POLLERS_SECONDS = 10
@@ -42,15 +43,24 @@ def parse_event(path: Path, number: int, line: bytes) -> Event:
     try:
         event = _adapter().validate_json(line)
     except ValidationError:
-        raise UsageError(f"Line {number} of {path} is damaged: it is not an event.") from None
+        raise UsageError(
+            _("Line {number} of {path} is damaged: it is not an event.", number=number, path=path)
+        ) from None
     if number == 1 and not isinstance(event, Started):
-        raise UsageError(f"{path} is damaged: its first line is missing.")
+        raise UsageError(_("{path} is damaged: its first line is missing.", path=path))
     return event
 
 
 def require_known_format(path: Path, format: int) -> None:
     if format > FORMAT:
-        raise UsageError(f"{path} has format {format}, and this Hutch reads up to {FORMAT}. Upgrade Hutch.")
+        raise UsageError(
+            _(
+                "{path} has format {format}, and this Hutch reads up to {newest}. Upgrade Hutch.",
+                path=path,
+                format=format,
+                newest=FORMAT,
+            )
+        )
 
 
 def lock(path: Path) -> FileIO:
@@ -61,7 +71,7 @@ def lock(path: Path) -> FileIO:
         # Only an owner blocks a shared lock. Anyone else is in `is_in_use`, and lets go at once.
         if not _try_lock(file, fcntl.LOCK_SH) or time.monotonic() > deadline:
             file.close()
-            raise RunInUse(f"Another Hutch process is using {path.parent}. Stop it first.")
+            raise RunInUse(_("Another Hutch process is using {run}. Stop it first.", run=path.parent))
         fcntl.flock(file, fcntl.LOCK_UN)
         time.sleep(0.001)
     return file

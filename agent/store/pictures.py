@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from agent.core.errors import HutchError
 from agent.core.messages import Picture
 from agent.core.state import State
+from agent.core.wording import _
 from agent.store.folder import keep_file
 
 if TYPE_CHECKING:
@@ -63,7 +64,9 @@ def scale(data: bytes, *, is_page: bool = False) -> Scaled:
     `is_page`: the browser took it, so its text has no pixels to spare, and it is cut up in place of being scaled.
     """
     if len(data) > MAX_BYTES:
-        raise BadPicture(f"has {len(data):,} bytes, and the limit for a picture is {MAX_BYTES >> 20} MB")
+        raise BadPicture(
+            _("has {size:,} bytes, and the limit for a picture is {most} MB", size=len(data), most=MAX_BYTES >> 20)
+        )
     with _DECODING:
         image = _decode(data)
         return Scaled(image.width, image.height, tuple(_encode(part) for part in _parts(image, is_page)))
@@ -80,11 +83,18 @@ def _decode(data: bytes) -> "Image":
         b"R": WebPImagePlugin.WebPImageFile,
     }
     if not is_picture(data):
-        raise BadPicture("is not a PNG, JPEG, WebP or GIF picture")
+        raise BadPicture(_("is not a PNG, JPEG, WebP or GIF picture"))
     try:
         image = decoders[data[:1]](io.BytesIO(data))  # This reads only the header.
         if image.width * image.height > MAX_PIXELS:
-            raise BadPicture(f"has {image.width}x{image.height} pixels, and the limit is {MAX_PIXELS // 10**6} million")
+            raise BadPicture(
+                _(
+                    "has {width}x{height} pixels, and the limit is {most} million",
+                    width=image.width,
+                    height=image.height,
+                    most=MAX_PIXELS // 10**6,
+                )
+            )
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith("I"):  # Converting 16 bits to 8 would make all but the darkest greys white.
             image = image.point(lambda value: value / 257)
@@ -92,7 +102,7 @@ def _decode(data: bytes) -> "Image":
     except BadPicture:
         raise
     except Exception as error:  # The decoders raise many types.
-        raise BadPicture(f"is a broken picture ({str(error)[:200] or type(error).__name__})") from None
+        raise BadPicture(_("is a broken picture ({error})", error=str(error)[:200] or type(error).__name__)) from None
 
 
 def _parts(image: "Image", is_page: bool) -> Iterable["Image"]:

@@ -7,6 +7,7 @@ from agent.context.prompts import prompt
 from agent.core.errors import AgentError, ModelFailed
 from agent.core.events import MAIN, Launched, Live
 from agent.core.program import Program
+from agent.core.wording import _, listed
 from agent.drivers.agents.gateway import BASE_URL, Gateway
 from agent.drivers.agents.launch import Launch, ending, install
 from agent.drivers.solo import ModelDriver
@@ -72,7 +73,7 @@ class ProgramDriver(ModelDriver):
         if box in _installed:
             return
         if self._program.packages:
-            self._emit(Live("setup", f"Installing {', '.join(self._program.packages)}"))
+            self._emit(Live("setup", _("Installing {packages}", packages=listed(self._program.packages))))
         self._place.meter.stop_clock()  # Agents are compared by their work, not by their size.
         try:
             await install(self._program, box)

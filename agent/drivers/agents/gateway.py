@@ -13,6 +13,7 @@ from agent.core.events import Emit, Flagged, Live, Noticed
 from agent.core.messages import Progress, Usage
 from agent.core.spec import Spec
 from agent.core.state import State
+from agent.core.wording import _
 from agent.drivers.agents.gateway_http import Exchange
 from agent.drivers.agents.gateway_journal import Transcript, Turn
 from agent.drivers.agents.gateway_rules import Api, Refused, read_request
@@ -177,8 +178,8 @@ class Gateway:
     async def _pass_on(self, failure: RequestFailed, api: Api, body: Json, exchange: Exchange) -> None:
         """Give the agent a failure that it can do something about, and raise any other."""
         if api == "responses" and failure.status in (404, 405, 501):
-            advice = "This agent needs an endpoint that has the Responses API, and this model on it."
-            raise AccessError(f"The request to {failure.describe(self._endpoint)} {advice}")
+            advice = _("This agent needs an endpoint that has the Responses API, and this model on it.")
+            raise AccessError(f"{failure.describe(self._endpoint)} {advice}")
         # An error may quote the request, and an agent must not be able to earn itself a retry or to stop a batch.
         quoted = failure.status in (400, 422) and names_access_failure(json.dumps(body, ensure_ascii=False))
         if failure.kind in ABOUT_THE_REQUEST or quoted:
@@ -189,20 +190,22 @@ class Gateway:
             status, self._last_failure = 502, self._sender.error(failure)
         else:
             raise self._sender.error(failure)
-        if self._is_new(notice := f"The request to {failure.describe(self._endpoint)}"):
+        if self._is_new(notice := failure.describe(self._endpoint)):
             self._emit(Noticed(text=notice))
         code = "context_length_exceeded" if failure.kind is Kind.OVERFLOW else "provider_error"
         await exchange.fail(status, clip(self._endpoint.redact(failure.message), 4000), code)
 
     def _progress(self, kind: Literal["text", "notice", "retry"], text: str) -> None:
-        self._emit(Live("text", text) if kind == "text" else Noticed(text=text))
+        self._emit(
+            Live("text", text) if kind == "text" else Noticed(text=text, kind=None if kind == "notice" else kind)
+        )
 
     def _flag(self, detail: str) -> None:
         detail = strip_controls(detail.encode(errors="replace").decode())[:500].strip()
         with suppress(OSError):  # The next step reports a full disk.
             if self._is_new(detail):
                 self._emit(Flagged(kind="model_refused", detail=detail))
-                self._emit(Noticed(text=f"Refused the agent's request {detail}."))
+                self._emit(Noticed(text=_("Refused the agent's request {detail}.", detail=detail)))
 
     def _is_new(self, finding: str) -> bool:
         """A program can fail without end, and must not fill the journal."""

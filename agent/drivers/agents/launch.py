@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from agent.core.errors import AgentError, UsageError
 from agent.core.program import HUTCH, Content, Program
+from agent.core.wording import _
 from agent.store.textfile import read_text
 from sandbox import Result, Sandbox, SandboxError
 
@@ -26,14 +27,27 @@ def load_program(agent: str | Path) -> Program | None:
     built_in = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
     path = built_in.get(str(agent), Path(agent))
     if path.suffix != ".toml":
-        raise UsageError(f"{str(agent)!r} is no agent. Name {', '.join([HUTCH, *built_in])} or a .toml file.")
+        raise UsageError(
+            _(
+                "{agent!r} is no agent. Name {built_in} or a .toml file.",
+                agent=str(agent),
+                built_in=", ".join([HUTCH, *built_in]),
+            )
+        )
     try:
         return Program.model_validate({"name": path.stem} | tomllib.loads(read_text(path, _MAX_BYTES)))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid TOML: {error}") from None
+        raise UsageError(_("{path} is not valid TOML: {error}", path=path, error=error)) from None
     except ValidationError as error:
         first = error.errors()[0]
-        raise UsageError(f"Bad {first['loc'][0]} in {path}: {first['msg'].removeprefix('Value error, ')}.") from None
+        raise UsageError(
+            _(
+                "Bad {field} in {path}: {problem}.",
+                field=first["loc"][0],
+                path=path,
+                problem=first["msg"].removeprefix("Value error, "),
+            )
+        ) from None
 
 
 FOLDER = "/scratch/agent"
@@ -61,7 +75,9 @@ class Launch:
         given = {"task": task, "task_file": _TASK_FILE}
         arguments = [_fill(argument, values | given) for argument in program.command]
         if any(len(argument.encode()) >= _MAX_ARGUMENT for argument in arguments):
-            raise AgentError(f"The task is too long to be an argument of {program.name}. Use {{task_file}} for it.")
+            raise AgentError(
+                _("The task is too long to be an argument of {name}. Use {{task_file}} for it.", name=program.name)
+            )
         named = {name for argument in program.command for name in _PLACEHOLDER.findall(argument)}
         files = {f"{FOLDER}/{name}": _text(content, values) for name, content in program.files.items()}
         env = {name: _text(content, values) for name, content in program.env.items()}
@@ -93,15 +109,17 @@ async def install(program: Program, box: Sandbox) -> None:
         steps += ["uv venv venv", shlex.join(["uv", "pip", "install", "--python", "venv", *program.pypi])]
     result = await box.run(" && ".join(steps), timeout=_INSTALL_SECONDS)
     if result.exit_code != 0 or result.timed_out:
-        raise AgentError(f"{program.name} could not be installed: the installer {ending(result)}")
+        raise AgentError(
+            _("{name} could not be installed: the installer {ending}", name=program.name, ending=ending(result))
+        )
 
 
 def ending(result: Result) -> str:
     """How a program ended, as the rest of a sentence that begins with its name."""
-    how = "ran out of memory" if result.out_of_memory else f"ended with exit code {result.exit_code}"
+    how = _("ran out of memory") if result.out_of_memory else _("ended with exit code {code}", code=result.exit_code)
     output = result.output.strip()[-_LAST_OUTPUT:]
-    said = f"Its last output:\n{output}" if output else "It printed nothing."
-    return f"{'took too long' if result.timed_out else how}. {said}"
+    said = _("Its last output:\n{output}", output=output) if output else _("It printed nothing.")
+    return _("{how}. {output}", how=_("took too long") if result.timed_out else how, output=said)
 
 
 def _fill(text: str, values: Mapping[str, str]) -> str:

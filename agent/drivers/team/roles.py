@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 from agent.core.errors import UsageError
 from agent.core.events import ENGINEER, HandedOver
 from agent.core.messages import Value
+from agent.core.wording import _
 from agent.runtime.tool_context import ToolContext
 from agent.store.textfile import read_text
 from agent.tools.browse import view_page
@@ -48,7 +49,9 @@ def load_roles(own: Path | None) -> dict[str, Role]:
     tables = _read(Path(__file__).with_name("roles.toml"))
     for name, table in (_read(own) if own else {}).items():
         if name not in tables or not isinstance(table, dict):
-            raise UsageError(f"{own}: {name} is not a role. The roles are {', '.join(tables)}.")
+            raise UsageError(
+                _("{own}: {name} is not a role. The roles are {roles}.", own=own, name=name, roles=", ".join(tables))
+            )
         tables[name] |= table
     roles = {}
     for name, table in tables.items():
@@ -58,9 +61,16 @@ def load_roles(own: Path | None) -> dict[str, Role]:
             raise UsageError(f"{own}: {name}.{error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}.") from None
         for tool in roles[name].tools:
             if tool not in _WRITES:
-                raise UsageError(f"{own}: {tool} is not a tool. The tools are {', '.join(_WRITES)}.")
+                raise UsageError(
+                    _(
+                        "{own}: {tool} is not a tool. The tools are {tools}.",
+                        own=own,
+                        tool=tool,
+                        tools=", ".join(_WRITES),
+                    )
+                )
             if _WRITES[tool] and name not in WRITERS:
-                raise UsageError(f"{own}: the {name} can't have {tool}, which writes.")
+                raise UsageError(_("{own}: the {name} can't have {tool}, which writes.", own=own, name=name, tool=tool))
     return roles
 
 
@@ -68,7 +78,7 @@ def _read(path: Path) -> dict[str, dict[str, object]]:
     try:
         return tomllib.loads(read_text(path, 1 << 20))
     except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path} is not TOML: {error}.") from None
+        raise UsageError(_("{path} is not TOML: {error}.", path=path, error=error)) from None
 
 
 FIX_ROUNDS = 2
