@@ -71,11 +71,14 @@ def export_of(
     include, variables = code.state.started.spec.include, secret_variables(code.env)
 
     def is_wanted(reason: Reason) -> bool:
-        return {"data": data, "secret": secrets, "moved": data and secrets}.get(reason, rest)
+        return {"data": data, "secret": secrets}.get(reason, rest)
 
     def holds_secret(path: str) -> bool:
         return is_secret_name(path) or gained_secret(path, b"", now.read(path, SEARCHED) or b"", variables)
 
+    for move in code.moves():  # Its halves go together here too.
+        if asked := [reasons[path] for path in move & reasons.keys() if is_wanted(reasons[path])]:
+            reasons |= {path: asked[0] for path in move if reasons.get(path) == "moved"}
     # A delivery has not searched what it leaves out, or what --include brought in.
     for path in now.files():
         unsearched = is_wanted(reasons[path]) if path in reasons else is_included(path, include)

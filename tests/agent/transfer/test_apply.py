@@ -404,6 +404,7 @@ def test_half_of_a_move_is_never_applied(start, repo, old, new, text):
     before, run = contents(repo), start(repo).declare("notes.json").ask("Move", {old: None, new: text})
     assert len(run.apply().left_out) == 2
     assert contents(repo) == before == files_of(delivered(run.code))
+    assert len({old, new} & run.export(data=True, secrets=True).tree.entries.keys()) == 1
 
 
 def test_a_copy_in_an_ignored_folder_holds_up_no_deletion_or_rename(start, repo):
