@@ -16,7 +16,7 @@ from agent.core.program import HUTCH, agent_name, label
 from agent.core.proofs import Requirement
 from agent.core.spec import Spec
 from agent.core.state import State
-from agent.core.wording import one_line
+from agent.core.wording import _, one_line
 from agent.models.replay import Script, ScriptedCall, ScriptedReply
 from agent.report import read_result
 from agent.report.result import AuditFinding, RunResult
@@ -150,7 +150,7 @@ async def run_attempt(attempt: Attempt, folder: RunFolder, host: Host) -> Row:
         try:
             result = await _grade(attempt, folder, host)
         except (EngineError, RegistryError, UsageError) as error:
-            return Row.of(attempt, "error", f"Grading could not be done. {error}", result)
+            return Row.of(attempt, "error", _("Grading could not be done. {error}", error=error), result)
     return Row.of(attempt, result.status, result.reason, result)
 
 

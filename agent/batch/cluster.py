@@ -17,6 +17,7 @@ from agent.batch.task import Task
 from agent.core.errors import UsageError
 from agent.core.events import Emit
 from agent.core.state import State
+from agent.core.wording import _
 from agent.models import SharedRateLimit
 from agent.session.handle import Host
 from agent.settings import Settings
@@ -41,7 +42,9 @@ class Cluster:
             self._client = await Client(self._address, asynchronous=True, timeout=20, set_as_default=False)
             await self._client.wait_for_workers(1, timeout=120)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
-            raise EngineError(f"No Dask scheduler with a worker answers at {self._address}: {error}") from error
+            raise EngineError(
+                _("No Dask scheduler with a worker answers at {address}: {error}", address=self._address, error=error)
+            ) from error
         return int(sum((await self._client.nthreads()).values()))
 
     async def validate_tests(self, tasks: Sequence[Task]) -> None:
@@ -69,7 +72,13 @@ def _pack_task(attempt: Attempt) -> bytes:
     for part in list(paths):
         paths += part.rglob("*") if part.name == "tests" else source_files(part, include=attempt.spec.include)
     if sum(path.lstat().st_size for path in paths) > _MAX_BYTES:
-        raise UsageError(f"The task {task.id} is too large to send to a worker: the limit is {_MAX_BYTES >> 20} MB.")
+        raise UsageError(
+            _(
+                "The task {id} is too large to send to a worker: the limit is {max_bytes} MB.",
+                id=task.id,
+                max_bytes=_MAX_BYTES >> 20,
+            )
+        )
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w:gz", compresslevel=1) as tar:
         for path in paths:
@@ -116,7 +125,7 @@ def _on_worker(attempt_json: str, shared: dict[str, Any], task: bytes) -> tuple[
     try:
         with tarfile.open(fileobj=io.BytesIO(task)) as tar:
             # start/ may contain any link. The sender is trusted, as it can already run any code on a worker.
-            tar.extraction_filter = lambda member, _: member
+            tar.extraction_filter = lambda member, _path: member
             tar.extractall(home / "task")
         attempt = attempt.model_copy(update={"task": attempt.task.model_copy(update={"folder": home / "task"})})
         try:
@@ -127,7 +136,11 @@ def _on_worker(attempt_json: str, shared: dict[str, Any], task: bytes) -> tuple[
         paths = _run_files(folder)
         if keep_files := folder.checkpoints.stat().st_size > _MAX_BYTES:
             paths = [path for path in paths if path not in (folder.checkpoints, folder.journal)]
-            where = f"Its files are too large to send, and stay on {get_worker().address} in {folder.path}."
+            where = _(
+                "Its files are too large to send, and stay on {address} in {path}.",
+                address=get_worker().address,
+                path=folder.path,
+            )
             row = row.model_copy(update={"reason": f"{row.reason} {where}"})
         return row.model_dump_json(), _pack_run(folder, paths)
     finally:
@@ -144,5 +157,5 @@ async def _run_until_cancelled(attempt: Attempt, folder: RunFolder, host: Host) 
         if state.state == "cancelled" and not work.cancelling():
             work.cancel()
     if work.cancelled():
-        raise UsageError("The batch was stopped.")
+        raise UsageError(_("The batch was stopped."))
     return work.result()

@@ -15,6 +15,7 @@ from agent.batch.summary import Stop, Summary, write_summary
 from agent.batch.task import SOLUTIONS
 from agent.core.errors import UsageError
 from agent.core.events import Described, Discarded, Event, Finished, Live, Replied, Status
+from agent.core.wording import _
 from agent.knowledge.sources import require_docs, require_search
 from agent.store.folder import RunFolder, escape_controls, replace_file, require_free
 from agent.store.journal import lock
@@ -76,7 +77,7 @@ class Batch:
                         self._check_budget()
                     await self._run_all(iter(waiting), min(self.jobs or capacity, len(waiting)), progress)
                 except asyncio.CancelledError:
-                    self._stopped = Stop(status="interrupted", reason="Stopped by the user.")
+                    self._stopped = Stop(status="interrupted", reason=_("Stopped by the user."))
                     raise
                 finally:
                     self.summary = write_summary(self.folder, manifest, list(self._rows.values()), self._stopped)
@@ -89,7 +90,7 @@ class Batch:
             with suppress(FileNotFoundError, ValidationError):
                 row = Row.model_validate_json((self._run_folder(attempt).path / _ROW_FILE).read_bytes())
             if not row or row.status in UNFINISHED:
-                row = self._partial_row(attempt, "interrupted", "It has not finished.", row)
+                row = self._partial_row(attempt, "interrupted", _("It has not finished."), row)
                 waiting += [attempt] if is_selected else []
             elif "audit" not in row.model_fields_set:  # An older Hutch stored it, and its journal has the rest.
                 row = self._partial_row(attempt, row.status, row.reason, row)
@@ -108,7 +109,7 @@ class Batch:
                 progress(row, self._done, self._total)
 
         async with asyncio.TaskGroup() as consumers:
-            self._consumers = [consumers.create_task(consumer()) for _ in range(jobs)]
+            self._consumers = [consumers.create_task(consumer()) for __ in range(jobs)]
 
     async def _run_attempt(self, attempt: Attempt) -> Row:
         name, folder = attempt.name, self._run_folder(attempt)
@@ -123,7 +124,7 @@ class Batch:
         try:
             row = await self.executor.run_attempt(attempt, folder, self.plan.settings_for(attempt.model), on_event)
         except asyncio.CancelledError:
-            if partial := self._partial_row(attempt, "interrupted", "The batch was stopped.", None):
+            if partial := self._partial_row(attempt, "interrupted", _("The batch was stopped."), None):
                 self._rows[name] = partial
             raise
         except Exception as error:  # One attempt's crash must not stop the others.
@@ -135,7 +136,12 @@ class Batch:
                 replace_file(folder.path / _ROW_FILE, escape_controls(row.model_dump_json()) + "\n")
         self._errors = self._errors + 1 if row.status == "error" else 0
         if row.fatal or self._errors >= _ERRORS_IN_A_ROW:
-            self._stop("error", row.reason if row.fatal else f"{self._errors} errors in a row. The last: {row.reason}")
+            self._stop(
+                "error",
+                row.reason
+                if row.fatal
+                else _("{errors} errors in a row. The last: {reason}", errors=self._errors, reason=row.reason),
+            )
         self._record_cost(attempt, row.usage.cost)
         return row
 
@@ -151,7 +157,7 @@ class Batch:
         if self.budget is None or attempt.model == SOLUTIONS:
             return
         if cost is None:
-            self._stop("limit", "--budget needs the model's prices. Set HUTCH_PRICE_INPUT and HUTCH_PRICE_OUTPUT.")
+            self._stop("limit", _("--budget needs the model's prices. Set HUTCH_PRICE_INPUT and HUTCH_PRICE_OUTPUT."))
             return
         self._spent += cost - self._costs.get(attempt.name, 0)
         self._costs[attempt.name] = cost
@@ -159,7 +165,9 @@ class Batch:
 
     def _check_budget(self) -> None:
         if self.budget is not None and self._spent >= self.budget:
-            self._stop("limit", f"The budget of ${self.budget:g} is spent. Raise --budget to continue.")
+            self._stop(
+                "limit", _("The budget of ${budget:g} is spent. Raise --budget to continue.", budget=self.budget)
+            )
 
     def _stop(self, status: Status, reason: str) -> None:
         if not self._stopped:

@@ -17,6 +17,7 @@ from agent.core.events import FORMAT
 from agent.core.messages import Value
 from agent.core.program import HUTCH, Program, agent_name
 from agent.core.spec import Spec
+from agent.core.wording import _, listed
 from agent.settings import Settings
 from agent.store.journal import require_known_format
 from agent.transfer.source import is_in, plan_copy, require_included
@@ -50,7 +51,7 @@ class Manifest(Value):
         except FileNotFoundError:
             return None
         except ValidationError:
-            raise UsageError(f"{path} is damaged, or from a newer Hutch.") from None
+            raise UsageError(_("{path} is damaged, or from a newer Hutch.", path=path)) from None
         require_known_format(path, manifest.format)
         return manifest
 
@@ -58,8 +59,12 @@ class Manifest(Value):
         """Merge with the stored manifest. Tasks, attempts and named models and agents may be added."""
         if changes := self._changes_from(old, models_named) + self._agent_changes(old, agents_named):
             raise UsageError(
-                f"{folder} holds a batch that this command does not match: {'; '.join(changes[:10])}. "
-                "Undo that change, or name another folder with --out."
+                _(
+                    "{folder} holds a batch that this command does not match: {names}. Undo that change, or name "
+                    "another folder with --out.",
+                    folder=folder,
+                    names="; ".join(changes[:10]),
+                )
             )
         return self.model_copy(update={"models": old.models | self.models, "agents": old.agents | self.agents})
 
@@ -71,7 +76,7 @@ class Manifest(Value):
 
     def _changes_from(self, old: "Manifest", models_named: bool) -> list[str]:
         changes = [
-            f"the task {id} {'has changed' if id in self.tasks else 'is gone'}"
+            (_("the task {id} has changed", id=id) if id in self.tasks else _("the task {id} is gone", id=id))
             for id, hash in old.tasks.items()
             if self.tasks.get(id) != hash
         ]
@@ -79,23 +84,39 @@ class Manifest(Value):
             if name in old.models:
                 changes += _differences(old.models[name], settings)
             elif not models_named:
-                changes.append(f"the model was {', '.join(old.models)} and is {name} (--model adds one to compare)")
+                changes.append(
+                    _(
+                        "the model was {names} and is {name} (--model adds one to compare)",
+                        names=listed(old.models),
+                        name=name,
+                    )
+                )
         if self.attempts < old.attempts:
-            changes.append(f"--attempts was {old.attempts}")
+            changes.append(_("--attempts was {attempts}", attempts=old.attempts))
         return changes + _differences(old.flags, self.flags)
 
     def _agent_changes(self, old: "Manifest", named: bool) -> list[str]:
         changes = []
         for name, program in self.agents.items():
             if old.agents.get(name, program) != program:
-                changes.append(f"the description of the agent {name} has changed")
+                changes.append(_("the description of the agent {name} has changed", name=name))
             elif old.agents and name not in old.agents and not named:
-                changes.append(f"the agent was {', '.join(old.agents)} and is {name} (--agent adds one to compare)")
+                changes.append(
+                    _(
+                        "the agent was {names} and is {name} (--agent adds one to compare)",
+                        names=listed(old.agents),
+                        name=name,
+                    )
+                )
         return changes
 
 
 def _differences(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
-    return [f"{name} was {value} and is {new.get(name)}" for name, value in old.items() if new.get(name) != value]
+    return [
+        _("{name} was {old} and is {new}", name=name, old=value, new=new.get(name))
+        for name, value in old.items()
+        if new.get(name) != value
+    ]
 
 
 DEFAULT_MAX_TIME = 3600.0
@@ -152,11 +173,13 @@ class BatchPlan:
         """Check the plan, and describe it."""
         names, agents = self.model_names(), self._agents()
         if len(self.tasks) * len(names) * max(1, len(agents)) * self.attempts > _MAX_ATTEMPTS:
-            raise UsageError(f"A batch takes at most {_MAX_ATTEMPTS:,} attempts.")
+            raise UsageError(_("A batch takes at most {max_attempts:,} attempts.", max_attempts=_MAX_ATTEMPTS))
         if SOLUTIONS in names and (ids := [t.id for t in self.tasks if not (t.part("solution") and t.part("tests"))]):
-            raise UsageError(f"--solutions needs solution/ and tests/ in these tasks too: {', '.join(ids[:20])}.")
+            raise UsageError(
+                _("--solutions needs solution/ and tests/ in these tasks too: {names}.", names=listed(ids[:20]))
+            )
         if self.remote and (self.flags.get("docs") or self.flags.get("memory")):
-            raise UsageError("--docs and --memory are on this machine, so they can't be used with --scheduler.")
+            raise UsageError(_("--docs and --memory are on this machine, so they can't be used with --scheduler."))
         for task in self.tasks:
             self._spec(task)
             if task.part("tests"):
@@ -178,13 +201,15 @@ class BatchPlan:
     def _agents(self) -> dict[str, Program | None]:
         if self.models == [SOLUTIONS]:
             if self.agents:
-                raise UsageError("--solutions alone runs no agent. To compare them, add --model NAME.")
+                raise UsageError(_("--solutions alone runs no agent. To compare them, add --model NAME."))
             return {}
         agents: dict[str, Program | None] = {}
         for program in self.agents:
             Spec.of(prompt="any", agent=program, **self.flags)
             if agents.setdefault(agent_name(program), program) != program:
-                raise UsageError(f"Two agents are called {agent_name(program)}. Give one another `name` in its file.")
+                raise UsageError(
+                    _("Two agents are called {name}. Give one another `name` in its file.", name=agent_name(program))
+                )
         return agents or {HUTCH: None}
 
     def _describe_model(self, model: str) -> dict[str, Any]:

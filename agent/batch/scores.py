@@ -8,6 +8,7 @@ from statistics import fmean
 from agent.batch.attempt import UNFINISHED, Row
 from agent.core.messages import Usage, Value
 from agent.core.program import HUTCH, label
+from agent.core.wording import _
 
 _Z = 1.959964
 
@@ -30,10 +31,16 @@ class Agreement(Value):
 
     def __str__(self) -> str:
         judged = self.agreed + self.false_passes + self.false_failures
-        return (
-            f"Hutch's own verdict agreed with the hidden tests in {self.agreed} of {judged} "
-            f"(false passes: {self.false_passes}, false failures: {self.false_failures}). "
-            f"Not counted: {self.unchecked} unchecked, {self.limit} at a limit."
+        return _(
+            "Hutch's own verdict agreed with the hidden tests in {agreed} of {judged} (false passes: "
+            "{false_passes}, false failures: {false_failures}). Not counted: {unchecked} unchecked, {limit} "
+            "at a limit.",
+            agreed=self.agreed,
+            judged=judged,
+            false_passes=self.false_passes,
+            false_failures=self.false_failures,
+            unchecked=self.unchecked,
+            limit=self.limit,
         )
 
 

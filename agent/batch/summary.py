@@ -15,7 +15,7 @@ from agent.batch.scores import Score, score
 from agent.core.events import FORMAT, Status
 from agent.core.messages import Value
 from agent.core.proofs import Requirement
-from agent.core.wording import one_line
+from agent.core.wording import _, one_line
 from agent.report.html import render
 from agent.report.labels import proof_steps
 from agent.report.result import EXIT_CODES
@@ -138,12 +138,12 @@ def _gallery_page(name: str, summary: Value, rows: Sequence[Row], tasks: Sequenc
 def _findings(row: Row) -> list[tuple[str, str]]:
     found = [(finding.kind, finding.detail) for finding in row.audit]
     if row.findings > len(row.audit):
-        found.append(("more_findings", "The attempt's own report lists them all."))
+        found.append(("more_findings", _("The attempt's own report lists them all.")))
     return list(dict.fromkeys(found + [(_ALLOWED, host) for host in row.allowed_hosts]))
 
 
 def _kinds(row: Row) -> list[str]:
-    return list(dict.fromkeys(kind for kind, _ in _findings(row)))
+    return list(dict.fromkeys(kind for kind, __ in _findings(row)))
 
 
 def _audit(rows: Sequence[Row]) -> dict[tuple[str, str], list[Row]]:

@@ -12,6 +12,7 @@ from agent.checks.projects.project import Project
 from agent.checks.projects.running import NotRun, run_check
 from agent.core.events import Copied
 from agent.core.outcomes import Check
+from agent.core.wording import _
 from agent.runtime.audit import NetworkAudit
 from agent.runtime.browser import Browser
 from agent.runtime.jobs import Jobs
@@ -35,14 +36,14 @@ class CleanRoom:
         origin: Copied | None = None,
     ) -> None:
         self.command_timeout, self.run_folder = command_timeout, run_folder
-        self.on_check: Callable[[str], None] = lambda _: None
+        self.on_check: Callable[[str], None] = lambda _name: None
         self.refused_hosts: Counter[str] = Counter()
         self.app_wrote: set[str] = set()
         """The files and folders that the app wrote while it was used."""
         self._audit, self._origin = audit, origin
         self.held_back = origin.held_back if origin else []
         self.box: Sandbox = Sandbox(None, options, report=self._record)
-        self.jobs = Jobs(lambda: self.box, lambda: 0, lambda _: None, previews=False)
+        self.jobs = Jobs(lambda: self.box, lambda: 0, lambda _event: None, previews=False)
         self.browser = Browser(self.box)
         self._loaded = Tree.of({})
         self._installs: dict[tuple[str, str], Check | None] = {}
@@ -87,7 +88,11 @@ class CleanRoom:
         """Run the projects' own migrate and seed commands. One that fails may need a service, and fails no run."""
         commands = [(project.folder, command) for project in projects for command in project.data_commands()]
         checks = [await run_check(self, "data", command, folder, keep=600) for folder, command in commands]
-        return [NotRun("data", it.project, f"`{it.command}` failed. {it.evidence}") for it in checks if not it.ok]
+        return [
+            NotRun("data", it.project, _("`{command}` failed. {evidence}", command=it.command, evidence=it.evidence))
+            for it in checks
+            if not it.ok
+        ]
 
     async def snapshot(self) -> Tree:
         await self._history.take(self.box, folders=self._origin.scanned_folders if self._origin else None)

@@ -305,7 +305,7 @@ class Run:
     async def _finish(self, verdict: Finished) -> RunResult:
         try:
             if self.store.checkpoints.latest.ignores_cut_short:
-                self.store.emit(Noticed(text=IGNORES_CUT_SHORT))
+                self.store.emit(Noticed(text=_(IGNORES_CUT_SHORT)))
             self.store.emit(verdict)
             return self._write_reports()
         except OSError as error:

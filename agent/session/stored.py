@@ -226,7 +226,7 @@ async def read_code(folder: RunFolder, settings: Settings, warn: Callable[[str],
         checkpoints = stack.enter_context(closing(Checkpoints(folder.checkpoints, state.checkpoints[-1].id)))
         code = CodeHistory(state, checkpoints, current)
         if code.workspace.ignores_cut_short:
-            warn(IGNORES_CUT_SHORT)
+            warn(_(IGNORES_CUT_SHORT))
         yield code
 
 

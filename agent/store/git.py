@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agent.core.errors import UsageError
+from agent.core.wording import _
 
 _TIMEOUT = 120
 # A repository's settings can name programs to run: a file monitor, hooks, and a way to fetch what a clone lacks.
@@ -65,7 +66,11 @@ def run_git(
 ) -> subprocess.CompletedProcess[bytes]:
     kept = {name: value for name, value in os.environ.items() if name.startswith(_KEPT_VARIABLES) or name[:4] != "GIT_"}
     command = ["git", *_NO_PROGRAMS, "-C", str(folder), *arguments]
-    problem = "Git is needed to merge edits, but" if "merge-file" in arguments else f"Git is needed for {folder}, but"
+    need = (
+        _("Git is needed to merge edits.")
+        if "merge-file" in arguments
+        else _("Git is needed for {folder}.", folder=folder)
+    )
     try:
         done = subprocess.run(
             command,
@@ -76,9 +81,11 @@ def run_git(
             check=False,
         )
     except FileNotFoundError:
-        raise UsageError(f"{problem} it is not installed. Install git.") from None
+        raise UsageError(_("{need} It is not installed. Install git.", need=need)) from None
     except subprocess.TimeoutExpired:
-        raise UsageError(f"{problem} it gave no answer in {_TIMEOUT} s.") from None
+        raise UsageError(_("{need} It gave no answer in {timeout} s.", need=need, timeout=_TIMEOUT)) from None
     if done.returncode not in ok:
-        raise UsageError(f"{problem} it failed: {done.stderr.decode(errors='replace').strip()[:500]}")
+        raise UsageError(
+            _("{need} It failed: {cause}", need=need, cause=done.stderr.decode(errors="replace").strip()[:500])
+        )
     return done

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
+from agent.core.wording import N_
 from agent.store.git import merge_text
 from agent.store.ignore import Ignores
 
@@ -13,7 +14,7 @@ from agent.store.ignore import Ignores
 _IGNORE_WORK = 2e9
 _MAX_MERGED = 8 << 20
 
-IGNORES_CUT_SHORT = (
+IGNORES_CUT_SHORT = N_(
     "The .gitignore rules took too long to match, so they were not applied to every file. "
     "Some ignored files count as source. Shorten the rules, or delete those files."
 )

@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from agent.core.wording import N_, _
 from agent.store.tree import Tree
 
 _INSTALL_SCRIPTS = (
@@ -40,7 +41,7 @@ def _risks_of_git(text: str) -> list[str]:
         at = 0
         while header := _GIT_SECTION.match(line, at):
             section, at = header[1].lower(), header.end()
-        key, _, value = (part.strip() for part in line[at:].partition("="))
+        key, __, value = (part.strip() for part in line[at:].partition("="))
         if key and key[0] not in "#;":
             name = f"{section}.{key.lower()}"
             # `ext::` addresses run a command, and quotes or a continued line could hide one.
@@ -101,43 +102,43 @@ def _risks_of_dotenv(text: str) -> list[str]:
 Reader = Callable[[str], list[str]]
 
 _GIT = r"\.git(/(modules|worktrees)/.{1,255})?"
-_SET_UP_HOOK = "git runs this hook once it is set up"
+_SET_UP_HOOK = N_("git runs this hook once it is set up")
 # The end of a path, why it matters, and for a file that is often harmless, a reader of its risky settings.
 _KINDS: list[tuple[str, str, Reader | None]] = [
-    (rf"{_GIT}/hooks/[^/]+(?<!\.sample)", "git runs this hook", None),
-    (rf"{_GIT}/config(\.worktree)?", "git may run a program through these settings", _risks_of_git),
-    (rf"\.git|{_GIT}/commondir", "it points git to another folder's settings and hooks", None),
+    (rf"{_GIT}/hooks/[^/]+(?<!\.sample)", N_("git runs this hook"), None),
+    (rf"{_GIT}/config(\.worktree)?", N_("git may run a program through these settings"), _risks_of_git),
+    (rf"\.git|{_GIT}/commondir", N_("it points git to another folder's settings and hooks"), None),
     (r"\.(husky|githooks)/(_/)?[^./][^/]*(?<!\.md)", _SET_UP_HOOK, None),
-    (r"\.?lefthook(-local)?\.(ya?ml|toml|json)|\.pre-commit-config\.yaml", "it defines git hooks", None),
-    (r"\.(vscode|zed)/tasks\.json", "an editor can run these tasks when the folder is opened", None),
-    (r"\.(vscode|zed)/settings\.json|[^/]*\.code-workspace", "an editor may run what it names", _risks_of_editor),
+    (r"\.?lefthook(-local)?\.(ya?ml|toml|json)|\.pre-commit-config\.yaml", N_("it defines git hooks"), None),
+    (r"\.(vscode|zed)/tasks\.json", N_("an editor can run these tasks when the folder is opened"), None),
+    (r"\.(vscode|zed)/settings\.json|[^/]*\.code-workspace", N_("an editor may run what it names"), _risks_of_editor),
     (
         r"\.idea/(workspace\.xml|watchertasks\.xml|startup[^/]*\.xml|externaldependencies\.xml"
         r"|(runconfigurations|tools)/[^/]+)|\.nvim\.lua|\.n?vimrc|\.exrc|\.dir-locals\.el",
-        "an editor may run what it names",
+        N_("an editor may run what it names"),
         None,
     ),
-    (r"\.devcontainer\.json|\.devcontainer/([^/]+/)?devcontainer\.json", "it can run commands on the host", None),
+    (r"\.devcontainer\.json|\.devcontainer/([^/]+/)?devcontainer\.json", N_("it can run commands on the host"), None),
     (
         r"\.mcp\.json|\.(vscode|cursor|roo|windsurf|kiro/settings)/(mcp|hooks)\.json|opencode\.jsonc?"
         r"|\.(claude|gemini)/settings(\.local)?\.json|\.codex/(config\.toml|hooks\.json)|\.aider\.conf\.yml"
         r"|\.(claude|cursor|github|kiro|clinerules)/hooks/[^/]+|\.opencode/plugins?/[^/]+",
-        "a coding agent runs the hooks or servers that it names",
+        N_("a coding agent runs the hooks or servers that it names"),
         None,
     ),
-    (r"package\.json", "an install runs these scripts", _risks_of_package),
-    (r"binding\.gyp", "an install runs this native build", None),
-    (r"\.pnpmfile\.[cm]?js", "pnpm runs it on every install", None),
-    (r"\.npmrc|\.yarnrc(\.yml)?|pnpm-workspace\.yaml", "these settings run or download code", _risks_of_packager),
+    (r"package\.json", N_("an install runs these scripts"), _risks_of_package),
+    (r"binding\.gyp", N_("an install runs this native build"), None),
+    (r"\.pnpmfile\.[cm]?js", N_("pnpm runs it on every install"), None),
+    (r"\.npmrc|\.yarnrc(\.yml)?|pnpm-workspace\.yaml", N_("these settings run or download code"), _risks_of_packager),
     (
         r"\.envrc|\.?mise(\.[^/]+)?\.toml|\.?mise/config(\.[^/]+)?\.toml",
-        "a shell hook runs it on entering the folder",
+        N_("a shell hook runs it on entering the folder"),
         None,
     ),
-    (r"\.env", "Hutch would load these settings if it were run there", _risks_of_dotenv),
+    (r"\.env", N_("Hutch would load these settings if it were run there"), _risks_of_dotenv),
 ]
 _PATTERNS = [(re.compile(rf"(?:^|/)(?:{end})\Z", re.DOTALL), why, reader) for end, why, reader in _KINDS]
-_ANY = re.compile(rf"(?:^|/)(?:{'|'.join(end for end, _, _ in _KINDS)})\Z", re.DOTALL)
+_ANY = re.compile(rf"(?:^|/)(?:{'|'.join(end for end, _why, _reader in _KINDS)})\Z", re.DOTALL)
 # If one of these folders is a link, tools read files with harmless-looking names as settings or hooks.
 _SETTINGS_FOLDER = re.compile(
     r"(^|/)\.(git|husky|githooks|vscode|zed|idea|devcontainer|claude|cursor|gemini|codex|opencode|kiro|roo|mise)(/|\Z)"
@@ -164,10 +165,12 @@ def grouped(hazards: list[Hazard]) -> list[Hazard]:
     groups: dict[Hazard, list[Hazard]] = {}
     for hazard in hazards:
         folder = hazard.path.rpartition("/")[0]
-        is_generated = hazard.why == _SET_UP_HOOK and f"/{folder}".endswith("/.husky/_")
+        is_generated = hazard.why == _(_SET_UP_HOOK) and f"/{folder}".endswith("/.husky/_")
         groups.setdefault(Hazard(f"{folder}/*", "") if is_generated else hazard, []).append(hazard)
     return [
-        Hazard(group.path, f"git runs these {len(members)} files once husky is set up") if members[1:] else members[0]
+        Hazard(group.path, _("git runs these {count} files once husky is set up", count=len(members)))
+        if members[1:]
+        else members[0]
         for group, members in groups.items()
     ]
 
@@ -177,34 +180,34 @@ def _scan(tree: Tree) -> Iterator[tuple[Hazard, object]]:
     folded = {path: _fold(path) for path, entry in tree.entries.items() if entry.kind != "folder"}
     repositories = _bare_repositories(set(folded.values()))
     for path, name in folded.items():
-        folder, _, base = name.rpartition("/")
+        folder, __, base = name.rpartition("/")
         if tree.entries[path].kind == "link":
             target = b"".join(tree.chunks(tree.entries[path]))
             if _may_leave_project(path, target):
-                yield Hazard(path, "this link may lead out of the project"), target
+                yield Hazard(path, _("this link may lead out of the project")), target
             elif _ANY.search(name) or _SETTINGS_FOLDER.search(name):
-                yield Hazard(path, "this link makes a tool take settings or hooks from another file"), target
+                yield Hazard(path, _("this link makes a tool take settings or hooks from another file")), target
         elif folder in repositories and base in ("head", "config", "commondir"):
-            why = "git may take this folder for a repository, and obey its settings and hooks"
+            why = _("git may take this folder for a repository, and obey its settings and hooks")
             yield Hazard(path, why), _fingerprint(tree, path)
         elif folder.rpartition("/")[2] == "hooks" and folder.rpartition("/")[0] in repositories:
             if not base.endswith(".sample"):
-                yield Hazard(path, "git runs this hook"), _fingerprint(tree, path)
+                yield Hazard(path, _("git runs this hook")), _fingerprint(tree, path)
         elif _ANY.search(name):
             yield from _inspect_file(tree, path, name)
 
 
 def _inspect_file(tree: Tree, path: str, name: str) -> Iterator[tuple[Hazard, object]]:
-    why, reader = next((why, reader) for pattern, why, reader in _PATTERNS if pattern.search(name))
+    why, reader = next((_(why), reader) for pattern, why, reader in _PATTERNS if pattern.search(name))
     if reader is None:
         yield Hazard(path, why), _fingerprint(tree, path)
     elif (data := tree.read(path)) is None:
-        yield Hazard(path, "it can name programs to run, and is too large to check"), _fingerprint(tree, path)
+        yield Hazard(path, _("it can name programs to run, and is too large to check")), _fingerprint(tree, path)
     elif settings := reader(data.decode("utf-8-sig", "replace")):
         # Values stay out of the message, since they may be secrets.
         names = list(dict.fromkeys(setting.partition("=")[0][:40] for setting in settings))
-        listed = ascii(", ".join(names[:5]))[1:-1][:200] + (" and more" if names[5:] else "")
-        yield Hazard(path, f"{why}: {listed}"), tuple(settings)
+        shown = ascii(", ".join(names[:5]))[1:-1][:200] + (_(" and more") if names[5:] else "")
+        yield Hazard(path, f"{why}: {shown}"), tuple(settings)
 
 
 def _fingerprint(tree: Tree, path: str) -> tuple[bytes, bool]:

@@ -26,6 +26,7 @@ from agent.checks.projects.running import EVIDENCE, evidence
 from agent.core.errors import NothingToServe, ToolError, UsageError
 from agent.core.events import Copied
 from agent.core.outcomes import Case, Grade, Server
+from agent.core.wording import _
 from agent.runtime.audit import NetworkAudit
 from agent.runtime.jobs import Job
 from agent.store.tree import Tree
@@ -70,7 +71,13 @@ def read_tests(task: Task) -> HiddenTests:
     """Raises UsageError if there is nothing to grade with. This blocks, and needs no container."""
     root = task.part("tests")
     if not root:
-        raise UsageError(f"The task {task.id} has no tests folder. Add one with Playwright specs or a {SCRIPT}.")
+        raise UsageError(
+            _(
+                "The task {id} has no tests folder. Add one with Playwright specs or a {script}.",
+                id=task.id,
+                script=SCRIPT,
+            )
+        )
     files: dict[str, bytes] = {}
     executables, size = [], 0
     try:
@@ -78,18 +85,31 @@ def read_tests(task: Task) -> HiddenTests:
             name, status = path.relative_to(root).as_posix(), path.stat()
             size += status.st_size
             if size > MAX_BYTES or len(files) == MAX_FILES:
-                raise UsageError(f"{root} holds more than {MAX_FILES} files or {MAX_BYTES >> 20} MB. Remove some.")
+                raise UsageError(
+                    _(
+                        "{root} holds more than {max_files} files or {max_bytes} MB. Remove some.",
+                        root=root,
+                        max_files=MAX_FILES,
+                        max_bytes=MAX_BYTES >> 20,
+                    )
+                )
             files[name] = path.read_bytes()
             if status.st_mode & 0o100:
                 executables.append(name)
     except OSError as error:
-        raise UsageError(f"The tests of {task.id} can't be read: {error}") from error
+        raise UsageError(_("The tests of {id} can't be read: {error}", id=task.id, error=error)) from error
     specs = [name for name in files if _SPEC.fullmatch(name)]
     # test.sh may use another test runner whose files are also named *.spec.js or *.test.js.
     if SCRIPT in files and not any(b"@playwright/test" in data for data in files.values()):
         specs = []
     if not specs and SCRIPT not in files:
-        raise UsageError(f"{root} holds no tests. Add a Playwright spec such as app.spec.js, or a {SCRIPT}.")
+        raise UsageError(
+            _(
+                "{root} holds no tests. Add a Playwright spec such as app.spec.js, or a {script}.",
+                root=root,
+                script=SCRIPT,
+            )
+        )
     return HiddenTests(files, executables, specs)
 
 
@@ -99,7 +119,7 @@ def _walk(folder: Path) -> Iterator[Path]:
             continue
         # A link in someone else's task could carry any file of the host into a container.
         if path.is_symlink() or not (path.is_dir() or path.is_file()):
-            raise UsageError(f"{path} is a link or a special file. Replace it with a regular file.")
+            raise UsageError(_("{path} is a link or a special file. Replace it with a regular file.", path=path))
         yield from _walk(path) if path.is_dir() else [path]
 
 
@@ -115,8 +135,8 @@ async def grade(
     """
     tests = await asyncio.to_thread(read_tests, task)
     if not tree.files():
-        return _failure(tests, "The workspace is empty.")
-    audit = NetworkAudit(lambda _: None)
+        return _failure(tests, _("The workspace is empty."))
+    audit = NetworkAudit(lambda _event: None)
     async with AsyncExitStack() as stack:
         room = await stack.enter_async_context(
             aclosing(CleanRoom(options, task.grading_time, Path(os.devnull), audit, origin))
@@ -126,7 +146,7 @@ async def grade(
         result = await _run_tests(task, tree, servers, tests, room, judge)
         if not result.passed:
             # Don't blame the app if the engine or the registry is down.
-            await asyncio.to_thread(require_engine, "finish grading")
+            await asyncio.to_thread(require_engine)
             await audit.require_registry(room.box)
         return result
 
@@ -149,7 +169,7 @@ async def _run_tests(
             app = await RunningApp.deploy(room, tree, servers)
             result = await (_run_specs(judge, app, task) if judge else _run_script(app, task, tests))
     except TimeoutError:
-        return _failure(tests, f"Grading did not end within {task.grading_time:g} s.")
+        return _failure(tests, _("Grading did not end within {grading_time:g} s.", grading_time=task.grading_time))
     except (ToolError, OperationError, SandboxDied, DiskLimitExceeded) as error:
         return _failure(tests, str(error))
     if failure := room.box.channel.failure:
@@ -169,7 +189,7 @@ async def _run_script(app: RunningApp, task: Task, tests: HiddenTests) -> Grade:
     await tests.copy_to(app.room.box, folder)
     result = await app.room.box.run(f"bash {folder}/{SCRIPT}", env=env, timeout=task.grading_time, keep=EVIDENCE)
     passed = result.exit_code == 0 and not result.timed_out
-    reason = f"{SCRIPT} ended with exit code {result.exit_code}."
+    reason = _("{script} ended with exit code {exit_code}.", script=SCRIPT, exit_code=result.exit_code)
     case = Case(name=SCRIPT, ok=passed, evidence=evidence(reason, result))
     return Grade(passed=passed, tamper_proof=False, reason=reason, cases=[case])
 
@@ -202,9 +222,23 @@ async def _load_specs(judge: Sandbox, task: Task, tests: HiddenTests) -> None:
     score = await _read_score(judge, result)
     if result.exit_code != 0 or not score.total:
         cause = clip(strip_controls("\n".join(score.errors) or result.output), _EVIDENCE)
-        raise UsageError(f"The specs of {task.id} can't be loaded. Fix them in {task.part('tests')}.\n{cause}")
+        raise UsageError(
+            _(
+                "The specs of {id} can't be loaded. Fix them in {folder}.\n{cause}",
+                id=task.id,
+                folder=task.part("tests"),
+                cause=cause,
+            )
+        )
     if score.total > MAX_TESTS:
-        raise UsageError(f"The task {task.id} has {score.total} tests, and the limit is {MAX_TESTS}. Split it.")
+        raise UsageError(
+            _(
+                "The task {id} has {total} tests, and the limit is {max_tests}. Split it.",
+                id=task.id,
+                total=score.total,
+                max_tests=MAX_TESTS,
+            )
+        )
 
 
 async def _run_specs(judge: Sandbox, app: RunningApp, task: Task) -> Grade:
@@ -216,11 +250,11 @@ async def _run_specs(judge: Sandbox, app: RunningApp, task: Task) -> Grade:
         for case in score.cases[:MAX_TESTS]
     ]
     successes = sum(case.ok for case in cases)
-    reason = f"{successes} of {score.total} tests passed."
+    reason = _("{successes} of {total} tests passed.", successes=successes, total=score.total)
     if score.errors:
         reason += f" {clip(strip_controls(score.errors[0]), _EVIDENCE)}"
     if result.out_of_memory:
-        reason += " The browser ran out of memory."
+        reason += _(" The browser ran out of memory.")
     passed = result.exit_code == 0 and 0 < successes == score.total and not score.errors
     return Grade(passed=passed, tamper_proof=True, reason=reason, cases=cases)
 
@@ -229,7 +263,7 @@ async def _read_score(judge: Sandbox, result: Result) -> _Score:
     try:
         return _Score.model_validate_json(await judge.files.read("score.json", limit=16 << 20))
     except (OperationError, ValidationError):
-        raise ToolError(evidence("The tests ended without a score.", result)) from None
+        raise ToolError(evidence(_("The tests ended without a score."), result)) from None
 
 
 _MAX_PORTS = 16
@@ -264,4 +298,6 @@ async def _bridge(judge: Sandbox, app: Sandbox, jobs: Sequence[Job]) -> str:
     for port in (entry_port, *_SPARE_PORTS):
         if await link(port, entry_port):
             return f"{scheme}://localhost:{port}"
-    raise OperationError(f"The app's port {entry_port} could not be forwarded to the tests.", "EADDRINUSE")
+    raise OperationError(
+        _("The app's port {entry_port} could not be forwarded to the tests.", entry_port=entry_port), "EADDRINUSE"
+    )

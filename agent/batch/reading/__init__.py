@@ -10,6 +10,7 @@ from agent.batch.reading.problems import Problems
 from agent.batch.reading.tables import csv_entries, jsonl_entries
 from agent.batch.task import Task
 from agent.core.errors import UsageError
+from agent.core.wording import _, listed
 from agent.transfer.source import require_folder
 
 MAX_TASKS = 100_000
@@ -31,17 +32,29 @@ def read_tasks(path: Path) -> list[Task]:
         require_folder(path, "A batch")
         found = folder_entries(path, problems)
     elif not os.path.exists(path):
-        raise UsageError(f"{path} does not exist. Name a folder of tasks, or a JSONL or CSV file.")
+        raise UsageError(_("{path} does not exist. Name a folder of tasks, or a JSONL or CSV file.", path=path))
     elif reader := _READERS.get(path.suffix.lower()):
         found = reader(path, problems)
     else:
-        raise UsageError(f"{path} is not a supported task file. Name a folder, or a {', '.join(_READERS)} file.")
+        raise UsageError(
+            _(
+                "{path} is not a supported task file. Name a folder, or a {names} file.",
+                path=path,
+                names=listed(_READERS),
+            )
+        )
     with problems.at(path):
         entries = list(islice(found, MAX_TASKS + 1))
         if len(entries) > MAX_TASKS:
-            raise UsageError(f"{path} is over the limit of {MAX_TASKS:,} tasks. Split it into several batches.")
+            raise UsageError(
+                _(
+                    "{path} is over the limit of {max_tasks:,} tasks. Split it into several batches.",
+                    path=path,
+                    max_tasks=MAX_TASKS,
+                )
+            )
         if not entries and not problems:
-            raise UsageError(f"{path} holds no tasks. See docs/tasks.md for the formats.")
+            raise UsageError(_("{path} holds no tasks. See docs/tasks.md for the formats.", path=path))
         tasks = build_tasks(entries, problems)
     problems.raise_any()
     return tasks

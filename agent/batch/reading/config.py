@@ -13,6 +13,7 @@ from pydantic import AfterValidator, ConfigDict, Field, ValidationError
 from agent.batch.reading.problems import Problems
 from agent.core.errors import UsageError
 from agent.core.messages import Value
+from agent.core.wording import N_, _, listed
 from agent.store.textfile import read_text
 from sandbox import HostRule
 
@@ -74,24 +75,30 @@ def read_config(path: Path, problems: Problems) -> dict[str, Any]:
         return {}
     with problems.at(path):
         if not path.is_file():
-            raise UsageError(f"{path} is not a file. Replace it with one.")
+            raise UsageError(_("{path} is not a file. Replace it with one.", path=path))
         text = read_text(path, MAX_CONFIG_BYTES)
         try:
             data = tomllib.loads(text)
         except (ValueError, RecursionError) as error:
-            raise UsageError(f"{path} is not valid TOML: {error}.") from None
+            raise UsageError(_("{path} is not valid TOML: {error}.", path=path, error=error)) from None
         for table, key in _unknown(data):
-            problems.add(_where(path, text, table, key), f"unknown key {key[:60]!r}. {_advice(table, key)}")
+            problems.add(
+                _where(path, text, table, key),
+                _("unknown key {key!r}. {advice}", key=key[:60], advice=_advice(table, key)),
+            )
         for table, key in _unsupported_keys(data):
-            problems.add(_where(path, text, table, key), f"Hutch can't follow {key}. {HARBOR_ADVICE}")
+            problems.add(
+                _where(path, text, table, key),
+                _("Hutch can't follow {key}. {advice}", key=key, advice=_(HARBOR_ADVICE)),
+            )
         try:
             return _fields(_Config.model_validate(data))
         except ValidationError as error:
             for detail in error.errors():
                 table, key = ("", *map(str, detail["loc"][:2]))[-2:]
-                cause = "it must be a table" if detail["type"] == "model_type" else detail["msg"]
+                cause = _("it must be a table") if detail["type"] == "model_type" else detail["msg"]
                 cause = cause.removeprefix("Value error, ").removesuffix(".")
-                problems.add(_where(path, text, table, key), f"bad {key}: {cause}.")
+                problems.add(_where(path, text, table, key), _("bad {key}: {cause}.", key=key, cause=cause))
     return {}
 
 
@@ -115,9 +122,11 @@ def _unknown(data: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 def _advice(table: str, key: str) -> str:
     if tables := [f"[{name}]" for name, known in KEYS.items() if name and key in known.split()]:
-        return f"It belongs under {' or '.join(tables)}."
+        return _("It belongs under {names}.", names=listed(tables))
     nearest = difflib.get_close_matches(key.lower(), KEYS[table].split(), 1)
-    return f"Did you mean {nearest[0]}?" if nearest else "Keys of your own belong under [metadata]."
+    return (
+        _("Did you mean {nearest}?", nearest=nearest[0]) if nearest else _("Keys of your own belong under [metadata].")
+    )
 
 
 def _where(path: Path, text: str, table: str, key: str) -> str:
@@ -126,10 +135,10 @@ def _where(path: Path, text: str, table: str, key: str) -> str:
     pattern = re.compile(rf"""(?m)^[^#\n]*?(?<![\w-]){re.escape(key)}["']?[ \t]*[=.\]]""")
     found = pattern.search(text, heading.end() if heading else 0)
     line = text.count("\n", 0, found.start()) + 1 if found else None
-    return f"{path}, line {line}" if line else str(path)
+    return _("{path}, line {line}", path=path, line=line) if line else str(path)
 
 
-HARBOR_ADVICE = "Run it with Harbor, or port it: see docs/tasks.md."
+HARBOR_ADVICE = N_("Run it with Harbor, or port it: see docs/tasks.md.")
 
 _SCRIPT_BYTES = 1 << 20
 _REWARDS = "/logs/verifier"
@@ -143,12 +152,12 @@ _HARBOR_ONLY = {
 
 def harbor_needs(folder: Path) -> Iterator[str]:
     if (environment := folder / "environment").is_dir() and any(environment.iterdir()):
-        yield "it builds its own image from environment/, and Hutch runs every task in one image"
+        yield _("it builds its own image from environment/, and Hutch runs every task in one image")
     if (script := folder / "tests/test.sh").is_file():
         with script.open("rb") as file:
             lines = file.read(_SCRIPT_BYTES).splitlines()
         if any(_REWARDS.encode() in line and not line.lstrip().startswith(b"#") for line in lines):
-            yield f"its test.sh writes a reward to {_REWARDS}, and Hutch grades by the exit code"
+            yield _("its test.sh writes a reward to {rewards}, and Hutch grades by the exit code", rewards=_REWARDS)
 
 
 def _unsupported_keys(config: dict[str, Any]) -> Iterator[tuple[str, str]]:

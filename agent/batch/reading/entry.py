@@ -14,6 +14,7 @@ from agent.batch.reading.config import read_config
 from agent.batch.reading.problems import Problems
 from agent.batch.task import Task
 from agent.core.spec import MAX_TASK_BYTES
+from agent.core.wording import _
 from agent.store.textfile import read_task
 from agent.transfer.source import source_files
 from sandbox import in_generated
@@ -39,10 +40,21 @@ def build_tasks(entries: Iterable[RawTask], problems: Problems) -> list[Task]:
     for entry in entries:
         id = unicodedata.normalize("NFC", entry.id.strip())
         if problem := _id_problem(id):
-            problems.add(entry.where, f"the id {id[:60]!r} {problem}. Ids are used in folder names and CSV cells.")
+            problems.add(
+                entry.where,
+                _("the id {id!r} {problem}. Ids are used in folder names and CSV cells.", id=id[:60], problem=problem),
+            )
         elif (first := seen.setdefault(unicodedata.normalize("NFKC", id).casefold(), entry)) is not entry:
-            alike = "" if first.id == entry.id else f" as {first.id!r} (case and Unicode form don't count)"
-            problems.add(entry.where, f"duplicate id {id!r}, first used in {first.where}{alike}. Rename one.")
+            alike = "" if first.id == entry.id else _(" as {id!r} (case and Unicode form don't count)", id=first.id)
+            problems.add(
+                entry.where,
+                _(
+                    "duplicate id {id!r}, first used in {where}{alike}. Rename one.",
+                    id=id,
+                    where=first.where,
+                    alike=alike,
+                ),
+            )
         task = Task(id=id, prompt=_prompt(entry, problems), hash="")
         files = ""
         if entry.folder:
@@ -58,17 +70,17 @@ def build_tasks(entries: Iterable[RawTask], problems: Problems) -> list[Task]:
 
 def _id_problem(id: str) -> str | None:
     if not id:
-        return "is empty"
+        return _("is empty")
     if not id.replace("\u3000", " ").isprintable():
-        return "has a control character or an invisible one"
+        return _("has a control character or an invisible one")
     if len(id.encode()) > MAX_ID_BYTES:
-        return f"is over the limit of {MAX_ID_BYTES} bytes"
+        return _("is over the limit of {max_id_bytes} bytes", max_id_bytes=MAX_ID_BYTES)
     if mark := re.search(r'[/\\:*?"<>|]', id):
         return f"has a {mark[0]!r}"
     # Spreadsheets in East Asian locales start a formula at the full-width signs too.
     if unicodedata.normalize("NFKC", id)[0] in ".=+-@":
-        return f"starts with {id[0]!r}"
-    return "ends with '.'" if id.endswith(".") else None
+        return _("starts with {id!r}", id=id[0])
+    return _("ends with '.'") if id.endswith(".") else None
 
 
 def _prompt(entry: RawTask, problems: Problems) -> str:
@@ -78,13 +90,18 @@ def _prompt(entry: RawTask, problems: Problems) -> str:
         return ""
     prompt = re.sub(r"\r\n?", "\n", entry.prompt).strip()
     if not prompt:
-        problems.add(entry.where, "the prompt is empty. Write the task, or remove the row.")
+        problems.add(entry.where, _("the prompt is empty. Write the task, or remove the row."))
     elif half := _SURROGATE.search(prompt):
-        problems.add(entry.where, f"the prompt has a lone surrogate, {half[0]!a}: half a character. Remove it.")
+        problems.add(
+            entry.where, _("the prompt has a lone surrogate, {half!a}: half a character. Remove it.", half=half[0])
+        )
     elif "\0" in prompt:
-        problems.add(entry.where, "the prompt has a NUL character. Remove it.")
+        problems.add(entry.where, _("the prompt has a NUL character. Remove it."))
     elif len(prompt.encode()) > MAX_TASK_BYTES:
-        problems.add(entry.where, f"the prompt is over the limit of {MAX_TASK_BYTES:,} bytes. Shorten it.")
+        problems.add(
+            entry.where,
+            _("the prompt is over the limit of {max_task_bytes:,} bytes. Shorten it.", max_task_bytes=MAX_TASK_BYTES),
+        )
     return prompt
 
 
@@ -98,12 +115,14 @@ def _digest_parts(folder: Path, problems: Problems) -> str:
         part = folder / name
         with problems.at(part):
             if part.is_symlink() or (part.exists() and not part.is_dir()):
-                problems.add(part, "it must be a folder, not a link or a file. Replace it with one.")
+                problems.add(part, _("it must be a folder, not a link or a file. Replace it with one."))
             elif part.is_dir():
                 root = part.resolve()
                 paths = sorted(source_files(root) if name == "start" else _safe_files(root, problems))
                 if name == "tests" and not any(_is_test_file(path.relative_to(root)) for path in paths):
-                    problems.add(part, "it has no Playwright specs (*.spec.* or *.test.*) and no test.sh. Add either.")
+                    problems.add(
+                        part, _("it has no Playwright specs (*.spec.* or *.test.*) and no test.sh. Add either.")
+                    )
                 facts += [(name, path.relative_to(root).as_posix(), *_content(path, name)) for path in paths]
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest() if facts else ""
 
@@ -115,7 +134,7 @@ def _safe_files(root: Path, problems: Problems) -> Iterator[Path]:
         for path in sorted(folders.pop().iterdir()):
             if path.is_symlink():
                 if path.readlink().is_absolute() or not Path(os.path.realpath(path)).is_relative_to(root.parent):
-                    problems.add(path, "this link is absolute or leaves the task folder. Replace it with a copy.")
+                    problems.add(path, _("this link is absolute or leaves the task folder. Replace it with a copy."))
                 else:
                     yield path
             elif path.is_dir():
@@ -123,7 +142,7 @@ def _safe_files(root: Path, problems: Problems) -> Iterator[Path]:
             elif path.is_file():
                 yield path
             else:
-                problems.add(path, "it is a pipe, socket or device. Remove it.")
+                problems.add(path, _("it is a pipe, socket or device. Remove it."))
 
 
 def _is_test_file(path: Path) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 from agent.batch.reading.config import HARBOR_ADVICE, harbor_needs
 from agent.batch.reading.entry import PARTS, RawTask
 from agent.batch.reading.problems import Problems
+from agent.core.wording import _
 from agent.store.folder import RunFolder
 
 INSTRUCTION = "instruction.md"
@@ -23,13 +24,15 @@ def file_entry(path: Path, problems: Problems) -> Iterator[RawTask]:
     elif path.is_file():
         yield RawTask(str(path), path.stem, path)
     else:
-        problems.add(path, "it is a broken link or a special file. Replace it with the task's text.")
+        problems.add(path, _("it is a broken link or a special file. Replace it with the task's text."))
 
 
 def folder_entries(root: Path, problems: Problems) -> Iterator[RawTask]:
     if _is_task(root):
         if _is_mixed(root):
-            problems.add(root / INSTRUCTION, "it makes this folder one task, but there are other tasks in it. Move it.")
+            problems.add(
+                root / INSTRUCTION, _("it makes this folder one task, but there are other tasks in it. Move it.")
+            )
         yield from _task_folder(root, problems)
         return
     for path in _listing(root):
@@ -38,11 +41,19 @@ def folder_entries(root: Path, problems: Problems) -> Iterator[RawTask]:
                 if path.suffix.lower() in _TEXT or not path.exists():
                     yield from file_entry(path, problems)
                 elif path.suffix.lower() in (*_OTHERS, ""):
-                    problems.add(path, "a folder's tasks are its .txt and .md files. Save it as one, or move it out.")
+                    problems.add(
+                        path, _("a folder's tasks are its .txt and .md files. Save it as one, or move it out.")
+                    )
             elif _is_task(path):
                 yield from _task_folder(path, problems)
             elif _has_nested_tasks(path):
-                problems.add(path, f"it has no {INSTRUCTION}, and subfolders are not searched. Add one or move it out.")
+                problems.add(
+                    path,
+                    _(
+                        "it has no {instruction}, and subfolders are not searched. Add one or move it out.",
+                        instruction=INSTRUCTION,
+                    ),
+                )
 
 
 def _listing(folder: Path) -> list[Path]:
@@ -75,14 +86,20 @@ def _task_folder(folder: Path, problems: Problems) -> Iterator[RawTask]:
     for path in _listing(folder):
         # A task with `test/` would otherwise silently run without grading.
         if (meant := _SPELLINGS.get(path.name.lower().removesuffix("s"))) and path.name != meant:
-            problems.add(path, f"Hutch would not read it. Rename it to {meant}, or move it out.")
+            problems.add(path, _("Hutch would not read it. Rename it to {meant}, or move it out.", meant=meant))
     instruction = folder / INSTRUCTION
     if needs := "; ".join(harbor_needs(folder)):
-        problems.add(folder, f"this task is made for Harbor: {needs}. {HARBOR_ADVICE}")
+        problems.add(folder, _("this task is made for Harbor: {needs}. {advice}", needs=needs, advice=_(HARBOR_ADVICE)))
     elif not instruction.is_file():
-        problems.add(folder, f"it looks like a task folder but has no {INSTRUCTION}. Write the task in that file.")
+        problems.add(
+            folder,
+            _(
+                "it looks like a task folder but has no {instruction}. Write the task in that file.",
+                instruction=INSTRUCTION,
+            ),
+        )
     elif not instruction.resolve().is_relative_to(folder.resolve()):
-        problems.add(instruction, "this link leaves the task folder. Replace it with a copy.")
+        problems.add(instruction, _("this link leaves the task folder. Replace it with a copy."))
     else:
         name = folder.resolve().name if folder.name in ("", "..") else folder.name
         yield RawTask(str(folder), name, instruction, folder)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from agent.core.errors import UsageError
+from agent.core.wording import _
 
 SHOWN = 20
 
@@ -34,19 +35,23 @@ class Problems:
         except UsageError as error:
             self._record(str(error))
         except OSError as error:
-            self.add(error.filename or where, f"it can't be read: {error.strerror}.")
+            self.add(error.filename or where, _("it can't be read: {cause}.", cause=error.strerror))
 
     def raise_any(self) -> None:
         if len(self._found) == 1:
             raise UsageError(self._found[0])
         if self._found:
-            raise UsageError(self._listing(f"{len(self._found)} problems"))
+            raise UsageError(self._listing(_("{source} has {count} problems:", source=self._source, count=len(self))))
 
     def _record(self, problem: str) -> None:
         if len(self._found) == SHOWN:
-            raise _TooManyProblems(self._listing(f"more than {SHOWN} problems. The first are"))
+            raise _TooManyProblems(
+                self._listing(
+                    _("{source} has more than {count} problems. The first are:", source=self._source, count=SHOWN)
+                )
+            )
         # File names may hold line breaks, escape codes and invalid bytes.
         self._found.append("".join(char if char.isprintable() else ascii(char)[1:-1] for char in problem))
 
-    def _listing(self, count: str) -> str:
-        return "\n  ".join([f"{self._source} has {count}:", *self._found])
+    def _listing(self, title: str) -> str:
+        return "\n  ".join([title, *self._found])

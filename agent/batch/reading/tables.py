@@ -11,6 +11,7 @@ from typing import Any
 from agent.batch.reading.entry import RawTask
 from agent.batch.reading.problems import Problems
 from agent.core.errors import UsageError
+from agent.core.wording import _
 from agent.store.textfile import read_text
 
 MAX_TABLE_BYTES = 50_000_000
@@ -27,33 +28,48 @@ def jsonl_entries(path: Path, problems: Problems) -> Iterator[RawTask]:
     decoder = json.JSONDecoder(object_pairs_hook=tuple, parse_int=_Number, parse_float=_Number)
     text = read_text(path, MAX_TABLE_BYTES)
     if re.match(r"\s*\[\s*\{", text):
-        raise UsageError(f"{path}, line 1: this is a JSON array. Write one object per line, as `jq -c '.[]'` does.")
+        raise UsageError(
+            _("{path}, line 1: this is a JSON array. Write one object per line, as `jq -c '.[]'` does.", path=path)
+        )
     for number, line in enumerate(_lines(text), 1):
         if line.isspace():
             continue
-        where = f"{path}, line {number}"
+        where = _("{path}, line {number}", path=path, number=number)
         try:
             yield RawTask(where, *_fields(decoder.decode(line.rstrip())))
         except json.JSONDecodeError as error:
-            problems.add(where, f"not JSON at column {error.colno} ({error.msg}). Write one whole object per line.")
+            problems.add(
+                where,
+                _(
+                    "not JSON at column {colno} ({msg}). Write one whole object per line.",
+                    colno=error.colno,
+                    msg=error.msg,
+                ),
+            )
         except RecursionError:
-            problems.add(where, "the JSON is nested too deeply. Keep only id and prompt.")
+            problems.add(where, _("the JSON is nested too deeply. Keep only id and prompt."))
         except ValueError as error:
-            problems.add(where, f'{error}. Write each line like {{"id": "todo", "prompt": "Build a to-do app."}}.')
+            problems.add(
+                where, _('{error}. Write each line like {{"id": "todo", "prompt": "Build a to-do app."}}.', error=error)
+            )
 
 
 def _fields(pairs: Any) -> tuple[str, str]:
     if not isinstance(pairs, tuple):
-        raise ValueError("the line is not a JSON object")
-    names = _names([name for name, _ in pairs])
+        raise ValueError(_("the line is not a JSON object"))
+    names = _names([name for name, __ in pairs])
     for column in _COLUMNS:
         if names.count(column) != 1:
-            raise ValueError(f"{column} is {'given twice' if column in names else 'missing'}")
+            raise ValueError(
+                _("{column} is given twice", column=column)
+                if column in names
+                else _("{column} is missing", column=column)
+            )
     id, prompt = (pairs[names.index(column)][1] for column in _COLUMNS)
     if not isinstance(id, str):
-        raise ValueError("id is neither text nor a number")
+        raise ValueError(_("id is neither text nor a number"))
     if type(prompt) is not str:
-        raise ValueError("prompt is not text")
+        raise ValueError(_("prompt is not text"))
     return str(id), prompt
 
 
@@ -64,26 +80,42 @@ def csv_entries(path: Path, problems: Problems) -> Iterator[RawTask]:
     delimiter, header_line, names = _header(path, text)
     id, prompt = map(names.index, _COLUMNS)
     for line, row in _rows(text, delimiter):
-        where = f"{path}, line {line}"
+        where = _("{path}, line {line}", path=path, line=line)
         if isinstance(row, csv.Error):
-            problems.add(where, f'bad quoting ({row}). Put the cell in double quotes, and write each " in it as "".')
+            problems.add(
+                where, _('bad quoting ({row}). Put the cell in double quotes, and write each " in it as "".', row=row)
+            )
         elif not (filled := sum(bool(cell.strip()) for cell in row)) or line == header_line:
             continue
         elif line < header_line:
             if filled > 1:  # One cell is a title or a sep= line.
-                problems.add(where, f"this row is above the header on line {header_line}. Move it down, or remove it.")
+                problems.add(
+                    where,
+                    _(
+                        "this row is above the header on line {header_line}. Move it down, or remove it.",
+                        header_line=header_line,
+                    ),
+                )
         elif _names(row) == names:
-            problems.add(where, "the header is repeated. Remove this row.")
+            problems.add(where, _("the header is repeated. Remove this row."))
         elif len(row) <= max(id, prompt):
             problems.add(
                 where,
-                f"the row has no {'prompt' if len(row) <= prompt else 'id'} cell. Separate cells with {delimiter!r}, "
-                "and put a prompt of several lines in double quotes.",
+                _(
+                    "the row has no {column} cell. Separate cells with {delimiter!r}, and put a prompt of several "
+                    "lines in double quotes.",
+                    column="prompt" if len(row) <= prompt else "id",
+                    delimiter=delimiter,
+                ),
             )
         elif _has_extra_cells(row, names):
             problems.add(
                 where,
-                f"the row has more cells than the header names. Put a cell that holds {delimiter!r} in double quotes.",
+                _(
+                    "the row has more cells than the header names. Put a cell that holds {delimiter!r} in double "
+                    "quotes.",
+                    delimiter=delimiter,
+                ),
             )
         else:
             yield RawTask(where, row[id], row[prompt])
@@ -106,11 +138,24 @@ def _header(path: Path, text: str) -> tuple[str, int, list[str]]:
     ]
     if not headers:
         first = text[:200].strip().partition("\n")[0][:60]
-        raise UsageError(f"{path}, line 1: no header names the columns id and prompt (found {first!r}). Add one.")
+        raise UsageError(
+            _(
+                "{path}, line 1: no header names the columns id and prompt (found {first!r}). Add one.",
+                path=path,
+                first=first,
+            )
+        )
     line, delimiter, names = min(headers)
     for column in _COLUMNS:
         if names.count(column) > 1:
-            raise UsageError(f"{path}, line {line}: two columns are named {column}. Rename one.")
+            raise UsageError(
+                _(
+                    "{path}, line {line}: two columns are named {column}. Rename one.",
+                    path=path,
+                    line=line,
+                    column=column,
+                )
+            )
     return delimiter, line, names
 
 
