@@ -156,7 +156,7 @@ _DATA = (".json", ".yaml", ".yml")
 _OFFICE = (".pdf", ".doc", ".docx", ".ppt", ".pptx", ".xls", ".xlsx", ".odt", ".rtf", ".epub")
 _GENERATED = re.compile(r".*(\.(lock|map|svg|pyc|min\.js|min\.css)|-lock\.(json|yaml))", re.IGNORECASE)
 # Part of each stamp. Raise it when more counts as a secret, so that files which were indexed before are read again.
-_SECRET_RULE = 3
+_SECRET_RULE = 4
 
 
 def _list_files(root: Path, skipped: Callable[[str], None], include: Sequence[str]) -> dict[str, str]:

@@ -101,7 +101,7 @@ class Embedder:
         return vectors
 
     def _error(self, failure: RequestFailed) -> ProviderError:
-        what = _("Embedding at {failure}", failure=failure.describe(self._endpoint))
+        what = _("Embedding failed. {failure}", failure=failure.describe(self._endpoint))
         if advice := _ACCESS.get(failure.kind):
             return AccessError(f"{what} {_(advice, setting=_(_URL))}")
         if failure.kind in (Kind.TRANSIENT, Kind.RATE_LIMIT):

@@ -7,6 +7,7 @@ from agent.core.errors import AccessError, UsageError
 from agent.knowledge.chunking import MAX_CHUNK
 from agent.knowledge.docs import Docs
 from tests.agent.knowledge.serving import embedded, embedder_for, embeddings, refusal, serving
+from tests.agent.transfer.made_up import pem
 from tests.endpoint import Raw
 
 
@@ -88,7 +89,7 @@ async def test_a_large_index_still_weighs_common_words(shelf):
 async def test_ignored_files_secrets_and_links_stay_out(shelf, tmp_path):
     hidden = ["ignored.md", ".env", ".aws/config", "secrets.yaml", "tls.key", "../outside/a.md"]
     shelf.write(dict.fromkeys(hidden, "walrus") | {".gitignore": "ignored.md", "a.md": "hello"})
-    shelf.write({"k.txt": "walrus\n-----BEGIN PRIVATE KEY-----\n" + "A" * 64})
+    shelf.write({"k.txt": "walrus\n" + pem("PRIVATE KEY")})
     (shelf.folder / "file.md").symlink_to(tmp_path / "outside/a.md")
     (shelf.folder / "folder").symlink_to(tmp_path / "outside")
     (shelf.folder / "inside.md").symlink_to(".env")
