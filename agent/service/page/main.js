@@ -18,7 +18,8 @@ const trouble = h('div', { role: 'status' })
 const shell = document.body.appendChild(h('.shell'))
 let sidebar, view, leaving, status
 let wantedRuns = PAGE_OF_RUNS
-let wasAway = true
+/** The runs whose files the service has looked at since the user was last in another window. */
+const lookedAt = new Set()
 
 const open = (id) => (location.hash = id ? new URLSearchParams({ run: id }) : '')
 const currentRun = () => new URLSearchParams(location.hash.slice(1)).get('run')
@@ -49,18 +50,19 @@ async function refreshList() {
   const runs = pages.flatMap((page) => page.runs)
   sidebar.update({ runs, total: pages[0].total }, currentRun())
   main.querySelector('.list-runs')?.classList.toggle('calling', runs.some((it) => it.needs_user && it.id !== currentRun()))
-  if (wasAway) lookForEdits(runs.slice(0, PAGE_OF_RUNS).map((it) => it.id))
+  lookForEdits([currentRun(), ...runs.map((it) => it.id)])
 }
 
 /** Files are edited by hand while the user is in another window, so the service looks at them on each return. */
 function lookForEdits(ids) {
-  if (!document.hasFocus()) return
-  wasAway = false
-  post('refresh', { runs: [currentRun(), ...ids].filter(Boolean) }).then(refreshList, () => {})
+  const runs = ids.filter((id) => id && !lookedAt.has(id)).slice(0, PAGE_OF_RUNS)
+  if (!runs.length || !document.hasFocus()) return
+  for (const id of runs) lookedAt.add(id)
+  post('refresh', { runs }).then(refreshList, () => lookedAt.clear())
 }
 
 function noteAbsence() {
-  wasAway ||= !document.hasFocus() // The preview's frame takes the focus too, but within the page.
+  if (!document.hasFocus()) lookedAt.clear() // The preview's frame takes the focus too, but within the page.
 }
 
 async function refreshStatus() {
@@ -115,7 +117,7 @@ function drawAll() {
 addEventListener('hashchange', drawView)
 addEventListener('keydown', ({ key }) => key === 'Escape' && main.inert && !document.querySelector('dialog') && toggleList())
 addEventListener('blur', () => setTimeout(noteAbsence))
-addEventListener('focus', () => wasAway && refreshList())
+addEventListener('focus', () => lookedAt.size || refreshList())
 modelChanges.addEventListener('change', refreshStatus)
 wide.addEventListener('change', resetListing)
 connection.addEventListener('change', drawTrouble)

@@ -33,7 +33,7 @@ export function nextSteps({ tone, limit, unproven, hasFiles }, { resume, check, 
 
 /** @type {(limit: NonNullable<Ending['limit']>, resume: Steps['resume']) => HTMLElement} */
 function newLimit({ kind, value }, resume) {
-  const label = { steps: t('More steps'), cost: t('More US dollars'), time: t('More seconds') }[kind]
+  const label = { steps: t('New limit in steps'), cost: t('New limit in US dollars'), time: t('New limit in seconds') }[kind]
   const range = kind === 'steps' ? { min: 1, max: 1e6, step: 1 } : { min: 0.0001, step: 'any' }
   const field = h('input.field', { type: 'number', value, required: true, ...range })
   const onsubmit = action(() => resume({ [`max_${kind}`]: field.valueAsNumber }))

@@ -59,7 +59,7 @@ def test_runs_are_found_renamed_and_deleted_and_no_tab_or_restart_loses_a_draft(
     await field('Search the runs').fill('')
 
     await rows.filter({ hasText: 'at its limit' }).getByRole('link').click()
-    await soon(field('More steps')).toHaveValue('30')
+    await soon(field('New limit in steps')).toHaveValue('30')
     await rows.filter({ hasText: 'killed' }).getByRole('link').click()
     await soon(page.locator('.ending-card')).toContainText('Its process was killed')
     await soon(page.locator('.next button')).toHaveText('Resume')
@@ -272,7 +272,7 @@ def test_a_key_is_corrected_and_a_limit_is_raised_and_going_back_keeps_the_data(
     await press('Test and save')
     await soon(dialog).toContainText('the environment')
     await press('Close', dialog)
-    await field('More steps').fill('2')
+    await field('New limit in steps').fill('2')
     await press('Go on')
     await soon(page.locator('.ending-card[data-tone=limit]')).toHaveCount(2)
     await soon(page.locator('.tool-step')).toHaveCount(6)
