@@ -12,10 +12,9 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agent.core.language import Language
 from agent.core.outcomes import Check
 from agent.core.proofs import Requirement
-from agent.core.wording import _, current_language, dollars, listed, ngettext, using_language
+from agent.core.wording import _, current_language, dollars, listed, ngettext
 from agent.report.changes import file_changes
 from agent.report.labels import check_label, check_name, proof_steps, status_label, tally, tally_counts
 from agent.report.markdown import markdown
@@ -40,9 +39,8 @@ def _asset(*names: str) -> dict[str, str]:
     return {"text": text, "hash": base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}
 
 
-def render_part(macro: str, language: Language | None, *arguments: object) -> str:
-    with using_language(language or current_language()):
-        part: str = getattr(_templates().get_template("parts.html").module, macro)(*arguments)
+def render_part(macro: str, *arguments: object) -> str:
+    part: str = getattr(_templates().get_template("parts.html").module, macro)(*arguments)
     return part
 
 
@@ -65,19 +63,19 @@ def _templates() -> "jinja2.Environment":
     return templates
 
 
-__all__ = ["STYLESHEET", "Language", "checks", "diff", "markdown", "render", "requirements"]
+__all__ = ["STYLESHEET", "checks", "diff", "markdown", "render", "requirements"]
 
 STYLESHEET = Path(__file__).with_name("parts.css")
 Pictures = Mapping[str, str] | None
 
 
-def requirements(parts: Sequence[Requirement], language: Language | None = None, pictures: Pictures = None) -> str:
-    return render_part("requirements", language, parts, pictures)
+def requirements(parts: Sequence[Requirement], pictures: Pictures = None) -> str:
+    return render_part("requirements", parts, pictures)
 
 
-def checks(results: Sequence[Check], language: Language | None = None, pictures: Pictures = None) -> str:
-    return render_part("checks", language, results, pictures)
+def checks(results: Sequence[Check], pictures: Pictures = None) -> str:
+    return render_part("checks", results, pictures)
 
 
-def diff(before: Tree, after: Tree, language: Language | None = None) -> str:
-    return render_part("diff", language, *file_changes(before, after))
+def diff(before: Tree, after: Tree) -> str:
+    return render_part("diff", *file_changes(before, after))

@@ -1,10 +1,10 @@
 """The parts that the reports and the live page share."""
 
-
 import pytest
 
 from agent.core.outcomes import Check
 from agent.core.proofs import Flow, ProofResult, Requirement
+from agent.core.wording import using_language
 from agent.report import html as parts
 from agent.store.tree import Tree
 from tests.agent.report.pages import parse, texts
@@ -63,7 +63,8 @@ def test_what_a_diff_leaves_out_is_named():
 def test_checks_name_failing_tests_and_tell_an_old_failure_from_a_new_one():
     new = Check(name="tests", status="failed", evidence="", findings=["adds a todo"], screenshot="screenshots/a.jpg")
     old = Check(name="lint", status="failed_before", evidence="", findings=["no-undef"])
-    page = parse(parts.checks([new, old], "zh"))
+    with using_language("zh"):
+        page = parse(parts.checks([new, old]))
     assert texts(page, ".badge, .findings li") == ["失败", "adds a todo", "原本就失败", "no-undef"]
     assert (page.img["data-picture"], page.img.get("src")) == ("screenshots/a.jpg", None)
 
@@ -74,6 +75,7 @@ def test_every_part_keeps_text_as_text_and_needs_no_inline_style(language):
     fields = {"id": 1, "requirement": 1, "flow": Flow(url=HOSTILE), "evidence": HOSTILE}
     proofs = [ProofResult(state=state, **fields) for state in states]
     check = Check(name=HOSTILE, status="failed", evidence=HOSTILE, command=HOSTILE, notes=[HOSTILE], findings=[HOSTILE])
-    html = parts.requirements([Requirement(number=1, text=HOSTILE, request=2).with_proofs(proofs)], language)
-    html += parts.checks([check], language) + parts.diff(Tree.of({}), Tree.of({HOSTILE: HOSTILE.encode()}), language)
+    with using_language(language):
+        html = parts.requirements([Requirement(number=1, text=HOSTILE, request=2).with_proofs(proofs)])
+        html += parts.checks([check]) + parts.diff(Tree.of({}), Tree.of({HOSTILE: HOSTILE.encode()}))
     assert not parse(html).select("script, img, style, [style]") and "\x1b" not in html
