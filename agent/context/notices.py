@@ -132,12 +132,12 @@ def repeating(what: str, times: int) -> str:
     )
 
 
-def outline(requirements: Sequence[Requirement], length: int = 200) -> str:
+def outline(requirements: Sequence[Requirement]) -> str:
     """Each requirement, with its planned criteria under it."""
     lines = []
     for part in requirements:
-        lines.append(f"{part.number}. {one_line(part.text, length)}")
-        lines += [f"   {it.label} ({it.kind}): {one_line(it.text, length)}" for it in part.criteria if it.kind]
+        lines.append(f"{part.number}. {one_line(part.text)}")
+        lines += [f"   {it.label} ({it.kind}): {one_line(it.text)}" for it in part.criteria if it.kind]
     return "\n".join(lines)
 
 

@@ -130,7 +130,13 @@ class Planner:
             new = [criterion for criterion in plan.criteria if criterion.requirement == part.number]
             if new or [(it.kind, it.state) for it in part.criteria] == [(None, "unproven")]:
                 parts.append(part.with_proofs((), new))
-        lines = [notices.outline(parts, 500)]
+        lines = []
+        for part in parts:
+            lines.append(f"{part.number}. {one_line(part.text, 500)}")
+            for it in (it for it in part.criteria if it.kind):
+                lines.append(
+                    f"   {it.label}. {_('Nothing to build.') if it.kind == 'none' else one_line(it.text, 500)}"
+                )
         lines += [_("May remove {check}: “{quote}”", check=it.check, quote=it.quote) for it in plan.may_remove]
         lines += [_("Fixes {check}: “{quote}”", check=it.check, quote=it.quote) for it in plan.fix]
         lines += [_("Leaves {check} failing, if it does now.", check=check) for check in plan.leave]

@@ -18,7 +18,7 @@ from agent.control.meter import RunMeter
 from agent.control.slot import Slot
 from agent.core.changes import Changes
 from agent.core.errors import StopReason, UsageError
-from agent.core.events import Cause, Finished, Flagged, Noticed, Previewed, Sent, Started, Waited
+from agent.core.events import Finished, Flagged, Noticed, Previewed, Sent, Started, Waited
 from agent.core.messages import Attachment
 from agent.core.request import request_text
 from agent.core.spec import Spec
@@ -191,7 +191,7 @@ class Run:
         """Only the sandbox that serves the app knows which files the app wrote."""
         if self._state.finished and not self._state.undoing and self.jobs.previews():
             last = self.store.checkpoints.last
-            await self._keep_last_changes("outside")
+            await self._keep_last_changes()
             if self.store.checkpoints.last != last:
                 with suppress(OSError):
                     self.result = self._write_reports()
@@ -294,13 +294,18 @@ class Run:
                     await self._keep_last_changes()
                 await drop_packages(self.store, self._context)
 
-    async def _keep_last_changes(self, cause: Cause | None = None) -> None:
+    async def _keep_last_changes(self) -> None:
         """If this fails, nothing is lost: the files are in the workspace, and the next start stores them."""
         if self._sandbox.alive:
             with suppress(*_SANDBOX_OR_DISK):
                 async with asyncio.timeout(_LAST_CHECKPOINT_SECONDS):
-                    has_worked = self._state.mid_step or self._state.checked_at is None
-                    await self.store.checkpoint(self._sandbox.box, cause or ("step" if has_worked else "outside"))
+                    await self.store.checkpoint(self._sandbox.box, "step" if self._may_be_writing else "outside")
+
+    @property
+    def _may_be_writing(self) -> bool:
+        """Another agent's program can write at any time until its work is checked."""
+        state = self._state
+        return state.mid_step or bool(self._spec.agent and not state.finished and state.checked_at is None)
 
     async def _finish(self, verdict: Finished) -> RunResult:
         try:

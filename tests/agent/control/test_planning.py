@@ -270,8 +270,8 @@ async def test_with_the_plan_flag_no_file_is_written_until_the_user_accepts(driv
     second = [plan((1, "program", "It says 你好")), write("a.txt", "你好"), prove(1, command="grep 你好 a.txt")]
     run, asked = await answering(drive, [first, second, "done"], [(None, "In Chinese"), ("yes",)], prompt="Greet.")
     assert [(text.splitlines()[-1].strip(), files) for text, files in asked] == [
-        ("1 (program): It says hello", []),
-        ("1 (program): It says 你好", []),
+        ("1. It says hello", []),
+        ("1. It says 你好", []),
     ]
     assert "In Chinese" in run.told[1]
     assert (run.result.status, [it.text for it in run.result.requirements[0].criteria]) == ("passed", ["It says 你好"])

@@ -251,11 +251,13 @@ class User:
         self.expect_known_verdict()
 
     async def visit_old_data(self):
+        await self.look()
         step, code = self.random.choice(list(self.moments)), code_in(self.workspace)
         done = await self.handle.undo(step, data=True)
         assert (code_in(self.workspace), rows_in(self.workspace)) == (self.moments[step].code, self.moments[step].rows)
         await self.handle.undo(done.from_step, data=True)
         assert code_in(self.workspace) == code
+        self.requests = list(self.moments[done.from_step].requests)
 
     async def work_in_project(self):
         add_row(self.project, row := self.word("row"))
@@ -345,7 +347,9 @@ class User:
             assert not result.checks and all(part.state == "unproven" for part in result.requirements)
         else:
             assert result.status in ("unchecked", "interrupted"), result.reason
-        self.moments.setdefault(state.step, Moment(code, tuple(self.requests), set(self.rows)))
+        stepless = {request.text for request in state.requests if request.step == state.step}  # Stopped before a reply.
+        begun = tuple(word for word in self.requests if word not in stepless)
+        self.moments.setdefault(state.step, Moment(code, begun, set(self.rows)))
 
     async def live(self):
         actions = {
