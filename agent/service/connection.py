@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from agent.core.errors import HutchError, UsageError
@@ -44,7 +45,7 @@ class ModelConnection:
         """Tries a model with one small request. If it calls a tool, it is saved, and new work gets it."""
         settings = self._with(body)
         try:
-            await probe(settings.endpoint())
+            await probe(replace(settings.endpoint(), key_origin=""))
         except HutchError as error:
             raise UsageError(str(error)) from None
         await asyncio.to_thread(settings.save_model)

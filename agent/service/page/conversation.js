@@ -148,6 +148,7 @@ export function createConversation({ parts, discard, signal }) {
       if (asked.kind === 'question') aside('question', asked.text, 'working')
       else log.append(folded('list', choice ? t('You accepted the plan.') : t('You asked for another plan.'), asked.text))
       if (text) log.append(message({ text }))
+      if (asked.kind === 'plan' && !choice) endSteps() // A plan that the user sends back has not failed.
     },
     noticed({ text, kind }) {
       if (kind !== 'retry') return aside('info', text)
@@ -167,7 +168,8 @@ export function createConversation({ parts, discard, signal }) {
       const count = checks.filter((it) => it.status === 'failed').length + proofs.filter((it) => it.state === 'failed').length
       if (count) aside('warning', tn('{count} check failed.', '{count} checks failed.', count), 'failed')
     },
-    checkpointed({ cause, undone_request: request, undone_to: step }) {
+    checkpointed({ cause, undone_request: request, undone_to: step, code_paths: edited }) {
+      if (cause === 'outside' && edited?.length) aside('edit', `${t('Edited by hand')} · ${edited.join(', ')}`)
       if (cause === 'undo') aside('undo', request ? t('Request {number} was undone.', { number: request }) : t('The files are back at step {step}.', { step }), 'working')
     },
     finished({ status, reason, changed_since: changed, undo_to: step, undo_request: request }) {
