@@ -15,7 +15,7 @@ from agent.core import events
 from agent.core.events import Checked, Event, Live
 from agent.core.outcomes import Check
 from agent.core.proofs import ProofResult
-from agent.core.wording import N_, _, listed, ngettext, one_line
+from agent.core.wording import N_, _, labelled, listed, ngettext, one_line
 from agent.report.labels import (
     check_name,
     check_title,
@@ -100,7 +100,7 @@ class View:
             if not check.ok:
                 self._evidence(check, result.folder)
         self.line(
-            "\n" + _("{status}: {reason}", status=status_label(result.status), reason=result.reason),
+            "\n" + labelled(status_label(result.status), result.reason),
             f"bold {COLOURS.get(result.status, 'yellow')}",
         )
         figures = _("a scripted run: no model was called") if result.scripted else result.usage
@@ -137,7 +137,7 @@ class View:
     def show(self, event: Event) -> None:
         match event:
             case events.Started() if not event.spec.check_only:
-                self.line(_("model: {model}", model=event.model), "dim")
+                self.line(_("model: {model}", model=_(event.model)), "dim")
             case events.Launched():
                 self.line(_("{name} starts.", name=event.name), "dim")
             case events.Prompted(by="hutch"):
@@ -259,7 +259,7 @@ class View:
             )
             for criterion in part.criteria:
                 if criterion.kind:
-                    said = f"{criterion.label} {status_label(criterion.state)}: {one_line(criterion.text)}"
+                    said = labelled(f"{criterion.label} {status_label(criterion.state)}", one_line(criterion.text))
                     self.line(" " * 15 + said, _STATE_COLOURS.get(criterion.state, "yellow"))
                 for proof in (proof for proof in part.proofs if proof.criterion == criterion.number):
                     for line in _proof_lines(proof):
@@ -308,7 +308,7 @@ def _proof_lines(proof: ProofResult) -> list[str]:
         case "replaced" | "retired":
             return [head]
         case "refused":
-            return [f"{head}: {one_line(proof.evidence)}"]
+            return [labelled(head, one_line(proof.evidence))]
         case "failed":
             picture = [_("picture: {path}", path=proof.screenshot)] if proof.screenshot else []
-            return [f"{head}: {one_line(proof.evidence, 400)}", *(f"  {x}" for x in [*proof_steps(proof), *picture])]
+            return [labelled(head, one_line(proof.evidence, 400)), *(f"  {x}" for x in [*proof_steps(proof), *picture])]

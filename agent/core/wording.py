@@ -6,7 +6,18 @@ from contextlib import contextmanager
 from agent.core.language import N_, Language, Translations, translations
 from sandbox import TRANSLATIONS, _, ngettext
 
-__all__ = ["N_", "_", "current_language", "dollars", "listed", "ngettext", "one_line", "set_language", "using_language"]
+__all__ = [
+    "N_",
+    "_",
+    "current_language",
+    "dollars",
+    "labelled",
+    "listed",
+    "ngettext",
+    "one_line",
+    "set_language",
+    "using_language",
+]
 
 
 def current_language() -> Language:
@@ -27,6 +38,10 @@ def using_language(language: Language) -> Iterator[None]:
         yield
     finally:
         TRANSLATIONS.reset(token)
+
+
+def labelled(label: object, text: object) -> str:
+    return _("{label}: {text}", label=label, text=text)
 
 
 def listed(items: Iterable[object]) -> str:

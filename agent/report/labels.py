@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from agent.core.events import Checkpointed, Proved
 from agent.core.outcomes import Check
 from agent.core.proofs import ProofResult, Requirement
-from agent.core.wording import N_, _, listed, one_line
+from agent.core.wording import N_, _, labelled, listed, one_line
 
 # These values are stored in English, and translated where they are shown. They are listed for the catalogue.
 _STORED_WORDS = (
@@ -17,10 +17,12 @@ _STORED_WORDS = (
     # Checks.
     *(N_("manifest"), N_("install"), N_("settings"), N_("lint"), N_("build"), N_("syntax"), N_("types"), N_("tests")),
     *(N_("server"), N_("start"), N_("entry"), N_("page"), N_("production"), N_("explore"), N_("buttons")),
-    *(N_("check"), N_("code"), N_("language"), N_("projects")),
+    *(N_("check"), N_("proof"), N_("code"), N_("language"), N_("projects")),
     # The audit's findings.
     *(N_("registry write"), N_("registry refused"), N_("model refused"), N_("outside workspace"), N_("risky command")),
     *(N_("web search"), N_("web read"), N_("web refused"), N_("refused host"), N_("allowed host"), N_("runs on host")),
+    # The model's name in a scripted run.
+    N_("scripted (no model)"),
     # A team's roles.
     *(N_("product-manager"), N_("architect"), N_("engineer"), N_("tester"), N_("reviewer")),
 )
@@ -68,7 +70,7 @@ def proof_label(proof: ProofResult) -> str:
 
 
 def proved_label(event: Proved) -> str:
-    label = f"{proof_label(event.proof)}: {status_label(event.proof.state)}"
+    label = labelled(proof_label(event.proof), status_label(event.proof.state))
     return _("{proof} (in place of {ids})", proof=label, ids=listed(event.replaces)) if event.replaces else label
 
 

@@ -14,7 +14,7 @@ from agent.checks.projects.running import EVIDENCE, named
 from agent.core import plan
 from agent.core.outcomes import Check
 from agent.core.proofs import Flow
-from agent.core.wording import N_, _, ngettext
+from agent.core.wording import N_, _, labelled, ngettext
 from agent.runtime.browser.report import Visit
 from agent.store.pictures import keep_screenshot
 from sandbox import clip
@@ -150,5 +150,5 @@ def _listed(lists: dict[str, Iterable[str]]) -> list[str]:
     notes = []
     for title, items in lists.items():
         if lines := list(dict.fromkeys(item.partition("\n")[0][:160] for item in items)):
-            notes.append(f"{_(title)}: {named(lines, 5)}")
+            notes.append(labelled(_(title), named(lines, 5)))
     return notes
