@@ -48,10 +48,6 @@ def listed(items: Iterable[object]) -> str:
     return _(", ").join(map(str, items))
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def one_line(text: str, length: int = 200) -> str:
     text = " ".join(text.split())
     return text if len(text) <= length else text[: length - 1] + "…"

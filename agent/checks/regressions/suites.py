@@ -39,9 +39,10 @@ class Suites:
         intent: Intent,
         baseline: LazyBaseline = no_baseline,
         held_back: Sequence[str] = (),
+        masked: Sequence[str] = (),
     ) -> None:
         self._context, self._projects, self._intent, self._baseline = context, projects, intent, baseline
-        self._history, self._starts, self._held_back = history, starts, held_back
+        self._history, self._starts, self._held_back, self._masked = history, starts, held_back, masked
         self._ran: dict[tuple[str, str], Results] = {}
         self._stopped_early: set[tuple[str, str]] = set()
         self.failed_runs: set[tuple[str, str]] = set()
@@ -103,10 +104,12 @@ class Suites:
         They run again with a blank file in its place. A test needs the file if that changes how it fails. If it changes
         nothing, as with a blank `.env`, any test may need it, but for those that failed only after the work.
         """
-        paths = [path for path in self._held_back if path not in project.tree.entries][:_MOST_HELD_BACK]
+        # The starting project had its secrets masked too, so where that was checked, the comparison decides.
+        masked = self._masked if self._masked and not (await self._baseline()).checks else ()
+        paths = [*(path for path in self._held_back if path not in project.tree.entries), *masked][:_MOST_HELD_BACK]
         if not paths or not check.command:
             return None
-        blank = dict.fromkeys(set(paths) - example_files(project.tree).keys(), b"\n")
+        blank = dict.fromkeys(set(paths) - set(masked) - example_files(project.tree).keys(), b"\n")
         try:
             async with swapped(self._context, Tree.of(blank), blank), watching_reads(self._context, paths) as read:
                 probe, again = await project.tests.run(self._context, check.command)
@@ -122,7 +125,7 @@ class Suites:
             old = baseline.old_failure(check)
             fails_anyway = bool(baseline.checks) and not (old and set(same) <= set(old.findings))
         reason = _(
-            "The tests fail, and they read {files}, which Hutch held back. `--include` copies such a file.",
+            "The tests fail, and they read {files}, which Hutch held back or masked. `--include` copies such a file.",
             files=named(read),
         )
         return None if fails_anyway else check.but(status="skipped", evidence=f"{reason}\n{check.evidence}")
