@@ -136,7 +136,7 @@ async def _check_projects(
     for project in projects:
         tests.append(await suites.check(project))
         verdict.add(tests[-1], await suites.check_unit_tests(project))
-    room.announce("pages")
+    room.announce(_("pages"))
     app = await _check_served(room, work, projects, built, verdict)
     for project, alone in zip(projects, tests, strict=True):
         # Tests go first, as they may start a server on the app's port. Some expect one to be up instead.
@@ -224,7 +224,7 @@ async def _use_app(app: RunningApp, work: Submission, verdict: Verdict) -> None:
     """The model's commands come last, since they can change anything in the room."""
     held: list[tuple[Flow, Visit]] = []
     if flows := [proof for proof in work.proofs if proof.flow]:
-        app.room.announce("proofs")
+        app.room.announce(_("proofs"))
     for result, visit in await replay_flows(app, flows, work.seed):
         verdict.proofs.append(result)
         if result.state == "held" and result.flow and visit:
@@ -233,7 +233,7 @@ async def _use_app(app: RunningApp, work: Submission, verdict: Verdict) -> None:
     if has_page and verdict.is_broken("server", "page"):
         verdict.add(NotRun("explore", app.project, _("The app did not load cleanly at the start either.")).as_check())
     elif has_page:
-        app.room.announce("exploring")
+        app.room.announce(_("exploring"))
         await verdict.add_compared(work.baseline, *await _explore(app, work, held))
     for proof in work.proofs:
         if proof.command:

@@ -9,11 +9,12 @@ from typing import Annotated
 from typer import Argument, Option
 
 from agent.cli.flags import Json, Run
-from agent.cli.view import COLOURS, View
+from agent.cli.view import COLOURS, View, padded
 from agent.core.errors import UsageError
 from agent.core.state import State
 from agent.core.wording import N_, _, ngettext
 from agent.knowledge.past_runs import forget_deleted, search_runs
+from agent.report.labels import status_label
 from agent.session.stored import get_result, not_refreshed, refresh
 from agent.settings import Settings
 from agent.store.folder import RUNS, RunFolder, escape_controls, find_run, given_title, rename_run, runs_in
@@ -36,7 +37,9 @@ def ls(folder: Annotated[Path, Argument(metavar="DIR", help=N_("A folder of runs
         labels = [ngettext("{count:>3} step ", "{count:>3} steps", state.replies)]
         labels += [_("(scripted)")] if state.events and state.started.spec.replay else []
         labels += [_("(changed since)")] if state.finished and state.finished.changed_since else []
-        view.line(f"{run.path}  {status:<11} {' '.join(labels)}  {title}", COLOURS.get(status, ""))
+        view.line(
+            f"{run.path}  {padded(status_label(status), 11)} {' '.join(labels)}  {title}", COLOURS.get(status, "")
+        )
     if not runs:
         view.line(_("There are no runs in {folder}.", folder=folder))
     if problem:

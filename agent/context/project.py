@@ -66,6 +66,11 @@ class Background:
         """The sections that end a system prompt."""
         spec, checkpoints = self.store.state.started.spec, self.store.checkpoints
         parts = describe_project(checkpoints.tree(1), checkpoints.latest)
+        if (origin := self.store.state.origin) and origin.masked:
+            parts.append(
+                "Each HUTCH_MASKED_… in the files stands for a secret of the user's, and is put back when they take "
+                "the work. Leave it as it is."
+            )
         if spec.memory:
             async with open_memory(self.settings) as memory:
                 if notes := await memory.recall(spec.prompt, spec.project):

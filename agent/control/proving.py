@@ -74,7 +74,7 @@ class Prover:
             command=command or None,
             skip=reason or None,
         )
-        if skip.strip() and (held := self._held(part, criterion.number)):
+        if skip.strip() and self._later_requests(part) and (held := self._held(part, criterion.number)):
             self._record(part, result_of(await self._with_consent(part, proof, held, quote), "skipped"), held)
             return f"Requirement {criterion.label} is skipped, and the user is shown why. {self._rest()}"
         if reason:

@@ -33,7 +33,7 @@ def _host_rule(text: str) -> str:
 def _inner_path(text: str) -> str:
     path = PurePosixPath(text)
     if path.is_absolute() or not path.parts or ".." in path.parts:
-        raise ValueError(f"{text!r} is not a path inside the folder, such as certs/test.key")
+        raise ValueError(_("{path!r} is not a path inside the folder, such as certs/test.key", path=text))
     return str(path)
 
 
@@ -97,7 +97,9 @@ class Spec(Value):
         flags = [f"--{name}" for name in ("team", "plan", "replay", "docs", "web", "history") if info.data.get(name)]
         flags += [f"--risky {policy}" for policy in ("ask", "deny") if info.data.get("risky") == policy]
         if agent and flags:
-            raise ValueError(f"{flags[0]} needs Hutch's own loop, so it can't be used with {agent.name}")
+            raise ValueError(
+                _("{flag} needs Hutch's own loop, so it can't be used with {agent}", flag=flags[0], agent=agent.name)
+            )
         return agent
 
     @model_validator(mode="before")
@@ -109,7 +111,7 @@ class Spec(Value):
     @classmethod
     def _not_offline(cls, web: bool, info: ValidationInfo) -> bool:
         if web and info.data.get("offline"):
-            raise ValueError("--web can't be used with --offline. Pass --online or --no-web")
+            raise ValueError(_("--web can't be used with --offline. Pass --online or --no-web"))
         return web
 
     @classmethod

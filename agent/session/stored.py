@@ -165,12 +165,15 @@ async def revisit(
     """Lock a run and open a sandbox on it. What the user edited by hand is checkpointed first."""
     async with _opened(folder, settings, listener) as (store, context):
         await _store_edits(store, context)
+        last = store.checkpoints.last
         try:
             yield store, context
         finally:
-            if context.jobs.previews():  # Only this sandbox knows which files the app wrote.
-                with suppress(SandboxError, OSError):
-                    await _store_edits(store, context)
+            with suppress(SandboxError, OSError):
+                if context.jobs.previews():  # Only this sandbox knows which files the app wrote.
+                    await store.catch_up(context.box)
+                if store.checkpoints.last != last:
+                    replace_old_reports(store)
 
 
 async def _store_edits(store: RunStore, context: ToolContext) -> None:

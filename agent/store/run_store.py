@@ -131,7 +131,9 @@ class RunStore:
                 self._log.write("listener_failed", {"traceback": "".join(traceback.format_exception(error))})
         if self._listener_error and not isinstance(event, Live) and event.type in _MAY_END_THE_RUN:
             cause, self._listener_error = self._listener_error, None
-            raise ListenerFailed(f"The `on_event` listener raised {cause!r:.300}. The traceback is in log.jsonl.")
+            raise ListenerFailed(
+                _("The `on_event` listener raised {error!r:.300}. The traceback is in log.jsonl.", error=cause)
+            )
 
     def keep_reserve(self) -> None:
         """Reserve disk space, so that a run that fills the disk can still record how it ended."""

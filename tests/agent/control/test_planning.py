@@ -28,7 +28,7 @@ class Story:
         self.emit = self.state.apply
         self.emit(events.Opened(conversation="main", system=""))
         self.checkpoint("start")
-        self.tools = {"plan": Planner(self, user).tool, "prove": Prover(self, None).tool}
+        self.tools = {"plan": Planner(self, user).tool, "prove": Prover(self, None, user).tool}
         self.ask(request)
 
     def checkpoint(self, cause="step", **undo):

@@ -56,7 +56,7 @@ async def test_links_and_hooks_that_a_task_leaves_never_act_on_the_host(drive, t
     await drive([[sh(traps)], [sh("rm folder; mkdir folder; echo x > folder/canary")], "done"])
     said = [
         hutch(*words)
-        for words in (["undo", "run", "--to", 1], ["diff", "run"], ["export", "run", "out"], ["show", "run"])
+        for words in (["undo", "run", "--to", 1], ["diff", "run"], ["export", "run", "out", "--all"], ["show", "run"])
     ]
     await drive(["ok"], request="Go on.")
     report = Path("run/report.html").read_text()

@@ -45,9 +45,9 @@ async def test_the_theme_goes_and_the_rows_stay_and_no_patch_or_proof_has_them(d
         assert await to_thread(visit, context) == {"theme": "light", "rows": 20}
     assert (done.request, done.restored, done.data) == (2, ("server.js",), ("data.db", "data.db-shm", "data.db-wal"))
 
-    patch, exported = hutch("diff", "run"), hutch("export", "run", "out").stdout
+    patch, exported = hutch("diff", "run"), hutch("export", "run", "out", "--data").stdout
     assert "b/server.js" in patch.stdout and "b/data.db" not in patch.stdout and "data.db" in patch.stderr
-    assert "\n  data.db\n" in exported and re.search(r"It ran on Node \d+\.\d+", exported)
+    assert "data.db" in exported and re.search(r"It ran on Node \d+\.\d+", exported)
     with closing(sqlite3.connect(Path("out/data.db"))) as db:
         assert db.execute("SELECT count(*) FROM rows").fetchone() == (20,)
 
@@ -89,4 +89,5 @@ async def test_the_checks_migrate_and_seed_and_learn_which_files_the_app_writes(
         ("seen", ["notes.txt"]),
     ]
     patch = hutch("diff", "run")
-    assert "+seed\n" in patch.stdout and "+note\n" not in patch.stdout and "notes.txt, shop.db" in patch.stderr
+    assert "+seed\n" in patch.stdout and "+note\n" not in patch.stdout and "notes.txt:" in patch.stderr
+    assert "shop.db:" in patch.stderr
