@@ -94,10 +94,6 @@ async def record_services(context: ToolContext, job: Job, services: list[Service
         context.emit(Serving(servers=[each.server for each in running.values() if each.server]))
 
 
-async def map_late_ports(context: ToolContext, tried: set[tuple[int, int]]) -> None:
-    await context.jobs.map_ports()
-
-
 async def serves_old_code(box: Sandbox, jobs: Sequence[Job]) -> bool:
     """Whether a source file has changed since one of these servers came up, or that can't be told."""
     for job in jobs:

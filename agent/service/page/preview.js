@@ -23,7 +23,7 @@ const isWebAddress = (url) => /^https?:\/\//.test(url)
 
 /** `serve` starts a stored run's app, and `close` ends it. `onPick` gets a chip for the message: `{label, text}`. */
 export function previewPanel({ serve, close, isBusy, onPick, signal }) {
-  let run, shownVersion, serveError
+  let run, shownVersion, serveError, chosen
   let serving = false
   let state = {}
   const stage = h('.stage')
@@ -41,13 +41,19 @@ export function previewPanel({ serve, close, isBusy, onPick, signal }) {
   signal.addEventListener('abort', frame.destroy)
 
   const address = h('span.address.one-line.grow')
-  const choice = h('select.address.grow', { 'aria-label': t('Server'), onchange: draw })
+  const choice = h('select.address.grow', { 'aria-label': t('Server'), onchange: choose })
   const point = iconButton('point', t('Point at an element'), () => frame.pick(!state.picking))
   const widths = ['desktop', 'phone'].map((name) => Object.assign(iconButton(name, t(WIDTHS[name]), () => setWidth(name)), { name }))
   const openTab = t('Open the app in a new tab')
   const tab = h('a.icon-button', { target: '_blank', rel: 'noopener noreferrer', 'aria-label': openTab, title: openTab }, icon('external'))
   const end = iconButton('power', t('Shut the app down, and free the run for the command line'), action(close))
   const bar = h('.panel-bar', {}, iconButton('reload', t('Reload the app'), frame.reload), address, choice, point, h('.width', {}, widths), tab, end)
+
+  // Until the user chooses, the first is shown: a page that opens after its API takes its place.
+  function choose() {
+    chosen = choice.value
+    draw()
+  }
 
   function setWidth(name) {
     sessionStorage.setItem('width', name)
@@ -96,7 +102,6 @@ export function previewPanel({ serve, close, isBusy, onPick, signal }) {
   })
 
   const drawChoices = whenChanged((urls) => {
-    const chosen = choice.value
     fill(choice, urls.map((url) => h('option', { selected: url === chosen }, url)))
   })
 
