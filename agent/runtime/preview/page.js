@@ -37,6 +37,7 @@
     });
   }
 
+  /** @type {any} */
   const store = Reflect.get(window, "CookieStore")?.prototype;
   if (store) {
     const marked = (/** @type {any} */ it) =>

@@ -1,4 +1,4 @@
-"""A run's preview on the page and in a tab, through a crash and a restart of Hutch. The model's replies are scripted."""
+"""A preview on the page and in a tab, through a crash and a restart of Hutch. The replies are scripted."""
 
 import signal
 import subprocess
