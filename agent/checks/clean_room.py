@@ -42,6 +42,7 @@ class CleanRoom:
         """The files and folders that the app wrote while it was used."""
         self._audit, self._origin = audit, origin
         self.held_back = origin.held_back if origin else []
+        self.masked = origin.masked if origin else []
         self.box: Sandbox = Sandbox(None, options, report=self._record)
         self.jobs = Jobs(lambda: self.box, lambda: 0, lambda _event: None, previews=False)
         self.browser = Browser(self.box)

@@ -100,11 +100,11 @@ def export_of(
     secret_files = sorted(path for path, reason in reasons.items() if reason == "secret")
     parts = {
         _("These hold the app's data, such as accounts. Check them before you share the folder:"): [
-            path for path in code.data if path in files and (data or path in code.first.entries)
+            path for path in tree.files() if path in code.data_files and (data or path in code.first.entries)
         ],
         _("These may hold secrets. Don't share them:"): secret_files if secrets else [],
         _("In these, put your secrets back in place of {prefix}…:", prefix=MASK): masked,
-        _("Left out:"): [f"{path}: {why}" for path, why in left_out.items()],
+        _("Left out, or as they were at the start:"): [f"{path}: {why}" for path, why in left_out.items()],
     }
     contents = "\n".join(titled(title, lines) for title, lines in parts.items() if lines)
     steps = [shlex.join(["cp", "--", example, env]) for env, example in example_files(tree).items()]

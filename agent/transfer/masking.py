@@ -16,9 +16,9 @@ def _placeholder(secret: bytes, salt: str) -> bytes:
     return (MASK + hmac.new(salt.encode(), secret, "sha256").hexdigest()[:12]).encode()
 
 
-def mask(path: str, data: bytes, salt: str) -> bytes:
-    secrets = sorted(find_secrets(path, data), key=len, reverse=True)
-    return re.sub(b"|".join(map(re.escape, secrets)), lambda it: _placeholder(it[0], salt), data) if secrets else data
+def mask(data: bytes, secrets: Iterable[bytes], salt: str) -> bytes:
+    held = sorted((secret for secret in secrets if secret in data), key=len, reverse=True)
+    return re.sub(b"|".join(map(re.escape, held)), lambda it: _placeholder(it[0], salt), data) if held else data
 
 
 def placeholders(data: bytes) -> set[bytes]:

@@ -77,7 +77,7 @@ def is_secret_file(path: str, data: bytes) -> bool:
 
 def find_secrets(path: str, data: bytes) -> set[bytes]:
     """What no model should see of a user's file: keys of a known form, and random text that is named as a secret."""
-    if not _is_text(data):
+    if not is_text(data):
         return set()
     lower = data[:SEARCHED].lower()
     named = {data[slice(*found.span(1))] for pattern in _NAMED_VALUES for found in pattern.finditer(lower)}
@@ -123,7 +123,7 @@ def _scanner() -> "Scanner":
 
 def _keys(path: str, data: bytes) -> set[bytes]:
     """Scanning is offline. Kingfisher can also try a key on its provider, which Hutch never asks for."""
-    if not _is_text(data):
+    if not is_text(data):
         return set()
     scanner, keys = load_rules(), set()
     from kingfisher_sdk import ScanInput
@@ -151,7 +151,7 @@ def _logins(path: str, data: bytes) -> Iterator[bytes]:
     return (found[1] for pattern in patterns for found in pattern.finditer(data) if not _PLACEHOLDER.search(found[1]))
 
 
-def _is_text(data: bytes) -> bool:
+def is_text(data: bytes) -> bool:
     return bool(data) and b"\0" not in data[:8000]
 
 

@@ -21,10 +21,11 @@ from agent.transfer.git import (
     prefix_in,
 )
 from agent.transfer.masking import mask
-from agent.transfer.secrets import SEARCHED, is_secret_file, is_secret_name
+from agent.transfer.secrets import SEARCHED, find_secrets, is_secret_file, is_secret_name, is_text
 from sandbox import INSTALLED, Limits, is_generated, is_installed
 
 _ALWAYS_SKIPPED = {".git", *INSTALLED}
+_MOST_SHARED = 100  # Each costs a search of every file.
 
 
 def require_folder(path: Path, flag: str) -> None:
@@ -155,18 +156,23 @@ def _printable(name: str) -> str:
 
 def mask_secrets(origin: Copied, paths: list[Path], target: Path, include: Sequence[str] = ()) -> Copied:
     """Put placeholders in place of the secrets in a fresh copy. Returns the origin with a record of that."""
+    files = [str(path) for path in paths if not ((target / path).is_symlink() or (target / path).is_dir())]
+    found = {name: find_secrets(name, _start_of(target / name)) for name in files if not is_included(name, include)}
+    # A secret that is known by its name in one file may stand bare in another.
+    shared = {secret for secrets in found.values() for secret in secrets}
+    shared = shared if len(shared) <= _MOST_SHARED else set()
     salt, masked = os.urandom(16).hex(), []
-    for path in paths:
-        if (target / path).is_symlink() or (target / path).is_dir() or is_included(str(path), include):
-            continue
-        with (target / path).open("rb") as file:
-            start = file.read(SEARCHED)
-            if (data := mask(str(path), start, salt)) == start:
-                continue
-            data += file.read()
-        (target / path).write_bytes(data)
-        masked.append(_printable(str(path)))
+    for name, own in found.items():
+        start = _start_of(target / name) if own or shared else b""
+        if is_text(start) and (data := mask(start, own | shared, salt)) != start:
+            (target / name).write_bytes(data + (target / name).read_bytes()[SEARCHED:])
+            masked.append(_printable(name))
     return origin.model_copy(update={"masked": masked, "salt": salt}) if masked else origin
+
+
+def _start_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(min(SEARCHED, os.fstat(file.fileno()).st_size))
 
 
 def notes_on(origin: Copied) -> list[str]:
@@ -198,5 +204,4 @@ def _is_secret(name: str, path: Path) -> bool:
         return False
     if is_secret_name(name) or path.is_symlink():  # A link is copied without its target, so only its name counts.
         return is_secret_name(name)
-    with path.open("rb") as file:
-        return is_secret_file(name, file.read(SEARCHED))
+    return is_secret_file(name, _start_of(path))

@@ -65,7 +65,9 @@ async def test_a_note_that_the_user_saves_while_a_command_runs_is_data(drive, tm
             b"png\n",
         )
         await handle.undo()
-        assert contents(tmp_path / "run/workspace")["notes.json"] == b'"note"' and not handle.code().latest.read("server.js")
+        assert contents(tmp_path / "run/workspace")["notes.json"] == b'"note"' and not handle.code().latest.read(
+            "server.js"
+        )
     finally:
         handle.close()
         await running

@@ -2,15 +2,16 @@
 
 import json
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from agent.core.errors import UsageError
+from agent.core.events import Copied
 from agent.core.spec import Spec
 from agent.knowledge.docs import Docs
-from agent.transfer.masking import mask
 from agent.transfer.secrets import secret_variables
-from agent.transfer.source import require_included, source_files
+from agent.transfer.source import mask_secrets, require_included, source_files
 from tests.agent.driving import sh
 from tests.agent.transfer.made_up import FILES, SECRETS, noise, pem
 from tests.agent.transfer.test_source import lay_out
@@ -42,7 +43,7 @@ ORDINARY = {
     ".github/workflows/scan-secrets.yml": "",
     "README.md": pem("PRIVATE KEY", NOISE[:64] + "...") + f"ghp_{'0' * 36} and task-{NOISE[:32]}",
     "test.js": "const token = 'a-token-for-the-tests', secretName = readSecretFromDisk2024()",
-    "logo.css": f"url(data:image/png;base64,{NOISE}/{SECRETS['maps.js']}/{NOISE})",
+    "logo.css": f"url(data:image/png;base64,{NOISE}/AIza{NOISE[:35]}/{NOISE})",
     "local.js": "connect('mongodb://admin:admin123@localhost:27017/shop')",
     "compose.yaml": "url: postgres://app:app@db/app",
     "a/.npmrc": "always-auth=true\n# Set _authToken in CI\n//npm.test/:_authToken=${NPM_TOKEN}\n@a:registry=https://b/@a",
@@ -57,8 +58,12 @@ def test_a_copy_leaves_out_and_names_the_secrets_and_nothing_else(tmp_path):
     assert set(named) == set(SECRET)
 
 
-def test_the_keys_of_many_providers_are_masked_and_ordinary_source_is_not():
-    masked = {name: mask(name, text.encode(), "salt").decode() for name, text in (FILES | ORDINARY).items()}
+def test_the_keys_of_many_providers_are_masked_and_ordinary_source_is_not(tmp_path):
+    paths = [Path(name) for name in FILES | ORDINARY | {"bare.txt": ""}]
+    lay_out(tmp_path, FILES | ORDINARY | {"bare.txt": SECRETS["wechat.js"]})
+    origin = mask_secrets(Copied(folder=""), paths, tmp_path)
+    masked = {str(path): (tmp_path / path).read_text() for path in paths}
+    assert set(origin.masked) == {*FILES, "bare.txt"} - {"resend.ts"}
     assert [name for name, secret in SECRETS.items() if secret in masked[name]] == ["resend.ts"]  # No rule knows it.
     assert masked["db.py"].startswith('engine = create_engine("postgresql://HUTCH_MASKED_')
     assert {name: masked[name] for name in ORDINARY} == ORDINARY
