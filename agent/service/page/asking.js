@@ -45,5 +45,10 @@ export function askingCard({ id, kind, subject, text, reasons, options }, answer
  */
 function card(mark, title, subject, controls) {
   const heading = h('h2', { role: 'alert' }, icon(mark), title)
-  return h('section.asking', { 'data-tone': 'asking', 'aria-label': title }, heading, h('.subject', { tabindex: 0 }, subject), controls)
+  // A phone shows no scroll bar, and nobody should approve a command in the belief that they have seen its end.
+  const drawMore = () => (more.hidden = box.scrollHeight - box.scrollTop - box.clientHeight < 4)
+  const more = h('small.more', { hidden: true }, icon('down'), t('There is more below. Scroll to read it.'))
+  const box = h('.subject', { tabindex: 0, onscroll: drawMore }, subject)
+  new ResizeObserver(drawMore).observe(box)
+  return h('section.asking', { 'data-tone': 'asking', 'aria-label': title }, heading, box, h('.edge', {}, more), controls)
 }

@@ -36,7 +36,7 @@ class Talk:
         return reply
 
     def _hear(self, kind, text):
-        (self.notices if kind == "notice" else self.texts).append(text)
+        (self.texts if kind == "text" else self.notices).append(text)
 
 
 @asynccontextmanager

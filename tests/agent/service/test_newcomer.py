@@ -115,6 +115,7 @@ def test_on_a_phone_a_run_that_needs_the_user_holds_no_slot_and_nothing_is_lost_
     await soon(state).toHaveText(t('Needs you'))
     const asking = page.url()
     await soon(page.getByRole('button', { name: t('Refuse'), exact: true })).toBeInViewport({ ratio: 1 })
+    await soon(page.locator('.asking .more')).toBeVisible()
     await fits()
 
     await home()
@@ -130,6 +131,7 @@ def test_on_a_phone_a_run_that_needs_the_user_holds_no_slot_and_nothing_is_lost_
     await soon(rows.locator('.state')).toHaveText([t('Needs you'), t('Working')])
 
     await page.goto(asking)
+    await page.locator('.asking').waitFor()
     await box.fill('Half a')
     await press('Refuse')
     await soon(page.locator('.asking')).toContainText('Which colour?')
