@@ -131,7 +131,7 @@ async def _check_projects(
     await add(*await diagnose([await project.check_types(room, first.get(project.key)) for project in projects]))
     built = await room.snapshot()
     starts = [find_projects(tree) for tree in work.starts]
-    suites = Suites(room, projects, history, starts, work.intent, work.baseline, room.held_back)
+    suites = Suites(room, projects, history, starts, work.intent, work.baseline, room.held_back, room.masked)
     tests = []
     for project in projects:
         tests.append(await suites.check(project))

@@ -1,6 +1,8 @@
 """One rule for secrets serves --from and --docs."""
 
 import json
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -74,6 +76,11 @@ def test_only_a_variable_that_can_be_a_secret_is_searched_for():
     plain |= {"AUTH_URL": "https://auth.shop.test/login", "KEY": "", "PORT": "3000"}
     secret = {"ADMIN_PASSWORD": "winter-2026", "SHOP": NOISE[:24], "DB": "mysql://ann:s3cret-pw@db/shop"}
     assert secret_variables(plain | secret) == {b"winter-2026", NOISE[:24].encode(), b"s3cret-pw"}
+
+
+def test_the_rules_are_not_loaded_at_launch():
+    launch = "import sys, agent.cli.runs, agent.session.api; sys.exit('kingfisher_sdk' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", launch], check=False).returncode == 0
 
 
 async def found(folder, notices, include=()):
