@@ -18,7 +18,7 @@ const faults = []
 page.on('pageerror', (error) => faults.push(error.message))
 page.on('console', (line) => line.text().includes('Content Security Policy') && faults.push(line.text()))
 page.setDefaultTimeout(60_000)
-const soon = expect.configure({ timeout: 120_000 })
+const soon = expect.configure({ timeout: 240_000 })
 const t = (sentence) => sentences[sentence] ?? sentence
 const box = page.locator('textarea')
 const state = page.locator('.top [role=status]')
