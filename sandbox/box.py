@@ -29,6 +29,7 @@ from sandbox.options import Options
 from sandbox.packages import Packages
 from sandbox.process import KEEP, OutputListener, Process, Result
 from sandbox.text import strip_controls
+from sandbox.wording import _
 from sandbox.worker import frames
 
 if TYPE_CHECKING:
@@ -87,7 +88,7 @@ class Sandbox:
         except BaseException as error:
             await self.__aexit__()
             if isinstance(error, SandboxDied):
-                raise EngineError(f"The sandbox did not start. {strip_controls(str(error))}") from error
+                raise EngineError(_("The sandbox did not start. {cause}", cause=strip_controls(str(error)))) from error
             raise
         return self
 
@@ -152,11 +153,13 @@ class Sandbox:
         self._cleanup.push_async_callback(lambda: asyncio.gather(sweep, return_exceptions=True))
 
         self.channel = channel = (await loop.create_connection(Channel, sock=attached))[1]
-        self._cleanup.callback(channel.fail, SandboxDied("The sandbox was closed."))
+        self._cleanup.callback(channel.fail, SandboxDied(_("The sandbox was closed.")))
         self.files, self.network = Files(channel), Network(channel)
         hello = channel.parse(_Hello, await channel.call("hello", env=dict(options.env)))
         if hello.version != frames.VERSION:
-            raise EngineError(f"The image {options.image} was built on another Hutch. Rebuild it on hutch:latest.")
+            raise EngineError(
+                _("The image {image} was built on another Hutch. Rebuild it on hutch:latest.", image=options.image)
+            )
         self.packages = Packages(options.registry, hello.registry, hello.index, self._report)
         self._cleanup.push_async_callback(self.packages.aclose)
         self._cleanup.push_async_callback(self.network.aclose)
@@ -197,9 +200,9 @@ class Sandbox:
         def halt() -> None:
             try:
                 reason = strip_controls(str(guard.outcome().get("reason"))[:200])
-                self.channel.fail(DiskLimitExceeded(f"The task went over its disk limit: {reason}."))
+                self.channel.fail(DiskLimitExceeded(_("The task went over its disk limit: {reason}.", reason=reason)))
             except SandboxError as error:  # Without the disk monitor, the sandbox has no disk limit.
-                self.channel.fail(SandboxDied(f"The sandbox's disk use can't be measured: {error}"))
+                self.channel.fail(SandboxDied(_("The sandbox's disk use can't be measured: {error}", error=error)))
 
         guard.on_end = halt
 
@@ -218,6 +221,9 @@ class Sandbox:
             path.unlink(missing_ok=True)
         if not shared:
             raise EngineError(
-                f"The container can't read and write {workspace}. Share that folder with Docker's virtual "
-                "machine (Docker Desktop: Settings, Resources, File sharing), or use one under your home folder."
+                _(
+                    "The container can't read and write {workspace}. Share that folder with Docker's virtual machine "
+                    "(Docker Desktop: Settings, Resources, File sharing), or use one under your home folder.",
+                    workspace=workspace,
+                )
             )

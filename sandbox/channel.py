@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 from pydantic import BaseModel, ValidationError
 
 from sandbox.errors import OperationError, SandboxDied, SandboxError
+from sandbox.wording import _
 from sandbox.worker import frames
 
 DEADLINE = 60.0
@@ -180,7 +181,7 @@ class Channel(asyncio.Protocol):
     @contextmanager
     def deadline(self) -> Iterator[None]:
         """If the block takes too long, treat the sandbox as dead, which fails every wait on it."""
-        error = SandboxDied(f"The sandbox did not answer within {DEADLINE:g} s.")
+        error = SandboxDied(_("The sandbox did not answer within {seconds:g} s.", seconds=DEADLINE))
         timer = asyncio.get_running_loop().call_later(DEADLINE, self.fail, error)
         try:
             yield
@@ -212,7 +213,7 @@ class Channel(asyncio.Protocol):
             self._transport.write(frames.pack(stream, kind, payload))
             # Only DATA frames have back-pressure, so a worker that never reads could fill our memory with the others.
             if self._transport.get_write_buffer_size() > MAX_UNSENT:
-                asyncio.get_running_loop().call_soon(self.fail, SandboxDied("The sandbox stopped reading."))
+                asyncio.get_running_loop().call_soon(self.fail, SandboxDied(_("The sandbox stopped reading.")))
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)

@@ -15,6 +15,7 @@ from sandbox.environment import environment
 from sandbox.errors import EngineError
 from sandbox.files import WORKSPACE
 from sandbox.options import Options
+from sandbox.wording import _
 
 OWNER_LABEL = "hutch.owner"
 
@@ -31,8 +32,11 @@ def configuration(image: str, workspace: Path | None, options: Options, traits: 
     """The request that creates a sandbox's container. Built by hand, as docker-py would add the user's proxies."""
     if traits.unenforced:
         raise EngineError(
-            f"This engine can't limit a container's {' or '.join(traits.unenforced)}. "
-            "A rootless engine needs cgroup v2 with the cpu, memory and pids controllers delegated to your user."
+            _(
+                "This engine can't limit a container's {resources}. A rootless engine needs cgroup v2 with the cpu, "
+                "memory and pids controllers delegated to your user.",
+                resources=" or ".join(traits.unenforced),
+            )
         )
     limits = options.limits
     labels = {OWNER_LABEL: f"{socket.gethostname()}:{os.getpid()}"}
@@ -58,7 +62,9 @@ def configuration(image: str, workspace: Path | None, options: Options, traits: 
     # Only the older syntax can relabel the folder. Podman turns the newer one into a list that commas separate.
     elif traits.selinux or (traits.podman and "," in str(workspace)):
         if ":" in str(workspace):
-            raise EngineError(f"This engine can't mount {workspace}. Use a folder with no colon in its path.")
+            raise EngineError(
+                _("This engine can't mount {workspace}. Use a folder with no colon in its path.", workspace=workspace)
+            )
         host["Binds"] = [f"{workspace}:{WORKSPACE}:{'Z' if traits.selinux else 'rw'}"]
     else:
         host["Mounts"].append({"Type": "bind", "Source": str(workspace), "Target": WORKSPACE})
@@ -111,7 +117,7 @@ def chown_used_workspace(engine: Engine, config: Any) -> None:
     fix = ["find", WORKSPACE, "!", "-uid", user.partition(":")[0], "-exec", "chown", "-h", user, "{}", "+"]
     host = config["HostConfig"] | {"CapAdd": ["CHOWN", "DAC_OVERRIDE"], "AutoRemove": False}
     config = config | {"Entrypoint": fix, "User": "0", "HostConfig": host}
-    with translated("change the owner of the workspace"):
+    with translated(_("change the owner of the workspace")):
         id = engine.api.create_container_from_config(config)["Id"]
         try:
             engine.api.start(id)
@@ -122,14 +128,16 @@ def chown_used_workspace(engine: Engine, config: Any) -> None:
 
 def launch(engine: Engine, config: Any) -> tuple[str, socket.socket]:
     """Start a container, and return its id and the socket of its stdin and output."""
-    with translated("start the sandbox"), ExitStack() as on_failure:
+    with translated(_("start the sandbox")), ExitStack() as on_failure:
         id = engine.api.create_container_from_config(config)["Id"]
         on_failure.callback(remove, engine, id)
         attached: Any = engine.api.attach_socket(id, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
         with attached._response:
             raw = getattr(attached, "_sock", attached)
             if not isinstance(raw, socket.socket) or isinstance(raw, ssl.SSLSocket):
-                raise EngineError("Hutch mounts a local folder, so it needs a local engine, not one over TLS or SSH.")
+                raise EngineError(
+                    _("Hutch mounts a local folder, so it needs a local engine, not one over TLS or SSH.")
+                )
             channel = on_failure.enter_context(socket.socket(fileno=os.dup(raw.fileno())))
         engine.api.start(id)
         on_failure.pop_all()
@@ -148,12 +156,12 @@ def remove(engine: Engine, id: str) -> None:
 
 def sweep(engine: Engine) -> list[str]:
     """Remove the containers of Hutch processes that died before they could start or remove them."""
-    with translated("list containers"):
+    with translated(_("list containers")):
         found = engine.api.containers(all=True, filters={"label": OWNER_LABEL, "status": ["created", "exited"]})
     orphans = [item["Id"] for item in found if _orphaned(item["Labels"][OWNER_LABEL], time.time() - item["Created"])]
     for id in orphans:
         remove(engine, id)
-    with translated("list volumes"):  # An engine that stops may remove a container but leave its volume.
+    with translated(_("list volumes")):  # An engine that stops may remove a container but leave its volume.
         volumes = engine.api.volumes({"label": OWNER_LABEL, "dangling": True})["Volumes"]
     for volume in volumes or ():
         with suppress(OSError):

@@ -12,6 +12,7 @@ from docker.errors import APIError, DockerException
 
 import docker
 from sandbox.errors import EngineError
+from sandbox.wording import _
 
 # The container's user where root runs Hutch. No account on a usual host has this id.
 UNPRIVILEGED = 10001
@@ -64,9 +65,11 @@ def translated(doing: str) -> Iterator[None]:
     try:
         yield
     except APIError as error:
-        raise EngineError(f"Docker could not {doing}: {error.explanation or error}") from error
+        raise EngineError(
+            _("Docker could not {doing}: {error}", doing=doing, error=error.explanation or error)
+        ) from error
     except (DockerException, OSError) as error:
-        raise EngineError(f"Docker could not {doing}: {error}") from error
+        raise EngineError(_("Docker could not {doing}: {error}", doing=doing, error=error)) from error
 
 
 def connect_engine() -> Engine:
@@ -74,9 +77,9 @@ def connect_engine() -> Engine:
     return _connect(*(os.environ.get(name) for name in ("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG")))
 
 
-def require_engine(doing: str = "be reached") -> None:
+def require_engine(doing: str | None = None) -> None:
     """Raise EngineError unless the engine takes a new connection. One that is stopping still answers on old ones."""
-    with translated(doing), closing(_client(connect_engine().api.api_version)) as api:
+    with translated(doing or _("be reached")), closing(_client(connect_engine().api.api_version)) as api:
         api.ping()
 
 
@@ -89,20 +92,22 @@ def _client(version: str | None = None) -> docker.APIClient:
 
 
 @functools.cache
-def _connect(host: str | None, *_: str | None) -> Engine:
+def _connect(host: str | None, *__: str | None) -> Engine:
     try:
         api = _client()
         return Engine(api, Traits.of(api.info(), api.version()))
     except (DockerException, OSError) as error:
         if "Permission denied" in str(error):
-            fix = "This user may not use it: join the docker group, or use rootless Docker."
+            fix = _("This user may not use it: join the docker group, or use rootless Docker.")
         else:
-            fix = "Start Docker, or run `make setup` in Hutch's checkout."
-        raise EngineError(f"No Docker engine answers at {host or _context_endpoint()}. {fix}") from error
+            fix = _("Start Docker, or run `make setup` in Hutch's checkout.")
+        raise EngineError(
+            _("No Docker engine answers at {address}. {fix}", address=host or _context_endpoint(), fix=fix)
+        ) from error
 
 
 def _context_endpoint() -> str:
     try:
-        return str(docker.ContextAPI.kwargs_from_context().get("base_url", "the default socket"))
+        return str(docker.ContextAPI.kwargs_from_context().get("base_url", _("the default socket")))
     except DockerException as error:
-        return f"the current context ({error})"
+        return _("the current context ({error})", error=error)

@@ -14,6 +14,7 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from contextvars import copy_context
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
@@ -26,6 +27,7 @@ from sandbox.errors import EngineError, SettingError
 from sandbox.mirror import Registry
 from sandbox.options import Options
 from sandbox.outbound import ca_files, host_proxies, is_loopback, no_proxy
+from sandbox.wording import _
 
 FALLBACK_BASE = "hutch-base"
 
@@ -62,7 +64,7 @@ async def provide_image(api: docker.APIClient, options: Options, progress: Calla
             except Exception as error:
                 outcome.set_exception(error)
 
-    threading.Thread(target=work, daemon=True).start()
+    threading.Thread(target=copy_context().run, args=(work,), daemon=True).start()
     return await asyncio.wrap_future(outcome)
 
 
@@ -70,11 +72,13 @@ def ensure_image(
     api: docker.APIClient, own: str | None, registry: Registry, progress: Callable[[str], None] | None = None
 ) -> str:
     """The id of the user's `own` image, or of ours, which is built if it is missing. This blocks."""
-    with translated("build the sandbox's image"):
+    with translated(_("build the sandbox's image")):
         if found := _find(api, own or image_tag()):
             return found
         if own:
-            raise EngineError(f"The image {own} (HUTCH_IMAGE) is not on this engine. Build or pull it first.")
+            raise EngineError(
+                _("The image {image} (HUTCH_IMAGE) is not on this engine. Build or pull it first.", image=own)
+            )
         with _build_lock:
             return _find(api, image_tag()) or _build(api, registry, progress or (lambda _: None))
 
@@ -82,7 +86,7 @@ def ensure_image(
 def remove_outdated(api: docker.APIClient) -> list[str]:
     """Remove the images of other Hutch versions, unless something still uses them."""
     removed = []
-    with translated("remove images"):
+    with translated(_("remove images")):
         for name in [name for image in api.images("hutch") for name in image["RepoTags"] or ()]:
             if re.fullmatch(r"hutch:[0-9a-f]{16}", name) and name != image_tag():
                 with suppress(APIError):
@@ -99,7 +103,7 @@ def _find(api: docker.APIClient, name: str) -> str | None:
 
 
 def _build(api: docker.APIClient, registry: Registry, progress: Callable[[str], None]) -> str:
-    progress(f"Building the image {image_tag()}. The first build takes a few minutes.")
+    progress(_("Building the image {image}. The first build takes a few minutes.", image=image_tag()))
     host = build_inputs(registry, Traits.of(api.info(), api.version()))
     arguments = dict(host.arguments)
     if _find(api, FALLBACK_BASE):
@@ -117,10 +121,15 @@ def _build(api: docker.APIClient, registry: Registry, progress: Callable[[str], 
         timeout=1800,
     ):
         if "error" in message:
+            log = "".join(recent)
             raise EngineError(
-                f"The image could not be built: {message['error']}\n{''.join(recent)}"
-                "If the base image can't be pulled, run `make setup` in Hutch's checkout. "
-                "If packages can't be fetched, check HUTCH_NPM_REGISTRY, HUTCH_DEBIAN_MIRROR and the proxy."
+                _(
+                    "The image could not be built: {error}\n{log}"
+                    "If the base image can't be pulled, run `make setup` in Hutch's checkout. "
+                    "If packages can't be fetched, check HUTCH_NPM_REGISTRY, HUTCH_DEBIAN_MIRROR and the proxy.",
+                    error=message["error"],
+                    log=log,
+                )
             )
         recent.append(line := message.get("stream", ""))
         if line.startswith("Step "):
@@ -212,8 +221,10 @@ def _index_url(url: str, token: str | None) -> tuple[str, str | None]:
 def _debian_mirror(url: str | None) -> str | None:
     if url and not re.fullmatch(r"https?://[\w.-]+(:\d+)?(/[\w.~%+-]+)+/?", url, re.ASCII):
         raise SettingError(
-            "HUTCH_DEBIAN_MIRROR must be a URL such as https://mirror.example.com/debian. "
-            "It stays in the image, so it can have no login."
+            _(
+                "HUTCH_DEBIAN_MIRROR must be a URL such as https://mirror.example.com/debian. It stays in the "
+                "image, so it can have no login."
+            )
         )
     return url and url.rstrip("/")
 

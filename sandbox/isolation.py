@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from sandbox.box import Sandbox
+from sandbox.wording import _
 
 _PROBE = r"""
 status() { awk -v key="$1:" '$1 == key { print $2 }' /proc/self/status; }
@@ -33,7 +34,7 @@ class Fact:
 
 async def read_isolation(box: Sandbox) -> list[Fact]:
     output = (await box.run(_PROBE, timeout=30)).output
-    seen = {name: value for name, _, value in (line.partition("=") for line in output.splitlines())}
+    seen = {name: value for name, __, value in (line.partition("=") for line in output.splitlines())}
     limits = box.options.limits
 
     def at_most(name: str, limit: float) -> bool:
@@ -44,11 +45,11 @@ async def read_isolation(box: Sandbox) -> list[Fact]:
         Fact("user", seen["uid"] != "0" or seen["root_is"] != "0", f"uid {seen['uid']}"),
         Fact("capabilities", set(seen["capabilities"]) == {"0"}, f"bounding set {seen['capabilities']}"),
         Fact("root", seen["root"] == "ro", f"mounted {seen['root']}"),
-        Fact("network", seen["interfaces"] == "lo", f"interfaces with an address: {seen['interfaces']}"),
-        Fact("sockets", not seen["sockets"], seen["sockets"] or "no engine socket"),
+        Fact("network", seen["interfaces"] == "lo", _("interfaces with an address: {names}", names=seen["interfaces"])),
+        Fact("sockets", not seen["sockets"], seen["sockets"] or _("no engine socket")),
     ]
     if seen["gvisor"] != "0":
-        return [*facts, Fact("kernel", True, "gVisor, whose limits are set outside and can't be read from within")]
+        return [*facts, Fact("kernel", True, _("gVisor, whose limits are set outside and can't be read from within"))]
     no_swap = seen["swap"] in ("", "0") and seen["memory_and_swap"] in ("", seen["memory"])
     return [
         *facts,
@@ -60,5 +61,5 @@ async def read_isolation(box: Sandbox) -> list[Fact]:
             f"{seen['memory']} bytes, {'no' if no_swap else 'with'} swap",
         ),
         Fact("cpu", at_most("cpu", limits.cpus * 100_000), f"{seen['cpu']} µs in 100000"),
-        Fact("processes", at_most("processes", limits.processes), f"at most {seen['processes']}"),
+        Fact("processes", at_most("processes", limits.processes), _("at most {count}", count=seen["processes"])),
     ]

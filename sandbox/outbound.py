@@ -17,6 +17,7 @@ from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 from sandbox.errors import SettingError
+from sandbox.wording import _
 
 # A SOCKS proxy always gets the name: where one is needed, the local DNS often gives wrong answers.
 _SCHEMES = {"http": "http", "https": "https", "socks": "socks5h", "socks5": "socks5h", "socks5h": "socks5h"}
@@ -49,8 +50,12 @@ class Proxy:
             if scheme and whole and ":" not in user and (user + password).isascii():
                 return cls(scheme, host, url.port or _PORTS[scheme], origin, user, password)
         raise SettingError(
-            f"The proxy in {origin} can't be used. Write it like http://127.0.0.1:7890 or socks5://127.0.0.1:1080, "
-            "or unset it. A login must be ASCII, with its special characters percent-encoded."
+            _(
+                "The proxy in {origin} can't be used. Write it like http://127.0.0.1:7890 or "
+                "socks5://127.0.0.1:1080, or unset it. A login must be ASCII, with its special characters "
+                "percent-encoded.",
+                origin=origin,
+            )
         )
 
     @property
@@ -150,5 +155,7 @@ def _tls_context(folder: str | None, *files: str | None) -> ssl.SSLContext:
             if file and file != loaded:
                 context.load_verify_locations(file)
         except OSError:
-            raise SettingError(f"{name} on the host is not a readable PEM file. Correct or unset it.") from None
+            raise SettingError(
+                _("{name} on the host is not a readable PEM file. Correct or unset it.", name=name)
+            ) from None
     return context

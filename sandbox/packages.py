@@ -11,6 +11,7 @@ from sandbox.environment import MIRROR
 from sandbox.errors import RegistryError
 from sandbox.mirror import Delays, MirrorEvent, Registry
 from sandbox.network import Connection, HostConnection, splice
+from sandbox.wording import _
 
 if TYPE_CHECKING:
     from sandbox.mirror.server import Mirror
@@ -28,14 +29,14 @@ class Packages:
         self, registry: Registry, default_url: str, default_index: str, report: Callable[[MirrorEvent], None]
     ) -> None:
         # The default is the image's. It was read before any command ran, and is never given the user's token.
-        default = replace(registry, url=default_url, token=None, origin="the default of the image's npm")
+        default = replace(registry, url=default_url, token=None, origin=_("the default of the image's npm"))
         self.registry = registry if registry.url else default
         if not registry.index.url:
             index = replace(
                 registry.index,
                 url=default_index,
                 token=None,
-                origin=registry.index.origin if registry.index.problem else "the default of the image's pip",
+                origin=registry.index.origin if registry.index.problem else _("the default of the image's pip"),
             )
             self.registry = replace(self.registry, index=index)
         self.delays = Delays()

@@ -12,6 +12,7 @@ from sandbox.channel import Channel
 from sandbox.engine import connect_engine, translated
 from sandbox.errors import SandboxDied
 from sandbox.options import Options
+from sandbox.wording import _
 from sandbox.worker import frames
 
 _LONGEST_PATH = 4096
@@ -44,7 +45,7 @@ async def visit(container_id: str, options: Options) -> AsyncIterator[Visitor]:
 
 def _start_visitor(container_id: str) -> socket.socket:
     api = connect_engine().api
-    with translated("enter the run's sandbox"):
+    with translated(_("enter the run's sandbox")):
         id = api.exec_create(container_id, ["python3", "-I", "-S", "-c", _VISIT], stdin=True)["Id"]
         attached: Any = api.exec_start(id, socket=True)
         with attached._response:

@@ -10,6 +10,7 @@ from sandbox import container
 from sandbox.engine import connect_engine, translated
 from sandbox.image import image_tag
 from sandbox.options import Options
+from sandbox.wording import _
 
 _MOST_MOUNTS = 100
 _SECONDS = 60
@@ -51,7 +52,7 @@ def last_changes(workspaces: Sequence[Path], options: Options) -> list[int | Non
     ]
     id, attached = container.launch(engine, config)
     try:
-        with attached, translated("look at the workspaces"):
+        with attached, translated(_("look at the workspaces")):
             lines = b"".join(data for stream, data in frames_iter(attached, tty=False) if stream == 1).split()
     finally:
         container.remove(engine, id)

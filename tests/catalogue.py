@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from babel.messages import Catalog
-from babel.messages.jslexer import unquote_string
 from babel.messages.pofile import read_po, write_po
 from jinja2 import Environment
 from jinja2.ext import extract_from_ast
@@ -38,7 +37,7 @@ def _python(text: str) -> Calls:
 
 def _script(text: str) -> Calls:
     for name, *strings in _SCRIPT_CALL.findall(text):
-        yield name, [unquote_string(string) for string in strings if string]
+        yield name, [ast.literal_eval(string) for string in strings if string]
 
 
 def _template(text: str) -> Calls:

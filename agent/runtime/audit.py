@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from agent.core.events import Egress, Emit, Event, Flagged, Live, Noticed
 from agent.core.outcomes import Check
+from agent.core.wording import _
 from sandbox import EgressEvent, RegistryError, Report, Sandbox
 
 _MOST_REQUESTS = 1000
@@ -32,14 +33,18 @@ class NetworkAudit:
         The second try is quicker: a download goes on into the cache after its client has left.
         """
         delays = box.packages.delays
-        for _ in range(_INSTALL_TRIES):
+        for __ in range(_INSTALL_TRIES):
             delays.clear()
             check = await install()
             if not (check and check.status == "failed" and delays.slow):
                 return check
         raise RegistryError(
-            f"The install failed {_INSTALL_TRIES} times while it waited for Hutch's package mirror, last for "
-            f"{delays.slow}. The machine is too busy, or the registry too slow. Run fewer tasks at once, and try again."
+            _(
+                "The install failed {tries} times while it waited for Hutch's package mirror, last for {package}. "
+                "The machine is too busy, or the registry too slow. Run fewer tasks at once, and try again.",
+                tries=_INSTALL_TRIES,
+                package=delays.slow,
+            )
         )
 
     def record(self, request: Report, box: Sandbox) -> None:
@@ -55,7 +60,9 @@ class NetworkAudit:
                 event = event.model_copy(update={"rule": None, "to_registry": True})
         elif request.kind == "failed":
             self._registry_failed = True
-            event = Noticed(text=f"The package registry failed on {request.path}: {request.detail}")
+            event = Noticed(
+                text=_("The package registry failed on {path}: {detail}", path=request.path, detail=request.detail)
+            )
         else:
             detail = f"{request.method} {request.path}"
             event = Flagged(kind="registry_write" if request.kind == "write" else "registry_refused", detail=detail)
@@ -65,6 +72,8 @@ class NetworkAudit:
         self._seen.add(request)
         self._recorded += 1
         if len(self._seen) > _MOST_REQUESTS:
-            event = Flagged(kind="limit", detail=f"Requests past {_MOST_REQUESTS} different ones are not recorded.")
+            event = Flagged(
+                kind="limit", detail=_("Requests past {most} different ones are not recorded.", most=_MOST_REQUESTS)
+            )
         with suppress(OSError):  # The loop's own next event reports a full disk.
             self._emit(event)

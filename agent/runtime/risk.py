@@ -8,6 +8,7 @@ from typing import Literal
 
 from agent.core.errors import ToolError
 from agent.core.events import Emit, Flagged, UserAnswered
+from agent.core.wording import _, listed
 from agent.runtime.shell import (
     PACKAGE_MANAGER_OPTIONS,
     PACKAGE_MANAGERS,
@@ -74,7 +75,7 @@ def assess(command: str, cwd: str) -> list[Risk]:
                 if len(risks) < MAX_RISKS + (not risk.undoable):
                     risks[risk] = None
     except TooComplex:
-        risks[Risk("upload", "may do anything: it is too long or complex to check, so split it up", False)] = None
+        risks[Risk("upload", _("may do anything: it is too long or complex to check, so split it up"), False)] = None
     return list(risks)
 
 
@@ -83,9 +84,13 @@ def _risks(call: Call) -> Iterator[Risk]:
     if name == "git":
         yield from _git(arguments, call.cwd)
     elif deleted := [path for path in _deleted(call) if _is_project(resolve_path(call.cwd, path))]:
-        yield Risk("delete", _printable(f"deletes {', '.join(deleted)} recursively"), True)
+        yield Risk("delete", _printable(_("deletes {paths} recursively", paths=listed(deleted))), True)
     elif destinations := _destinations(name, arguments):
-        yield Risk("upload", _printable(f"sends data to {', '.join(destinations)} with {name}"), False)
+        yield Risk(
+            "upload",
+            _printable(_("sends data to {hosts} with {program}", hosts=listed(destinations), program=name)),
+            False,
+        )
 
 
 def _deleted(call: Call) -> Iterator[str]:
@@ -128,8 +133,8 @@ def _git(arguments: list[str], cwd: str) -> Iterator[Risk]:
     if action in ("push", "send-email"):
         forced = given.has("-f --force --force-with-lease --mirror -d --delete")
         if forced or any(operand.startswith(("+", ":")) for operand in given.operands):
-            yield Risk("git", f"overwrites a remote's history: {shown}", False)
-        yield Risk("upload", f"sends commits to a remote: {shown}", False)
+            yield Risk("git", _("overwrites a remote's history: {command}", command=shown), False)
+        yield Risk("upload", _("sends commits to a remote: {command}", command=shown), False)
     elif (
         given.has(_FORCED.get(action, ""))
         or (action == "checkout" and ("." in given.operands or len(given.operands) > 1))
@@ -140,14 +145,14 @@ def _git(arguments: list[str], cwd: str) -> Iterator[Risk]:
         for folder in outer.values("-C"):
             cwd = resolve_path(cwd, folder)
         if _is_project(cwd) or outer.has("--git-dir --work-tree"):
-            yield Risk("git", f"discards work or history: {shown}", True)
+            yield Risk("git", _("discards work or history: {command}", command=shown), True)
 
 
 def _destinations(name: str, arguments: list[str]) -> list[str]:
     if name in PACKAGE_MANAGERS:
         given = flags(arguments, PACKAGE_MANAGER_OPTIONS)
         publishes = given.operands[:1] in (["publish"], ["unpublish"]) or given.operands[:2] == ["npm", "publish"]
-        return ["a package registry"] if publishes and given.values("--dry-run") not in ([""], ["true"]) else []
+        return [_("a package registry")] if publishes and given.values("--dry-run") not in ([""], ["true"]) else []
     if name in ("scp", "rsync"):
         valued = "-P -i -o -F -J" if name == "scp" else "-e --rsh --exclude --include -f --filter"
         return [path for path in flags(arguments, valued).operands[-1:] if _is_remote(path) and not _is_local(path)]

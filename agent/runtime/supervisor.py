@@ -57,7 +57,15 @@ class AttachmentCopier:
             await self._box.files.write(attachment.sandbox_path, data, anywhere=True)
         except (FileNotFoundError, OperationError) as error:  # One lost file must not make every call fail.
             cause = strip_controls(str(error))
-            self._emit(Noticed(text=f"The attachment {attachment.name} could not be put into the sandbox: {cause}"))
+            self._emit(
+                Noticed(
+                    text=_(
+                        "The attachment {name} could not be put into the sandbox: {cause}",
+                        name=attachment.name,
+                        cause=cause,
+                    )
+                )
+            )
 
 
 RESTARTS = 2
@@ -180,8 +188,10 @@ class SandboxSupervisor:
             self._restarts += 1
             if self._restarts > RESTARTS:
                 await asyncio.to_thread(require_engine)  # The model is not to blame for an engine that is gone.
-                raise ModelFailed(f"The sandbox died {self._restarts} times. {strip_controls(str(error))}")
-            self.emit(Noticed(text=f"{strip_controls(str(error))} Starting a new one."))
+                raise ModelFailed(
+                    _("The sandbox died {times} times. {cause}", times=self._restarts, cause=strip_controls(str(error)))
+                )
+            self.emit(Noticed(text=_("{cause} Starting a new one.", cause=strip_controls(str(error)))))
             stop, retry = stop_after_delay(ENGINE_TIMEOUT), retry_if_exception_type(EngineError)
             async for attempt in AsyncRetrying(stop=stop, wait=wait_fixed(1), retry=retry, reraise=True):
                 with attempt:

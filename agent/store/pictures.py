@@ -50,7 +50,7 @@ class Scaled:
     def keep(self, run: Path) -> tuple[Picture, ...]:
         for picture, data in self.parts:
             keep_file(run / picture.path, data)
-        return tuple(picture for picture, _ in self.parts)
+        return tuple(picture for picture, __ in self.parts)
 
 
 def is_picture(start: bytes) -> bool:

@@ -13,7 +13,7 @@ from pathlib import Path
 from agent.core.errors import UsageError
 from agent.core.events import Copied
 from agent.core.outcomes import Runtime, Server
-from agent.core.wording import _, listed, ngettext
+from agent.core.wording import _, listed
 from agent.store.code import CodeHistory
 from agent.store.example_env import example_files
 from agent.store.folder import enclosing_run, require_free
@@ -135,7 +135,7 @@ def titled(title: str, lines: Sequence[str]) -> str:
     """A list of bounded length, in which no name can act on a terminal."""
     shown = [line if line.isprintable() else repr(line) for line in lines[:_MOST_NAMED]]
     if (more := len(lines) - _MOST_NAMED) > 0:
-        shown.append(ngettext("and {count} more", "and {count} more", more))
+        shown.append(_("and {count} more", count=more))
     return "\n  ".join([title, *shown])
 
 

@@ -19,6 +19,7 @@ from urllib.parse import quote, urlsplit
 
 from sandbox.errors import SettingError
 from sandbox.mirror import Index, Registry
+from sandbox.wording import _
 
 _LINE = re.compile(r"""\s*([^\s=;#]+)\s*=\s*(?:"(.*)"|'(.*)'|([^;#]*?))\s*(?:[;#].*)?""")
 _VARIABLE = re.compile(r"\$\{([^${}?]+)\??\}")
@@ -34,12 +35,14 @@ def with_npmrc(registry: Registry) -> Registry:
     if not (url := values.get("registry")):
         return registry
     if not (parts := re.fullmatch(r"(https?:)//([^\s/?#]+[^\s?#]*)", url)):
-        raise SettingError(f"The registry in {path} is not a plain http(s) URL. Correct it, or set HUTCH_NPM_REGISTRY.")
+        raise SettingError(
+            _("The registry in {path} is not a plain http(s) URL. Correct it, or set HUTCH_NPM_REGISTRY.", path=path)
+        )
     scheme, rest = parts.groups()
     try:
         token, login = _credentials(values, rest.rstrip("/"))
     except ValueError:
-        raise SettingError(f"The registry's _auth or _password in {path} is not base64 text.") from None
+        raise SettingError(_("The registry's _auth or _password in {path} is not base64 text.", path=path)) from None
     return replace(registry, url=f"{scheme}//{login}{rest}", token=token, origin=str(path))
 
 

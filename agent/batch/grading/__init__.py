@@ -146,7 +146,7 @@ async def grade(
         result = await _run_tests(task, tree, servers, tests, room, judge)
         if not result.passed:
             # Don't blame the app if the engine or the registry is down.
-            await asyncio.to_thread(require_engine, "finish grading")
+            await asyncio.to_thread(require_engine, _("finish grading"))
             await audit.require_registry(room.box)
         return result
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel, JsonValue, ValidationError
 
 from agent.core.messages import Value
 from agent.core.proofs import Action, Flow
+from agent.core.wording import _
 from agent.runtime.browser.connection import BrowserFailed, Connection
 from agent.runtime.browser.report import Visit
 from agent.runtime.browser.survey import Step, Survey
@@ -48,7 +49,7 @@ class Browser:
     async def aclose(self) -> None:
         async with self._opening:
             if self._connection:
-                self._connection.close("It was closed.")
+                self._connection.close(_("It was closed."))
 
     async def play(self, flow: Flow, *, quiet: float = 0, screenshot: bool = True, seconds: float = SECONDS) -> Visit:
         """Play a flow with an absolute `url`, from an empty browser.
@@ -106,7 +107,7 @@ class Browser:
         try:
             return reply.model_validate(result)
         except ValidationError:
-            raise BrowserFailed("Its answer was malformed.") from None
+            raise BrowserFailed(_("Its answer was malformed.")) from None
 
     async def _send(self, request: dict[str, JsonValue], seconds: float) -> JsonValue:
         async with self._opening:

@@ -13,6 +13,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, JsonValue, ValidationError
 
 from agent.core.messages import Value
+from agent.core.wording import _
 from agent.store.pictures import MAX_SCREENSHOT_BYTES
 from sandbox import OperationError, Process, Sandbox, SandboxError, clip, strip_controls
 
@@ -26,7 +27,9 @@ class BrowserFailed(Exception):
     """The driver gave no usable answer. If it had not `begun` the request, that is safe to send again."""
 
     def __init__(self, cause: str, *, begun: bool = True) -> None:
-        super().__init__(f"The browser gave no usable report. {clip(strip_controls(cause), 1000)}".strip())
+        super().__init__(
+            _("The browser gave no usable report. {cause}", cause=clip(strip_controls(cause), 1000)).strip()
+        )
         self.begun = begun
 
 
@@ -78,10 +81,10 @@ class Connection:
                     await self._send(json.dumps(request | {"id": id}))
                     await call.ended.wait()
         except TimeoutError:
-            self.close(f"It did not answer within {seconds:.0f} s.")
+            self.close(_("It did not answer within {seconds:.0f} s.", seconds=seconds))
             call.begun = True
         except BaseException:
-            self.close("It was stopped.")  # Otherwise it would go on pressing buttons for a caller that has left.
+            self.close(_("It was stopped."))  # Otherwise it would go on pressing buttons for a caller that has left.
             raise
         finally:
             del self._calls[id]
@@ -114,7 +117,9 @@ class Connection:
         except SandboxError as error:
             self.close(str(error))
         else:
-            self.close("It ran out of memory." if self._process.read().out_of_memory else f"It ended. {self._errors}")
+            self.close(
+                _("It ran out of memory.") if self._process.read().out_of_memory else f"It ended. {self._errors}"
+            )
 
     def _receive(self, source: str, text: str) -> None:
         if source == "stderr":
@@ -126,7 +131,7 @@ class Connection:
                 self._line, self._size = [], 0
             self._size += len(piece)
             if self._size > MAX_FRAME:
-                self.close("Its answer was too long.")
+                self.close(_("Its answer was too long."))
                 return
             self._line.append(piece)
 
@@ -134,7 +139,7 @@ class Connection:
         try:
             frame = _Frame.model_validate_json(line)
         except ValidationError:
-            self.close("Its answer was malformed.")
+            self.close(_("Its answer was malformed."))
             return
         if frame.kind == "wrote":
             self._on_write()
