@@ -16,7 +16,8 @@ SERVER = "require('http').createServer((_, r) => r.setHeader('content-type', 'te
 STEPS = """
 page.setDefaultTimeout(60000)
 const posts = []
-page.on('request', (request) => request.method() === 'POST' && posts.push(request.url()))
+const isOwnLook = (request) => request.url().endsWith('/api/refresh')
+page.on('request', (request) => request.method() === 'POST' && !isOwnLook(request) && posts.push(request.url()))
 // The page's policy would stop a script, so look for the markup itself.
 const planted = async () => page.locator('.planted, a[href^="javascript"], img[src="x"]').count()
 await page.getByText('The answer').first().waitFor()
