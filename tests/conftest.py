@@ -19,11 +19,13 @@ os.environ["TESTCONTAINERS_RYUK_DISABLED"] = "true"
 
 @pytest.fixture(autouse=True)
 def no_user_settings(monkeypatch, tmp_path):
-    """Keep the developer's model, limits, notes and .env out of the tests."""
+    """Keep the developer's model, limits, notes, language and .env out of the tests."""
     for name in list(os.environ):
         if name.startswith(("OPENAI_", "HUTCH_")) or name == "MODEL_NAME":
             monkeypatch.delenv(name)
     monkeypatch.setenv("HUTCH_DATA_DIR", str(tmp_path / "data"))
+    monkeypatch.setenv("LC_MESSAGES", "C")
+    monkeypatch.delenv("LC_ALL", raising=False)
     monkeypatch.chdir(tmp_path)
 
 
