@@ -102,7 +102,7 @@ def _has_ipv6() -> bool:
 
 def chown_new_workspace(workspace: Path, owner: tuple[int, int]) -> None:
     """When Hutch runs as root, make the container's user own a new workspace. No link is followed."""
-    for _, folders, files, fd in os.fwalk(workspace):
+    for __, folders, files, fd in os.fwalk(workspace):
         for name in folders + files:
             os.chown(name, *owner, dir_fd=fd, follow_symlinks=False)
     os.chown(workspace, *owner)
@@ -170,7 +170,7 @@ def sweep(engine: Engine) -> list[str]:
 
 
 def _orphaned(owner: str, age: float) -> bool:
-    host, _, pid = owner.rpartition(":")
+    host, __, pid = owner.rpartition(":")
     if host == socket.gethostname() and pid.isdigit():
         try:
             os.kill(int(pid), 0)

@@ -198,7 +198,7 @@ def build_inputs(registry: Registry, traits: Traits, platform: str = sys.platfor
 def _npmrc(url: str, token: str | None) -> tuple[str, str | None]:
     """npm's settings, and the secret that they refer to."""
     parts = urlsplit(url)
-    login, _, host = parts.netloc.rpartition("@")
+    login, __, host = parts.netloc.rpartition("@")
     address = f"//{host}{parts.path.rstrip('/')}/"
     text = f"registry={parts.scheme}:{address}\n"
     if not (token or login):
@@ -210,7 +210,7 @@ def _npmrc(url: str, token: str | None) -> tuple[str, str | None]:
 def _index_url(url: str, token: str | None) -> tuple[str, str | None]:
     """pip's index with the word LOGIN in place of its login, and that login."""
     parts = urlsplit(url)
-    login, _, host = parts.netloc.rpartition("@")
+    login, __, host = parts.netloc.rpartition("@")
     if not (token or login):
         return url, None
     user = unquote(parts.username or "")

@@ -148,6 +148,6 @@ def _with_login(url: str, name: str) -> str:
     if not (user or password):
         with suppress(OSError, ValueError, netrc.NetrcParseError):  # pip and uv also go on without it.
             # Only the entry for this host counts. The `default` entry was not written with the index in mind.
-            user, _, password = netrc.netrc(os.environ.get("NETRC")).hosts.get(parts.hostname or "", ("", "", ""))
+            user, __, password = netrc.netrc(os.environ.get("NETRC")).hosts.get(parts.hostname or "", ("", "", ""))
     login = f"{quote(user, safe='')}:{quote(password, safe='')}@" if user or password else ""
     return url.replace("://", f"://{login}", 1)
