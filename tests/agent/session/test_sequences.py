@@ -428,4 +428,4 @@ async def test_no_row_or_line_is_lost_and_the_status_is_of_the_present_files(pla
 @pytest.mark.parametrize("first", range(1000, 2000, 100))
 async def test_a_hundred_more_sequences(play, first):
     tally = await play(range(first, first + 100))
-    assert all(tally[seen] for seen in ("failed", "interrupted", "conflicts", "got back", "meanwhile"))
+    assert all(tally[seen] for seen in ("failed", "interrupted", "applied", "got back", "meanwhile")), tally
