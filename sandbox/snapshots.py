@@ -79,7 +79,9 @@ async def scan_files(
                     await stream.result()
                     return
             try:
-                items = [payload if kind == frames.DATA else _change(payload) for __, kind, payload in parser.feed(data)]
+                items = [
+                    payload if kind == frames.DATA else _change(payload) for __, kind, payload in parser.feed(data)
+                ]
             except (ValueError, RecursionError):
                 raise channel.protocol_error("a snapshot that can't be read") from None
             for item in items:
