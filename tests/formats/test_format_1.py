@@ -24,7 +24,7 @@ def test_runs_are_listed_with_their_status_and_steps():
 @pytest.mark.parametrize("name", ["solo", "team"])
 def test_diff_and_export_give_the_stored_files(name):
     assert hutch("diff", f"runs/{name}").encode() == (STORED / f"{name}.diff").read_bytes()
-    hutch("export", f"runs/{name}", "exported")
+    hutch("export", f"runs/{name}", "exported", "--all")
     assert files("exported") == files(STORED / f"runs/{name}/workspace")
 
 

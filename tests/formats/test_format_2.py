@@ -36,7 +36,7 @@ def test_runs_are_listed_with_their_status_and_steps():
 @pytest.mark.parametrize("name", [name if name == "project" else pytest.param(name, marks=slow) for name in NAMES])
 def test_diff_and_export_give_what_that_release_gave(name):
     assert hutch("diff", f"runs/{name}").encode() == (STORED / f"{name}.diff").read_bytes()
-    hutch("export", f"runs/{name}", "exported")
+    hutch("export", f"runs/{name}", "exported", "--all")
     hashes = {path: hashlib.sha256(data).hexdigest() for path, (data, _) in files("exported").items()}
     assert hashes == load("exports.json")[name]
 

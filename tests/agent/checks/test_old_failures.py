@@ -113,6 +113,13 @@ async def test_only_a_file_that_the_tests_read_is_named(shared_bench, test, stat
     assert snapshot(shared_bench).entries == tree.entries
 
 
+async def test_tests_that_fail_on_a_masked_file_give_no_verdict_on_the_project(shared_bench):
+    tree = await stage(shared_bench, WORKING | cases(READS_KEY) | {"keys/a.pem": "HUTCH_MASKED_0123456789ab"})
+    [project] = find_projects(tree)
+    check = await Suites(shared_bench.context, [project], [], [], Intent(), masked=["keys/a.pem"]).check(project)
+    assert check.status == "skipped" and "keys/a.pem" in check.evidence
+
+
 @pytest.mark.parametrize("runner", ["vitest", "jest"])
 async def test_a_runner_that_finds_no_tests_where_there_are_none_fails_nothing(shared_bench, runner):
     files = manifest(runner, devDependencies={runner: "latest"}) | code(RIGHT)

@@ -61,7 +61,7 @@ async def test_links_and_hooks_that_a_task_leaves_never_act_on_the_host(drive, t
     await drive(["ok"], request="Go on.")
     report = Path("run/report.html").read_text()
     assert [done.returncode for done in [*said, hutch("clean", "run")]] == [0] * 5 and not Path("run").exists()
-    assert all(name in said[2].stdout for name in ("post-checkout", ".git/config", "'.env'", "'folder'"))
+    assert all(name in said[2].stdout for name in ("post-checkout", ".git/config", ".env: Hutch", "folder: this link"))
     assert "host secret" not in report + "".join(done.stdout for done in said)
     assert files(outside) == {"canary": "host secret"} and not (tmp_path / "marker").exists()
 
