@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from agent.core.errors import HutchError, RunInUse, UsageError
-from agent.core.events import Emit, Finished, Live, SandboxStarted, Withdrawn
+from agent.core.events import DataFound, Emit, Finished, Live, SandboxStarted, Withdrawn
 from agent.core.state import State, Undo, killed
 from agent.core.wording import _, using_language
 from agent.report import read_result
@@ -20,6 +20,7 @@ from agent.session.wrap_up import leave_served
 from agent.settings import Settings
 from agent.store.checkpoints import Checkpoints
 from agent.store.code import CodeHistory
+from agent.store.data import new_data
 from agent.store.folder import RunFolder, find_run
 from agent.store.journal import is_in_use, read_events
 from agent.store.run_store import RunStore, Undone, never_began
@@ -210,13 +211,13 @@ def finish_if_killed(store: RunStore) -> None:
 async def read_code(folder: RunFolder, settings: Settings, warn: Callable[[str], None]) -> AsyncIterator[CodeHistory]:
     """A run's files from its start until now, also if another process is working on it."""
     with ExitStack() as stack:
-        current = None
+        current, scratch = None, stack.enter_context(closing(Checkpoints(None, 0)))
         try:
             try:
                 async with revisit(folder, settings, lambda it: warn(it.text) if isinstance(it, Live) else None):
                     pass
             except RunInUse:
-                current = await _read_in_use(folder, settings, stack.enter_context(closing(Checkpoints(None, 0))))
+                current = await _read_in_use(folder, settings, scratch)
         except (EngineError, SandboxDied) as error:
             warn(
                 _(
@@ -227,6 +228,8 @@ async def read_code(folder: RunFolder, settings: Settings, warn: Callable[[str],
         if not (state := State(read_events(folder.journal))).checkpoints:
             raise UsageError(_("{run} has no checkpoint yet.", run=folder.path))
         checkpoints = stack.enter_context(closing(Checkpoints(folder.checkpoints, state.checkpoints[-1].id)))
+        if paths := new_data(state.events, scratch.app_wrote):
+            state.apply(DataFound(paths=paths, how="seen"))
         code = CodeHistory(state, checkpoints, current)
         if code.workspace.ignores_cut_short:
             warn(_(IGNORES_CUT_SHORT))
