@@ -36,9 +36,10 @@ RUN apt-get update \
         g++ git iproute2 jq libnss-unknown lsof make procps psmisc python3 ripgrep unzip \
     && rm -rf /var/lib/apt/lists/*
 # pip needs python3-socks for a SOCKS proxy. psycopg2 has no wheels, and is built against libpq-dev.
+# Django needs tzdata.
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-        libpq-dev pkg-config python3-dev python3-pip python3-socks python3-venv \
+        libpq-dev pkg-config python3-dev python3-pip python3-socks python3-venv tzdata \
     && rm -rf /var/lib/apt/lists/* /usr/lib/python3*/EXTERNALLY-MANAGED
 
 # Node's projects need nothing of this stage, so the build goes on without what it can't fetch.
