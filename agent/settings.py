@@ -276,6 +276,7 @@ class Settings(BaseSettings):
             timeout=self.model_timeout,
             retry_for=self.retry_for,
             key_origin=self.key_origin("OPENAI_API_KEY"),
+            from_form=self.origins.get("model_name") == _SAVED,
             default_temperature="temperature" not in self.model_fields_set,
             headers=self._headers(),
         )

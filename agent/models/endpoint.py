@@ -40,6 +40,8 @@ class Endpoint:
     """The seconds that retries span, from the first failure. The backoff scales with it."""
     key_origin: str = ""
     """A sentence that says where the key came from."""
+    from_form: bool = False
+    """It was entered on the page, by someone to whom the names of settings mean nothing."""
     default_temperature: bool = False
     """Whether `temperature` is Hutch's choice and not the user's, so that it may be dropped."""
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)

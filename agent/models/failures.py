@@ -125,7 +125,7 @@ class RequestFailed(Exception):
         # Redact before shortening, or the first half of the key could stay.
         message = " ".join(endpoint.redact(self.message)[:500].split())
         message = "".join(filter(str.isprintable, message)).rstrip(".")
-        origin = f" {endpoint.key_origin}".rstrip() if self.kind is Kind.BAD_KEY else ""
+        origin = f" {endpoint.key_origin}".rstrip() if self.kind is Kind.BAD_KEY and not endpoint.from_form else ""
         values = {"address": endpoint.redact(endpoint.public_url), "status": self.status, "message": message}
         if self.status:
             return _("The request to {address} failed with HTTP {status}: {message}.", **values) + origin

@@ -38,6 +38,12 @@ _ADVICE: dict[Kind, tuple[type[HutchError], str]] = {
     Kind.CONTENT: (ModelFailed, N_("The endpoint refuses something that is in the conversation.")),
     Kind.REFUSED: (ProviderError, N_("Check MODEL_NAME, OPENAI_BASE_URL and HUTCH_EXTRA_BODY.")),
 }
+_FORM_ADVICE = {
+    Kind.UNREACHABLE: N_("Check the address in the page's model form, and that the server is up."),
+    Kind.BAD_KEY: N_("Check the key in the page's model form, and that it belongs to this provider."),
+    Kind.NO_MODEL: N_("Check the model and the address in the page's model form. An address usually ends in /v1."),
+    Kind.NO_QUOTA: N_("The quota or credit is spent. Add more, or enter another key in the page's model form."),
+}
 
 
 def open_transport(endpoint: Endpoint) -> "Transport":
@@ -107,7 +113,7 @@ class Sender:
     def error(self, failure: RequestFailed) -> HutchError:
         """What to raise when retries have not helped."""
         error, advice = _ADVICE[failure.kind]
-        advice = _(advice)
+        advice = _(_FORM_ADVICE.get(failure.kind, advice) if self._endpoint.from_form else advice)
         if failure.kind in RETRIED and failure.retry_after:
             advice = _("It asks for a wait of {seconds:.0f} s.", seconds=failure.retry_after) + " " + advice
         if ROLE_ORDER.search(failure.text):

@@ -26,7 +26,10 @@ export function askingCard({ id, kind, subject, text, reasons, options }, answer
   }
   if (kind === 'plan') {
     const accept = button('check', t('Go ahead'), reply(() => ({ choice: 'yes' })), 'primary')
-    return card('list', t('Is this what you want?'), h('p', {}, text), [written(t('What should be different?'), t('Change the plan')), accept])
+    const change = written(t('What should be different?'), t('Change the plan'))
+    // Going ahead would drop a change that was typed and not sent.
+    change.addEventListener('input', () => accept.toggleAttribute('disabled', change.matches(':valid')))
+    return card('list', t('Is this what you want?'), h('p', {}, text), [change, accept])
   }
   const reason = h('input.field', { 'aria-label': t('If you refuse, say why (optional)'), placeholder: t('If you refuse, say why (optional)') })
   const choices = [

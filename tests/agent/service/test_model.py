@@ -22,7 +22,7 @@ async def test_a_key_is_tested_saved_for_its_owner_alone_and_never_sent_back():
     with ScriptedEndpoint([refusal, "I call no tools.", PING]) as endpoint:
         async with service() as api:
             answers = [await connect(api, endpoint, 400, key=KEY) for _ in range(2)]
-            assert "Check the key" in answers[0]["error"]["message"]
+            assert "Check the key" in (refused := answers[0]["error"]["message"]) and "OPENAI_" not in refused
             assert "no valid tool call" in answers[1]["error"]["message"]
             assert not Settings().saved_model.exists() and (await api.get("status"))["model"] is None
             answers += [await connect(api, endpoint, key=f" {KEY}\n"), await api.get("model"), await api.get("status")]

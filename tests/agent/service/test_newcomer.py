@@ -175,6 +175,7 @@ await press('Test and save')
 
 await soon(page.locator('.asking')).toContainText(words.draft)
 await field('What should be different?').fill(words.change)
+await soon(page.getByRole('button', { name: t('Go ahead') })).toBeDisabled()
 await press('Change the plan')
 await soon(page.locator('.asking')).toContainText(words.adds)
 await press('Go ahead')
