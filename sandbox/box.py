@@ -28,6 +28,7 @@ from sandbox.open_files import raise_open_files
 from sandbox.options import Options
 from sandbox.packages import Packages
 from sandbox.process import KEEP, OutputListener, Process, Result
+from sandbox.services import ServiceSetup
 from sandbox.text import strip_controls
 from sandbox.wording import _
 from sandbox.worker import frames
@@ -73,9 +74,11 @@ class Sandbox:
         *,
         report: Callable[[Report], None] = lambda _: None,
         fresh: bool = True,
+        services: ServiceSetup | None = None,
     ) -> None:
         self.workspace = None if workspace is None else Path(workspace).resolve()
         self.options = options or Options()
+        self.service_setup = services or ServiceSetup()
         self._report = report
         self._egress_policy = EgressPolicy(self.options.allow_hosts, report)
         self._fresh = fresh

@@ -25,3 +25,6 @@ class Options:
     image: str | None = None
     runtime: str | None = None
     allow_hosts: tuple[str, ...] = ()
+    conda_channel: str = field(default="conda-forge", repr=False)
+    """Where the services' programs come from: a channel's name, or a mirror's URL."""
+    programs_volume: str = "hutch-programs"
