@@ -114,6 +114,8 @@ class Flagged(Timed):
         "web_search",
         "web_read",
         "web_refused",
+        "stand_in",
+        "data_loss",
     ]
     detail: str
 
@@ -146,6 +148,21 @@ class DataFound(Timed):
     type: Literal["data_found"] = "data_found"
     paths: list[str]
     how: Literal["declared", "seen"]
+
+
+class BackedUp(Timed):
+    """The services' data was kept as it was after `step`: before more `work`, an agreed `loss` or an `undo`."""
+
+    type: Literal["backed_up"] = "backed_up"
+    label: str
+    step: int
+    cause: Literal["work", "loss", "undo"]
+
+
+class DataRestored(Timed):
+    """An undo has put the services' data back."""
+
+    type: Literal["data_restored"] = "data_restored"
 
 
 class RanOn(Timed):
@@ -207,6 +224,8 @@ class Finished(Timed):
     """An undo to this step begins. It is done once a checkpoint has the cause `undo`."""
     undo_data: bool = False
     """It puts the app's data back too."""
+    undo_backup: str | None = None
+    """The backup that the services get, by the time of `DataRestored`."""
     undo_request: int | None = None
     """An undo of this request begins, and ends in the same way. Requests count from 1."""
     traceback: str | None = Field(None, exclude=True)
@@ -243,7 +262,7 @@ class UserAsked(Timed):
     type: Literal["asked"] = "asked"
     id: int
     kind: Literal["approval", "question", "plan"]
-    subject: Literal["command", "removal"] = "command"
+    subject: Literal["command", "removal", "data"] = "command"
     """What an approval is for."""
     text: str
     reasons: tuple[str, ...] = ()
@@ -457,6 +476,8 @@ Event = Annotated[
     | Browsed
     | Serving
     | DataFound
+    | BackedUp
+    | DataRestored
     | RanOn
     | RequirementsListed
     | Planned

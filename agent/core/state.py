@@ -81,6 +81,9 @@ class State:
         """Whether a call may have changed files since the last checkpoint."""
         self.undoing: Undo | None = None
         """An undo that has begun and not ended."""
+        self.backups: list[events.BackedUp] = []
+        self.restoring: str | None = None
+        """The backup that an undo has yet to give the services."""
         self.servers: list[Server] = []
         self.runtimes: list[Runtime] = []
         self.previews: list[str] = []
@@ -320,6 +323,10 @@ class State:
                 self._proof_events.append((self.request.number, event))
             case events.ProofsRequested():
                 self.request.proofs_requested = True
+            case events.BackedUp():
+                self.backups.append(event)
+            case events.DataRestored():
+                self.restoring = None
             case events.RanOn():
                 self.runtimes = event.runtimes
             case events.Serving():
@@ -347,6 +354,7 @@ class State:
                 self.finished, self.mid_step, self.grade, self.pending = event, False, None, None
                 if event.undo_to is not None or event.undo_request:
                     self.undoing = Undo(self.step, event.undo_to, event.undo_request, event.undo_data)
+                    self.restoring = event.undo_backup
                     self.checks, self._proofs_are_stale = [], True
                 elif not self.waiting:
                     self._after_verdict(event)

@@ -279,7 +279,7 @@ class Preview(Shape):
 class Pending(Shape):
     id: int
     kind: Literal["approval", "question", "plan"]
-    subject: Literal["command", "removal"]
+    subject: Literal["command", "removal", "data"]
     """What an approval is for."""
     text: str
     """What to approve, the question, or the plan. A plan is answered with the choice `yes`, or with what to change."""

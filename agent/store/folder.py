@@ -33,6 +33,10 @@ class RunFolder:
         self.env = path / "env.json"
         self.applied = path / "applied.txt"
         self.backups = path / "backups"
+        self.services = path / "services"
+        """The task can write to it, so the host opens nothing in it."""
+        self.guarded = path / ".guarded"
+        """What the services held at the last look, for as long as their data is guarded."""
         self.title = path / "title.txt"
         self.scanned = path / ".scanned"
         """Each change to the workspace before this file's time has been stored."""
@@ -43,6 +47,11 @@ class RunFolder:
     @property
     def exists(self) -> bool:
         return self.journal.is_file() and self.workspace.is_dir()
+
+    @property
+    def has_services(self) -> bool:
+        """Whether one has ever run."""
+        return self.services.with_suffix(".lock").exists()
 
 
 def read_env(folder: RunFolder) -> dict[str, str]:
