@@ -158,7 +158,8 @@ class Sandbox:
         self.channel = channel = (await loop.create_connection(Channel, sock=attached))[1]
         self._cleanup.callback(channel.fail, SandboxDied(_("The sandbox was closed.")))
         self.files, self.network = Files(channel), Network(channel)
-        hello = channel.parse(_Hello, await channel.call("hello", env=dict(options.env)))
+        env = {**options.env, "HUTCH_AUTHORITY_KEY": authority.key_hash}  # Chromium reads no certificate from a file.
+        hello = channel.parse(_Hello, await channel.call("hello", env=env))
         if hello.version != frames.VERSION:
             raise EngineError(
                 _("The image {image} was built on another Hutch. Rebuild it on hutch:latest.", image=options.image)

@@ -49,6 +49,8 @@ def _for_node(cores: int) -> dict[str, str]:
     return {
         "NODE_USE_ENV_PROXY": "1",
         "NEXT_TELEMETRY_DISABLED": "1",
+        "NEXT_TURBOPACK_EXPERIMENTAL_USE_SYSTEM_TLS_CERTS": "1",  # Some versions otherwise ignore SSL_CERT_FILE.
+        "CHECKPOINT_DISABLE": "1",  # Prisma's telemetry.
         "ASTRO_TELEMETRY_DISABLED": "1",
         "NG_CLI_ANALYTICS": "false",
         # Pools are otherwise sized by the host's cores, and run into the process limit.

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from sandbox.egress import EgressEvent
 from sandbox.environment import MIRROR
 from sandbox.errors import RegistryError
 from sandbox.mirror import Delays, MirrorEvent, Registry
@@ -25,8 +26,14 @@ async def probe_registry(registry: Registry, *, python: bool = False) -> None:
 
 
 class Packages:
+    """`unfetched` is the stand-ins' last failure to fetch something. Each failure is a new object."""
+
     def __init__(
-        self, registry: Registry, default_url: str, default_index: str, report: Callable[[MirrorEvent], None]
+        self,
+        registry: Registry,
+        default_url: str,
+        default_index: str,
+        report: Callable[[MirrorEvent | EgressEvent], None],
     ) -> None:
         # The default is the image's. It was read before any command ran, and is never given the user's token.
         default = replace(registry, url=default_url, token=None, origin=_("the default of the image's npm"))
@@ -40,6 +47,7 @@ class Packages:
             )
             self.registry = replace(self.registry, index=index)
         self.delays = Delays()
+        self.unfetched: MirrorEvent | None = None
         self._listener = report
         self._failed_python: set[bool] = set()
         self._mirror: Mirror | None = None
@@ -69,7 +77,11 @@ class Packages:
     def _report(self, event: MirrorEvent) -> None:
         if event.kind == "failed":
             self._failed_python.add(event.python)
-        self._listener(event)
+            self.unfetched = event if event.host else self.unfetched
+        if event.kind == "refused" and event.host:
+            self._listener(EgressEvent(event.host, 443, False, event.detail, event.host))
+        else:
+            self._listener(event)
 
     async def aclose(self) -> None:
         if self._mirror:

@@ -8,10 +8,16 @@ from urllib.parse import urlsplit
 from agent.core.events import Egress, Emit, Event, Flagged, Live, Noticed
 from agent.core.outcomes import Check
 from agent.core.wording import _
-from sandbox import EgressEvent, RegistryError, Report, Sandbox
+from sandbox import EgressEvent, MirrorEvent, RegistryError, Report, Sandbox
 
 _MOST_REQUESTS = 1000
 _INSTALL_TRIES = 2
+
+
+def not_fetched(failure: MirrorEvent) -> str:
+    return _(
+        "Hutch could not fetch {address}: {detail}", address=f"{failure.host}{failure.path}", detail=failure.detail
+    )
 
 
 class NetworkAudit:
@@ -58,6 +64,11 @@ class NetworkAudit:
             if request.host in (urlsplit(url or "").hostname for url in (registry.url, registry.index.name)):
                 # Next asks it for updates. Allowing that would open a way round the read-only mirror.
                 event = event.model_copy(update={"rule": None, "to_registry": True})
+        elif request.kind == "served":
+            event = Flagged(kind="stand_in", detail=f"{request.host}: {request.detail}")
+        elif request.kind == "failed" and request.host:
+            self._registry_failed = True
+            event = Noticed(text=not_fetched(request))
         elif request.kind == "failed":
             self._registry_failed = True
             event = Noticed(

@@ -1,4 +1,7 @@
-"""Lets the mirror answer under the name of any registry. The named host is never looked up or contacted."""
+"""Lets the mirror answer under the name of any registry, and of each host that it has a stand-in for.
+
+The proxy never looks up or contacts the named host.
+"""
 
 import asyncio
 import base64
@@ -14,7 +17,7 @@ from sandbox.egress.policy import HEAD_SECONDS, EgressPolicy, error_response
 from sandbox.egress.rules import HostRule
 from sandbox.environment import INSTALLER_LOGIN
 from sandbox.errors import SandboxError
-from sandbox.mirror import FETCH_SECONDS, paths
+from sandbox.mirror import FETCH_SECONDS, paths, standins
 from sandbox.network import Connection
 from sandbox.protocols import HttpConnection
 
@@ -25,7 +28,7 @@ _MAX_HOSTS = 1000
 _TLS_HANDSHAKE = b"\x16"
 _INSTALLER = re.compile(r"(npm|pnpm|yarn|uv|pip|poetry|pdm)/", re.IGNORECASE)
 # npm sends a whole URL inside a tunnel too, if it has also used a plain HTTP registry.
-_PATH = re.compile(r"^(?:https?://[^/?]*)?([^?]*).*", re.IGNORECASE)
+_PATH = re.compile(r"^(?:https?://[^/?]*)?([^?]*)(.*)", re.IGNORECASE)
 _LOGIN = f"Basic {base64.b64encode(INSTALLER_LOGIN.encode()).decode()}"
 _FORWARDED = ("accept", "accept-encoding", "if-none-match", "range")
 
@@ -69,13 +72,14 @@ class Registries:
         self._serve_mirror = serve_mirror
         self._defaults = {url.rstrip("/"): path for url, path in defaults.items()}
         self._own_hosts = {host for url in (*defaults, *configured) if (host := _host_of(url or ""))}
-        self._in_use = set(self._own_hosts)
+        self._in_use = {*self._own_hosts, *standins.HOSTS}
 
     def stands_in_for(self, host: str, port: int, request: h11.Request) -> bool:
-        """Whether requests to this host are read to see if they are for packages."""
+        """Whether requests to this host are read to see if the mirror can answer them."""
         headers = headers_of(request)
         # A browser, curl and git give their name with CONNECT, so they can be refused without a handshake.
-        if request.method == b"CONNECT" and "user-agent" in headers and not is_installer(headers):
+        is_named = request.method == b"CONNECT" and "user-agent" in headers
+        if is_named and not is_installer(headers) and not (host in standins.HOSTS and port in (80, 443)):
             return False
         # A wildcard must not take installs away from the user's registry and the cache.
         return not self._policy.allows(host, port, wildcards=host not in self._own_hosts)
@@ -112,7 +116,7 @@ class Registries:
             return await translate(await reader.next(FETCH_SECONDS + HEAD_SECONDS))
 
         first = await reader.next(HEAD_SECONDS)
-        # Package managers open more connections than they use.
+        # Package managers and browsers open more connections than they use.
         if first is None and host not in self._in_use:
             self._policy.refuse_host(host, port)
         if head := await translate(first):
@@ -123,15 +127,20 @@ class Registries:
     def _for_mirror(self, origin: str, request: h11.Request, installer: bool, last: bool) -> bytes:
         """The request that the mirror gets, or nothing if this one is to be refused."""
         headers, path = headers_of(request), _PATH.sub(r"\1", request.target.decode())
-        found = self._at_default(origin, path) or route(
-            request.method.decode(), path, headers, installer or is_installer(headers)
-        )
-        if found is None:
+        method, host = request.method.decode(), origin.partition("://")[2]
+        if host in standins.HOSTS and method in ("GET", "HEAD", "OPTIONS"):
+            target = _PATH.sub(r"\1\2", request.target.decode())
+            target, fields = "/" + target.removeprefix("/"), [(standins.HOST_HEADER, host)]
+        elif found := self._at_default(origin, path) or route(
+            method, path, headers, installer or is_installer(headers)
+        ):
+            target, fields = found.path, [(paths.ADDRESS_HEADER, origin + found.prefix)]
+        else:
             return b""
-        fields = [("Host", "mirror"), (paths.ADDRESS_HEADER, origin + found.prefix)]
+        fields.append(("Host", "mirror"))
         fields += [("Connection", "close")] if last or headers.get("connection") == "close" else []
         kept = [(name, value) for name, value in headers.items() if name in _FORWARDED and value.isascii()]
-        head = h11.Request(method=request.method, target=found.path, headers=[*kept, *fields])
+        head = h11.Request(method=request.method, target=target, headers=[*kept, *fields])
         return h11.Connection(h11.CLIENT).send(head)
 
     def _at_default(self, origin: str, path: str) -> paths.Route | None:

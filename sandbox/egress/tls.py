@@ -1,5 +1,7 @@
 """Ends TLS for a sandbox under any name, with certificates that only this sandbox trusts."""
 
+import base64
+import hashlib
 import secrets
 import ssl
 import tempfile
@@ -24,13 +26,20 @@ _SIGNS_CERTIFICATES = x509.KeyUsage(
 
 
 class Authority:
-    """A certificate authority whose key is only in this process's memory. `certificate` is its PEM text."""
+    """A certificate authority whose key is only in this process's memory. `certificate` is its PEM text.
+
+    `key_hash` names its public key, as Chromium's --ignore-certificate-errors-spki-list takes it.
+    """
 
     def __init__(self) -> None:
         self._key = ec.generate_private_key(ec.SECP256R1())
         self.certificate = self._sign(
             _ISSUER, self._key, x509.BasicConstraints(ca=True, path_length=0), _SIGNS_CERTIFICATES
         ).decode()
+        public = self._key.public_key().public_bytes(
+            serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo
+        )
+        self.key_hash = base64.b64encode(hashlib.sha256(public).digest()).decode()
         self._context = lru_cache(_KEPT_HOSTS)(self._new_context)
 
     def accept(self, client: Connection, host: str, received: bytes) -> TlsConnection:
@@ -47,6 +56,7 @@ class Authority:
         with tempfile.NamedTemporaryFile() as file:
             file.write(key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, encryption))
             file.write(self._sign(_SUBJECT, key, x509.SubjectAlternativeName([name])))
+            file.write(self.certificate.encode())  # Chromium looks for `key_hash` in the chain that it is sent.
             file.flush()
             context.load_cert_chain(file.name, password=password)
         return context

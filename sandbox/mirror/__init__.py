@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -74,7 +75,8 @@ class Index:
 class Registry:
     """Where packages come from and where they are kept. A `url` of None stands for the default of the image's npm.
 
-    `origin` says where the URL was set. `debian_mirror` is used only to build the image.
+    `origin` says where the URL was set. `debian_mirror` is used only to build the image. `shadcn_url` and
+    `prisma_url` replace the hosts of shadcn's registry and Prisma's engines, and default to those tools' own variables.
     """
 
     url: str | None = None
@@ -85,6 +87,8 @@ class Registry:
     origin: str = "HUTCH_NPM_REGISTRY"
     debian_mirror: str | None = None
     index: Index = field(default_factory=Index)
+    shadcn_url: str | None = field(default_factory=lambda: os.environ.get("REGISTRY_URL"))
+    prisma_url: str | None = field(default_factory=lambda: os.environ.get("PRISMA_ENGINES_MIRROR"))
 
     def __repr__(self) -> str:
         url = self.url and re.sub(r"^(\w+://)?.*@", r"\1", self.url)
@@ -93,13 +97,17 @@ class Registry:
 
 @dataclass(frozen=True)
 class MirrorEvent:
-    """A request that the mirror did not serve. The container chose its text, so that is cut short and printable."""
+    """A request that the mirror did not serve, or what it served as a stand-in for `host`.
 
-    kind: Literal["refused", "write", "failed"]
+    The container chose its text, so that is cut short and printable.
+    """
+
+    kind: Literal["refused", "write", "failed", "served"]
     method: str
     path: str
     detail: str
     python: bool = False
+    host: str | None = None
 
     def __post_init__(self) -> None:
         for name, limit in (("method", 16), ("path", 300), ("detail", 500)):

@@ -29,14 +29,17 @@ _EVICT_TO = 0.8
 
 @dataclass
 class CacheEntry:
+    """With a `start`, it stands for one part of the body."""
+
     file: IO[bytes]
     size: int
     info: dict[str, str]
     age: float
+    start: int = 0
 
     def chunks(self) -> Iterator[bytes]:
         for offset in range(0, self.size, CHUNK):
-            yield os.pread(self.file.fileno(), min(CHUNK, self.size - offset), offset)
+            yield os.pread(self.file.fileno(), min(CHUNK, self.size - offset), self.start + offset)
 
     def renew(self) -> None:
         with suppress(OSError):  # A cache that can't be written still serves what it has.

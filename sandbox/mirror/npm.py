@@ -19,23 +19,23 @@ class NpmPackages:
     def __init__(self, registry: Registry, upstream: Upstream, address: str) -> None:
         self._upstream = upstream
         self._address = address.rstrip("/")
-        self._store = Store(registry, upstream.scope)
-        self._cache = self._store.cache
+        self.store = Store(registry, upstream.scope)
+        self._cache = self.store.cache
 
     async def metadata(self, target: Metadata, *, abbreviated: bool, address: str = "") -> CacheEntry:
         """The gzipped document. Its tarballs are at `address` if that is valid, or else at this mirror's own."""
         address = address if ADDRESS.fullmatch(address) else self._address
         with cache_errors(), await self._template(target, abbreviated and not target.version) as template:
             key = f"rendered {template.info['digest']} {address}"
-            async with self._store.lock(key):
-                return await self._store.open(key) or await asyncio.to_thread(self._render, key, template, address)
+            async with self.store.lock(key):
+                return await self.store.open(key) or await asyncio.to_thread(self._render, key, template, address)
 
     async def tarball(self, target: Tarball) -> CacheEntry:
         with cache_errors():
-            async with self._store.lock(target.path):
-                if entry := await self._store.open(target.path):
+            async with self.store.lock(target.path):
+                if entry := await self.store.open(target.path):
                     return entry
-                self._store.require_online(f"{target.name}@{target.version}")
+                self.store.require_online(f"{target.name}@{target.version}")
                 usual = self._upstream.url(target.path)
                 try:
                     return await self._fetch_tarball(target, usual)
@@ -48,7 +48,7 @@ class NpmPackages:
                 return await self._fetch_tarball(target, str(location))
 
     async def _fetch_tarball(self, target: Tarball, url: str) -> CacheEntry:
-        async with self._store.fetches:
+        async with self.store.fetches:
             with self._cache.draft() as draft:
                 await self._upstream.fetch(url, draft, check=check_tarball)
                 return await asyncio.to_thread(self._cache.commit, target.path, draft, {})
@@ -58,7 +58,7 @@ class NpmPackages:
         # The second round is for a list of locations that was evicted before its template.
         for refetch in (False, True):
             with await self._template(Metadata(target.name), True, refetch=refetch) as template:
-                entry = await self._store.open(f"locations {template.info['digest']}")
+                entry = await self.store.open(f"locations {template.info['digest']}")
             if entry:
                 with entry:
                     location = json.loads(b"".join(entry.chunks())).get(target.version)
@@ -68,12 +68,12 @@ class NpmPackages:
     async def _template(self, target: Metadata, abbreviated: bool, *, refetch: bool = False) -> CacheEntry:
         fetch = partial(self._fetch_template, target, abbreviated)
         full = _key(target, False) if abbreviated else None  # It has all that the abbreviated document has.
-        return await self._store.document(
+        return await self.store.document(
             _key(target, abbreviated), target.name, fetch, refetch=refetch, substitute=full
         )
 
     async def _fetch_template(self, target: Metadata, abbreviated: bool, cached: CacheEntry | None) -> CacheEntry:
-        async with self._store.fetches:
+        async with self.store.fetches:
             with self._cache.draft() as source:
                 fetched = await self._upstream.fetch(
                     self._upstream.url(target.path),
@@ -86,7 +86,7 @@ class NpmPackages:
                     assert cached is not None
                     cached.renew()
                     return cached
-                async with self._store.parsers:
+                async with self.store.parsers:
                     return await asyncio.to_thread(self._keep_template, target, abbreviated, source, fetched.etag)
 
     def _keep_template(self, target: Metadata, abbreviated: bool, source: IO[bytes], etag: str) -> CacheEntry:

@@ -154,6 +154,21 @@ def render(template: Iterable[bytes], address: str, out: IO[bytes]) -> None:
     _compress((chunk.replace(_ADDRESS, address.encode()) for chunk in gunzip(template)), out, level=4)
 
 
+def read_versions(document: IO[bytes]) -> tuple[list[str], dict[str, str]]:
+    """The versions and the tags in a package's gzipped document."""
+    versions: list[str] = []
+    tags: dict[str, str] = {}
+    reader = _Reader(cast(IO[bytes], gzip.GzipFile(fileobj=document)))
+    for key in reader.keys():  # noqa: SIM118
+        if key == "versions" and reader.peek() == "{":
+            for version in reader.keys():  # noqa: SIM118
+                versions.append(version)
+                reader.value()
+        elif isinstance(value := reader.value(), dict) and key == "dist-tags":
+            tags = {tag: str(version) for tag, version in value.items()}
+    return versions, tags
+
+
 def gunzip(chunks: Iterable[bytes]) -> Iterator[bytes]:
     """Raises zlib.error if the stream is damaged or stops early."""
     inflater = zlib.decompressobj(_GZIP)

@@ -4,7 +4,10 @@ import asyncio
 import logging
 import socket
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import unquote
 
 from aiohttp import web
 
@@ -21,6 +24,7 @@ from sandbox.mirror import (
     UpstreamRefused,
     paths,
     pypi,
+    standins,
 )
 from sandbox.mirror.cache import CHUNK, CacheEntry
 from sandbox.mirror.npm import NpmPackages
@@ -29,6 +33,9 @@ from sandbox.mirror.rewrite import gunzip
 from sandbox.mirror.store import FRESH_SECONDS
 from sandbox.mirror.upstream import ABBREVIATED, Upstream
 
+if TYPE_CHECKING:
+    from sandbox.mirror.standins.sources import Sources
+
 MAX_ABANDONED = 32
 WRITE_SECONDS = 120.0
 IDLE_SECONDS = 120.0
@@ -36,7 +43,15 @@ PROBE_SECONDS = 20.0
 _PROBED_PACKAGE = "/is-number"
 _PROBED_PAGE = "/iniconfig/"
 
+_MOST_SERVED = 1000
+_FOR_ANY_PAGE = {
+    "Access-Control-Allow-Origin": "*",
+    "Access-Control-Allow-Headers": "*",
+    "Cross-Origin-Resource-Policy": "cross-origin",
+}
+
 Target = paths.Metadata | paths.Tarball | Page | File
+Found = TypeVar("Found", bound=AbstractContextManager[object])
 
 # aiohttp logs malformed requests, and with no handler Python would print the container's text on the terminal.
 _log = logging.getLogger(__name__)
@@ -77,7 +92,9 @@ class Mirror:
         self._python: pypi.PythonPackages | None = None
         self._transports: set[asyncio.Transport] = set()
         self._requests: set[asyncio.Task[object]] = set()
-        self._abandoned: dict[Target, asyncio.Task[CacheEntry]] = {}
+        self._sources: Sources | None = None
+        self._served: set[tuple[str, str]] = set()
+        self._abandoned: dict[Target | standins.Request, asyncio.Task[Any]] = {}
         self._closed = False
 
     async def serve(self, sock: socket.socket) -> None:
@@ -106,6 +123,8 @@ class Mirror:
         await self._upstream.aclose()
         if self._python:
             await self._python.upstream.aclose()
+        if self._sources:
+            await self._sources.aclose()
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         task = asyncio.current_task()
@@ -113,6 +132,9 @@ class Mirror:
         self._requests.add(task)
         try:
             with self._delays.watch(path := request.raw_path.partition("?")[0]):
+                if (host := request.headers.get(standins.HOST_HEADER)) in standins.HOSTS:
+                    query = request.raw_path.partition("?")[2]
+                    return await self._stand_in(request, standins.Request(host, unquote(path), query))
                 return await self._answer(request, path)
         finally:
             self._requests.discard(task)
@@ -123,7 +145,7 @@ class Mirror:
         if target is None or request.method not in ("GET", "HEAD"):
             return self._refuse(request.method, path)
         try:
-            entry = await self._find_or_abandon(target, request.headers)
+            entry = await self._find_or_abandon(target, lambda: self._find(target, request.headers))
         except MirrorError as error:
             if isinstance(error, UpstreamFailed | CacheFailed):
                 python = isinstance(target, Page | File)
@@ -141,9 +163,35 @@ class Mirror:
         with entry:
             return await _send(request, entry, target)
 
-    async def _find_or_abandon(self, target: Target, headers: Mapping[str, str]) -> CacheEntry:
+    async def _stand_in(self, request: web.BaseRequest, asked: standins.Request) -> web.StreamResponse:
+        from sandbox.mirror.standins.sources import Sources
+
+        sources = self._sources = self._sources or Sources(self._registry, self._packages)
+        if request.method == "OPTIONS":
+            return web.Response(status=204, headers=_FOR_ANY_PAGE)
+        try:
+            answer = await self._find_or_abandon(asked, lambda: sources.answer(asked))
+        except MirrorError as error:
+            status, message = error.status, str(error)
+            if isinstance(error, standins.NotCovered):
+                self._report(MirrorEvent("refused", request.method, asked.path, message, host=asked.host))
+                message = f"Hutch's sandbox refused this request to {asked.host}: {message}."
+            elif not (isinstance(error, standins.Missing | UpstreamRefused) and status in (400, 404)):
+                self._report(MirrorEvent("failed", request.method, asked.path, message, host=asked.host))
+                status = 424  # A 404 would blame the page.
+            # If the type is JSON or plain text, Chromium hides the status of a script or stylesheet from its driver.
+            return web.Response(
+                status=status, reason=message, text=message, content_type="text/css", headers=_FOR_ANY_PAGE
+            )
+        if (asked.host, answer.source) not in self._served and len(self._served) < _MOST_SERVED:
+            self._served.add((asked.host, answer.source))
+            self._report(MirrorEvent("served", request.method, asked.path, answer.source, host=asked.host))
+        with answer:
+            return await _send_answer(request, answer)
+
+    async def _find_or_abandon(self, target: Target | standins.Request, find: Callable[[], Awaitable[Found]]) -> Found:
         """A download outlives a client that gives up. On a slow network, each retry would otherwise start from zero."""
-        finding = asyncio.create_task(self._find(target, headers))
+        finding = asyncio.create_task(_in_time(find))
         try:
             return await asyncio.shield(finding)
         except asyncio.CancelledError:
@@ -157,24 +205,20 @@ class Mirror:
             raise
 
     async def _find(self, target: Target, headers: Mapping[str, str]) -> CacheEntry:
-        try:
-            async with asyncio.timeout(FETCH_SECONDS):
-                if isinstance(target, File):
-                    return await self._python_packages().file(target)
-                if isinstance(target, Release):
-                    address = headers.get(paths.ADDRESS_HEADER, self._address)
-                    return await self._python_packages().release(target, address)
-                if isinstance(target, Page):
-                    direct = self._address == f"http://{headers.get('Host')}"
-                    return await self._python_packages().page(
-                        target, as_json=JSON_PAGE in headers.get("Accept", ""), relative=direct
-                    )
-                if isinstance(target, paths.Tarball):
-                    return await self._packages.tarball(target)
-                abbreviated, address = ABBREVIATED in headers.get("Accept", ""), headers.get(paths.ADDRESS_HEADER, "")
-                return await self._packages.metadata(target, abbreviated=abbreviated, address=address)
-        except TimeoutError:
-            raise UpstreamFailed(f"The download took more than {FETCH_SECONDS:g} s. Check the network.") from None
+        if isinstance(target, File):
+            return await self._python_packages().file(target)
+        if isinstance(target, Release):
+            address = headers.get(paths.ADDRESS_HEADER, self._address)
+            return await self._python_packages().release(target, address)
+        if isinstance(target, Page):
+            direct = self._address == f"http://{headers.get('Host')}"
+            return await self._python_packages().page(
+                target, as_json=JSON_PAGE in headers.get("Accept", ""), relative=direct
+            )
+        if isinstance(target, paths.Tarball):
+            return await self._packages.tarball(target)
+        abbreviated, address = ABBREVIATED in headers.get("Accept", ""), headers.get(paths.ADDRESS_HEADER, "")
+        return await self._packages.metadata(target, abbreviated=abbreviated, address=address)
 
     def _python_packages(self) -> pypi.PythonPackages:
         """Made on first use, so that a fault in the index's settings stops no other task."""
@@ -196,14 +240,34 @@ class Mirror:
         return _error(404 if routine or method in ("GET", "HEAD") else 405, message)
 
 
-def _discard(finding: asyncio.Task[CacheEntry]) -> None:
+async def _in_time(find: Callable[[], Awaitable[Found]]) -> Found:
+    try:
+        async with asyncio.timeout(FETCH_SECONDS):
+            return await find()
+    except TimeoutError:
+        raise UpstreamFailed(f"The download took more than {FETCH_SECONDS:g} s. Check the network.") from None
+
+
+def _discard(finding: asyncio.Task[Found]) -> None:
     if not finding.cancelled() and finding.exception() is None:
-        finding.result().file.close()
+        finding.result().__exit__(None, None, None)
 
 
 def _error(status: int, message: str) -> web.Response:
     # npm shows the body's `error`; other clients show only the status line.
     return web.json_response({"error": message}, status=status, reason=message)
+
+
+async def _send_answer(request: web.BaseRequest, answer: standins.Answer) -> web.StreamResponse:
+    if answer.location:
+        return web.Response(status=302, headers={**_FOR_ANY_PAGE, "Location": answer.location})
+    headers = {**_FOR_ANY_PAGE, "Content-Type": answer.content_type, "Cache-Control": f"max-age={FRESH_SECONDS}"}
+    headers["Hutch-Stand-In"] = "exact" if answer.exact else "similar"  # The browser's driver reads this.
+    if isinstance(answer.body, bytes):
+        return web.Response(body=answer.body, headers=headers)
+    response = web.StreamResponse(headers=headers)
+    response.content_length = answer.body.size
+    return await _stream(request, response, answer.body.chunks())
 
 
 async def _send(request: web.BaseRequest, entry: CacheEntry, target: Target) -> web.StreamResponse:
@@ -228,6 +292,12 @@ async def _send(request: web.BaseRequest, entry: CacheEntry, target: Target) -> 
             response.headers["Content-Encoding"] = "gzip"
         if entry.size <= CHUNK:  # One read and one write cost less than a thread does.
             return web.Response(body=b"".join(chunks), headers=response.headers)
+    return await _stream(request, response, chunks)
+
+
+async def _stream(
+    request: web.BaseRequest, response: web.StreamResponse, chunks: Iterator[bytes]
+) -> web.StreamResponse:
     try:
         await response.prepare(request)
         while request.method == "GET" and (chunk := await asyncio.to_thread(next, chunks, b"")):

@@ -48,13 +48,15 @@ Check = Callable[[IO[bytes], Fetched], None]
 
 
 class Upstream:
-    """The npm registry, or with `index`, Python's."""
+    """The npm registry, or with `index`, Python's. `other` is the setting and the URL of another source."""
 
-    def __init__(self, registry: Registry, index: Index | None = None) -> None:
+    def __init__(self, registry: Registry, index: Index | None = None, other: tuple[str, str] | None = None) -> None:
         if index and index.problem:
             raise RegistryError(index.problem)
         self.setting = "HUTCH_PYPI_INDEX" if index else "HUTCH_NPM_REGISTRY"
         self._login_advice = "HUTCH_PYPI_TOKEN or the index's login" if index else "HUTCH_NPM_TOKEN or ~/.npmrc"
+        if other:
+            self.setting, self._login_advice, index = other[0], f"the login in {other[0]}", Index(other[1])
         self._advice = f"Check {self.setting}, the network and the proxy (`hutch doctor`), or use --offline."
         url = _parse((index or registry).url or "")
         if url is None or url.query_string or url.fragment:

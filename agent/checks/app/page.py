@@ -9,11 +9,12 @@ from agent.checks.projects.project import Launch, Project
 from agent.checks.projects.running import EVIDENCE, CheckContext, named
 from agent.core.outcomes import Check
 from agent.core.proofs import Flow
-from agent.core.wording import _
+from agent.core.wording import N_, _, labelled
 from agent.runtime.browser.report import FailedRequest, Visit
 from agent.store.pictures import keep_screenshot
 from sandbox import clip
 
+PLACEHOLDERS = N_("Remote pictures, shown as placeholders")
 _CODE = ("document", "script", "stylesheet")
 _MOST_PAGES = 3
 _DATA = ("fetch", "xhr", "eventsource", "websocket")
@@ -60,16 +61,37 @@ async def check_pages(context: CheckContext, started: StartedServer, *, page_els
 
 
 def _judge(name: str, seen: Visit, success: str) -> Check:
-    faults, doubtful = page_faults(seen), sort_errors(seen).doubtful
-    notes = [_("Not reachable from the sandbox: {hosts}.", hosts=hosts)] if (hosts := _outside(seen.requests)) else []
-    said = faults or [in_doubt(doubtful) if doubtful else success]
+    faults, errors, code = page_faults(seen), sort_errors(seen).doubtful, refused_code(seen)
+    doubtful = [not_loaded(code)] if code else [in_doubt(errors)] if errors else []
+    hosts = sorted({request.host for request in seen.requests if request.refused})[:5]
+    notes = [_("Not reachable from the sandbox: {hosts}.", hosts=", ".join(hosts))] if hosts else []
+    pictures = [labelled(_(PLACEHOLDERS), named(urls, 3))] if (urls := placeholders(seen)) else []
+    said = [*faults, *doubtful] or [success]
     is_whole = len(seen.errors) <= _MOST_ERRORS and len(faults) < _MOST_REQUESTS and not (seen.failure or seen.blank)
     return Check(
         name=name,
         status="failed" if faults else "skipped" if doubtful else "passed",
-        evidence=clip("\n".join([*said, *notes]), EVIDENCE),
+        evidence=clip("\n".join([*said, *notes, *pictures]), EVIDENCE),
+        notes=pictures,
         findings=[_ORIGIN_OR_QUERY.sub("", fault.partition("\n")[0])[:200] for fault in faults],
         report="none" if not faults else "whole" if is_whole and not doubtful else "partial",
+    )
+
+
+def refused_code(seen: Visit) -> list[str]:
+    """The scripts and stylesheets that a visitor would get, and the sandbox did not."""
+    return [request.url for request in seen.requests if request.refused and request.kind in ("script", "stylesheet")]
+
+
+def placeholders(seen: Visit) -> list[str]:
+    return [request.url for request in seen.requests if request.cause == "placeholder"]
+
+
+def not_loaded(urls: list[str]) -> str:
+    return _(
+        "The page was not seen as a visitor would see it, because the sandbox could not load: {urls}. Install those "
+        "packages from npm, or have the user allow the host with --allow-host.",
+        urls=named(urls),
     )
 
 
@@ -87,22 +109,13 @@ def page_faults(seen: Visit) -> list[str]:
     faults = [_("Failed request: {request}", request=request) for request in seen.requests if _is_fault(request)][
         :_MOST_REQUESTS
     ]
-    refused = _outside([request for request in seen.requests if request.kind == "script"])
-    if refused and seen.blank and not faults and not seen.overlay:
-        return [
-            _(
-                "The page is blank because it loads scripts from {hosts}, which the sandbox refused. Install those "
-                "packages from npm, or have the user allow the host with --allow-host.",
-                hosts=refused,
-            )
-        ]
-    # A page that dies on loading for want of a script can't be tried at all, so that error still counts.
-    caused = Errors(own=seen.errors) if refused else sort_errors(seen)
+    caused = sort_errors(seen)
     errors, excused = caused.own, [*caused.refusals, *caused.doubtful]
     if seen.overlay and (errors or not excused):
         faults.append(_("Error overlay: {error}", error=seen.overlay))
     faults += [_("Uncaught error: {error}", error=error) for error in errors[:_MOST_ERRORS]]
-    if seen.blank and not faults:
+    lacks_script = any(request.refused and request.kind == "script" for request in seen.requests)
+    if seen.blank and not faults and not lacks_script:
         faults = [
             _("{url} is blank.", url=seen.url),
             *(_("Console: {line}", line=line) for line in [*excused, *seen.console][:3]),
@@ -112,12 +125,12 @@ def page_faults(seen: Visit) -> list[str]:
 
 def sort_errors(seen: Visit) -> Errors:
     """The sandbox is blamed only where the proxy or the browser refused something in this visit."""
-    refused = [request for request in seen.requests if request.host and not request.own]
+    refused = [request for request in seen.requests if request.refused]
     kinds = {request.kind for request in refused}
     errors = Errors()
     for error in seen.errors:
         line = error.partition("\n")[0]
-        if line.startswith("ReferenceError:"):  # Of all refusals, only that of a script leaves a name undefined.
+        if "script" in kinds or line.startswith("ReferenceError:"):  # No other refusal leaves a name undefined.
             may_follow = "script" in kinds
         else:
             may_follow = bool(seen.refusals or kinds.intersection(_DATA)) or any(it.url in line for it in refused)
@@ -126,17 +139,21 @@ def sort_errors(seen: Visit) -> Errors:
     return errors
 
 
+def is_broken_link(request: FailedRequest) -> bool:
+    """Whether an outside script or stylesheet would fail for any visitor."""
+    is_wrong = request.status == 404 or request.cause == "integrity"
+    return is_wrong and not request.own and request.kind in ("script", "stylesheet")
+
+
 def _is_fault(request: FailedRequest) -> bool:
+    if is_broken_link(request):
+        return True
     if not request.own or (request.kind == "document" and request.status in (401, 403)):
         return False
     if request.kind in _CODE:
         return True
     # The app's own API is down or has crashed.
     return request.kind in ("fetch", "xhr") and (request.crashed or "CONNECTION_REFUSED" in request.problem)
-
-
-def _outside(requests: list[FailedRequest]) -> str:
-    return ", ".join(sorted({request.host for request in requests if request.host and not request.own})[:5])
 
 
 async def check_production(room: CleanRoom, project: Project, dev: Launch) -> Check | None:

@@ -1,6 +1,7 @@
 // Keeps Chromium running, and answers the host's requests: one line of JSON each way.
 import { chromium, selectors } from '/opt/hutch/node_modules/playwright-core/index.mjs'
 import { browse, play, view } from './flows.mjs'
+import { showPlaceholders } from './pictures.mjs'
 import { survey } from './survey.mjs'
 import { Tabs } from './tabs.mjs'
 import { registerEngine } from './targets.mjs'
@@ -29,6 +30,7 @@ export async function serve(lines) {
     args: [
       proxy,
       '--allow-insecure-localhost', // Dev servers sign their own certificates. Those of other hosts are still checked.
+      `--ignore-certificate-errors-spki-list=${process.env.HUTCH_AUTHORITY_KEY}`, // Trusts the stand-ins for CDNs.
       '--disable-background-networking',
       '--disable-domain-reliability',
       '--dns-prefetch-disable',
@@ -41,6 +43,7 @@ export async function serve(lines) {
   browser.on('disconnected', () => process.exit(1))
   const tabs = new Tabs(browser, () => send({ kind: 'wrote' }))
   const session = await browser.newBrowserCDPSession()
+  await showPlaceholders(session)
   for await (const line of lines) {
     const request = JSON.parse(line)
     // If Chromium has died, this ends before the request has begun, and the host sends it to a new driver.

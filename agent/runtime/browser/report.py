@@ -1,6 +1,6 @@
 """What the driver saw. It ran beside the task's code, so every field is bounded and stripped of control characters."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Base64Bytes, Field
@@ -14,10 +14,13 @@ Lines = Annotated[list[Text], Field(max_length=20)]
 
 
 class FailedRequest(Value):
+    """`cause` marks a remote picture that got a placeholder, and a file that the page's own hash for it rejected."""
+
     url: Text
     kind: Text
     status: int | None
     problem: Text
+    cause: Literal["placeholder", "integrity"] | None = None
 
     @property
     def host(self) -> str:
@@ -29,6 +32,11 @@ class FailedRequest(Value):
     @property
     def own(self) -> bool:
         return is_loopback(self.host)
+
+    @property
+    def refused(self) -> bool:
+        """Whether an outside host's answer is missing only here. A 400 or a 404 is what any visitor would get."""
+        return bool(self.host) and not self.own and not self.cause and self.status not in (400, 404)
 
     @property
     def crashed(self) -> bool:

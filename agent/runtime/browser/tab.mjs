@@ -1,6 +1,7 @@
 // A visitor's tab: loads pages, follows popups, and waits until the app has finished what it was doing.
 import { trackActivity } from './page_activity.mjs'
 import { inspect } from './page_content.mjs'
+import { reportIntegrity } from './page_integrity.mjs'
 import { reportRefusals } from './page_refusals.mjs'
 import { readStates } from './page_states.mjs'
 import { findTargets } from './page_targets.mjs'
@@ -13,13 +14,14 @@ export const SHORT_TIMERS = 500
 export const LONG_TIMERS = 1500
 
 const CODE = new Set(['document', 'script', 'stylesheet'])
+const LONGEST_WAIT = 45_000
 const SLOW_REQUEST = 4000
 const SLOW_SCRIPT = 20_000 // Streamlit imports its app's packages only once a page is open.
 // A popup's first page gets the window of its blank one, and so gets this script twice.
 const IN_PAGE = `if (!Object.hasOwn(window, '__hutch')) {
   const hutch = { inspect: ${inspect}, textPattern: ${textPattern} }
   Object.defineProperty(window, '__hutch', { value: hutch })
-  for (const install of [${[readText, findTargets, readStates, trackActivity, reportRefusals]}]) install(hutch)
+  for (const install of [${[readText, findTargets, readStates, trackActivity, reportRefusals, reportIntegrity]}]) install(hutch)
 }`
 
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms))
@@ -116,7 +118,7 @@ export class Tab {
     if (this.#calmAt > watcher.lastActivity && this.state.shortestTimer > timers && !quiet) return
     const start = Date.now()
     let codeArrived = start
-    for (; Date.now() - start < 45_000; await pause(5)) {
+    for (; Date.now() - start < LONGEST_WAIT; await pause(5)) {
       this.requireOpen()
       const asked = Date.now()
       // A navigation can take the page away in the middle of a look.
@@ -144,6 +146,7 @@ export class Tab {
       const hopeless = state.overlay || this.report.errors.length || this.report.requests.some((one) => one.kind === 'script')
       if (state.rendered || hopeless || waited > (watcher.loading ? 10_000 : 3000)) break
     }
+    if (Date.now() - start >= LONGEST_WAIT) watcher.noteOverdue()
     this.#popupsDue = 0
     if (this.state) this.#calmAt = Date.now()
   }

@@ -1,10 +1,13 @@
 // Listens to a browser context: its errors, its dialogs, and the requests that are under way.
 const MOST = 20
 const REFUSED = 'hutch-refused ' // See page_refusals.mjs.
+const INTEGRITY = 'hutch-integrity ' // See page_integrity.mjs.
+export const PLACEHOLDER_HEADER = 'hutch-placeholder'
 const LOOPBACK = /^(localhost|.*\.localhost|127\.[\d.]+|\[::1\]|0\.0\.0\.0)$/
 
 export const cut = (text, size = 1000) => (String(text).length > size ? `${String(text).slice(0, size - 1)}…` : String(text)).toWellFormed()
 export const isOwn = (url) => LOOPBACK.test(URL.parse(url)?.hostname ?? '')
+const isRemoteCode = (sent) => /^https?:/.test(sent.url()) && !isOwn(sent.url()) && ['script', 'stylesheet'].includes(sent.resourceType())
 const add = (list, item) => list.length < MOST && !list.includes(item) && list.push(item)
 
 function frameOf(sent) {
@@ -27,11 +30,13 @@ export class Watcher {
   answer = null // What to type into a prompt().
   said = [] // The dialogs' messages since the last action.
   #loaded = false
+  #remoteCode = new Map() // The response for each outside script and stylesheet, by the address that the page named.
 
   constructor(context, currentPage, onWrite) {
     Object.assign(this, { currentPage, onWrite })
     context.on('console', (line) => {
       if (line.type() === 'debug' && line.text().startsWith(REFUSED)) add(this.report.refusals, cut(line.text().slice(REFUSED.length)))
+      if (line.type() === 'debug' && line.text().startsWith(INTEGRITY)) this.#onWrongHash(line.text().slice(INTEGRITY.length))
       if (line.type() === 'error' && !line.text().startsWith('Failed to load resource')) add(this.report.console, cut(line.text()))
     })
     context.on('weberror', (event) => {
@@ -116,14 +121,33 @@ export class Watcher {
     if (this.#isPage(sent) && (this.loading || !attached)) Object.assign(this.report, { status, html })
     if (type.includes('text/event-stream')) this.#onEnd(sent)
     if (status === 504 && sent.url().includes('/.vite/')) this.staleDependencies = true
-    if (status >= 400) this.#noteFailure(sent, status, `HTTP ${status}`)
+    if (status === 200 && isRemoteCode(sent)) this.#remoteCode.set((sent.redirectedFrom() ?? sent).url(), response)
+    if (response.headers()[PLACEHOLDER_HEADER]) {
+      this.#noteFailure(sent, null, 'a remote picture, shown as a placeholder in the sandbox; this is no fault', 'placeholder')
+    } else if (status >= 400) this.#noteFailure(sent, status, `HTTP ${status} ${isOwn(sent.url()) ? '' : response.statusText()}`.trim())
     else if (status === 200 && html && ['script', 'stylesheet'].includes(sent.resourceType())) {
       this.#noteFailure(sent, null, 'answered with an HTML page, so the file is probably missing')
     }
   }
 
-  #noteFailure(sent, status, problem) {
-    const failed = { url: cut(sent.url(), 300), kind: sent.resourceType(), status, problem: cut(problem, 200) }
+  // A page that still waits for a CDN is not to blame for what it lacks.
+  noteOverdue() {
+    for (const sent of this.pending.keys()) if (isRemoteCode(sent)) this.#noteFailure(sent, null, 'it had not arrived in time')
+  }
+
+  #onWrongHash(url) {
+    const response = this.#remoteCode.get(url)
+    if (!response) return // It did not arrive at all, which is noted already.
+    if (response.headers()['hutch-stand-in'] === 'similar') {
+      this.#noteFailure(response.request(), null, "its integrity attribute does not fit Hutch's copy, which may differ from the CDN's")
+    } else {
+      const problem = 'its integrity attribute does not match the file, or it lacks a crossorigin attribute'
+      this.#noteFailure(response.request(), null, problem, 'integrity')
+    }
+  }
+
+  #noteFailure(sent, status, problem, cause = null) {
+    const failed = { url: cut(sent.url(), 300), kind: sent.resourceType(), status, problem: cut(problem, 200), cause }
     // Missing pictures must not crowd out a missing script.
     const alike = this.report.requests.filter((one) => one.kind === failed.kind)
     const known = alike.some((one) => one.url === failed.url && one.status === status)

@@ -9,7 +9,7 @@ from agent.checks.app.explore.faults import Fault, Kind, is_wanted, starter_of
 from agent.checks.app.explore.moves import Rank, path_of, route_of
 from agent.checks.app.explore.reproduce import App, AppIsDownError, Sighting, Trail, replay, reproduce
 from agent.checks.app.explore.walk import Findings, Walk
-from agent.checks.app.page import in_doubt
+from agent.checks.app.page import PLACEHOLDERS, in_doubt, not_loaded
 from agent.checks.projects.running import EVIDENCE, named
 from agent.core import plan
 from agent.core.outcomes import Check
@@ -61,7 +61,7 @@ async def explore(
             await Walk(app, Trail.of(flow), found, links_only=links_only).run(budget, deadline)
     if found.has_filled and not found.is_enough and time.monotonic() < deadline:
         # Those walks made data first, but a new user meets the app while its lists are empty.
-        empty = Findings(candidates=found.candidates, doubtful=found.doubtful)
+        empty = Findings(candidates=found.candidates, doubtful=found.doubtful, refused_code=found.refused_code)
         walk = Walk(app, front, empty, links_only=links_only, ranks=(Rank.USE, Rank.FOLLOW))
         await walk.run(MOVES_WITH_NO_DATA, deadline)
         found.moves += empty.moves
@@ -98,13 +98,16 @@ async def explore(
     )
     if first.unreadable:
         summary = _("The browser could not read the front page's controls.")
+    elif found.refused_code:
+        summary = not_loaded(found.refused_code)
     elif found.doubtful:
         summary = in_doubt(found.doubtful)
+    is_in_doubt = bool(found.doubtful or found.refused_code)
     # With as many faults as it shows, or with one that ends the walk, exploring has not looked for more.
-    is_whole = len(sightings) < _MOST_SHOWN and not (found.is_enough or found.doubtful)
+    is_whole = len(sightings) < _MOST_SHOWN and not (found.is_enough or is_in_doubt)
     check = Check(
         name="explore",
-        status="failed" if faults else "skipped" if first.unreadable or found.doubtful else "passed",
+        status="failed" if faults else "skipped" if first.unreadable or is_in_doubt else "passed",
         evidence=clip("\n\n".join(faults) or summary, EVIDENCE),
         findings=[sighting.fault.finding for sighting in sightings],
         report="none" if not sightings else "whole" if is_whole else "partial",
@@ -141,6 +144,7 @@ def _notes(found: Findings, passing: list[Fault]) -> list[str]:
         N_("Scrolls sideways at 390 px"): found.overflowing,
         "console.error": found.console,
         N_("Not reachable from the sandbox"): sorted(found.hosts),
+        PLACEHOLDERS: found.placeholders,
         N_("Not counted, as the sandbox may be the cause"): found.excused,
     }
     return _listed(lists)

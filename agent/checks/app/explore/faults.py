@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from agent.checks.app.explore.moves import route_of, same_origin
-from agent.checks.app.page import sort_errors
+from agent.checks.app.page import is_broken_link, refused_code, sort_errors
 from agent.core import plan
 from agent.core.wording import N_, _, listed
 from agent.runtime.browser.report import FailedRequest
@@ -62,9 +62,7 @@ def faults_of(survey: Survey, last: Step | None, origin: str) -> list[Fault]:
         faults.append(_error(_("Error overlay: {error}", error=shown)))
     if not faults and last and (problem := _dead_end(survey, last)):
         faults.append(Fault(Kind.DEAD_LINK, route_of(seen.url), problem))
-    if survey.unstyled and not any(
-        not request.own and request.kind in ("script", "stylesheet") for request in seen.requests
-    ):
+    if survey.unstyled and not refused_code(seen):
         text = _(
             "The page is unstyled: no rule exists for its Tailwind classes, such as {classes}. Tailwind 4 needs "
             'its Vite or PostCSS plugin, and `@import "tailwindcss";` in place of the @tailwind lines.',
@@ -89,6 +87,8 @@ def _error(text: str) -> Fault:
 
 
 def _request_faults(request: FailedRequest, survey: Survey, origin: str) -> list[Fault]:
+    if is_broken_link(request) and same_origin(survey.visit.url, origin):
+        return [Fault(Kind.DEAD_LINK, request.url, _("Failed request: {request}", request=request))]
     if not request.own or request.kind not in ("document", "fetch", "xhr"):
         return []
     if request.status is None:
@@ -121,7 +121,7 @@ def _dead_end(survey: Survey, last: Step) -> str | None:
         return _("The link leads to {url}, which the app's router does not know.", url=seen.url)
     if _SAYS_MISSING.search(survey.heading) and _NOT_FOUND.fullmatch(survey.heading):
         return _('The link leads to {url}, which shows "{heading}".', url=seen.url, heading=survey.heading)
-    is_refused = any(not request.own for request in seen.requests)
+    is_refused = any(request.refused for request in seen.requests)
     return (
         _("The link leads to {url}, which is blank.", url=seen.url)
         if seen.blank and seen.html and (seen.status or 0) < 400 and not is_refused

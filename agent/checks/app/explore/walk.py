@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from agent.checks.app.explore.faults import Fault, Kind, excused_in, faults_of
 from agent.checks.app.explore.moves import TEXT, Move, Rank, moves_of, path_of, route_of, same_origin
 from agent.checks.app.explore.reproduce import App, Trail, open_fresh, survey_app
-from agent.checks.app.page import sort_errors
+from agent.checks.app.page import placeholders, refused_code, sort_errors
 from agent.core.proofs import Flow
 from agent.core.wording import _
 from agent.runtime.browser.report import Visit
@@ -45,6 +45,8 @@ class Findings:
     overflowing: list[str] = field(default_factory=list)
     console: list[str] = field(default_factory=list)
     excused: list[str] = field(default_factory=list)
+    refused_code: list[str] = field(default_factory=list)
+    placeholders: list[str] = field(default_factory=list)
     doubtful: list[str] = field(default_factory=list)
     hosts: set[str] = field(default_factory=set)
     moves: int = 0
@@ -198,7 +200,7 @@ class Walk:
         found, seen = self._found, survey.visit
         for fault in faults_of(survey, last, self._origin):
             found.candidates.setdefault(fault, trails)
-        found.hosts |= {request.host for request in seen.requests if request.host and not request.own}
+        found.hosts |= {request.host for request in seen.requests if request.refused}
         self._here = {}
         if survey.unreadable:
             step = last or _("opening it")
@@ -208,6 +210,8 @@ class Walk:
         found.console += seen.console
         found.excused += excused_in(survey)
         found.doubtful += sort_errors(seen).doubtful
+        found.refused_code += refused_code(seen)
+        found.placeholders += placeholders(seen)
         found.shapes |= _shape(seen, [TEXT])
         if survey.overflows:
             found.overflowing.append(route_of(seen.url))
