@@ -163,6 +163,7 @@ class Settings(BaseSettings):
     npm_token: SecretStr | None = None
     pypi_index: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = Field(None, repr=False)
     pypi_token: SecretStr | None = None
+    conda_channel: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = Field(None, repr=False)
     debian_mirror: str | None = Field(None, repr=False)
     cache_dir: Location = Field(default_factory=lambda: user_cache_path("hutch"))
     cache_size: Annotated[Size, Field(ge=1 << 20)] = ByteSize(Registry.cache_bytes)
@@ -345,6 +346,7 @@ class Settings(BaseSettings):
             allow_hosts=spec.allow_hosts if spec else (),
             image=self.image,
             runtime=self.runtime,
+            conda_channel=self.conda_channel or Options.conda_channel,
         )
 
     def _index(self) -> Index:

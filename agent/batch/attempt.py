@@ -23,12 +23,14 @@ from agent.report.result import AuditFinding, RunResult
 from agent.session import api
 from agent.session.handle import Host
 from agent.session.reports import write_reports
+from agent.store.code import CodeHistory
 from agent.store.folder import RunFolder
 from agent.store.journal import read_events
 from agent.store.run_store import RunStore
 from agent.store.textfile import read_text
 from agent.transfer import source
-from sandbox import EngineError, RegistryError, clip, remove_tree
+from agent.transfer.outgoing import delivered
+from sandbox import EngineError, RegistryError, ServiceUnavailable, clip, remove_tree
 
 UNFINISHED = ("error", "interrupted")
 _MOST_LISTED = 10
@@ -149,7 +151,7 @@ async def run_attempt(attempt: Attempt, folder: RunFolder, host: Host) -> Row:
     if attempt.task.part("tests") and result.status not in UNFINISHED and not result.grade:
         try:
             result = await _grade(attempt, folder, host)
-        except (EngineError, RegistryError, UsageError) as error:
+        except (EngineError, RegistryError, ServiceUnavailable, UsageError) as error:
             return Row.of(attempt, "error", _("Grading could not be done. {error}", error=error), result)
     return Row.of(attempt, result.status, result.reason, result)
 
@@ -158,7 +160,7 @@ async def _grade(attempt: Attempt, folder: RunFolder, host: Host) -> RunResult:
     with RunStore(folder) as store:
         verdict = await grade(
             attempt.task,
-            store.checkpoints.latest,
+            delivered(CodeHistory(store.state, store.checkpoints)),
             store.state.servers,
             host.settings.sandbox(attempt.spec),
             store.state.origin,

@@ -7,21 +7,24 @@ from contextlib import AsyncExitStack, closing
 from functools import partial
 from pathlib import Path
 
+from agent.checks.databases import check_services, held_back_variables
+from agent.checks.projects.data import set_up_data
 from agent.checks.projects.ecosystems import find_projects
-from agent.checks.projects.project import Project
-from agent.checks.projects.running import NotRun, run_check
+from agent.checks.projects.project import DATA_STEPS, Project
+from agent.checks.projects.running import NotRun
 from agent.core.events import Copied
 from agent.core.outcomes import Check
 from agent.core.wording import _
 from agent.runtime.audit import NetworkAudit
 from agent.runtime.browser import Browser
 from agent.runtime.jobs import Jobs
+from agent.runtime.services import Provided, needs_of, provide
 from agent.store.checkpoints import Checkpoints, restore
 from agent.store.example_env import with_example_env
 from agent.store.repository import make_repository
 from agent.store.tree import Tree
 from agent.transfer.secrets import load_rules
-from sandbox import EgressEvent, Options, Report, Sandbox
+from sandbox import EgressEvent, Options, Report, Sandbox, clip
 
 
 class CleanRoom:
@@ -41,11 +44,13 @@ class CleanRoom:
         self.app_wrote: set[str] = set()
         """The files and folders that the app wrote while it was used."""
         self._audit, self._origin = audit, origin
+        self.is_brought = origin is not None
         self.held_back = origin.held_back if origin else []
         self.masked = origin.masked if origin else []
         self.box: Sandbox = Sandbox(None, options, report=self._record)
         self.jobs = Jobs(lambda: self.box, lambda: 0, lambda _event: None, previews=False)
         self.browser = Browser(self.box)
+        self.provided = Provided()
         self._loaded = Tree.of({})
         self._installs: dict[tuple[str, str], Check | None] = {}
         self._cleanup = AsyncExitStack()
@@ -68,32 +73,53 @@ class CleanRoom:
         await self._cleanup.aclose()
 
     async def install(self, tree: Tree) -> list[Check]:
-        """Copy the tree in, and install it. An earlier call may have done that with the tree's `manifests_of`."""
+        """Copy the tree in, start its services with no data, and install it.
+
+        An earlier call may have installed the tree's `manifests_of`.
+        """
         files, projects = with_example_env(tree), find_projects(tree)
         await restore(self.box, self._loaded, files)
         self._loaded = files
         if self._origin and self._origin.repository:
             await make_repository(self.box, tree)  # If this fails, a script that needs git says so.
+        self.provided = await provide(self.box, needs_of(tree, self.box.options.env))
         for project in projects:
             if project.key not in self._installs:
                 install = partial(project.check_install, self)
                 self._installs[project.key] = await self._audit.retry_if_delayed(self.box, install)
-        return [check for project in projects if (check := self._installs[project.key])]
+        checks = [*(self._installs[project.key] for project in projects), check_services(self.provided, self.held_back)]
+        return list(filter(None, checks))
 
     def installed(self, projects: Sequence[Project]) -> list[Project]:
         """Those of the projects whose install worked."""
         failed = {key for key, check in self._installs.items() if check and not check.held}
         return [project for project in projects if failed.isdisjoint({project.key, project.root.key})]
 
-    async def set_up_data(self, projects: Sequence[Project]) -> list[NotRun]:
-        """Run the projects' own migrate and seed commands. One that fails may need a service, and fails no run."""
-        commands = [(project.folder, command) for project in projects for command in project.data_commands()]
-        checks = [await run_check(self, "data", command, folder, keep=600) for folder, command in commands]
-        return [
-            NotRun("data", it.project, _("`{command}` failed. {evidence}", command=it.command, evidence=it.evidence))
-            for it in checks
-            if not it.ok
-        ]
+    async def set_up_data(self, projects: Sequence[Project]) -> list[Check | NotRun]:
+        """Run the projects' own migrate and seed commands. One that fails for want of something outside fails no run.
+
+        That is so where the database is elsewhere, and for the seed of a project that the user brought, which often
+        calls a payment or sign-in service.
+        """
+        lacks_variables = not self.provided.running and held_back_variables(self.held_back)
+        is_elsewhere = self.provided.needs.has_outside_database or lacks_variables
+
+        def judged(check: Check) -> Check | NotRun:
+            if check.ok or not (is_elsewhere or (check.name == "seed" and self.is_brought)):
+                return check
+            reason = _("`{command}` failed. {evidence}", command=check.command, evidence=clip(check.evidence, 600))
+            return NotRun(check.name, check.project, reason)
+
+        return list(map(judged, await set_up_data(self, projects, DATA_STEPS)))
+
+    async def save_data(self) -> None:
+        """Keep the services' data as it is now, for `reset_data`. Both end the open connections."""
+        if self.provided.running:
+            await self.box.services.save()
+
+    async def reset_data(self) -> None:
+        if self.provided.running:
+            await self.box.services.reset()
 
     async def snapshot(self) -> Tree:
         await self._history.take(self.box, folders=self._origin.scanned_folders if self._origin else None)

@@ -13,6 +13,7 @@ from agent.checks.app.replay import replay_command, replay_flows, result_of
 from agent.checks.app.running_app import RunningApp
 from agent.checks.app.serving import check_server
 from agent.checks.clean_room import CleanRoom
+from agent.checks.databases import excuse_check, excuse_proof, name_unknown, what_is_missing
 from agent.checks.projects.ecosystems import check_over_limit, find_projects, plan_launches
 from agent.checks.projects.project import Project
 from agent.checks.projects.running import TIMED_OUT, NotRun, name_omissions, named, run_check
@@ -90,14 +91,21 @@ async def judge(room: CleanRoom, work: Submission) -> Verdict:
     installs = await room.install(work.tree)
     await verdict.add_compared(work.baseline, *([] if work.unchanged else installs))
     projects = room.installed(projects)
-    if verdict.failed("install", "manifest") and not work.thorough:  # Every later failure would only repeat this one.
+    if verdict.failed("install", "manifest", "services") and not work.thorough:  # Later failures would only repeat it.
         verdict.add(*[await run_check(room, "check", command) for command in work.commands])
-        verdict.proofs = [result_of(proof, "failed", _("Not run, as the install failed.")) for proof in work.proofs]
+        why = (
+            _("Not run, as the services did not start.")
+            if verdict.failed("services")
+            else _("Not run, as the install failed.")
+        )
+        verdict.proofs = [result_of(proof, "failed", why) for proof in work.proofs]
         return verdict
-    verdict.add(*await room.set_up_data(projects))
+    data = await room.set_up_data(projects)
+    await verdict.add_compared(work.baseline, *([] if work.unchanged else [*data, name_unknown(room.provided)]))
     if work.unchanged:
         for project in projects:
             await project.check_build(room)
+        await room.save_data()
         app = await RunningApp.start(room, work.tree, work.servers)
     else:
         app = await _check_projects(room, work, projects, history, verdict)
@@ -107,6 +115,10 @@ async def judge(room: CleanRoom, work: Submission) -> Verdict:
     else:
         await _use_app(app, work, verdict)
         await app.note_writes()
+    has_failed = not all(check.ok for check in verdict.checks) or any(it.state == "failed" for it in verdict.proofs)
+    if has_failed and (missing := what_is_missing(room.provided, work.tree, room.held_back)):
+        verdict.checks = [excuse_check(check, missing) for check in verdict.checks]
+        verdict.proofs = [excuse_proof(proof, missing) for proof in verdict.proofs]
     proven = any(proof.state == "held" for proof in verdict.proofs)
     verdict.checks = name_omissions([*verdict.checks, *verdict.omitted], proven=proven)
     if verdict.checks and (examples := example_files(work.tree)):
@@ -130,8 +142,11 @@ async def _check_projects(
     await add(*await diagnose(await _lint_and_build(room, projects)))
     await add(*await diagnose([await project.check_types(room, first.get(project.key)) for project in projects]))
     built = await room.snapshot()
+    await room.save_data()
     starts = [find_projects(tree) for tree in work.starts]
-    suites = Suites(room, projects, history, starts, work.intent, work.baseline, room.held_back, room.masked)
+    suites = Suites(
+        room, projects, history, starts, work.intent, work.baseline, room.held_back, room.masked, room.reset_data
+    )
     tests = []
     for project in projects:
         tests.append(await suites.check(project))
@@ -208,8 +223,10 @@ async def _check_served(
             await verdict.add_compared(work.baseline, *await check_pages(room, server, page_elsewhere=elsewhere))
 
     # A framework's dev server may overwrite the build. Any other build may need its back end, so it waits for that.
+    await room.reset_data()
     if [launch.kind for launch in launches] == ["framework"]:
         await load_builds()
+        await room.reset_data()
     await room.roll_back(built)
     app = await RunningApp.start(room, work.tree, work.servers)
     for error in filter(None, await asyncio.gather(load_pages(), load_builds(), return_exceptions=True)):

@@ -18,12 +18,14 @@ from agent.runtime.browser import Browser
 from agent.runtime.jobs import Crash, Jobs
 from agent.runtime.preview import Previews
 from agent.runtime.preview.ports import PortLedger
+from agent.runtime.services import WorkspaceServices
 from sandbox import (
     EngineError,
     OperationError,
     Options,
     Sandbox,
     SandboxDied,
+    ServiceSetup,
     clip,
     connect_engine,
     provide_image,
@@ -75,9 +77,15 @@ ENGINE_TIMEOUT = 30.0
 T = TypeVar("T")
 
 
+async def _may_delete() -> bool:
+    """`docker compose down -v` is like any other command that loses rows: the guard of the user's data sees it."""
+    return True
+
+
 class SandboxSupervisor:
     box: Sandbox
     browser: Browser
+    services: WorkspaceServices
     _attachments: AttachmentCopier
 
     def __init__(
@@ -129,7 +137,9 @@ class SandboxSupervisor:
                 report=lambda report: self.audit.record(report, box),
                 fresh=not self._state.calls,
             )
-            self.box = await self._current.enter_async_context(box)
+            services = WorkspaceServices(box)
+            box.service_setup = ServiceSetup(self.workspace.parent / "services", services.specs, _may_delete)
+            self.box, self.services = await self._current.enter_async_context(box), services
             self._attachments = AttachmentCopier(box, self.workspace.parent, self._state, self.emit)
             self.browser = Browser(box)
             self._current.push_async_callback(self.browser.aclose)

@@ -7,6 +7,7 @@ from pathlib import Path
 from agent.core.events import Event, Live
 from agent.runtime.browser import Browser
 from agent.runtime.jobs import Jobs
+from agent.runtime.services import WorkspaceServices
 from agent.runtime.supervisor import SandboxSupervisor
 from sandbox import Sandbox
 
@@ -29,6 +30,10 @@ class ToolContext:
     @property
     def jobs(self) -> Jobs:
         return self.sandbox.jobs
+
+    @property
+    def services(self) -> WorkspaceServices:
+        return self.sandbox.services
 
     @property
     def run_folder(self) -> Path:

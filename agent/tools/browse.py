@@ -39,6 +39,7 @@ async def browse(
     expect: the target is visible; with a value, it has that text or field value, or is checked or unchecked.
     expect_gone: the opposite. expect_style: value is like "color: red", on the target or else the page."""
     url = _inside(context, url) if url else None
+    await context.services.sync()  # A dev server takes up new code with no command.
     seen = await context.browser.browse(url, actions, screens=_SCREENS if screenshot else 1)
     if seen.no_page:
         raise ToolError("No page is open in the browser. Give a url.")
@@ -50,6 +51,7 @@ async def browse(
 async def view_page(context: ToolContext, url: Address, screenshot: Screenshot = False) -> str | Shown:
     """Load a page in a browser, and get its accessibility tree, errors and failed requests."""
     url = _inside(context, url)
+    await context.services.sync()
     seen = await context.browser.view(url, screens=_SCREENS if screenshot else 1)
     return await _answer(context, url, (), seen, Flow(url=url) if seen.errors or seen.overlay else None, screenshot)
 

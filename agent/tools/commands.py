@@ -74,6 +74,8 @@ async def execute_command(
         if job.process.running:
             names = ", ".join(job.process.children_left)
             head += f" It left {names} running in the background, as process {job.id}."
+        if job.process.exit_code:  # It may have written the files that declare a service, and then missed that.
+            await context.services.sync()
         text = await _report(context, job, head)
     if job.process.exit_code:
         raise ToolError(text)
@@ -144,6 +146,7 @@ async def _prepare(context: ToolContext, command: str, working_directory: str) -
     cwd, folder = await _where(context, command, working_directory)
     if context.approve:
         await context.approve(command, cwd)
+    await context.services.sync()
     return cwd, folder
 
 
@@ -195,4 +198,6 @@ async def _report(context: ToolContext, job: Job, head: str) -> str:
         context.emit(Flagged(kind="limit", detail=f"A process was killed at the memory limit of {limit}."))
     if result.omitted:
         lines.append(f"The middle of the output is left out. A command can read it in {job.log} (up to 16 MB).")
+    if news := context.services.news():
+        lines.append(news)
     return "\n".join([*lines, *replacement_note(result.output), result.output.strip("\n") or "(no output)"])

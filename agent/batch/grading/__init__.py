@@ -1,4 +1,4 @@
-"""Grades a final checkpoint against a task's hidden tests, in containers that the model never touched.
+"""Grades the delivered files against a task's hidden tests, in containers that the model never touched.
 
 Playwright specs run in a container of their own, the judge, and the score is read from there alone. A `test.sh` runs
 in the app's container and grades by its exit code, so the app can tamper with it.
@@ -38,6 +38,8 @@ from sandbox import (
     Result,
     Sandbox,
     SandboxDied,
+    ServiceError,
+    ServiceUnavailable,
     Stream,
     clip,
     is_installed,
@@ -131,7 +133,8 @@ async def grade(
 ) -> Grade:
     """Any failure of the app gives a failed grade. `servers` says how the model served it.
 
-    Raises EngineError or RegistryError if the infrastructure fails, and UsageError if the task's tests are unusable.
+    Raises EngineError, RegistryError or ServiceUnavailable if the infrastructure fails, and UsageError if the task's
+    tests are unusable.
     """
     tests = await asyncio.to_thread(read_tests, task)
     if not tree.files():
@@ -170,7 +173,9 @@ async def _run_tests(
             result = await (_run_specs(judge, app, task) if judge else _run_script(app, task, tests))
     except TimeoutError:
         return _failure(tests, _("Grading did not end within {grading_time:g} s.", grading_time=task.grading_time))
-    except (ToolError, OperationError, SandboxDied, DiskLimitExceeded) as error:
+    except ServiceUnavailable:
+        raise
+    except (ToolError, OperationError, SandboxDied, DiskLimitExceeded, ServiceError) as error:
         return _failure(tests, str(error))
     if failure := room.box.channel.failure:
         return _failure(tests, str(failure)).model_copy(update={"cases": result.cases})

@@ -16,7 +16,8 @@ from agent.checks.app.serving import (
 )
 from agent.checks.clean_room import CleanRoom
 from agent.checks.projects.ecosystems import find_projects, plan_launches
-from agent.checks.projects.running import run_check
+from agent.checks.projects.project import DATA_STEPS
+from agent.checks.projects.running import NotRun, run_check
 from agent.core.errors import ToolError
 from agent.core.outcomes import Check, Server
 from agent.core.proofs import Flow
@@ -44,7 +45,7 @@ class RunningApp:
 
     @classmethod
     async def start(cls, room: CleanRoom, tree: Tree, servers: Sequence[Server]) -> Self:
-        """Start the servers of a tree that is installed and built. Those that fail are in `started` too."""
+        """Start the servers of a tree that is built, with its data saved. Those that fail are in `started` too."""
         files = await room.snapshot()
         started = await start_servers(room, plan_launches(room.installed(find_projects(tree)), servers))
         return cls(room, files, started, await room.snapshot())
@@ -53,14 +54,23 @@ class RunningApp:
     async def deploy(cls, room: CleanRoom, tree: Tree, servers: Sequence[Server], *, lenient: bool = False) -> Self:
         """Install, build if serving needs that, and start.
 
-        Raises ToolError if the install or the build fails, unless `lenient`: then what can start is started.
+        Raises ToolError if a step before the start fails, unless `lenient`: then what can start is started. A project
+        that the user brought may have had a broken Compose file or migration all along, so it is tried with those too.
         """
-        problems = [problem_of(check) for check in await room.install(tree) if not check.held]
-        if lenient or not problems:
-            await room.set_up_data(room.installed(find_projects(tree)))
-            problems += await build_for_serving(room, room.installed(find_projects(tree)))
-        if problems and not lenient:
-            raise ToolError(problems[0])
+        problems: list[str] = []
+
+        def record(checks: Sequence[Check | NotRun | None]) -> None:
+            for check in checks:
+                if isinstance(check, Check) and not check.held:
+                    problems.append(problem_of(check))
+                    if not (lenient or (room.is_brought and check.name in ("services", *DATA_STEPS))):
+                        raise ToolError(problems[-1])
+
+        record(await room.install(tree))
+        projects = room.installed(find_projects(tree))
+        record(await room.set_up_data(projects))
+        record(await build_for_serving(room, projects))
+        await room.save_data()
         app = await cls.start(room, tree, servers)
         app.problems[:0] = problems
         return app
@@ -75,12 +85,13 @@ class RunningApp:
 
     def portable(self, flow: Flow) -> Flow:
         """The flow with paths in place of addresses, as the app may get another port in another sandbox."""
+        inboxes = [status.inbox for status in self.room.provided.running if status.inbox]
 
         def path(url: str) -> str:
             parts = urlsplit(url)
             if not is_loopback(host := parts.hostname or "") or host.endswith(".localhost"):  # A path has no subdomain.
                 return url
-            if parts.port in self._ports[1:]:
+            if parts.port in (*self._ports[1:], *inboxes):
                 return parts._replace(netloc=f"localhost:{parts.port}").geturl()
             return parts._replace(scheme="", netloc="", path=parts.path or "/").geturl()
 
@@ -108,7 +119,8 @@ class RunningApp:
 
     @property
     def is_front_end(self) -> bool:
-        return all(server.launch.kind in ("static", "bundler") and server.services for server in self.started)
+        is_static = all(server.launch.kind in ("static", "bundler") and server.services for server in self.started)
+        return is_static and not self.room.provided.running
 
     async def side_by_side(self, work: Sequence[Callable[[], Awaitable[T]]]) -> list[T] | None:
         """Play flows at once, with no reset between them. None if they changed data, and so may have met."""
@@ -133,7 +145,7 @@ class RunningApp:
         self._changed = True
 
     async def reset(self) -> None:
-        """Put the files back and restart the servers, if anything may have changed their data."""
+        """Put the files and the services' data back and restart the servers, if anything may have changed them."""
         if self._shared:
             return
         if await self._may_have_changed():
@@ -148,6 +160,8 @@ class RunningApp:
     async def _may_have_changed(self) -> bool:
         has_died = any(server.job and server.job.services and not server.services for server in self.started)
         if self._changed or self.browser.wrote or has_died:
+            return True
+        if self._visited and self.room.provided.running:  # A link in a mail writes on a GET.
             return True
         # A server of the project's own may count or delete on a GET, and keep that in memory.
         if self._visited and any(
@@ -168,6 +182,7 @@ class RunningApp:
             await server.job.process.stop(grace=0)
         await self.note_writes()
         await self.room.roll_back(self._files)
+        await self.room.reset_data()
         again = await start_servers(self.room, launches)
         if any(server.problem for server in again):  # The next reset tries again.
             self.mark_changed()

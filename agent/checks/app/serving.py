@@ -6,21 +6,26 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from agent.checks.projects.data import set_up_data
 from agent.checks.projects.ecosystems import find_projects, plan_launches
-from agent.checks.projects.project import Launch, Project
+from agent.checks.projects.project import DATA_STEPS, DataStep, Launch, Project
 from agent.checks.projects.running import EVIDENCE, CheckContext, NotRun, evidence
 from agent.checks.projects.static import STATIC
 from agent.core.errors import NothingToServe, ToolError
+from agent.core.events import Noticed
 from agent.core.outcomes import Check, Server
 from agent.core.wording import _
 from agent.report.labels import check_name
 from agent.runtime.jobs import Job
 from agent.runtime.servers import Crashed, await_start, shows_crash
-from agent.store.example_env import example_values
+from agent.runtime.services import Provided, needs_of
+from agent.runtime.services.variables import example_environment
+from agent.runtime.tool_context import ToolContext
 from agent.store.tree import Tree
 from agent.tools.commands import SERVER_TIMEOUT
 from sandbox import OperationError, Service, clip, probe
 
+_WITH_TABLES = ("postgres", "mysql", "mariadb", "mongo")
 _PROGRAM_TIMEOUT = 5.0
 _SIBLING_TIMEOUT = 15.0
 _FIRST_ANSWER_TIMEOUT = 180.0
@@ -156,23 +161,38 @@ async def check_server(context: CheckContext, started: StartedServer) -> Check |
     )
 
 
-async def serve_project(context: CheckContext, tree: Tree, servers: Sequence[Server]) -> list[Job]:
+async def serve_project(context: ToolContext, tree: Tree, servers: Sequence[Server]) -> list[Job]:
     """Install and serve the workspace. The first job's first service is the app's entry point."""
     projects = find_projects(tree)
+    provided = await context.services.sync()
+    if provided.problem:
+        context.emit(Noticed(text=provided.problem))
     for project in projects:
-        values = example_values(tree, project.folder).items()
-        project.env = {name: value for name, value in values if name not in context.box.options.env}
+        project.env = example_environment(tree, project.folder, context.box.options.env)
         if (check := await project.check_install(context)) and not check.held:
             raise ToolError(problem_of(check))
-    if problems := await build_for_serving(context, projects):
-        raise ToolError(problems[0])
+    await _prepare_data(context, projects, provided)
+    if failed := await build_for_serving(context, projects):
+        raise ToolError(problem_of(failed[0]))
     return require_served(await start_servers(context, plan_launches(projects, servers)))
 
 
-async def build_for_serving(context: CheckContext, projects: Sequence[Project]) -> list[str]:
+async def _prepare_data(context: ToolContext, projects: Sequence[Project], provided: Provided) -> None:
+    """Bring the user's database up to the code. Only one with no table is seeded. The app is tried in any case."""
+    steps: Sequence[DataStep] = ["migrate"]
+    if not any(status.spec.kind in _WITH_TABLES for status in provided.running):
+        projects = [project for project in projects if project.migrates_in_steps]
+    elif not await context.box.services.inventory():
+        steps = DATA_STEPS
+    for check in await set_up_data(context, projects, steps):
+        if not check.ok:
+            context.emit(Noticed(text=problem_of(check)))
+
+
+async def build_for_serving(context: CheckContext, projects: Sequence[Project]) -> list[Check]:
     """Returns what failed."""
     builds = [await project.check_build(context) for project in _to_build(projects)]
-    return [problem_of(check) for check in builds if check and not check.ok]
+    return [check for check in builds if check and not check.ok]
 
 
 def _to_build(projects: Sequence[Project]) -> list[Project]:
@@ -213,8 +233,10 @@ def pages_first(started: Sequence[StartedServer]) -> list[StartedServer]:
 def how_to_run(tree: Tree, servers: Sequence[Server]) -> list[str]:
     """Shell commands that run an exported project. Each starts from the export's folder."""
     projects = find_projects(tree)
-    steps = [(each.folder, each.install) for each in projects if each.install]
-    steps += [(each.folder, command) for each in projects for command in each.data_commands()]
+    steps = [*needs_of(tree, {}).commands, *((each.folder, each.install) for each in projects if each.install)]
+    steps += [
+        (each.folder, command) for step in DATA_STEPS for each in projects if (command := each.data_command(step))
+    ]
     for project in _to_build(projects):
         if (build := project.command("build")) and not project.is_delegated("build"):
             steps.append((project.folder, build))

@@ -15,6 +15,8 @@ from agent.core.wording import _
 from agent.store.tree import Tree
 
 Kind = Literal["build", "types", "lint", "tests", "serve"]
+DataStep = Literal["migrate", "seed"]
+DATA_STEPS: tuple[DataStep, ...] = ("migrate", "seed")
 MOST_PROJECTS = 40
 NOT_THE_PROJECT = re.compile(
     r"(^|/)(\.[^/]+|dist|build|out|coverage|vendor|bower_components|examples?|templates?|(__)?(fixtures|tests?)(__)?)/"
@@ -51,6 +53,8 @@ class Project:
     """A folder of one ecosystem, which overrides what applies to it. `problem` says why its manifest is unusable."""
 
     ecosystem: ClassVar[str]
+    migrates_in_steps: ClassVar[bool] = False
+    """Its migrate command applies only what is new, so it may run on a database file of the user's."""
 
     tree: Tree
     folder: str
@@ -151,9 +155,9 @@ class Project:
         """What serves it. `inside` are the projects below it, and `served` the model's own servers in its folder."""
         return []
 
-    def data_commands(self) -> list[str]:
-        """What makes and fills its database, where starting the app does not do that."""
-        return []
+    def data_command(self, step: DataStep) -> str | None:
+        """What makes or fills its database, where starting the app does not do that."""
+        return None
 
     def production_launch(self) -> "Launch | None":
         """What serves its build, where `launches` uses a dev server."""

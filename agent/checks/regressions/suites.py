@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 
 from agent.checks.projects.ecosystems import MANIFESTS
@@ -40,7 +40,9 @@ class Suites:
         baseline: LazyBaseline = no_baseline,
         held_back: Sequence[str] = (),
         masked: Sequence[str] = (),
+        reset_data: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
+        self._reset_data = reset_data
         self._context, self._projects, self._intent, self._baseline = context, projects, intent, baseline
         self._history, self._starts, self._held_back, self._masked = history, starts, held_back, masked
         self._ran: dict[tuple[str, str], Results] = {}
@@ -63,8 +65,14 @@ class Suites:
         command = project.tests.unit_command
         return await self._check(project, command, ()) if command and project.key in self._stopped_early else None
 
+    async def _run(self, project: Project, command: str) -> tuple[Check, Results]:
+        """No run meets the rows of another, unless the app is up, which would lose its connections."""
+        if self._reset_data and self._ran and not self._context.jobs.running():
+            await self._reset_data()
+        return await project.tests.run(self._context, command)
+
     async def _check(self, project: Project, command: str, earlier: Sequence[Project]) -> Check | NotRun:
-        check, results = await project.tests.run(self._context, command)
+        check, results = await self._run(project, command)
         self._ran[project.key] = results
         if not check.ok:
             if not results.ran:
@@ -79,7 +87,7 @@ class Suites:
             if not check.ok or not (results.ran or results.other_runner):
                 return check
         starts = [old for projects in self._starts for old in projects if old.key == project.key]
-        review = _Review(self._context, project, command, check, results, self._intent)
+        review = _Review(self._context, self._run, project, command, check, results, self._intent)
         review.early_exits(starts[0] if starts else None)
         try:
             await review.earlier_setups(earlier, self._tested_apart(project))
@@ -112,7 +120,7 @@ class Suites:
         blank = dict.fromkeys(set(paths) - set(masked) - example_files(project.tree).keys(), b"\n")
         try:
             async with swapped(self._context, Tree.of(blank), blank), watching_reads(self._context, paths) as read:
-                probe, again = await project.tests.run(self._context, check.command)
+                probe, again = await self._run(project, check.command)
         except CannotSwap:
             return None
         if not read:
@@ -154,20 +162,21 @@ class _Review:
     def __init__(
         self,
         context: CheckContext,
+        run: Callable[[Project, str], Awaitable[tuple[Check, Results]]],
         project: Project,
         command: str,
         check: Check,
         results: Results,
         intent: Intent,
     ) -> None:
-        self.check = check
+        self.check, self._run_tests = check, run
         self._context, self._project, self._command = context, project, command
         self._intent, self._old_failures = intent, set(check.findings)
         self._results = results.without(self._old_failures)
 
     async def _run(self, project: Project, command: str) -> tuple[Check, Results]:
         """The tests that failed at the start, and fail today, say nothing of the work."""
-        check, results = await project.tests.run(self._context, command)
+        check, results = await self._run_tests(project, command)
         rest = results.without(self._old_failures)
         return check.but(status="passed") if results.failed and not rest.failed else check, rest
 

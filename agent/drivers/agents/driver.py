@@ -53,6 +53,10 @@ class ProgramDriver(ModelDriver):
     async def _run_program(self) -> Result:
         state, box, endpoint = self._state, self._place.context.sandbox.box, self._place.resources.settings.endpoint()
         await self._install(box)
+        services = self._place.context.services
+        await services.sync()
+        if news := services.news():
+            self._conversations.notices.queue(news)
         self._conversations.notices.send(MAIN)
         task = task_text(state.conversations[MAIN], state.undone_requests, state.started.spec.allow_hosts)
         launch = Launch.of(self._program, task, endpoint.model, BASE_URL)
@@ -83,5 +87,6 @@ class ProgramDriver(ModelDriver):
 
     async def _after_step(self) -> None:
         await self._supervisor.store_step()
+        await self._place.context.services.sync()
         if self._supervisor.request_waits:
             raise _RequestWaits

@@ -14,7 +14,8 @@ from agent.checks.regressions.baseline import Baseline, undeclared_failures
 from agent.context.project import describe_project
 from agent.core.outcomes import Check
 from agent.core.plan import Fixable, Intent
-from agent.store.example_env import example_files, example_values
+from agent.runtime.services.variables import example_environment
+from agent.store.example_env import example_files
 from tests.agent.checks.staging import check_tree, package, tree_of
 from tests.agent.driving import prove, sh
 
@@ -202,7 +203,7 @@ def test_an_example_stands_in_only_for_a_missing_env_and_never_reads_the_hosts(m
         }
     )
     assert example_files(tree) == {".env": ".env.sample", "api/.env": "api/.env.example"}
-    assert example_values(tree, "api") == {"A": "2", "B": "${SECRET}"}
+    assert example_environment(tree, "api", {}) == {"A": "2", "B": ""}
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,13 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 
-from agent.checks.projects.node import launches, scripts, steps
+from agent.checks.projects.node import data, launches, scripts, steps
 from agent.checks.projects.node.project import LOCK_FILES, PIN_FILES, YARN_SETTINGS, Package
 from agent.checks.projects.node.suites import NodeTests
 from agent.checks.projects.project import (
     MOST_PROJECTS,
     NOT_THE_PROJECT,
+    DataStep,
     Ecosystem,
     Kind,
     Launch,
@@ -32,7 +33,6 @@ from agent.store.tree import Tree
 MANIFESTS = ("package.json", "pnpm-workspace.yaml", ".npmrc", *PIN_FILES)
 _INSTALL_CODE = {".pnpmfile.cjs", ".pnpmfile.mjs", "binding.gyp", *YARN_SETTINGS}
 _INSTALL_SCRIPTS = ("install", "prepare", "prepublish", "dependencies")
-_DATA_SCRIPTS = (("db:migrate", "migrate", "db:push", "db:setup", "db:init"), ("db:seed", "seed"))
 _LOCAL = ("file:", "link:", "workspace:", ".", "/")
 _MOST_SCRIPT_TEXT = 50_000
 _SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
@@ -52,9 +52,8 @@ class NodeProject(Package):
     def command(self, kind: Kind) -> str | None:
         return scripts.command_for(self, kind)
 
-    def data_commands(self) -> list[str]:
-        found = (next((name for name in names if name in self.scripts), None) for names in _DATA_SCRIPTS)
-        return [self.run(name) for name in found if name]
+    def data_command(self, step: DataStep) -> str | None:
+        return data.data_command(self, step)
 
     def is_delegated(self, kind: Kind) -> bool:
         return scripts.is_delegated(self, kind)

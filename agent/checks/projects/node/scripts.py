@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Callable
 from functools import lru_cache
 
 from agent.checks.projects.node.project import Package
@@ -115,8 +116,13 @@ def expanded_script(project: Package, script: str | None) -> str:
 
 def is_delegated(project: Package, kind: Kind) -> bool:
     """Whether the script of a project above this one does the job for it."""
+    return is_covered(project, lambda above: script_for(above, kind))
+
+
+def is_covered(project: Package, script_of: Callable[[Package], str | None]) -> bool:
+    """Whether that script of a project above this one runs in this one too."""
     for above in project.packages_above:
-        text = expanded_script(above, script_for(above, kind))
+        text = expanded_script(above, script_of(above))
         left_out = " ".join(found[0] for found in _LEFT_OUT.finditer(text))
         if _names(left_out, project, above):
             continue

@@ -9,6 +9,7 @@ from functools import cached_property
 from agent.checks.projects.project import (
     MOST_PROJECTS,
     NOT_THE_PROJECT,
+    DataStep,
     Ecosystem,
     Kind,
     Launch,
@@ -19,7 +20,7 @@ from agent.checks.projects.project import (
     owner,
     unclaimed,
 )
-from agent.checks.projects.python import install, launches, steps
+from agent.checks.projects.python import data, install, launches, steps
 from agent.checks.projects.python.project import REQUIREMENTS, Manifest
 from agent.checks.projects.python.suites import PythonTests
 from agent.checks.projects.running import CheckContext, NotRun
@@ -39,6 +40,8 @@ _DOCS = re.compile(r"(^|/)docs?/")
 
 
 class PythonProject(Manifest):
+    migrates_in_steps = True
+
     @cached_property
     def app(self) -> launches.App | None:
         return launches.find_app(self)
@@ -87,6 +90,9 @@ class PythonProject(Manifest):
 
     def command(self, kind: Kind) -> str | None:
         return self.activated(script.body) if (script := self.script(kind)) else None
+
+    def data_command(self, step: DataStep) -> str | None:
+        return data.data_command(self, self.app, step)
 
     def is_delegated(self, kind: Kind) -> bool:
         return kind == "serve" and self.app is not None and launches.is_served_by_neighbour(self)

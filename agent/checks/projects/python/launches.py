@@ -74,7 +74,7 @@ def launches(project: Manifest, app: App | None, served: Sequence[Server]) -> li
         return [Launch(project, _as_served(project, server), project.folder, has_page=has_page) for server in served]
     if app:
         inner, command = _serve(project, app)
-        command = project.activated(_migration(project) + in_folder(inner, command))
+        command = project.activated(in_folder(inner, command))
         return [Launch(project, command, project.folder, has_page=has_page)]
     if script := _main_script(project):
         listens = bool(_LISTENS.search(project.modules[script]))
@@ -123,22 +123,33 @@ def _serve(project: Manifest, app: App) -> tuple[str, str]:
             "",
             f"streamlit run {shlex.quote(f'./{app.file}')} --server.headless true --browser.gatherUsageStats false",
         )
-    if app.framework == "flask" and (named := re.search(r"(?m)^(?:export )?FLASK_APP=(.+)", project.text(".flaskenv"))):
-        target = named[1].strip().strip("\"'")
-        return "", f"python -m flask --app {shlex.quote(target)} run --no-reload{_port(project, ' --port ')}"
-    folder, module = _import_path(project, app.file)
-    if _RUNS_ITSELF.search(project.modules[app.file]) and file != "__init__.py":  # It may choose its port there.
+    folder, module = import_path(project, app.file)
+    runs_itself = _RUNS_ITSELF.search(project.modules[app.file]) and file != "__init__.py"
+    if runs_itself and not (app.framework == "flask" and _named_flask_app(project)):  # It may choose its port there.
         return folder, f"python -m {shlex.quote(module)}"
-    target = shlex.quote(f"{module}:{app.target}")
     if app.framework == "flask":
-        return folder, f"python -m flask --app {target} run --no-reload{_port(project, ' --port ')}"
+        folder, flask = flask_command(project, app)
+        return folder, f"{flask} run --no-reload{_port(project, ' --port ')}"
+    target = shlex.quote(f"{module}:{app.target}")
     return folder, f"python -m uvicorn {target}{' --factory' * app.is_factory}{_port(project, ' --port ')}"
 
 
-def _import_path(project: Manifest, file: str) -> tuple[str, str]:
+def flask_command(project: Manifest, app: App) -> tuple[str, str]:
+    """The folder to start in, and Flask's command for this app."""
+    folder, module = import_path(project, app.file)
+    folder, target = ("", named) if (named := _named_flask_app(project)) else (folder, f"{module}:{app.target}")
+    return folder, f"python -m flask --app {shlex.quote(target)}"
+
+
+def _named_flask_app(project: Manifest) -> str:
+    named = re.search(r"(?m)^(?:export )?FLASK_APP=(.+)", project.text(".flaskenv"))
+    return named[1].strip().strip("\"'") if named else ""
+
+
+def import_path(project: Manifest, file: str) -> tuple[str, str]:
     """The folder that a module is imported from, and its name there. A package need not have an __init__.py."""
     parts = file.removesuffix(".py").split("/")
-    text, start = project.modules[file], len(parts) - 1
+    text, start = project.text(file), len(parts) - 1
     start -= bool(start and re.search(r"(?m)^from \.", text))
     for place in reversed(range(len(parts) - 1)):
         is_named = re.search(rf"(?m)^(from|import) {re.escape(parts[place])}\b", text)
@@ -154,15 +165,6 @@ def _port(project: Manifest, option: str) -> str:
     return next((option + port[1] for port in found if port), "")
 
 
-def _migration(project: Manifest) -> str:
-    """Django can't serve without its database. Other apps start without one, so they are tried in any case."""
-    if project.manage:
-        return f"python {shlex.quote(f'./{project.manage}')} migrate --noinput && "
-    if project.has("migrations/env.py") and project.mentions("flask-migrate"):
-        return "{ python -m flask db upgrade || true; } && "
-    return "{ alembic upgrade head 2>&1 | tail -n 5; } && " if project.has("alembic.ini") else ""
-
-
 def _as_served(project: Manifest, server: Server) -> str:
     command = server.command
     for pattern, replacement in _REWRITES:
@@ -170,4 +172,4 @@ def _as_served(project: Manifest, server: Server) -> str:
     if "uv run" in command:  # It would write a lock file, and might replace the environment.
         command = f"export UV_NO_SYNC=1 && {command}"
     cwd = posixpath.relpath(posixpath.join(WORKSPACE, server.cwd), posixpath.join(WORKSPACE, project.folder))
-    return project.activated(_migration(project) + in_folder(cwd, f"{{\n{command}\n}}" if "\n" in command else command))
+    return project.activated(in_folder(cwd, f"{{\n{command}\n}}" if "\n" in command else command))

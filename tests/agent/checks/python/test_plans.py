@@ -64,7 +64,7 @@ def test_the_projects_of_a_workspace(files, expected):
         ({"main.py": "def create_app():\n    return FastAPI()"}, "python -m uvicorn main:create_app --factory"),
         ({"main.py": API + "if __name__ == '__main__':\n    uvicorn.run(app, port=9)"}, "python -m main"),
         (WORKSPACE, "python -m uvicorn main:app"),
-        (DJANGO, "python ./manage.py migrate --noinput && python manage.py runserver --noreload"),
+        (DJANGO, "python manage.py runserver --noreload"),
         (STREAMLIT, "streamlit run ./app.py --server.headless true --browser.gatherUsageStats false"),
         ({"report.py": "print(1)"}, "python ./report.py"),
     ],
