@@ -61,8 +61,7 @@ async def check_pages(context: CheckContext, started: StartedServer, *, page_els
 
 
 def _judge(name: str, seen: Visit, success: str) -> Check:
-    faults, errors, code = page_faults(seen), sort_errors(seen).doubtful, refused_code(seen)
-    doubtful = [not_loaded(code)] if code else [in_doubt(errors)] if errors else []
+    faults, doubtful = page_faults(seen), doubts(refused_code(seen), sort_errors(seen).doubtful)
     hosts = sorted({request.host for request in seen.requests if request.refused})[:5]
     notes = [_("Not reachable from the sandbox: {hosts}.", hosts=", ".join(hosts))] if hosts else []
     pictures = [labelled(_(PLACEHOLDERS), named(urls, 3))] if (urls := placeholders(seen)) else []
@@ -95,7 +94,12 @@ def not_loaded(urls: list[str]) -> str:
     )
 
 
-def in_doubt(errors: list[str]) -> str:
+def doubts(refused_urls: list[str], errors: list[str]) -> list[str]:
+    """Why a page that has no fault does not pass either."""
+    return [*([not_loaded(refused_urls)] if refused_urls else []), *([_in_doubt(errors)] if errors else [])]
+
+
+def _in_doubt(errors: list[str]) -> str:
     lines = named(error.partition("\n")[0] for error in errors)
     return _(
         "The sandbox refused the app something, and Hutch can't tell whether that caused these errors: {errors}",

@@ -96,7 +96,7 @@ def _style(italic: bool, weights: str) -> Style:
 
 async def _package(sources: Sources, family: Family) -> Package | None:
     """The variable font comes first. It has all weights in one set of files, and so is a far smaller download."""
-    failure = None
+    failure: MirrorError | None = None
     for scope in (_VARIABLE, _STATIC):
         try:
             return await sources.npm.package(f"{scope}/{family.id}")

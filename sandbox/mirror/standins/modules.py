@@ -8,7 +8,7 @@ function `load`. That runs CommonJS only when it is first required, as Node does
 import asyncio
 import json
 import posixpath
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from urllib.parse import quote, urlencode
 
 from sandbox.mirror import UpstreamRefused
@@ -22,7 +22,7 @@ _IMPORT, _REQUIRE = "/_import/", "/_require/"
 _UNRESOLVED = "/_unresolved/"
 _EMPTY = "data:text/javascript,const empty = {}; export default empty; export const load = () => empty"
 _CODE = (".js", ".mjs", ".cjs", ".json")
-_MOST_REEXPORTS = 200
+_MANY_FILES = 200
 _COMMONJS = """\
 {imports}
 var module
@@ -103,8 +103,19 @@ async def module(sources: Sources, request: Request) -> Answer:
     file = _File(package, path, pins, external)
     if package.name in (*pins, *external):
         file = file.narrowed()
+    if not is_converted(request):
+        file = await _in_fewer_files(npm, file, wanted.path)
     write = {_IMPORT: _for_import, _REQUIRE: _for_require}.get(prefix, _entry)
     return Answer(str(package), await write(npm, file), JAVASCRIPT)
+
+
+async def _in_fewer_files(npm: Archives, file: _File, subpath: str) -> _File:
+    """Each file costs a request. A set of icons has thousands as modules, but often a single one as CommonJS."""
+    if len((await _script(npm, file)).imports) < _MANY_FILES:
+        return file
+    other = replace(file, path=entry_file(file.package, subpath, required=True) or file.path)
+    script = await _script(npm, other)
+    return other if not script.is_module and len(script.requires) < _MANY_FILES else file
 
 
 async def _entry(npm: Archives, file: _File) -> bytes:
@@ -200,8 +211,9 @@ async def _exported_names(npm: Archives, first: _File) -> set[str]:
         names.update(script.names)
         for name in script.reexports:
             other = await _resolve(npm, file, name, required=True)
-            is_code = isinstance(other, _File) and other.path.endswith(_CODE) and len(files) < _MOST_REEXPORTS
-            if is_code and isinstance(other, _File) and other.address(_REQUIRE) not in seen:
+            if not (isinstance(other, _File) and other.path.endswith(_CODE)):
+                continue
+            if other.address(_REQUIRE) not in seen and len(files) < _MANY_FILES:
                 seen.add(other.address(_REQUIRE))
                 files.append(other)
     return names
@@ -213,7 +225,8 @@ async def _script(npm: Archives, file: _File) -> Script:
     store, key = npm.store, f"script-v1 {file.package}/{file.path}"
 
     def read_and_keep(source: bytes) -> Script:
-        script = read_script(source)
+        is_declared = file.path.endswith(".mjs") or file.package.field("type") == "module"
+        script = read_script(source, module_by_default=is_declared)
         with store.cache.draft() as draft:
             draft.write(json.dumps(asdict(script)).encode())
             store.cache.commit(key, draft, {}).file.close()

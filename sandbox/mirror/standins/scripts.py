@@ -52,7 +52,8 @@ class Script:
     names: list[str] = field(default_factory=list)
 
 
-def read_script(source: bytes) -> Script:
+def read_script(source: bytes, *, module_by_default: bool = False) -> Script:
+    """`module_by_default` decides for a file that shows no sign of being either a module or CommonJS."""
     deadline = time.monotonic() + _PARSE_SECONDS
 
     # Given in pieces, as the parser keeps the interpreter lock for as long as it does not call back.
@@ -67,7 +68,7 @@ def read_script(source: bytes) -> Script:
     def text(node: Node) -> str:
         return source[node.start_byte : node.end_byte].decode(errors="replace")
 
-    if "statement" in found or not found.keys() & {"commonjs", "require"}:
+    if "statement" in found or (module_by_default and not found.keys() & {"commonjs", "require"}):
         exported = (text(node.children[-1]).strip("'\"") for node in found.get("export", []))
         return Script(
             is_module=True,

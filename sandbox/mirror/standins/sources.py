@@ -14,6 +14,8 @@ from sandbox.mirror.standins.archives import Archives
 from sandbox.mirror.store import Store, cache_errors
 from sandbox.mirror.upstream import ATTEMPTS, Check, Upstream
 
+StandIn = Callable[["Sources", Request], Awaitable[Answer]]
+
 
 class Origin:
     """An outside host and its cache. A `path` is sent as it is, so it must hold nothing of the task's choosing."""
@@ -57,8 +59,7 @@ class Sources:
 
     async def answer(self, request: Request) -> Answer:
         """Raises MirrorError."""
-        stand_in: Callable[[Sources, Request], Awaitable[Answer]]
-        stand_in = pkgutil.resolve_name(f"{__package__}.{HOSTS[request.host]}")
+        stand_in: StandIn = pkgutil.resolve_name(f"{__package__}.{HOSTS[request.host]}")
         with cache_errors():
             return await stand_in(self, request)
 

@@ -218,13 +218,6 @@ BROKEN = [
         page("<h1>Hi</h1><script>Promise.reject(Error('boom'))</script>"),
         says="boom",
     ),
-    App(
-        "static page on a CDN",
-        "page",
-        page("<div id=app></div><script src=https://cdn.example.com/vue.js></script><script>Vue.createApp()</script>"),
-        says="blank because it loads scripts from cdn.example.com",
-        quick=True,
-    ),
     App("library failing test", "tests", library("a - b"), says="adds", quick=True),
     App("library missing entry", "entry", {"package.json": package(main="dist/a.js")}, says="dist/a.js"),
     App("invalid package.json", "manifest", {"package.json": '{"name": "a",}'}, says="not valid JSON", quick=True),

@@ -9,7 +9,7 @@ from agent.checks.app.explore.faults import Fault, Kind, is_wanted, starter_of
 from agent.checks.app.explore.moves import Rank, path_of, route_of
 from agent.checks.app.explore.reproduce import App, AppIsDownError, Sighting, Trail, replay, reproduce
 from agent.checks.app.explore.walk import Findings, Walk
-from agent.checks.app.page import PLACEHOLDERS, in_doubt, not_loaded
+from agent.checks.app.page import PLACEHOLDERS, doubts
 from agent.checks.projects.running import EVIDENCE, named
 from agent.core import plan
 from agent.core.outcomes import Check
@@ -96,18 +96,16 @@ async def explore(
         len(found.routes),
         moves=found.moves,
     )
+    in_doubt = doubts(found.refused_code, found.doubtful)
     if first.unreadable:
         summary = _("The browser could not read the front page's controls.")
-    elif found.refused_code:
-        summary = not_loaded(found.refused_code)
-    elif found.doubtful:
-        summary = in_doubt(found.doubtful)
-    is_in_doubt = bool(found.doubtful or found.refused_code)
+    elif in_doubt:
+        summary = "\n".join(in_doubt)
     # With as many faults as it shows, or with one that ends the walk, exploring has not looked for more.
-    is_whole = len(sightings) < _MOST_SHOWN and not (found.is_enough or is_in_doubt)
+    is_whole = len(sightings) < _MOST_SHOWN and not (found.is_enough or in_doubt)
     check = Check(
         name="explore",
-        status="failed" if faults else "skipped" if first.unreadable or is_in_doubt else "passed",
+        status="failed" if faults else "skipped" if first.unreadable or in_doubt else "passed",
         evidence=clip("\n\n".join(faults) or summary, EVIDENCE),
         findings=[sighting.fault.finding for sighting in sightings],
         report="none" if not sightings else "whole" if is_whole else "partial",

@@ -114,7 +114,7 @@ CAMERA = "NotFoundError: Requested device not found"
         ("AxiosError: Network Error", {"requests": [refused("xhr")]}, "doubtful"),
         ("ReferenceError: marked is not defined", {"requests": [refused("script")]}, "doubtful"),
         ("ReferenceError: addTodo is not defined", {"requests": [refused("fetch")], "refusals": [CAMERA]}, "own"),
-        ("TypeError: Cannot read properties of null", {"requests": [refused("font"), refused("script")]}, "own"),
+        ("TypeError: Cannot read properties of null", {"requests": [refused("font"), refused("script")]}, "doubtful"),
     ],
 )
 def test_the_sandbox_is_blamed_only_for_what_it_refused(error, refusals, cause):

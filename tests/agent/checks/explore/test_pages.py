@@ -111,8 +111,8 @@ BROKEN = {
     ),
     "a route that is blank": (ROUTER % "document.body.innerHTML = ''", "is blank"),
     "a route that is not found": (ROUTER % "view.innerHTML = '<h1>404 - Page not found</h1>'", "Page not found"),
-    "an own error beside a refused script": (
-        "<script src=https://cdn.example.com/chart.js></script>" + button("null.addTodo()"),
+    "an own error beside a remote picture": (
+        "<img src=https://cdn.example.com/a.png>" + button("null.addTodo()"),
         "addTodo",
     ),
     "Tailwind that made no styles": (
@@ -147,8 +147,6 @@ WORKING = {
     + button("new Promise((yes, no) => navigator.geolocation.getCurrentPosition(yes, no))", "Locate"),
     "a link to a deleted item": button("link.href = 'gone.html'", "Delete") + "<a id=link href=index.html>Item</a>",
     "own styles with Tailwind's names": "<style>.card { color: red }</style><p class='card mt-2 text-sm'>Hi</p>",
-    "Tailwind from a refused host": "<script src=https://cdn.example.com/tailwind.js></script>"
-    "<p class='p-4 m-2 text-xl font-bold bg-white text-gray-700'>Hi</p>",
     "a starter's words in a real app": "<h1>Express</h1><p>Welcome to Express</p><p>Parcels in one day</p>",
 }
 
@@ -177,6 +175,14 @@ async def test_an_error_that_a_refused_script_may_explain_neither_fails_nor_pass
     html = "<script src=https://cdn.example.com/chart.js></script>" + button(f"{name}()")
     check = (await (await site(html)).explore()).check
     assert (check.status, f"{name} is not defined" in check.evidence) == ("skipped", True)
+
+
+@slow
+async def test_a_page_whose_styles_were_refused_neither_fails_nor_passes(site):
+    url = "https://cdn.example.com/tailwind.js"
+    html = f"<script src={url}></script><p class='p-4 m-2 text-xl font-bold bg-white text-gray-700'>Hi</p>"
+    check = (await (await site(html)).explore()).check
+    assert (check.status, url in check.evidence) == ("skipped", True)
 
 
 async def test_a_fault_comes_with_its_shortest_steps_and_a_picture(site):
