@@ -18,7 +18,11 @@ export default {
     launchOptions: {
       executablePath: '/usr/bin/chromium-headless-shell',
       // Pages reach the hosts that the task allows. Chromium goes to loopback addresses directly.
-      args: [`--proxy-server=${process.env.HTTP_PROXY}`, '--allow-insecure-localhost'],
+      args: [
+        `--proxy-server=${process.env.HTTP_PROXY}`,
+        '--allow-insecure-localhost',
+        `--ignore-certificate-errors-spki-list=${process.env.HUTCH_AUTHORITY_KEY}`, // Trusts the stand-ins for CDNs.
+      ],
       // Playwright names each download at random, so a page chooses neither its folder nor its name.
       downloadsPath: '/tmp/downloads',
     },

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
+from agent.checks.app.page import not_loaded, refused_code
 from agent.checks.app.running_app import RunningApp
 from agent.checks.projects.running import EVIDENCE
 from agent.core.errors import ToolError
@@ -100,7 +101,8 @@ def _problem(flow: Flow, visit: Visit) -> str:
     problems += [_("Error overlay: {error}", error=visit.overlay)] if visit.overlay else []
     problems += [_("Uncaught error: {error}", error=error) for error in visit.errors[:3]]
     crashes = [request for request in visit.requests if request.own and request.crashed]
-    return "\n".join(problems + [_("Failed request: {request}", request=request) for request in crashes[:3]])
+    problems += [_("Failed request: {request}", request=request) for request in crashes[:3]]
+    return "\n".join([not_loaded(urls), *problems] if problems and (urls := refused_code(visit)) else problems)
 
 
 def _with_roles(flow: Flow, visit: Visit, varied: tuple[str, ...]) -> Flow:

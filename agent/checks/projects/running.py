@@ -8,6 +8,7 @@ from typing import Protocol
 from agent.core.outcomes import Check
 from agent.core.wording import N_, _, listed
 from agent.report.labels import check_title, not_checked
+from agent.runtime.audit import not_fetched
 from agent.runtime.browser import Browser
 from agent.runtime.jobs import Jobs
 from sandbox import OperationError, Result, Sandbox, clip
@@ -73,6 +74,7 @@ async def run_check(
     seconds = context.command_timeout * (_INSTALL_PATIENCE if name == "install" else 1)
     env = {**_SHELL, **({} if name == "install" else _PRE_AND_POST), **(env or {}), **({"CI": "true"} if ci else {})}
     check = Check(name=name, status="failed", evidence="", project=folder, command=command)
+    unfetched = context.box.packages.unfetched
     try:
         result = await context.box.run(command, cwd=folder, timeout=seconds, env=env, keep=WHOLE_LOG)
     except OperationError as error:
@@ -83,6 +85,11 @@ async def run_check(
             findings=[TIMED_OUT],
         )
     log = clip(evidence(_("Exit code {exit_code}.", exit_code=result.exit_code), result), keep)
+    failure = context.box.packages.unfetched
+    if result.exit_code and failure and failure is not unfetched and name != "proof":  # A proof holds or it doesn't.
+        return check.but(
+            status="skipped", evidence=clip(f"{not_fetched(failure)}\n{log}", keep), exit_code=result.exit_code
+        )
     return check.but(status="passed" if result.exit_code == 0 else "failed", evidence=log, exit_code=result.exit_code)
 
 
