@@ -95,8 +95,9 @@ RUN { uv venv --cache-dir /opt/hutch/uv/cache /scratch/venv || true; } && rm -rf
     && chmod -R a+rX /opt/hutch/uv/cache
 COPY bin/ /opt/hutch/bin/
 # What pip and uv install for the user comes last, so that it can't replace the worker's python3.
-ENV PATH=/opt/hutch/bin:$PATH:/scratch/home/.local/bin
-RUN chmod -R 755 /opt/hutch/bin && echo "PATH=$PATH" > /etc/profile.d/path.sh
+ENV PATH=/opt/hutch/bin:$PATH:/scratch/bin:/scratch/home/.local/bin
+# The volume of the services' programs takes its mode from /opt/programs.
+RUN chmod -R 755 /opt/hutch/bin && install -d -m 1777 /opt/programs && echo "PATH=$PATH" > /etc/profile.d/path.sh
 COPY worker/ /opt/hutch/worker/
 RUN python3 -m compileall -q /opt/hutch/worker
 WORKDIR /workspace

@@ -2,7 +2,7 @@
 
 from sandbox.box import Report, Sandbox
 from sandbox.channel import Stream
-from sandbox.container import sweep
+from sandbox.container import remove_programs, sweep
 from sandbox.egress import EgressEvent
 from sandbox.egress.fetch import Fetched, WebAddress, fetch
 from sandbox.egress.policy import EgressPolicy, ProxyError
@@ -143,6 +143,7 @@ __all__ = [
     "raise_open_files",
     "read_isolation",
     "remove_outdated",
+    "remove_programs",
     "remove_tree",
     "require_engine",
     "restore_files",

@@ -6,14 +6,15 @@ import secrets
 import socket
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, suppress
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
 from sandbox import container
-from sandbox.channel import Channel
+from sandbox.channel import Channel, Stream
 from sandbox.egress import EgressEvent, proxy
 from sandbox.egress.policy import EgressPolicy
 from sandbox.egress.registries import Registries
@@ -25,7 +26,7 @@ from sandbox.image import provide_image
 from sandbox.mirror import MirrorEvent
 from sandbox.network import Network
 from sandbox.open_files import raise_open_files
-from sandbox.options import Options
+from sandbox.options import Limits, Options
 from sandbox.packages import Packages
 from sandbox.process import KEEP, OutputListener, Process, Result
 from sandbox.services import ServiceSetup
@@ -35,6 +36,7 @@ from sandbox.worker import frames
 
 if TYPE_CHECKING:
     from sandbox.egress.tls import Authority
+    from sandbox.services.running import Services
 
 Report = MirrorEvent | EgressEvent | str
 
@@ -55,7 +57,8 @@ def _new_authority() -> "Authority":
 class Sandbox:
     """A sealed container around a workspace folder. Use it with `async with`.
 
-    `report` receives the mirror's refusals, the proxy's decisions, and an image build's progress as plain strings.
+    `report` receives the mirror's refusals, the proxy's decisions, and the progress of a build or a download as
+    plain strings.
     With no `workspace`, the files are in a volume that is removed with the container.
     Turn `fresh` off for a workspace that a task has written to: the host then opens nothing in it, and so does
     not test the mount. When run as root, this makes the container's user own the workspace's files.
@@ -97,6 +100,18 @@ class Sandbox:
 
     async def __aexit__(self, *_: object) -> None:
         await asyncio.shield(self._cleanup.aclose())
+
+    @cached_property
+    def services(self) -> "Services":
+        from sandbox.services.running import Services
+
+        options = replace(self.options, limits=Limits(), env={}, runtime=None, allow_hosts=())
+        return Services(self, self.options, self.service_setup, partial(_Installer, None, options), self._report)
+
+    @property
+    def uses_services(self) -> bool:
+        """Whether `services` has been touched. Asking this loads none of their code."""
+        return "services" in vars(self)
 
     async def start(
         self,
@@ -166,6 +181,7 @@ class Sandbox:
             )
         self.packages = Packages(options.registry, hello.registry, hello.index, self._report)
         self._cleanup.push_async_callback(self.packages.aclose)
+        self._cleanup.push_async_callback(self._close_services)
         self._cleanup.push_async_callback(self.network.aclose)
         index = options.registry.index
         defaults = {hello.registry: "", **{url: "/simple" for url in (hello.index, index.name) if url}}
@@ -174,22 +190,42 @@ class Sandbox:
         await asyncio.gather(
             *(self.network.listen(port, self.packages.serve) for port in {MIRROR_PORT, index.local_port} if port),
             self.network.listen(PROXY_PORT, partial(proxy.serve, self._egress_policy, registries)),
+            self.network.listen(frames.COMPOSE_PORT, self._answer_compose),
             channel.call("trust", certificate=authority.certificate),
         )
         self._guard_disk()
         if self.workspace and self._fresh:
             await self._check_mount(self.workspace)
 
+    async def _answer_compose(self, stream: Stream) -> None:
+        from sandbox.services.commands import answer
+
+        await answer(stream, self.services, self.service_setup)
+
+    async def _close_services(self) -> None:
+        if self.uses_services:
+            await self.services.aclose()
+
+    def _configuration(self, docker: Engine, owner: tuple[int, int], data: Path | None) -> Any:
+        return container.configuration(self.image_id, self.workspace, self.options, docker.traits, owner, data)
+
     def _launch(self, docker: Engine) -> tuple[str, socket.socket]:
         owner = container.host_owner(os.geteuid(), os.getegid(), docker.traits)
-        config = container.configuration(self.image_id, self.workspace, self.options, docker.traits, owner)
+        data = self.service_setup.folder and self.service_setup.folder.resolve()
+        config = self._configuration(docker, owner, data)
+        if data:
+            data.mkdir(mode=0o700, parents=True, exist_ok=True)
         if self.workspace:
             self.workspace.mkdir(parents=True, exist_ok=True)
-        if self.workspace and owner[0] != os.geteuid():
-            if self._fresh:
+        if owner[0] != os.geteuid():
+            if self.workspace and self._fresh:
                 container.chown_new_workspace(self.workspace, owner)
-            else:
-                container.chown_used_workspace(docker, config)
+            # A copy that root made of a run is root's. Only a folder with no lock beside it is known to be empty.
+            copied = data and data.stat().st_uid != owner[0] and data.with_name(f"{data.name}.lock").exists()
+            if copied or (self.workspace and not self._fresh):
+                container.chown_used_workspace(docker, config, data is not None)
+            elif data:
+                os.chown(data, *owner)
         return container.launch(docker, config)
 
     async def _remove(self, docker: Engine, launch: "asyncio.Future[tuple[str, socket.socket]]") -> None:
@@ -231,3 +267,10 @@ class Sandbox:
                     workspace=workspace,
                 )
             )
+
+
+class _Installer(Sandbox):
+    """The only kind of container that can write the services' programs. No task runs in it."""
+
+    def _configuration(self, docker: Engine, owner: tuple[int, int], data: Path | None) -> Any:
+        return container.as_installer(super()._configuration(docker, owner, data))

@@ -31,6 +31,7 @@ class Stream:
         self.id = id
         self.on_note: Callable[[Message], None] | None = None
         self.on_data: Callable[[int, bytes], None] | None = None
+        self.on_stderr: Callable[[bytes], None] | None = None
         self.on_end: Callable[[], None] | None = None
         self._channel = channel
         self._credit = frames.WINDOW
@@ -113,6 +114,9 @@ class Stream:
                 raise ValueError("more data than the window allows")
             if self.on_data:
                 self.on_data(kind, payload)
+                self._acknowledge(len(payload))
+            elif kind == frames.STDERR and self.on_stderr:
+                self.on_stderr(payload)
                 self._acknowledge(len(payload))
             else:
                 self._incoming += payload

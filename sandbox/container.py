@@ -16,11 +16,14 @@ from sandbox.errors import EngineError
 from sandbox.files import WORKSPACE
 from sandbox.options import Options
 from sandbox.wording import _
+from sandbox.worker.frames import SERVICE_DATA
 
 OWNER_LABEL = "hutch.owner"
+PROGRAMS = "/opt/programs"
 
 _WORKER = ["python3", "-I", "-S", "-c", "import sys; sys.path.append('/opt/hutch'); import worker.main as m; m.main()"]
 _NEVER_STARTED_AFTER = 600
+_INSTALLER = UNPRIVILEGED + 1
 
 
 def host_owner(uid: int, gid: int, traits: Traits) -> tuple[int, int]:
@@ -28,7 +31,14 @@ def host_owner(uid: int, gid: int, traits: Traits) -> tuple[int, int]:
     return (UNPRIVILEGED, UNPRIVILEGED) if uid == 0 and not traits.rootless else (uid, gid)
 
 
-def configuration(image: str, workspace: Path | None, options: Options, traits: Traits, owner: tuple[int, int]) -> Any:
+def configuration(
+    image: str,
+    workspace: Path | None,
+    options: Options,
+    traits: Traits,
+    owner: tuple[int, int],
+    data: Path | None = None,
+) -> Any:
     """The request that creates a sandbox's container. Built by hand, as docker-py would add the user's proxies."""
     if traits.unenforced:
         raise EngineError(
@@ -54,20 +64,20 @@ def configuration(image: str, workspace: Path | None, options: Options, traits: 
         "Init": False,
         "AutoRemove": True,
         "LogConfig": {"Type": "none"},  # A log driver would store the whole channel.
-        "Sysctls": {"net.ipv6.conf.all.disable_ipv6": "0"} if _has_ipv6() else {},
+        # The worker answers for the services' names, on port 53.
+        "Sysctls": {"net.ipv4.ip_unprivileged_port_start": "0"}
+        | ({"net.ipv6.conf.all.disable_ipv6": "0"} if _has_ipv6() else {}),
         "Runtime": options.runtime or "",
     }
     if workspace is None:
         host["Mounts"].append(host["Mounts"][0] | {"Target": WORKSPACE})
-    # Only the older syntax can relabel the folder. Podman turns the newer one into a list that commas separate.
-    elif traits.selinux or (traits.podman and "," in str(workspace)):
-        if ":" in str(workspace):
-            raise EngineError(
-                _("This engine can't mount {workspace}. Use a folder with no colon in its path.", workspace=workspace)
-            )
-        host["Binds"] = [f"{workspace}:{WORKSPACE}:{'Z' if traits.selinux else 'rw'}"]
     else:
-        host["Mounts"].append({"Type": "bind", "Source": str(workspace), "Target": WORKSPACE})
+        _bind(host, workspace, WORKSPACE, traits)
+    if data:
+        _bind(host, data, SERVICE_DATA, traits)
+    host["Mounts"].append({"Type": "volume", "Source": options.programs_volume, "Target": PROGRAMS, "ReadOnly": True})
+    if not traits.podman:  # Podman refuses this. It names no server where there is no network, which means loopback.
+        host |= {"Dns": ["127.0.0.1"], "DnsSearch": ["."]}
     if traits.rootless and traits.podman:
         host["UsernsMode"] = "keep-id"
     elif traits.rootless:  # Rootless Docker maps only the container's uid 0 to the user. It has no capabilities.
@@ -95,6 +105,36 @@ def configuration(image: str, workspace: Path | None, options: Options, traits: 
     }
 
 
+def _bind(host: dict[str, Any], folder: Path, target: str, traits: Traits) -> None:
+    # Only the older syntax can relabel the folder. Podman turns the newer one into a list that commas separate.
+    if traits.selinux or (traits.podman and "," in str(folder)):
+        if ":" in str(folder):
+            raise EngineError(
+                _("This engine can't mount {workspace}. Use a folder with no colon in its path.", workspace=folder)
+            )
+        host.setdefault("Binds", []).append(f"{folder}:{target}:{'Z' if traits.selinux else 'rw'}")
+    else:
+        host["Mounts"].append({"Type": "bind", "Source": str(folder), "Target": target})
+
+
+def as_installer(config: Any) -> Any:
+    """The same container, but able to write the programs, as a user that no task is."""
+    mounts = [mount | {"ReadOnly": False} for mount in config["HostConfig"]["Mounts"]]
+    return config | {"User": f"{_INSTALLER}:{_INSTALLER}", "HostConfig": config["HostConfig"] | {"Mounts": mounts}}
+
+
+def remove_programs(engine: Engine, options: Options) -> bool:
+    """Delete the services' programs, which are fetched again at need. False means that a sandbox is using them."""
+    with translated(_("remove the services' programs")):
+        try:
+            engine.api.remove_volume(options.programs_volume)
+        except APIError as error:
+            if error.status_code not in (404, 409):
+                raise
+            return bool(error.status_code == 404)
+    return True
+
+
 def _has_ipv6() -> bool:
     """Whether the engine's kernel has IPv6. On macOS and Windows the engine's virtual machine always does."""
     return not Path("/proc/sys/net").exists() or Path("/proc/sys/net/ipv6").exists()
@@ -108,13 +148,14 @@ def chown_new_workspace(workspace: Path, owner: tuple[int, int]) -> None:
     os.chown(workspace, *owner)
 
 
-def chown_used_workspace(engine: Engine, config: Any) -> None:
+def chown_used_workspace(engine: Engine, config: Any, has_data: bool) -> None:
     """Make the container's user own a used workspace, in which root may have edited or copied files.
 
     The host opens nothing there, so this runs in a container of its own.
     """
     user = config["User"]
-    fix = ["find", WORKSPACE, "!", "-uid", user.partition(":")[0], "-exec", "chown", "-h", user, "{}", "+"]
+    folders = [WORKSPACE, *([SERVICE_DATA] if has_data else [])]
+    fix = ["find", *folders, "!", "-uid", user.partition(":")[0], "-exec", "chown", "-h", user, "{}", "+"]
     host = config["HostConfig"] | {"CapAdd": ["CHOWN", "DAC_OVERRIDE"], "AutoRemove": False}
     config = config | {"Entrypoint": fix, "User": "0", "HostConfig": host}
     with translated(_("change the owner of the workspace")):

@@ -76,23 +76,33 @@ class ServiceStatus:
 
 @dataclass(frozen=True)
 class Table:
-    """A table or a collection. `schema` is empty except in PostgreSQL."""
+    """A table, a collection, or the keys of a Redis database that don't expire. Only PostgreSQL has a `schema`.
+
+    `text_columns` leaves out numbers, booleans and times. `checksum` changes whenever a row does.
+    """
 
     service: str
     database: str
     schema: str
     name: str
     columns: tuple[str, ...]
+    text_columns: tuple[str, ...]
+    key: tuple[str, ...]
     rows: int
+    checksum: str
 
 
 @dataclass(frozen=True)
 class Dump:
-    """What `Services.dump` can write: one database, in the format of its program's own dump tool."""
+    """What `Services.dump` can write: one database, in the format of its program's own dump tool.
+
+    `load` is the command that reads it back, with FILE in place of its name.
+    """
 
     service: str
     database: str
     suffix: str
+    load: str
 
 
 class ServiceError(SandboxError):

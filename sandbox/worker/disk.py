@@ -9,11 +9,12 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 
 from .files import WORKSPACE
+from .frames import SERVICE_DATA
 from .processes import all_pids, open_files
 from .streams import Result, Stream
 from .tasks import sleep, yield_if_due
 
-_ROOTS = (WORKSPACE, "/scratch")
+_ROOTS = (WORKSPACE, "/scratch", *filter(os.path.isdir, [SERVICE_DATA]))
 _POLL = 0.1
 _TRIES = 3
 _MARGIN = (16 << 20, 2000)  # bytes and files

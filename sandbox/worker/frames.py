@@ -6,7 +6,9 @@ have WINDOW bytes of DATA and STDERR under way on a stream, and gets them back a
 
 import struct
 
-VERSION = 2
+VERSION = 3
+COMPOSE_PORT = 14872  # where a sandbox's `docker` command reaches the host
+SERVICE_DATA = "/var/lib/services"  # where the host mounts the data that outlives the container
 
 OPEN = 1  # host: a JSON request
 DATA = 2

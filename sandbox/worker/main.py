@@ -5,7 +5,7 @@ import os
 import resource
 import signal
 
-from . import certificates, commands, disk, files, frames, network, snapshots, streams, tasks
+from . import certificates, commands, disk, files, frames, network, routes, snapshots, streams, tasks
 from .streams import Result, Stream
 
 _PR_SET_DUMPABLE = 4
@@ -41,6 +41,10 @@ def main() -> None:
         network.connect,
         network.listen,
         network.accept,
+        routes.vacant,
+        routes.resolve,
+        routes.forward,
+        snapshots.pause,
         snapshots.scan,
         snapshots.restore,
         disk.guard,

@@ -16,15 +16,15 @@ _closed = Condition()
 
 async def connect(stream: Stream, port: int) -> Result:
     try:
-        connection = await _dial(socket.AF_INET, "127.0.0.1", port)
+        connection = await dial(socket.AF_INET, "127.0.0.1", port)
     except OSError:
-        connection = await _dial(socket.AF_INET6, "::1", port)
+        connection = await dial(socket.AF_INET6, "::1", port)
     with connection, closing(Requests()) as requests:
         stream.note({})
         return await _carry(stream, connection, requests)
 
 
-async def _dial(tree: int, host: str, port: int) -> socket.socket:
+async def dial(tree: int, host: str, port: int) -> socket.socket:
     connection = socket.socket(tree, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
     try:
         connection.connect_ex((host, port))

@@ -116,6 +116,14 @@ async def _paused() -> AsyncIterator[None]:
         yield
 
 
+async def pause(stream: Stream) -> Result:
+    """Hold the present processes until the stream is closed. A command that starts meanwhile runs."""
+    async with _paused():
+        stream.note({})
+        await stream.receive()
+    return {}
+
+
 async def _wait_for_turn(stack: ExitStack) -> None:
     """A visitor pauses the processes too. Neither worker may let them go on while the other reads."""
     turn = os.open(os.path.dirname(__file__), os.O_RDONLY)
