@@ -117,7 +117,8 @@ def test_the_way_to_run_a_project_starts_with_its_services():
 async def test_a_run_uses_its_services_and_each_proof_starts_from_the_seed(drive):
     work = [*(write(*file) for file in SHOP.items()), sh("npm run db:migrate")]
     own_row = sh(f"{SQL} \"INSERT INTO items VALUES ('mine')\"")
-    joins = "curl -s $APP_URL/join | grep 'Items: seed,user\\.' && curl -s localhost:8025/api/v1/messages | jq -e '.total == 1'"
+    joins = "curl -s $APP_URL/join | grep 'Items: seed,user\\.'"
+    joins += " && curl -s localhost:8025/api/v1/messages | jq -e '.total == 1'"
     by_mail = [
         {"action": "click", "role": "link", "name": "Join"},
         {"action": "expect", "name": "Items: seed,user."},
