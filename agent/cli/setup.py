@@ -8,7 +8,7 @@ from typer import Argument, Option, echo
 from agent.cli.history import delete
 from agent.core.wording import N_, _
 from agent.settings import Settings
-from sandbox import connect_engine, ensure_image, remove_outdated, remove_tree, sweep
+from sandbox import connect_engine, ensure_image, remove_outdated, remove_programs, remove_tree, sweep
 
 
 def build() -> None:
@@ -18,13 +18,15 @@ def build() -> None:
 
 def clean(
     runs: Annotated[list[Path] | None, Argument(metavar="[RUN]...", help=N_("Runs to delete for good."))] = None,
-    cache: Annotated[bool, Option("--cache", help=N_("Empty the package cache too."))] = False,
+    cache: Annotated[bool, Option("--cache", help=N_("Empty the cache of packages and services too."))] = False,
 ) -> None:
     if runs:
         delete(runs)
     if cache and (packages := Settings.load().sandbox().registry.cache).exists():
         remove_tree(packages)
         print(_("Emptied {packages}.", packages=packages))
+    if cache and not remove_programs(connect_engine(), Settings.load().sandbox()):
+        print(_("The services' programs were kept, as a sandbox is using them."))
     if not runs:
         engine = connect_engine()
         containers, images = len(sweep(engine)), len(remove_outdated(engine.api))

@@ -43,7 +43,7 @@ def needs_of(tree: Tree, env: Mapping[str, str]) -> Needs:
 
 async def provide(box: Sandbox, needs: Needs) -> Provided:
     """Raises ServiceUnavailable if the project is not to blame. Files that can't be read stop nothing that runs."""
-    if needs.problem or not needs.services:
+    if needs.problem or not (needs.services or box.uses_services):
         return Provided(needs, problem=needs.problem)
     try:
         return Provided(needs, await box.services.start(needs.services))

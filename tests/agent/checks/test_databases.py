@@ -60,7 +60,7 @@ def test_the_commands_that_migrate_and_seed(files, expected):
 COMPOSE = """
 services:
   db:
-    image: postgres:17-alpine
+    image: postgres:16-alpine
     environment: {POSTGRES_USER: ann, POSTGRES_PASSWORD: "${PASSWORD}", POSTGRES_DB: shop}
     ports: ["5433:5432"]
   mail: {image: axllent/mailpit, ports: ["1025:1025", "8025:8025"]}
@@ -132,7 +132,7 @@ async def test_a_run_uses_its_services_and_each_proof_starts_from_the_seed(drive
     assert [proof.state for proof in run.result.requirements[0].proofs] == ["held"] * 3
     assert "adminer" in run.result.reason
     results = [event.outcome.text for event in run.events("call_finished")]
-    assert sum("db: PostgreSQL 17, localhost:" in text for text in results) == 1
+    assert sum("db: PostgreSQL 16, localhost:" in text for text in results) == 1
     assert results[-1].splitlines()[1:] == ["mine"]
 
 
