@@ -15,6 +15,8 @@ settings.load_profile("seeded")
 
 # The reaper's image can't be pulled everywhere, and each test removes its own containers.
 os.environ["TESTCONTAINERS_RYUK_DISABLED"] = "true"
+# These are not addresses, so a test that sets up no stand-in can't reach shadcn's or Prisma's real host.
+os.environ["REGISTRY_URL"] = os.environ["PRISMA_ENGINES_MIRROR"] = "unset-in-tests"
 
 
 @pytest.fixture(autouse=True)
