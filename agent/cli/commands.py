@@ -80,7 +80,7 @@ class Commands:
             raise _usage("undo")
         before = self._handle.previews
         done = await self._handle.undo(int(given[1]) if arguments else None, data=bool(given[2]))
-        show_undone(done, self._view)
+        show_undone(done, self._view, data=bool(given[2]))
         self._view.line(_("To take this back: {command}", command=f"/undo {done.from_step}{given[2] or ''}"))
         if self._handle.previews != before:
             self._view.previews(self._handle.previews, self._handle.preview_warnings)

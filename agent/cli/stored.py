@@ -4,7 +4,7 @@ import asyncio
 import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -14,17 +14,19 @@ from agent.checks.app.serving import how_to_run
 from agent.cli.flags import Run
 from agent.cli.signals import async_command
 from agent.cli.view import View
+from agent.control.data_guard import DataGuard
 from agent.core.errors import ToolError
 from agent.core.wording import N_, _, ngettext, one_line
 from agent.report.labels import status_label
 from agent.session import stored
 from agent.session.proof_export import proof_files
-from agent.session.wrap_up import serve_app
+from agent.session.wrap_up import inbox_url, serve_app
 from agent.settings import Settings
 from agent.store.code import CodeHistory
 from agent.store.folder import find_run
 from agent.store.run_store import Undone
 from agent.transfer.apply import Applied
+from agent.transfer.dumps import DumpFile
 from agent.transfer.export import export_of, exporting, require_exportable, titled, write_tree
 from agent.transfer.hazards import Hazard, host_hazards
 from agent.transfer.masking import placeholders
@@ -60,12 +62,12 @@ async def undo(
     data: Annotated[bool, Option("--data", help=N_("With --to: put the app's data back too."))] = False,
 ) -> None:
     done = await stored.undo(find_run(run), Settings.load(), to, data=data)
-    show_undone(done, View())
+    show_undone(done, View(), data=data)
     command = ["hutch", "undo", str(run), "--to", str(done.from_step), *["--data"] * data]
     print(_("To take this back: {command}", command=shlex.join(command)))
 
 
-def show_undone(done: Undone, view: View) -> None:
+def show_undone(done: Undone, view: View, *, data: bool) -> None:
     if done.request:
         view.line(_("Took back request {number}: {text}", number=done.request, text=one_line(done.text)), "bold")
     else:
@@ -80,6 +82,8 @@ def show_undone(done: Undone, view: View) -> None:
     _list(view, _("Restored:"), done.restored)
     _list(view, _("Removed:"), done.removed)
     _list(view, _("Kept, as the app's data:"), done.data)
+    if data and done.backup_step is not None:
+        view.line(_("The databases are as they were after step {step}.", step=done.backup_step))
     overlap = _("Not fully undone, as later edits overlap. Those lines stay as they are in:")
     _list(view, overlap, done.conflicts, "yellow")
     aside = _("Your own edits to these are set aside, and stay in step {step}:", step=done.from_step)
@@ -100,8 +104,13 @@ async def export(
     view = View()
     require_exportable(target)
     folder, settings = find_run(run), Settings.load()
-    async with stored.read_code(folder, settings, _warn) as code:
-        project = export_of(code, how_to_run, data=data or everything, secrets=secrets or everything, rest=everything)
+    data, secrets = data or everything, secrets or everything
+    async with AsyncExitStack() as stack:
+        dumps: list[DumpFile] | None = None if folder.has_services else []
+        if data and folder.has_services:
+            dumps = await stored.dump_services(folder, settings, stack, view)
+        code = await stack.enter_async_context(stored.read_code(folder, settings, _warn))
+        project = export_of(code, how_to_run, data=data, secrets=secrets, rest=everything, dumps=dumps)
         tests = await proof_files(folder, code.state, project.tree, settings) if proofs else {}
         with exporting(target) as draft:
             write_tree(project.tree, draft)
@@ -112,7 +121,7 @@ async def export(
         )
         if project.contents:
             view.line(project.contents)
-        if project.left_out:
+        if project.left_out or dumps is None:
             view.line(_("To get those too, export with --data, --secrets or --all."))
         if project.how_to_run:
             view.line(project.how_to_run)
@@ -128,7 +137,10 @@ async def serve(run: Run) -> None:
     view = View()
     with suppress(asyncio.CancelledError):  # Ctrl-C is the normal way to end this command.
         async with stored.revisit(find_run(run), Settings.load(), view) as (store, context):
-            await serve_app(store, context)
+            async with DataGuard(store, context.sandbox).watching():
+                await serve_app(store, context)
+            if inbox := await inbox_url(context.box):
+                view.line(_("The app's mail arrives at {url}", url=inbox))
             shown: set[str] = set()
             while context.jobs.running():
                 await context.jobs.map_ports()
@@ -145,6 +157,8 @@ async def serve(run: Run) -> None:
 @async_command
 async def shell(run: Run) -> None:
     async with stored.revisit(find_run(run), Settings.load()) as (store, context):
+        if store.folder.has_services:
+            await context.sandbox.services.sync()
         flags = ["-i", "-w", "/workspace", *(["-t", "-e", "TERM"] if sys.stdin.isatty() else [])]
         # The app's variables go over the channel: on docker's command line, every user's `ps` would show them.
         await context.box.run("export -n TERM; export -p >/tmp/.variables")

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 _PROMPTS = {
     "command": N_("Run it? [y]es, [n]o and a reason, [a]lways: "),
     "removal": N_("Allow it? [y]es, [n]o: "),
+    "data": N_("Allow it? [y]es, [n]o: "),
     "question": N_("Your answer: "),
     "plan": N_("Go ahead? [y]es, or say what to change: "),
 }

@@ -164,6 +164,9 @@ class View:
                 self.line(event.text)
             case events.UserAsked(subject="removal"):
                 self.line("\n".join([f"\n{event.text}?", *event.reasons]), "bold yellow")
+            case events.UserAsked(subject="data"):
+                self.line("\n" + _("This change would lose data of yours:"), "bold yellow")
+                self.line("\n".join([*(f"  {loss}" for loss in event.reasons), event.text]))
             case events.UserAsked(kind="approval"):
                 self.line(
                     "\n" + _("This command is risky ({reasons}):", reasons="; ".join(event.reasons)), "bold yellow"

@@ -37,6 +37,9 @@ class Notices:
     def queue(self, text: str) -> None:
         self._queued.append(text)
 
+    def is_queued(self, text: str) -> bool:
+        return text in self._queued
+
     def send(self, conversation: str) -> None:
         texts, self._queued = [*_unseen(self._state, conversation), *self._queued], []
         if texts:
@@ -193,3 +196,21 @@ def failed_checks(checks: Sequence[Check], requirements: Sequence[Requirement] =
     if unproven := [it.label for part in requirements for it in part.criteria if it.state == "unproven"]:
         parts.append(f"Still without a proof: requirement {', '.join(unproven)}.")
     return "\n\n".join(parts)
+
+
+def data_put_back(losses: Sequence[str], why: str) -> str:
+    return (
+        f"[Hutch: the databases hold the user's data, and a recent step, or a server that it reloaded, lost some. "
+        f"{' '.join(losses)} {why} So the databases are back as they were before that, and were restarted: restart "
+        "your servers if they lost their connection. Your files are unchanged, so first remove or rewrite what would "
+        "do it again. Add or rename columns and tables in place of dropping them, give tests a database of their own, "
+        "and try the app on rows that you make. If the request can't be met without the loss, say so in your answer.]"
+    )
+
+
+def data_loss_agreed(losses: Sequence[str], *, is_done: bool) -> str:
+    outcome = "The change stands." if is_done else "It was taken back while they decided, so make that change again."
+    return (
+        f"[Hutch: the user agreed to this loss of their data. {' '.join(losses)} {outcome} The databases were "
+        "restarted: restart your servers if they lost their connection.]"
+    )

@@ -56,6 +56,10 @@ class Questions:
         answer = await self._ask(kind="approval", subject="removal", text=removal, reasons=reasons, choices=APPROVALS)
         return answer.choice != "no"
 
+    async def allows_loss(self, losses: list[str]) -> UserAnswered:
+        text = _("Nothing is lost yet. If you allow it, the earlier data is kept as a backup.")
+        return await self._ask(kind="approval", subject="data", text=text, reasons=losses, choices=APPROVALS)
+
     async def review_plan(self, plan: str) -> UserAnswered:
         return await self._ask(kind="plan", text=plan, choices=["yes"])
 

@@ -27,7 +27,15 @@ from agent.core.wording import N_, _, listed, ngettext, one_line
 from agent.report.labels import check_name
 from agent.store.run_store import ListenerFailed
 from agent.store.tree import Tree
-from sandbox import DiskLimitExceeded, EngineError, OperationError, RegistryError, clip
+from sandbox import (
+    DiskLimitExceeded,
+    EngineError,
+    OperationError,
+    RegistryError,
+    ServiceError,
+    ServiceUnavailable,
+    clip,
+)
 
 _BAD_DISK = (errno.EIO, errno.EROFS, errno.EACCES)
 _WHAT_THE_APP_DOES = {
@@ -239,7 +247,9 @@ def _joined(names: Iterable[str]) -> str:
 
 def verdict_for(error: Exception, *, task_has_run: bool) -> Finished:
     """The status of a run that an error ended. It says who is at fault."""
-    if isinstance(error, ModelFailed | ContextOverflow | OperationError):
+    if isinstance(error, ServiceUnavailable):
+        return Finished(status="error", reason=str(error))
+    if isinstance(error, ModelFailed | ContextOverflow | OperationError | ServiceError):
         return Finished(status="failed", reason=str(error))
     if isinstance(error, LimitReached | DiskLimitExceeded):
         return Finished(

@@ -7,6 +7,7 @@ from agent.checks.checker import Checker
 from agent.checks.projects.ecosystems import MANIFESTS, find_projects
 from agent.checks.regressions.baseline import Baseline
 from agent.checks.verdict import Submission, Verdict
+from agent.control.data_guard import DataGuard
 from agent.core.errors import ModelFailed
 from agent.core.events import Baselined, Checked, Noticed
 from agent.core.proofs import Proof
@@ -23,8 +24,8 @@ _PROJECT_FILES = (*MANIFESTS, ".html")
 class Judge:
     """It lasts for one stretch of work. The starting project is checked in the background meanwhile."""
 
-    def __init__(self, store: RunStore, sandbox: SandboxSupervisor, checker: Checker) -> None:
-        self.checker = checker
+    def __init__(self, store: RunStore, sandbox: SandboxSupervisor, checker: Checker, guard: DataGuard) -> None:
+        self.checker, self.guard = checker, guard
         self._store, self._state, self._sandbox, self._spec = store, store.state, sandbox, store.state.started.spec
         self._judged: object = None
         """What the last round of checks depended on."""
@@ -41,6 +42,8 @@ class Judge:
 
     async def store_files(self) -> None:
         await self._sandbox.retry_on_restart(lambda: self._store.checkpoint(self._sandbox.box, "step"))
+        await self._sandbox.retry_on_restart(self.guard.look)
+        await self.guard.decide()
 
     def prepare(self) -> None:
         """Have a clean room start and install while the model thinks, once a step suggests that one will be used."""

@@ -89,6 +89,8 @@ class RunSupervisor:
     async def accepts_answer(self, *, with_proofs: bool = True) -> bool:
         state = self._state
         work = await self._judge.submit()
+        if self._notices.is_queued(self._judge.guard.refusal) and self._steps_left and self._can_reply():
+            return False
         has_planned = any(criterion.kind and criterion.state == "unproven" for criterion in state.criteria)
         if has_planned and not (work.tree.files() or self._reminded) and self._steps_left and self._can_reply():
             self._reminded = True

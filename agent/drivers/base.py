@@ -8,6 +8,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from agent.checks.checker import Checker
 from agent.context.notices import Notices
 from agent.control.asking import Questions
+from agent.control.data_guard import DataGuard
 from agent.control.meter import RunMeter
 from agent.core.events import Emit, Finished
 from agent.core.spec import Spec
@@ -52,6 +53,7 @@ class Workplace:
     meter: RunMeter
     questions: Questions | None
     """None if there is no user to ask."""
+    guard: DataGuard
 
     async def catch_up(self) -> None:
         """Start the sandbox, and store what changed while Hutch was not at work."""

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,6 +18,7 @@ from agent.runtime.browser import Browser
 from agent.runtime.jobs import Crash, Jobs
 from agent.runtime.preview import Previews
 from agent.runtime.preview.ports import PortLedger
+from agent.runtime.preview.site import AroundWrites
 from agent.runtime.services import WorkspaceServices
 from sandbox import (
     EngineError,
@@ -103,6 +104,7 @@ class SandboxSupervisor:
             lambda: self.box, lambda: state.calls, emit, previews=self._new_previews if previews else False
         )
         self.jobs.on_crash = self._report_crash
+        self.around_writes: AroundWrites = nullcontext
         self._page_port = page_port
         self._options, self._state = options, state
         self.audit = NetworkAudit(emit)
@@ -116,7 +118,7 @@ class SandboxSupervisor:
         events = self._state.events
         identity = f"{self.workspace.parent.name} {events[0].time}" if events else str(self.workspace)
         ledger = PortLedger(self._options.registry.cache.with_name("ports"), identity)
-        return Previews(self.box.network, ledger, self._page_port)
+        return Previews(self.box.network, ledger, self._page_port, lambda: self.around_writes())
 
     def _report_crash(self, crash: Crash) -> None:
         if self._state.finished:  # Until then, the servers are the model's to watch.

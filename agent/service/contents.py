@@ -29,6 +29,7 @@ from agent.session.stored import read_code
 from agent.store.checkpoints import Checkpoints
 from agent.store.code import CodeHistory
 from agent.store.tree import Tree
+from agent.transfer.dumps import DumpFile, dump_all
 from agent.transfer.export import Export, export_of
 from agent.transfer.outgoing import delivered
 from agent.transfer.patch import changed_paths, file_patch
@@ -118,6 +119,7 @@ class Contents:
             return DownloadContents(
                 files=len(list(export.tree.files())),
                 data=export.data,
+                has_services=self._runs.find(id).has_services,
                 secrets=export.secrets,
                 left_out=[f"{path}: {why}" for path, why in export.left_out.items() if path not in named],
                 how_to_run=export.how_to_run,
@@ -127,9 +129,14 @@ class Contents:
     async def _export(self, id: str, query: DownloadQuery) -> AsyncIterator[Export]:
         runs, folder = self._runs, _with_files(await self._stream(id)).tail.folder
         async with AsyncExitStack() as stack:
+            dumps: list[DumpFile] | None = None if folder.has_services else []
+            if query.data and folder.has_services:
+                dumps = await runs.with_services(id, lambda box: dump_all(box, stack), keep=0)
             async with nullcontext() if runs.activity(id).owner == "other" else runs.exclusive(id):
                 code = await stack.enter_async_context(read_code(folder, runs.model.last_settings(), lambda __: None))
-            yield await asyncio.to_thread(export_of, code, how_to_run, data=query.data, secrets=query.secrets)
+            yield await asyncio.to_thread(
+                export_of, code, how_to_run, data=query.data, secrets=query.secrets, dumps=dumps
+            )
 
     async def part(self, id: str, name: str, query: PartQuery) -> web.Response:
         """HTML from the reports' templates, which `/parts.css` styles.

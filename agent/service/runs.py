@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from agent.core.errors import HutchError, RunInUse
@@ -28,14 +28,16 @@ from agent.store.attachments import Upload
 from agent.store.folder import RunFolder, given_title
 from agent.store.journal import is_in_use
 from agent.store.run_store import delete_run
-from sandbox import SandboxError
+from sandbox import Sandbox, SandboxError
 
+T = TypeVar("T")
 Call = Callable[[Host], Coroutine[Any, Any, object]]
 
 MAX_WORKING = 2
 MAX_IDLE = 3
 IDLE_SECONDS = 15 * 60
 _CLOSE_SECONDS = 30
+_READ_SECONDS = 60
 _SWEEP_SECONDS = 5
 _KEPT_STREAMS = 8
 _RUNS_SEARCHED_FOR_KEY = 100
@@ -49,6 +51,8 @@ class ActiveRun:
         self.handle = RunHandle()
         self.task = asyncio.create_task(call(replace(host, handle=self.handle)))
         self.used = time.monotonic()
+        self.read_until = 0.0
+        """Its services are being read, and stay up until then."""
         self._is_open = False
 
     @property
@@ -271,6 +275,21 @@ class Runs:
             finally:
                 active.used = time.monotonic()
 
+    async def with_services(
+        self, id: str, job: Callable[[Sandbox], Coroutine[Any, Any, T]], keep: float = _READ_SECONDS
+    ) -> T:
+        """A stored run is opened for it, and stays so for `keep` seconds."""
+        self.require_ours(id)
+        if not self.find(id).has_services:
+            raise NotFound(_("The run has no database or inbox."))
+        async with self.exclusive(id) if id not in self.working or id in self._starting else nullcontext():
+            active = self._active_runs.get(id) or await self._open(id, partial(api.open_run, self.folder / id))
+            try:
+                return await active.handle.with_services(job)
+            finally:
+                active.used = time.monotonic()
+                active.read_until = max(active.read_until, active.used + keep)
+
     def _require_idle(self, id: str) -> None:
         if id in self.working:
             raise Conflict(_("The run is still working. Stop it, or wait for its end."))
@@ -365,14 +384,14 @@ class Runs:
         self._schedule()
 
     def _not_worth_keeping(self) -> list[str]:
-        """An idle run keeps its sandbox only for its preview, and only if it is one of the last few in use."""
+        """An idle run keeps its sandbox only for its preview or data, and only if it is among the last few in use."""
         busy, now = {*self.working, *self._locks}, time.monotonic()
         idle = {id: active for id, active in self._active_runs.items() if id not in busy}
         for id, active in idle.items():
             if self._streams[id].followers:
                 active.used = now
         recent = {id: active.handle for id, active in idle.items() if now - active.used < IDLE_SECONDS}
-        useful = [id for id, handle in recent.items() if handle.previews or handle.crash]
+        useful = [id for id, handle in recent.items() if handle.previews or handle.crash or now < idle[id].read_until]
         kept = sorted(useful, key=lambda id: idle[id].used)[-MAX_IDLE:]
         return [id for id in idle if id not in kept]
 

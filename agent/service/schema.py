@@ -189,10 +189,49 @@ class DownloadContents(Shape):
     files: int
     """How many the zip file has without `data` and `secrets`."""
     data: list[str]
+    has_services: bool
+    """Whether `data` adds a dump of each database."""
     secrets: list[str]
     left_out: list[str]
     """Each other path that it lacks, with the reason."""
     how_to_run: str
+
+
+class DataTable(Shape):
+    """A table or a collection. The names are the app's own, and can be any text."""
+
+    service: str
+    database: str
+    namespace: str
+    """Its schema, in PostgreSQL."""
+    name: str
+    columns: list[str]
+    rows: int
+
+
+class DataTables(Shape):
+    tables: list[DataTable]
+    has_inbox: bool
+
+
+class TableQuery(Shape):
+    service: str = ""
+    database: str = ""
+    namespace: str = ""
+    name: str = ""
+    limit: Annotated[int, Field(ge=1, le=200)] = 50
+    offset: Number = 0
+
+
+class TablePage(Shape):
+    table: DataTable
+    rows: list[list[str | None]]
+    """In the order of `columns`. A long cell is cut."""
+
+
+class Inbox(Shape):
+    url: str
+    """Mailpit's own page. The app can put anything there, so it has an origin of its own."""
 
 
 class ServiceStatus(Shape):
@@ -306,6 +345,8 @@ class RunSummary(Row):
     previews: list[Preview]
     """Where the app is served, its pages first."""
     preview_warnings: list[str]
+    has_services: bool
+    """Whether it has run a database or an inbox."""
     crash: Crash | None
     """The server that ended by itself. `serve` starts it again."""
     pending: Pending | None

@@ -18,6 +18,7 @@ from agent.report.html import STYLESHEET
 from agent.service.connection import ModelConnection
 from agent.service.contents import Contents
 from agent.service.controls import Controls
+from agent.service.databases import Databases
 from agent.service.errors import NotFound, as_json
 from agent.service.guard import Guard, add_headers
 from agent.service.routes import MAX_BODY, with_openapi
@@ -66,7 +67,7 @@ async def serving(
         middlewares = [_in_language(settings), as_json, guard.middleware(), _require_run(runs)]
         app = web.Application(middlewares=middlewares, client_max_size=MAX_BODY)
         app.on_response_prepare.append(add_headers)
-        parts = (Controls(runs), Contents(runs), runs.model, runs.drafts)
+        parts = (Controls(runs), Contents(runs), Databases(runs), runs.model, runs.drafts)
         app.add_routes(it.definition() for it in with_openapi([route for part in parts for route in part.routes()]))
         app.router.add_get("/open", Ticket(ticket, guard.token).redeem, allow_head=False)
         app.router.add_get("/words.json", partial(_words, settings))

@@ -151,6 +151,7 @@ def summary(folder: RunFolder, state: State, activity: Activity) -> RunSummary:
         "limit": limit and {"kind": limit, "value": getattr(state.started.spec, f"max_{limit}")},
         "previews": [{"url": url} for url in previews],
         "preview_warnings": previewed.warnings if previewed and previews else [],
+        "has_services": folder.has_services,
         "crash": activity.crash,
         "pending": asked and asked.model_dump(exclude={"type", "time", "choices"}) | {"options": asked.choices},
     }

@@ -1,8 +1,9 @@
 """The calling program's side of a run: what it provides, and its live control."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from agent.core.changes import Changes
 from agent.core.errors import UsageError
@@ -19,6 +20,9 @@ from agent.session.run import Run
 from agent.store.code import CodeHistory
 from agent.store.folder import RunFolder
 from agent.store.run_store import Undone
+from sandbox import Sandbox
+
+T = TypeVar("T")
 
 
 class RunHandle:
@@ -154,6 +158,10 @@ class RunHandle:
     async def refresh(self) -> None:
         """Store what was edited by hand since the work ended, so that `code` has it and `result` is of these files."""
         await self._open.refresh()
+
+    async def with_services(self, job: Callable[[Sandbox], Coroutine[Any, Any, T]]) -> T:
+        """Read the databases through `box.services`. They are started if the run is idle."""
+        return await self._open.with_services(job)
 
     def code(self) -> CodeHistory:
         """The files from the run's start to its last checkpoint. They can be read until the run is closed."""

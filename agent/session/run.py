@@ -14,6 +14,7 @@ from agent.checks.checker import Checker
 from agent.context.notices import Notices, failed_without_model
 from agent.control.asking import Questions
 from agent.control.conclusion import best_step, verdict_for
+from agent.control.data_guard import DataGuard
 from agent.control.meter import RunMeter
 from agent.control.slot import Slot
 from agent.core.changes import Changes
@@ -35,13 +36,14 @@ from agent.runtime.tool_context import ToolContext
 from agent.session import full_disk
 from agent.session.reports import write_reports
 from agent.session.stored import preview_undo, undo_open_run
-from agent.session.wrap_up import drop_packages, leave_served, record_runtimes, serve_app
+from agent.session.wrap_up import drop_packages, inbox_url, leave_served, record_runtimes, serve_app
 from agent.store.run_store import RunStore, Undone
 from agent.store.tree import IGNORES_CUT_SHORT
-from sandbox import SandboxError
+from sandbox import Sandbox, SandboxError
 
 T = TypeVar("T")
 _LAST_CHECKPOINT_SECONDS = 10
+_LAST_LOOK_SECONDS = 25
 _SANDBOX_OR_DISK = (SandboxError, OSError, sqlite3.OperationalError)
 
 
@@ -94,6 +96,7 @@ class Run:
         ask = self.questions.approve if asks else None
         approval = Approval(spec.risky, ask, lambda: store.checkpoint(self._sandbox.box, "guard"), store.emit)
         self._context = ToolContext(self._sandbox, resources.settings.command_timeout, approval)
+        self._guard = DataGuard(store, self._sandbox, self.questions if asks else None, self._notices.queue)
 
     @cached_property
     def _checker(self) -> Checker:
@@ -208,6 +211,9 @@ class Run:
             self.result = await self._finish(await self._stoppable(self._work_to_verdict))
         except (_Stopped, asyncio.CancelledError) as cause:
             await self._keep_last_changes()
+            with suppress(*_SANDBOX_OR_DISK):
+                async with asyncio.timeout(_LAST_LOOK_SECONDS):
+                    await self._guard.end(may_ask=False)
             self.result = await self._finish(self._driver.stopped(self.store, self._why_stopped(cause)))
             if not isinstance(cause, _Stopped):
                 raise
@@ -226,6 +232,8 @@ class Run:
             await self._keep_last_changes()
         if self._driver.uses_workspace and verdict.status != "error":
             await self._wrap_up(verdict)
+        with suppress(*_SANDBOX_OR_DISK):
+            await self._guard.end()
         checked = self._state.checked_at
         if verdict.status in ("passed", "unchecked") and checked and not self._state.verdicts.is_present(checked):
             self.store.emit(Noticed(text=_("The code changed while it was checked or served, so it is checked again.")))
@@ -250,16 +258,28 @@ class Run:
     async def _drive(self) -> Finished:
         self.store.keep_reserve()
         while True:
+            if not isinstance(self._driver, CheckDriver):
+                await self._guard_data()
             verdict = await self._driver.work(self._workplace())
             if not self._state.waiting:
                 return verdict
             self.begin()  # A request came at the last moment, or needs another driver.
             self._due = False
 
+    async def _guard_data(self) -> None:
+        """Until its first request has ended, a run holds only the rows that the user enters while Hutch watches."""
+        state = self._state
+        is_users = len(state.requests) + len(state.waiting) > 1 or any(it.type == "finished" for it in state.events)
+        if self.store.folder.has_services:
+            await self._workplace().catch_up()
+        await self._guard.begin(is_users=is_users, keep=True)
+
     def _workplace(self) -> Workplace:
         self.questions.meter = meter = RunMeter(self._spec, self._state, self.store.emit)
         questions = self.questions if self._asks else None
-        return Workplace(self.store, self._context, self._resources, self._checker, self._notices, meter, questions)
+        return Workplace(
+            self.store, self._context, self._resources, self._checker, self._notices, meter, questions, self._guard
+        )
 
     async def _verdict_on(self, error: Exception) -> Finished:
         if full_disk.is_full_disk(error):
@@ -283,7 +303,10 @@ class Run:
         """The verdict stands, even if a part of this fails."""
         if self._spec.previews and self._state.checks and verdict.status != "limit":
             with suppress(*_SANDBOX_OR_DISK):
+                await self._guard.begin(is_users=isinstance(self._driver, CheckDriver))
                 await leave_served(self.store, self._context)
+                if self.jobs.previews() and (url := await inbox_url(self._sandbox.box)):
+                    self.store.emit(Noticed(text=_("The app's mail arrives at {url}", url=url)))
         if self._sandbox.alive:
             with suppress(*_SANDBOX_OR_DISK):
                 await record_runtimes(self.store, self._sandbox.box)
@@ -380,7 +403,9 @@ class Run:
         self.changes.notify()
 
     async def undo(self, step: int | None, data: bool) -> Undone:
-        return await self._while_idle(lambda: undo_open_run(self.store, self._context, step, data=data))
+        return await self._while_idle(
+            lambda: undo_open_run(self.store, self._context, step, data=data, guard=self._guard)
+        )
 
     async def preview_undo(self, step: int | None, data: bool) -> Undone:
         return await self._while_idle(lambda: preview_undo(self.store, self._context, step, data=data))
@@ -390,10 +415,24 @@ class Run:
             await self.store.catch_up(self._sandbox.box)
             await self.jobs.stop_after_crash()
             if not self.jobs.previews():
-                await serve_app(self.store, self._context)
+                async with self._guard.watching():
+                    await serve_app(self.store, self._context)
             await self.jobs.map_ports()
 
         await self._while_idle(serve)
+
+    async def with_services(self, job: Callable[[Sandbox], Coroutine[Any, Any, T]]) -> T:
+        """For a job that only reads. It does not wait for the work, whose services it sees as they are."""
+
+        async def started() -> T:
+            await self._sandbox.services.sync()
+            return await job(self._sandbox.box)
+
+        if not self.working:
+            return await self._while_idle(started, changes_files=False)
+        if not self._sandbox.alive:
+            raise UsageError(_("The run's sandbox has not started yet."))
+        return await job(self._sandbox.box)
 
     async def refresh(self) -> None:
         if not self.working:  # Otherwise each step stores the files.
@@ -407,11 +446,14 @@ class Run:
         self._due, self._stopped, self._stop_reason = True, False, None
         self.changes.notify()
 
-    async def _while_idle(self, job: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    async def _while_idle(self, job: Callable[[], Coroutine[Any, Any, T]], *, changes_files: bool = True) -> T:
         async def in_sandbox() -> T:
+            told = len(self._state.events)
             await self._sandbox.start()
+            await self._guard.recover()
             done = await job()
-            self.result = self._write_reports()
+            if changes_files or len(self._state.events) > told:
+                self.result = self._write_reports()
             return done
 
         self._require_idle()

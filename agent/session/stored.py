@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import ExitStack, aclosing, asynccontextmanager, closing, suppress
+from contextlib import AsyncExitStack, ExitStack, aclosing, asynccontextmanager, closing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from agent.control.data_guard import DataGuard
 from agent.core.errors import HutchError, RunInUse, UsageError
 from agent.core.events import DataFound, Emit, Finished, Live, SandboxStarted, Withdrawn
 from agent.core.state import State, Undo, killed
@@ -18,6 +19,7 @@ from agent.runtime.tool_context import ToolContext
 from agent.session.reports import replace_old_reports, write_reports
 from agent.session.wrap_up import leave_served
 from agent.settings import Settings
+from agent.store.backups import backup_for
 from agent.store.checkpoints import Checkpoints
 from agent.store.code import CodeHistory
 from agent.store.data import new_data
@@ -27,13 +29,19 @@ from agent.store.run_store import RunStore, Undone, never_began
 from agent.store.tree import IGNORES_CUT_SHORT, Tree
 from agent.store.undo import last_request
 from agent.transfer.apply import Applied, apply_code, project_folder, revert_apply
+from agent.transfer.dumps import DumpFile, dump_all
 from sandbox import EngineError, SandboxDied, SandboxError, last_changes, visit
 
 _AT_ONCE = 4
 
 
 async def undo_open_run(
-    store: RunStore, context: ToolContext, step: int | None = None, *, data: bool = False
+    store: RunStore,
+    context: ToolContext,
+    step: int | None = None,
+    *,
+    data: bool = False,
+    guard: DataGuard | None = None,
 ) -> Undone:
     """Take back the last request, or go to the code as it was after `step`, and with `data` to the data too.
 
@@ -42,6 +50,7 @@ async def undo_open_run(
     state, was_served = store.state, bool(context.jobs.previews())
     if not state.finished:
         raise UsageError(_("The run is still working. Stop it, or wait for its end."))
+    guard, backup = guard or DataGuard(store, context.sandbox), None if step is None else backup_for(state, step)
     # An undo that was cut short is finished here. The same call again asks for no more than that.
     if not ((done := await store.catch_up(context.box)) and step in (None, done.to_step)):
         if step is None and state.waiting and not data:
@@ -53,13 +62,21 @@ async def undo_open_run(
                 for job in context.jobs.running():
                     await context.jobs.stop(job)
                 await store.catch_up(context.box)
-            _begin_undo(store, _chosen(store, step, data))
+            if data and backup:
+                await guard.keep_for_undo()
+            elif was_served and not data:  # A server may reload the earlier code, and migrate.
+                await guard.begin()
+            _begin_undo(store, _chosen(store, step, data), backup.label if data and backup else None)
             done = await store.catch_up(context.box)
+            await guard.recover()
     if was_served:
-        await leave_served(store, context)
+        async with guard.watching():
+            await leave_served(store, context)
     write_reports(store, context.jobs.previews(), context.jobs.preview_warnings())
     assert done and state.finished
-    return replace(done, status=state.finished.status, reason=state.finished.reason)
+    return replace(
+        done, backup_step=backup.step if backup else None, status=state.finished.status, reason=state.finished.reason
+    )
 
 
 async def preview_undo(store: RunStore, context: ToolContext, step: int | None = None, *, data: bool = False) -> Undone:
@@ -67,7 +84,8 @@ async def preview_undo(store: RunStore, context: ToolContext, step: int | None =
     await store.catch_up(context.box)
     if step is None and store.state.waiting and not data:
         return _withdrawal(store.state)
-    return store.preview_undo(_chosen(store, step, data))
+    backup = None if step is None else backup_for(store.state, step)
+    return replace(store.preview_undo(_chosen(store, step, data)), backup_step=backup.step if backup else None)
 
 
 def _withdrawal(state: State) -> Undone:
@@ -85,7 +103,7 @@ def _chosen(store: RunStore, step: int | None, data: bool) -> Undo:
     return Undo(state.step, step, None, data)
 
 
-def _begin_undo(store: RunStore, undo: Undo) -> None:
+def _begin_undo(store: RunStore, undo: Undo, backup: str | None) -> None:
     for request in store.state.waiting[::-1]:
         store.emit(Withdrawn(text=request.text))
     with using_language(store.state.language):
@@ -95,7 +113,12 @@ def _begin_undo(store: RunStore, undo: Undo) -> None:
             reason = _("Undone to step {step}, and not checked since.", step=undo.to_step)
     store.emit(
         Finished(
-            status="unchecked", reason=reason, undo_to=undo.to_step, undo_request=undo.request, undo_data=undo.data
+            status="unchecked",
+            reason=reason,
+            undo_to=undo.to_step,
+            undo_request=undo.request,
+            undo_data=undo.data,
+            undo_backup=backup,
         )
     )
     replace_old_reports(store)
@@ -197,6 +220,8 @@ async def _opened(
         sandbox = SandboxSupervisor(folder.workspace, options, state, emit, previews=True)
         async with aclosing(sandbox):
             await sandbox.start()
+            if on_record:
+                await DataGuard(store, sandbox).recover()
             yield store, ToolContext(sandbox, settings.command_timeout)
 
 
@@ -245,6 +270,20 @@ async def _read_in_use(folder: RunFolder, settings: Settings, scratch: Checkpoin
     async with visit(containers[-1], settings.sandbox()) as visitor:
         await scratch.take(visitor, folders=state.scanned_folders)
     return scratch.latest
+
+
+async def dump_services(
+    folder: RunFolder, settings: Settings, files: AsyncExitStack, listener: Emit | None = None
+) -> list[DumpFile]:
+    """The dumps last as long as `files`."""
+    try:
+        async with revisit(folder, settings, listener) as (__, context):
+            await context.sandbox.services.sync()
+            return await dump_all(context.box, files)
+    except RunInUse:
+        raise RunInUse(
+            _("Another Hutch process runs this run's databases. End it first, or export without their data.")
+        ) from None
 
 
 async def undo(folder: RunFolder, settings: Settings, step: int | None, *, data: bool = False) -> Undone:

@@ -98,3 +98,9 @@ async def drop_packages(store: RunStore, context: ToolContext) -> None:
         left = {path: entry for path, entry in latest.entries.items() if not in_generated(path)}
         await restore(context.box, replace(latest, entries=left), latest)
     await store.checkpoint(context.box, "checks")
+
+
+async def inbox_url(box: Sandbox) -> str | None:
+    """Where the user can read the mail that the app has sent. Like a preview, it has an origin of its own."""
+    ports = [it.inbox for it in box.services.status() if it.inbox and it.running] if box.uses_services else []
+    return await box.network.expose(ports[0]) if ports else None

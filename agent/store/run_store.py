@@ -67,6 +67,8 @@ class Undone:
     """Files that stay because they hold the app's data."""
     edits: tuple[str, ...] = ()
     """Files whose edits by hand are set aside by going to a step. `from_step` keeps them."""
+    backup_step: int | None = None
+    """The step after which the services' backup was made that goes with `to_step`. Only `data` restores it."""
     status: Status | None = None
     reason: str = ""
     """The run's status once it is done, and why."""

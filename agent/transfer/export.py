@@ -7,7 +7,6 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from itertools import count
 from pathlib import Path
 
 from agent.core.errors import UsageError
@@ -19,6 +18,7 @@ from agent.store.example_env import example_files
 from agent.store.folder import enclosing_run, require_free
 from agent.store.journal import lock
 from agent.store.tree import Tree, TreeEntry
+from agent.transfer.dumps import DumpFile, free_name, with_dumps
 from agent.transfer.masking import placeholders, secrets_by_placeholder, unmasked
 from agent.transfer.outgoing import Delivery, Reason, deliver, explain
 from agent.transfer.patch import changed_paths
@@ -44,11 +44,10 @@ class Export:
 
     def with_instructions(self) -> Tree:
         """With a file that says what a terminal would show."""
-        taken = {path.casefold() for path in self.tree.entries}
-        names = (f"HOW-TO-RUN{f'-{number}' * (number > 1)}.txt" for number in count(1))
+        name = free_name("HOW-TO-RUN", ".txt", {path.casefold() for path in self.tree.entries})
         text = "\n\n".join(filter(None, [self.how_to_run, self.contents])).encode(errors="replace") + b"\n"
         note = TreeEntry("file", 0o644, len(text))
-        entries = {**self.tree.entries, next(name for name in names if name.casefold() not in taken): note}
+        entries = {**self.tree.entries, name: note}
         return Tree(entries, lambda entry: iter([text]) if entry is note else self.tree.chunks(entry))
 
 
@@ -59,10 +58,12 @@ def export_of(
     data: bool = False,
     secrets: bool = False,
     rest: bool = False,
+    dumps: Sequence[DumpFile] | None = (),
 ) -> Export:
     """The files that were checked. `data` and `secrets` add those kinds, and `rest` every other file.
 
     `commands` gives those that run a project. The checks know them, and they are a layer above.
+    `dumps` are those of the services' databases. None says that there are services, whose data is left out.
     """
     delivery, now, origin = deliver(code), code.workspace, code.state.origin
     files, reasons = dict(delivery.tree.entries), dict(delivery.left_out)
@@ -98,17 +99,24 @@ def export_of(
     masked = [path for path in sorted(candidates) if placeholders(tree.read(path, SEARCHED) or b"")]
     left_out = explain(Delivery(tree, {path: reason for path, reason in reasons.items() if not is_wanted(reason)}))
     secret_files = sorted(path for path, reason in reasons.items() if reason == "secret")
+    tree, loads = with_dumps(tree, dumps or ())
     parts = {
         _("These hold the app's data, such as accounts. Check them before you share the folder:"): [
             path for path in tree.files() if path in code.data_files and (data or path in code.first.entries)
-        ],
+        ]
+        + list(loads),
         _("These may hold secrets. Don't share them:"): secret_files if secrets else [],
         _("In these, put your secrets back in place of {prefix}…:", prefix=MASK): masked,
         _("Left out, or as they were at the start:"): [f"{path}: {why}" for path, why in left_out.items()],
     }
     contents = "\n".join(titled(title, lines) for title, lines in parts.items() if lines)
+    if dumps is None:
+        contents = f"{contents}\n{_('The data in its databases was left out, so they start empty.')}".lstrip()
     steps = [shlex.join(["cp", "--", example, env]) for env, example in example_files(tree).items()]
     instructions = _instructions(steps + commands(tree, code.state.servers), list(code.env), code.state.runtimes)
+    if loads:
+        title = _("To load its data, enter these once the databases run, and before any migration or seed:")
+        instructions = f"{instructions}\n{titled(title, list(loads.values()))}".lstrip()
     return Export(tree, code.data, sorted({*secret_files, *masked}), left_out, instructions, contents)
 
 

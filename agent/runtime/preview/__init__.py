@@ -6,13 +6,14 @@ its cookies would be refused in both places. Safari before macOS 26, and many pr
 """
 
 import asyncio
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 
 from agent.core.wording import _
 from agent.runtime.preview.ports import PortLedger
 from agent.runtime.preview.relay import relay
-from agent.runtime.preview.site import Port, Site
+from agent.runtime.preview.site import AroundWrites, Port, Site
 from sandbox import FIRST_UNPRIVILEGED, MAX_PREVIEWS, RESERVED_PORTS, Network, OperationError, Service, bind_loopback
 
 
@@ -25,10 +26,16 @@ class _Mapping:
 class Previews:
     """Maps each port of the app to one of the run's own, and to its own number too if that is free."""
 
-    def __init__(self, network: Network, ledger: PortLedger, page_port: int | None = None) -> None:
+    def __init__(
+        self,
+        network: Network,
+        ledger: PortLedger,
+        page_port: int | None = None,
+        around_writes: AroundWrites = nullcontext,
+    ) -> None:
         self._network, self._ledger = network, ledger
         pages = [f"http://{host}:{page_port}" for host in ("localhost", "127.0.0.1") if page_port]
-        self._site = Site(ledger.run, pages)
+        self._site = Site(ledger.run, pages, around_writes=around_writes)
         self._mapped: dict[int, _Mapping] = {}
 
     async def map(self, service: Service) -> str:

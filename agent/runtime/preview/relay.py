@@ -2,8 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, suppress
 
 import h11
 
@@ -13,9 +13,12 @@ from sandbox import Connection, HttpConnection, SandboxError, TlsClient, splice
 
 MAX_HEAD = 1 << 20  # All ports of localhost share their cookies, so a browser's request can be this long.
 HEAD_TIMEOUT = 60.0
+WRITE_SECONDS = 15.0
+"""A request that has no answer by then, such as a long poll, no longer counts as writing."""
 
 _REQUEST_START = re.compile(rb"[A-Z]+(?:\Z| [^\n]*\Z| [^\n]* HTTP/1\.\d\r?\n)")
 _NAVIGATIONS = (b"document", b"iframe", b"frame")
+_SAFE_METHODS = (b"GET", b"HEAD", b"OPTIONS")
 _FRAMING = (b"connection", b"keep-alive")
 
 
@@ -25,23 +28,39 @@ async def relay(site: Site, port: Port, visitor: Connection, server: Connection)
         request, greeting = await _first_words(start, server)
         if request and port.scheme == "https":
             server = TlsClient(server)
-        if not (request and _is_from_browser(request)):
-            await visitor.write(greeting)
-            await server.write(bytes(start.received))
-            await splice(visitor, server)
-            return
-        translation = Translation(site, port, request.headers.raw_items())
-        destination = translation.asked.get(b"sec-fetch-dest")
-        is_by_number = translation.host.endswith(b":%d" % port.number)
-        if request.target == inject.SCRIPT_PATH:
-            await _reply(visitor, 200, (b"content-type", b"text/javascript"), inject.script(site))
-        elif is_by_number and destination in _NAVIGATIONS and request.method == b"GET":
-            await _reply(visitor, 307, (b"location", port.url.encode() + request.target))
-        else:
-            line = b"%b %b HTTP/%b" % (request.method, request.target, request.http_version)
-            headers = translation.request(whole=destination in (*_NAVIGATIONS, b"serviceworker"))
-            await server.write(_head(line, headers) + start.unread)
-            await splice(visitor, _Answering(_answer(site, request, translation, server), server))
+        async with AsyncExitStack() as writing:
+            if request and request.method not in _SAFE_METHODS:
+                await writing.enter_async_context(site.around_writes())
+                server = _Writing(server, writing.aclose)
+            await _carry(site, port, start, request, greeting, visitor, server)
+
+
+async def _carry(
+    site: Site,
+    port: Port,
+    start: "_FirstRequest",
+    request: h11.Request | None,
+    greeting: bytes,
+    visitor: Connection,
+    server: Connection,
+) -> None:
+    if not (request and _is_from_browser(request)):
+        await visitor.write(greeting)
+        await server.write(bytes(start.received))
+        await splice(visitor, server)
+        return
+    translation = Translation(site, port, request.headers.raw_items())
+    destination = translation.asked.get(b"sec-fetch-dest")
+    is_by_number = translation.host.endswith(b":%d" % port.number)
+    if request.target == inject.SCRIPT_PATH:
+        await _reply(visitor, 200, (b"content-type", b"text/javascript"), inject.script(site))
+    elif is_by_number and destination in _NAVIGATIONS and request.method == b"GET":
+        await _reply(visitor, 307, (b"location", port.url.encode() + request.target))
+    else:
+        line = b"%b %b HTTP/%b" % (request.method, request.target, request.http_version)
+        headers = translation.request(whole=destination in (*_NAVIGATIONS, b"serviceworker"))
+        await server.write(_head(line, headers) + start.unread)
+        await splice(visitor, _Answering(_answer(site, request, translation, server), server))
 
 
 def _is_from_browser(request: h11.Request) -> bool:
@@ -107,6 +126,31 @@ class _Answering:
             return await anext(self._answer, b"")
         except h11.ProtocolError as error:
             raise ConnectionError("the app's answer is not HTTP") from error
+
+    async def write(self, data: bytes) -> None:
+        await self._server.write(data)
+
+    def write_eof(self) -> None:
+        self._server.write_eof()
+
+
+class _Writing:
+    """The server's side of a request that may write. `done` is awaited before any of the answer passes."""
+
+    def __init__(self, server: Connection, done: Callable[[], Awaitable[None]]) -> None:
+        self._server, self._done = server, done
+        self._is_answered = False
+
+    async def read(self) -> bytes:
+        if self._is_answered:
+            return await self._server.read()
+        self._is_answered, answer = True, asyncio.ensure_future(self._server.read())
+        try:
+            await asyncio.wait([answer], timeout=WRITE_SECONDS)
+            await self._done()
+            return await answer
+        finally:
+            answer.cancel()
 
     async def write(self, data: bytes) -> None:
         await self._server.write(data)

@@ -1,10 +1,13 @@
 """Translates headers between a browser, which sees the run's own ports, and the app, which expects its own numbers."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 
 Headers = list[tuple[bytes, bytes]]
+AroundWrites = Callable[[], AbstractAsyncContextManager[None]]
+"""It is held from before a request that may write reaches the app until the app begins to answer."""
 
 # The browser sends every run's cookies to each program on localhost, and many refuse a request with over 8 KB of them.
 MOST_OTHER_COOKIES = 6000
@@ -36,6 +39,7 @@ class Site:
     run: str
     pages: Sequence[str]
     ports: dict[int, Port] = field(default_factory=dict)
+    around_writes: AroundWrites = nullcontext
 
     @property
     def cookie_suffix(self) -> str:

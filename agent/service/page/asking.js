@@ -37,9 +37,9 @@ export function askingCard({ id, kind, subject, text, reasons, options }, answer
     button(null, t('Refuse'), reply(() => ({ choice: 'no', text: reason.value }))),
     subject === 'command' && button(null, t('Always allow this kind'), reply(() => ({ choice: 'always' })), 'quiet'),
   ]
-  const title = subject === 'command' ? t('May this command run?') : t('May this check be removed?')
+  const title = { command: t('May this command run?'), data: t('May this data of yours be lost?') }[subject] ?? t('May this check be removed?')
   const why = h('ul', {}, reasons.map((it) => h('li', {}, withControlsShown(it))))
-  return card('warning', title, [why, h('pre', {}, withControlsShown(text))], [reason, h('.buttons', {}, choices)])
+  return card('warning', title, [why, h(subject === 'data' ? 'p' : 'pre', {}, withControlsShown(text))], [reason, h('.buttons', {}, choices)])
 }
 
 /**

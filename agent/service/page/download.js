@@ -8,13 +8,14 @@ import { t, tn } from './language.js'
 /** @type {(api: string, id: string, signal: AbortSignal) => Promise<void>} */
 export async function download(api, id, signal) {
   const holds = await getJson(`${api}/download_contents`)
+  const stored = [...(holds.has_services ? [t('A dump of each database')] : []), ...holds.data]
   const data = checkbox(t("Include the app's data"))
   const secrets = checkbox(t('Include the secrets. Anyone who gets the file can use them.'))
   const zip = await ask({
     title: t('Download the project'),
     content: [
       h('p', {}, tn('The zip file has {count} file of the project, and says how to run it.', 'The zip file has {count} files of the project, and says how to run it.', holds.files)),
-      holds.data.length > 0 && [fileList(t('What the app has stored'), holds.data), data.element],
+      stored.length > 0 && [fileList(t('What the app has stored'), stored), data.element],
       holds.secrets.length > 0 && [fileList(t('Files with keys or passwords'), holds.secrets), secrets.element],
       fileList(t('Left out'), holds.left_out),
       h('details', { open: true }, h('summary', {}, t('How to run it')), h('pre', {}, holds.how_to_run)),

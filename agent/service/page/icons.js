@@ -41,6 +41,10 @@ const PATHS = {
   list: 'M4 7l1.5 1.5L8 5.5M4 16l1.5 1.5L8 14.5M12 7h8M12 16h8',
   board: 'M4 4h4v16H4zM10 4h4v10h-4zM16 4h4v13h-4z',
   key: 'M4 15.5a4 4 0 1 0 8 0a4 4 0 1 0-8 0M11 12.5L19.5 4M16 7.5l3 3',
+  table: 'M4 5h16v14H4zM4 10h16M4 14.5h16M10 5v14',
+  mail: 'M3 5h18v14H3zM3 7l9 6 9-6',
+  left: 'M15 6l-6 6 6 6',
+  right: 'M9 6l6 6-6 6',
   trash: 'M4 7h16M9.5 7V4h5v3M6.5 7l1 13h9l1-13M10.5 11v5M13.5 11v5',
   chart: 'M4 4v16h16M8 15l4-5 3 3 5-6',
 }

@@ -4,6 +4,7 @@ import { follow, getJson, post } from './api.js'
 import { askingCard } from './asking.js'
 import { createComposer } from './composer.js'
 import { createConversation } from './conversation.js'
+import { dataPanel } from './data.js'
 import { action, ask } from './dialogs.js'
 import { fill, h, whenChanged } from './dom.js'
 import { download } from './download.js'
@@ -76,6 +77,7 @@ export function createRun({ id, listButton, limits, onStatus, open, signal }) {
       requirements: requirementsPanel(parts),
       checks: checksPanel(parts),
       files: filesPanel(api),
+      data: dataPanel(api, signal),
       changes: changesPanel(parts),
       versions: versionsPanel(goBack),
     },

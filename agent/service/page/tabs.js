@@ -4,13 +4,13 @@ import { fill, h } from './dom.js'
 import { icon } from './icons.js'
 import { t } from './language.js'
 
-/** `panels` maps a name to `{icon, label, element, update(run), count(run)}`. `key` names where the choice is kept. */
+/** `panels` maps a name to `{icon, label, element, update(run), count(run), exists(run)}`. `key` names where the choice is kept. */
 export function createTabs(panels, key) {
   const names = Object.keys(panels)
   let chosen, run
   const tabs = names.map((name) => {
     const count = h('span.pill', { hidden: true })
-    const attributes = { role: 'tab', id: `tab-${name}`, 'aria-controls': `panel-${name}`, onclick: () => choose(name) }
+    const attributes = { role: 'tab', id: `tab-${name}`, 'aria-controls': `panel-${name}`, hidden: 'exists' in panels[name], onclick: () => choose(name) }
     const tab = h('button', attributes, icon(panels[name].icon), panels[name].label, count)
     const panel = h('.panel', { role: 'tabpanel', id: `panel-${name}`, 'aria-labelledby': `tab-${name}` }, panels[name].element)
     return { name, tab, count, panel }
@@ -28,12 +28,13 @@ export function createTabs(panels, key) {
   }
 
   function onkeydown(event) {
-    const at = names.indexOf(chosen)
-    const next = { ArrowLeft: at - 1, ArrowRight: (at + 1) % names.length, Home: 0, End: -1 }[event.key]
+    const shown = tabs.filter(({ tab }) => !tab.hidden)
+    const at = shown.findIndex(({ name }) => name === chosen)
+    const next = { ArrowLeft: at - 1, ArrowRight: (at + 1) % shown.length, Home: 0, End: -1 }[event.key]
     if (next === undefined) return
     event.preventDefault()
-    choose(names.at(next))
-    tabs.at(next).tab.focus()
+    choose(shown.at(next).name)
+    shown.at(next).tab.focus()
   }
 
   choose(names.find((name) => name === sessionStorage.getItem(key)) ?? names[0])
@@ -43,7 +44,8 @@ export function createTabs(panels, key) {
     choose,
     update(latest) {
       run = latest
-      for (const { name, count } of tabs) {
+      for (const { name, tab, count } of tabs) {
+        tab.hidden = panels[name].exists?.(run) === false
         const { good, bad, all } = panels[name].count?.(run) ?? {}
         count.hidden = !all
         count.dataset.tone = bad ? 'failed' : good === all ? 'passed' : 'none'

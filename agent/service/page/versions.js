@@ -43,7 +43,7 @@ export const quotation = (text) => text && h('blockquote', {}, splitElements(tex
 export async function undo(api, version) {
   const step = version?.step
   const would = await post(`${api}/preview_undo`, { step })
-  const withData = version && would.data.length > 0 && checkbox(t("Also put the app's data back as it was then"))
+  const withData = version && (would.data.length > 0 || would.backup_step != null) && checkbox(t("Also put the app's data back as it was then"))
   const done = await ask({
     title: version ? t('Go back to this version?') : t('Undo this request?'),
     content: [
@@ -56,6 +56,7 @@ export async function undo(api, version) {
       fileList(t('Your edits by hand to these are set aside'), would.edits),
       fileList(t("The app's data stays as it is now"), would.data),
       withData && withData.element,
+      would.backup_step != null && h('small', {}, t('For the databases, that is their backup from after step {step}.', { step: would.backup_step })),
       h('small', {}, t('You can return under Versions.')),
     ],
     yes: version ? t('Go back') : t('Undo'),

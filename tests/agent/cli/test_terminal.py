@@ -2,8 +2,10 @@
 
 import json
 import signal
+import sqlite3
 import sys
 import threading
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -105,6 +107,43 @@ def test_a_paste_is_one_request_and_lines_can_be_edited_recalled_and_be_commands
         assert screen.exit_code() == 0 and screen.is_sane
     assert sent()[1:] == ["/api/users 返回五百错误"] and Path("project/a.txt").exists()
     assert (tmp_path / "data/history").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.exhaustive
+def test_an_edit_is_checked_an_apply_reverted_and_the_data_put_back_from_the_prompt(tmp_path):
+    (project := tmp_path / "project").mkdir()
+    create = "import sqlite3; sqlite3.connect('app.db').executescript('create table t(n); insert into t values (1)')"
+    replies = Gated([write("a.txt", "one\n"), sh(f'python3 -c "{create}"')])
+    workspace = Path("run/workspace")
+
+    def rows(change="select 1"):
+        with closing(sqlite3.connect(workspace / "app.db", isolation_level=None)) as database:
+            database.execute(change)
+            return database.execute("select n from t").fetchall()
+
+    with ScriptedEndpoint(replies) as model, Screen(*RUN, "--check", "grep one a.txt", env=model.env) as screen:
+        rest(screen, 1)
+        asked = len(model.requests)
+        screen.send("/apply project")
+        screen.expect("Applied 1 file")
+        screen.send("/apply project --revert")
+        screen.expect("Reverted 1 file")
+        assert not (project / "a.txt").exists()
+
+        (workspace / "a.txt").write_text("two\n")
+        assert rows("insert into t values (2)") == [(1,), (2,)]
+        screen.send("/check")
+        rest(screen, 2)
+        assert [it.status for it in journal("run", "finished")] == ["passed", "failed"]
+
+        screen.send("/undo 1 --data")
+        way_back = screen.expect("To take this back: /undo").partition(": ")[2]
+        assert rows() == [(1,)] and (workspace / "a.txt").read_text() == "one\n"
+        screen.send(way_back)
+        screen.until(lambda: screen.count("To take this back: /undo") == 2)
+        assert rows() == [(1,), (2,)] and len(model.requests) == asked
+        screen.type(CTRL_D)
+        assert screen.exit_code() == 1
 
 
 def test_a_plan_is_changed_and_accepted_and_a_removal_is_refused_at_the_prompt():
