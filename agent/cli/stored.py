@@ -14,7 +14,7 @@ from agent.checks.app.serving import how_to_run
 from agent.cli.flags import Run
 from agent.cli.signals import async_command
 from agent.cli.view import View
-from agent.control.data_guard import DataGuard
+from agent.control.data_guard import DataGuard, start_services
 from agent.core.errors import ToolError
 from agent.core.wording import N_, _, ngettext, one_line
 from agent.report.labels import status_label
@@ -33,7 +33,7 @@ from agent.transfer.masking import placeholders
 from agent.transfer.outgoing import deliver, explain
 from agent.transfer.patch import changed_paths, file_patch
 from agent.transfer.playwright import write_proofs
-from sandbox import strip_controls
+from sandbox import ServiceError, strip_controls
 
 
 @async_command
@@ -158,7 +158,10 @@ async def serve(run: Run) -> None:
 async def shell(run: Run) -> None:
     async with stored.revisit(find_run(run), Settings.load()) as (store, context):
         if store.folder.has_services:
-            await context.sandbox.services.sync()
+            try:
+                await start_services(context.sandbox)
+            except ServiceError as error:
+                _warn(str(error))
         flags = ["-i", "-w", "/workspace", *(["-t", "-e", "TERM"] if sys.stdin.isatty() else [])]
         # The app's variables go over the channel: on docker's command line, every user's `ps` would show them.
         await context.box.run("export -n TERM; export -p >/tmp/.variables")

@@ -56,6 +56,8 @@ class DataGuard:
         self._store, self._state, self._sandbox = store, store.state, sandbox
         self._questions, self._tell = questions, tell
         self._guarded: Guarded | None = None
+        self._seen: set[str] | None = None
+        """The services at the last look, if any other that appears may hold the user's rows."""
         self._trial: _Trial | None = None
         self._is_watching = False
         self._step = self._calls = self._looks = 0
@@ -73,12 +75,12 @@ class DataGuard:
         await self.recover()
         if is_users:
             async with self._lock:
+                self._guarded, self._seen = Guarded([], None), set()
                 try:
-                    await self._sandbox.services.sync()
                     await self._accept([rows.all_of(user=True) for rows in await self._read()])
                 except ServiceError as error:
                     self._warn(_("The databases could not be backed up: {error}", error=strip_controls(str(error))))
-            if keep and self._guarded and self._guarded.backup:
+            if keep and self._guarded.backup:
                 self._store.emit(BackedUp(label=self._guarded.backup, step=self._step, cause="work"))
 
     async def look(self) -> None:
@@ -126,20 +128,19 @@ class DataGuard:
         """Finish what a killed process left: an undo of the data, or the look at its last step."""
         folder = self._store.folder
         if self._state.restoring:
-            await self._sandbox.services.sync()
+            with suppress(ServiceError):  # The backup may be what lets them start.
+                await start_services(self._sandbox)
             await self._sandbox.box.services.restore(self._state.restoring)
             self._store.emit(DataRestored())
         if folder.guarded.exists() and not self._guarded:
             self._guarded = await asyncio.to_thread(load_guarded, folder)
-            with suppress(ServiceError):
-                await self._sandbox.services.sync()
             await self.look()
             await self.decide(may_ask=False)
             async with self._lock:
                 await self._release()
 
     async def keep_for_undo(self) -> None:
-        await self._sandbox.services.sync()
+        await start_services(self._sandbox)
         self._store.emit(BackedUp(label=await self._back_up(), step=self._state.step, cause="undo"))
 
     @asynccontextmanager
@@ -180,6 +181,8 @@ class DataGuard:
         if len(before) == len(now) and all(old is new for old, new in zip(before, now, strict=True)):
             return True
         losses, tables = await asyncio.to_thread(compare, before, now, by_user=writer != "model")
+        if self._seen is not None:
+            tables = [it if it.table.service in self._seen else it.all_of(user=True) for it in tables]
         if writer == "user":
             losses = [loss for loss in losses if self._is_migration(loss)]
             if self._trial:
@@ -201,8 +204,8 @@ class DataGuard:
     async def _read(self) -> list[Rows]:
         """A table that has not changed is the same object as before."""
         box = self._sandbox.box
-        if self._guarded and not box.uses_services:  # The sandbox was replaced.
-            await self._sandbox.services.sync()
+        if not (box.uses_services and box.services.status()):
+            await start_services(self._sandbox)
         services = box.services
         known = {rows.place: rows for rows in self._guarded.tables} if self._guarded else {}
         tables, room = list[Rows](), MOST_CELLS
@@ -231,6 +234,7 @@ class DataGuard:
                 raise
             if not is_whole:
                 self._guarded = last
+        self._note_services()
         await asyncio.to_thread(save_guarded, self._store.folder, self._guarded)
         await self._drop_unused()
 
@@ -245,6 +249,11 @@ class DataGuard:
         # The tables of a service that the project no longer names stay out of sight. Its data is kept.
         tables = (await asyncio.to_thread(compare, self._guarded.tables, await self._read(), by_user=False))[1]
         self._guarded = Guarded(tables, self._guarded.backup)
+        self._note_services()
+
+    def _note_services(self) -> None:
+        if self._seen is not None:
+            self._seen = {status.spec.name for status in self._sandbox.box.services.status()}
 
     async def _decide(self, trial: _Trial, may_ask: bool) -> None:
         losses, why = trial.losses, "It needs the user's consent, and nobody is there to ask."
@@ -310,7 +319,7 @@ class DataGuard:
                     _("If data is missing, go back to step {step}, with the data.", step=self._step),
                 )
         self._store.folder.guarded.unlink(missing_ok=True)
-        self._guarded = self._trial = None
+        self._guarded = self._trial = self._seen = None
         await self._drop_unused()
 
     async def _drop_unused(self) -> None:
@@ -323,6 +332,12 @@ class DataGuard:
 
     def _warn(self, *lines: str) -> None:
         self._store.emit(Noticed(text="\n".join(lines)))
+
+
+async def start_services(sandbox: SandboxSupervisor) -> None:
+    """Those that the workspace declares. Raises ServiceError if they can't be started."""
+    if problem := (await sandbox.services.sync()).problem:
+        raise ServiceError(problem)
 
 
 def described(losses: Sequence[Loss]) -> list[str]:

@@ -14,7 +14,7 @@ from agent.checks.checker import Checker
 from agent.context.notices import Notices, failed_without_model
 from agent.control.asking import Questions
 from agent.control.conclusion import best_step, verdict_for
-from agent.control.data_guard import DataGuard
+from agent.control.data_guard import DataGuard, start_services
 from agent.control.meter import RunMeter
 from agent.control.slot import Slot
 from agent.core.changes import Changes
@@ -425,7 +425,7 @@ class Run:
         """For a job that only reads. It does not wait for the work, whose services it sees as they are."""
 
         async def started() -> T:
-            await self._sandbox.services.sync()
+            await start_services(self._sandbox)
             return await job(self._sandbox.box)
 
         if not self.working:

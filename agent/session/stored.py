@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from agent.control.data_guard import DataGuard
+from agent.control.data_guard import DataGuard, start_services
 from agent.core.errors import HutchError, RunInUse, UsageError
 from agent.core.events import DataFound, Emit, Finished, Live, SandboxStarted, Withdrawn
 from agent.core.state import State, Undo, killed
@@ -278,7 +278,7 @@ async def dump_services(
     """The dumps last as long as `files`."""
     try:
         async with revisit(folder, settings, listener) as (__, context):
-            await context.sandbox.services.sync()
+            await start_services(context.sandbox)
             return await dump_all(context.box, files)
     except RunInUse:
         raise RunInUse(

@@ -47,7 +47,8 @@ def test_the_tables_are_paged_as_text_and_the_inbox_has_another_origin(language)
     await press('Download')
     await dialog.getByLabel(t("Include the app's data")).check()
     const [file] = await Promise.all([page.waitForEvent('download'), press('Download', dialog)])
-    expect(Buffer.concat(await (await file.createReadStream()).toArray()).includes('database-dumps/db-app.sql')).toBe(true)
+    const zip = Buffer.concat(await (await file.createReadStream()).toArray())
+    expect(zip.includes('database-dumps/db-app.sql')).toBe(true)
     """
     compose = f"{COMPOSE}  mail:\n    image: axllent/mailpit\n"
     fill = [write("seed.txt", SEED), write("mail.txt", MAIL), sh(f"psql {URL} -f seed.txt && python3 mail.txt")]
