@@ -213,7 +213,10 @@ def failure_reason(round: Checked) -> str:
     names = [check_name(check.name) for check in failed]
     names += [_("requirement {number}", number=it.requirement) for it in round.proofs if it.state == "failed"]
     parts = [_("These checks fail: {names}.", names=_joined(names))]
-    if any(check.name in (*_WHAT_THE_APP_DOES, "install", "manifest", "production") for check in failed):
+    if any(
+        check.name in (*_WHAT_THE_APP_DOES, "install", "manifest", "production", "services", "migrate")
+        for check in failed
+    ):
         parts.insert(0, _("The app is broken."))
     elif set(round.failures).issubset(_ABOUT_THE_CODE):
         doubtful = {check.name for check in round.checks if check.status != "passed"}

@@ -1,10 +1,7 @@
 """A project with no .env gets the values of its example file, as its README would have a newcomer do."""
 
-import io
 import posixpath
 import re
-
-from dotenv import dotenv_values
 
 from agent.store.tree import Tree
 
@@ -26,14 +23,3 @@ def example_files(tree: Tree) -> dict[str, str]:
 def with_example_env(tree: Tree) -> Tree:
     copies = {env: tree.entries[example] for env, example in example_files(tree).items()}
     return Tree({**tree.entries, **copies}, tree.chunks) if copies else tree
-
-
-def example_values(tree: Tree, folder: str) -> dict[str, str]:
-    """For a command in the user's own workspace, where Hutch adds no file. The nearest example comes last."""
-    values: dict[str, str] = {}
-    for env, example in sorted(example_files(tree).items(), key=lambda pair: len(pair[0])):
-        if f"{folder}/".startswith(env.removesuffix(".env")):
-            # Interpolation would read the host's environment.
-            pairs = dotenv_values(stream=io.StringIO(tree.text(example).replace("\0", "")), interpolate=False)
-            values |= {name: value for name, value in pairs.items() if value is not None and name.isidentifier()}
-    return values
