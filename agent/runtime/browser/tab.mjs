@@ -1,7 +1,7 @@
 // A visitor's tab: loads pages, follows popups, and waits until the app has finished what it was doing.
 import { trackActivity } from './page_activity.mjs'
 import { inspect } from './page_content.mjs'
-import { reportIntegrity } from './page_integrity.mjs'
+import { reportLoading } from './page_loading.mjs'
 import { reportRefusals } from './page_refusals.mjs'
 import { readStates } from './page_states.mjs'
 import { findTargets } from './page_targets.mjs'
@@ -21,7 +21,7 @@ const SLOW_SCRIPT = 20_000 // Streamlit imports its app's packages only once a p
 const IN_PAGE = `if (!Object.hasOwn(window, '__hutch')) {
   const hutch = { inspect: ${inspect}, textPattern: ${textPattern} }
   Object.defineProperty(window, '__hutch', { value: hutch })
-  for (const install of [${[readText, findTargets, readStates, trackActivity, reportRefusals, reportIntegrity]}]) install(hutch)
+  for (const install of [${[readText, findTargets, readStates, trackActivity, reportRefusals, reportLoading]}]) install(hutch)
 }`
 
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms))

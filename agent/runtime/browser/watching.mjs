@@ -1,7 +1,7 @@
 // Listens to a browser context: its errors, its dialogs, and the requests that are under way.
 const MOST = 20
 const REFUSED = 'hutch-refused ' // See page_refusals.mjs.
-const INTEGRITY = 'hutch-integrity ' // See page_integrity.mjs.
+const NOT_LOADED = 'hutch-not-loaded ' // See page_loading.mjs.
 export const PLACEHOLDER_HEADER = 'hutch-placeholder'
 const LOOPBACK = /^(localhost|.*\.localhost|127\.[\d.]+|\[::1\]|0\.0\.0\.0)$/
 
@@ -36,7 +36,7 @@ export class Watcher {
     Object.assign(this, { currentPage, onWrite })
     context.on('console', (line) => {
       if (line.type() === 'debug' && line.text().startsWith(REFUSED)) add(this.report.refusals, cut(line.text().slice(REFUSED.length)))
-      if (line.type() === 'debug' && line.text().startsWith(INTEGRITY)) this.#onWrongHash(line.text().slice(INTEGRITY.length))
+      if (line.type() === 'debug' && line.text().startsWith(NOT_LOADED)) this.#onNotLoaded(...line.text().split(' ').slice(1))
       if (line.type() === 'error' && !line.text().startsWith('Failed to load resource')) add(this.report.console, cut(line.text()))
     })
     context.on('weberror', (event) => {
@@ -135,12 +135,13 @@ export class Watcher {
     for (const sent of this.pending.keys()) if (isRemoteCode(sent)) this.#noteFailure(sent, null, 'it had not arrived in time')
   }
 
-  #onWrongHash(url) {
+  #onNotLoaded(how, url) {
     const response = this.#remoteCode.get(url)
-    if (!response) return // It did not arrive at all, which is noted already.
+    if (!response) return // It is the app's own, or it did not arrive at all.
     if (response.headers()['hutch-stand-in'] === 'similar') {
-      this.#noteFailure(response.request(), null, "its integrity attribute does not fit Hutch's copy, which may differ from the CDN's")
-    } else {
+      const what = how === 'threw' ? 'threw an error as it loaded' : 'does not fit the integrity attribute'
+      this.#noteFailure(response.request(), null, `Hutch's copy ${what}, and may differ from the CDN's`)
+    } else if (how === 'rejected') {
       const problem = 'its integrity attribute does not match the file, or it lacks a crossorigin attribute'
       this.#noteFailure(response.request(), null, problem, 'integrity')
     }

@@ -38,6 +38,11 @@ _CDNJS_PACKAGES = {
     "twitter-bootstrap": "bootstrap",
     "underscore.js": "underscore",
 }
+# Folders outside /npm/ that libraries' manuals name, with the package that has their files.
+_JSDELIVR_FOLDERS = {
+    r"/gh/highlightjs/cdn-release@([^/]+)/build/(.+)": "@highlightjs/cdn-assets",
+    r"/pyodide/v([^/]+)/full/(.+)": "pyodide",
+}
 # Tailwind does not publish the play script on npm. This package is a copy of it by someone else, so it is pinned.
 _PLAY_SCRIPT = ("tailwindcss-cdn", "3.4.10")
 
@@ -58,6 +63,9 @@ async def unpkg(sources: Sources, request: Request) -> Answer:
 async def jsdelivr(sources: Sources, request: Request) -> Answer:
     if modules.is_converted(request):
         return await modules.module(sources, request)
+    for pattern, name in _JSDELIVR_FOLDERS.items():
+        if match := re.fullmatch(pattern, request.path):
+            return await _by_file_name(sources, [name], match[1], match[2])
     if not request.path.startswith("/npm/") or request.path.endswith("/"):
         raise NotCovered
     if request.path.endswith("/+esm"):

@@ -21,6 +21,7 @@ from tests.standins import ENGINE, outside_hosts, publish_fonts
 PLOT = "document.title = 'plotted'"
 RIGHT_HASH = f"sha256-{base64.b64encode(hashlib.sha256(PLOT.encode()).digest()).decode()}"
 WRONG_HASH = f"sha256-{base64.b64encode(bytes(32)).decode()}"
+CDNJS = "https://cdnjs.cloudflare.com/ajax/libs"
 SERVER = """require('http').createServer((request, response) => {
   if (request.url.startsWith('/resize')) return response.writeHead(500).end()
   response.writeHead(200, { 'content-type': 'text/html' }).end(require('fs').readFileSync('index.html'))
@@ -32,7 +33,7 @@ slow = pytest.mark.exhaustive
 async def shared():
     with MockRegistry() as npm, outside_hosts(npm) as outside, TemporaryDirectory() as cache:
         publish_fonts(npm)
-        npm.publish("plot", files={"dist/plot.js": PLOT}, unpkg="dist/plot.js")
+        npm.publish("plot", files={"dist/plot.js": PLOT, "node.js": "exports.a = 1"}, unpkg="dist/plot.js")
         core = {
             "index.js": "module.exports = process.env.NODE_ENV === 'production' ? require('./a') : require('./b');"
             "module.exports = require('./a')",
@@ -141,6 +142,8 @@ async def test_modules_and_commonjs_share_one_instance_of_a_package(site):
         ("<script src={}></script><script>Vue.createApp()</script>", "https://cdn.example.com/vue.js", "skipped"),
         pytest.param("Hi<link rel=stylesheet href={}>", "https://cdn.jsdelivr.net/gh/a/b.css", "skipped", marks=slow),
         pytest.param("Hi<script src={}></script>", "https://unpkg.com/plot@1/absent.js", "failed", marks=slow),
+        pytest.param("Hi<script src={}></script>", "https://unpkg.com/plot@1/node.js", "failed", marks=slow),
+        pytest.param("Hi<script src={}></script>", f"{CDNJS}/plot/1.0.0/node.js", "skipped", marks=slow),
         *(
             pytest.param(f"Hi<script src={{}} integrity={WRONG_HASH} crossorigin></script>", url, status, marks=slow)
             for url, status in [
