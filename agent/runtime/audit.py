@@ -65,6 +65,8 @@ class NetworkAudit:
                 # Next asks it for updates. Allowing that would open a way round the read-only mirror.
                 event = event.model_copy(update={"rule": None, "to_registry": True})
         elif request.kind == "served":
+            if request in self._seen:  # Each clean room loads the same libraries again.
+                return
             event = Flagged(kind="stand_in", detail=f"{request.host}: {request.detail}")
         elif request.kind == "failed" and request.host:
             self._registry_failed = True

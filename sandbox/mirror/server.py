@@ -185,7 +185,7 @@ class Mirror:
             )
         if (asked.host, answer.source) not in self._served and len(self._served) < _MOST_SERVED:
             self._served.add((asked.host, answer.source))
-            self._report(MirrorEvent("served", request.method, asked.path, answer.source, host=asked.host))
+            self._report(MirrorEvent("served", "GET", "", answer.source, host=asked.host))
         with answer:
             return await _send_answer(request, answer)
 
