@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from benchmarks.speed import browse, calls, followers, install, launch, python_install, steps, verdict
+from benchmarks.speed import browse, calls, followers, install, launch, python_install, services, steps, verdict
 from sandbox import Registry
 from sandbox.engine import connect_engine
 from sandbox.image import ensure_image
@@ -52,6 +52,15 @@ async def follower_rows(scratch: Path) -> None:
     row("A step with a stalled follower", seconds["stalled"], {"with none": seconds["none"]}, 1.1)
 
 
+async def service_rows(scratch: Path) -> None:
+    seconds = await services.measure(scratch / "services")
+    peer = {"`docker run`": seconds["docker"]}
+    row("A new sandbox with PostgreSQL ready", seconds["ready"], peer, 0.5)
+    row("PostgreSQL's reset between proofs", seconds["reset"], peer, 0.1)
+    now, before = services.measure_plain_start(scratch / "plain")
+    row("A start with no service", now, {f"at {services.RELEASE}:": before}, 1.0)
+
+
 async def main(scratch: Path) -> None:
     samples = await calls.measure(scratch, ensure_image(connect_engine().api, None, Registry()))
     ours = samples.pop("Hutch")
@@ -65,6 +74,7 @@ async def main(scratch: Path) -> None:
     installs = await install.measure(scratch)
     row("Scaffold, install and build", installs["Hutch"], {"the host": installs["host"]}, 1.5)
     await python_row(scratch)
+    await service_rows(scratch)
     browsing, playwright = await browse.measure(scratch / "browse")
     row("`browse`: load, click, tree, screenshot", browsing, {"a warm Playwright": playwright}, 1.5)
     help, sdk = launches()
@@ -85,8 +95,8 @@ async def main(scratch: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    alone = {"python": python_row, "followers": follower_rows}
-    parser.add_argument("only", nargs="?", choices=alone, help="measure only a Python install, or the service's stream")
+    alone = {"python": python_row, "followers": follower_rows, "services": service_rows}
+    parser.add_argument("only", nargs="?", choices=alone, help="measure only these rows")
     only = parser.parse_args().only
     with tempfile.TemporaryDirectory() as folder:
         asyncio.run(alone.get(only, main)(Path(folder)))

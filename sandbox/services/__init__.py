@@ -12,7 +12,7 @@ ServiceKind = Literal["postgres", "mysql", "mariadb", "redis", "valkey", "mongo"
 
 @dataclass(frozen=True)
 class InitScript:
-    """Runs once, on new data, in the order of the names. As in the official images, the name's ending says how.
+    """Runs once, on data that has no table yet, in the order of the names. The name's ending says how.
 
     `source` is the content, or a path in the workspace. A folder stands for the files in it.
     """

@@ -23,6 +23,8 @@ _UNUSED = ("./conda-meta", "./include", "./share/doc", "./share/man", "./share/i
 
 
 class _Progress(rattler.InstallerReporter):
+    """The methods that it leaves out do nothing."""
+
     def __init__(self, size: int) -> None:
         self._size = size
         self._done: dict[int, int] = {}
@@ -82,7 +84,7 @@ async def _download(order: Order, folder: Path) -> None:
         platform=platform,
         execute_link_scripts=False,
         client=client,
-        reporter=_Progress(sum(record.size or 0 for record in records)),
+        reporter=_Progress(sum(record.size or 0 for record in records)),  # type: ignore[abstract]
         alternative_target_prefix=order.prefix,
     )
 

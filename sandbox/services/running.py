@@ -79,12 +79,15 @@ class Services:
 
     def server(self, name: str) -> Server:
         """The service with this name or alias."""
-        if found := self._servers.get(name) or next((s for s in self._servers.values() if name in s.spec.aliases), 0):
-            return found
+        if name in self._servers:
+            return self._servers[name]
+        for server in self._servers.values():
+            if name in server.spec.aliases:
+                return server
         raise ServiceError(_("No service is named {name}.", name=strip_controls(name[:100])))
 
     async def start(self, specs: Sequence[ServiceSpec]) -> list[ServiceStatus]:
-        """Run exactly these. Nothing is stopped until all can be had, and no data is ever deleted."""
+        """Run exactly these. Nothing is stopped until all can be had, and no table is ever deleted."""
         async with self._changing:
             if list(specs) != [server.spec for server in self._servers.values()]:
                 await self._replace(await self._prepare(specs))
@@ -202,7 +205,7 @@ class Services:
         servers = []
         for spec, stored in zip(specs, lines + [""] * len(specs), strict=False):
             release = choose(spec, stored)
-            if stored and stored != release.series:
+            if stored and stored != release.series and not await self._drop_if_empty(store_of(spec)):
                 raise VersionMismatch(
                     _(
                         "The data of the service {name} is from {old}, and {new} can't open it. Go back to that "
@@ -218,6 +221,15 @@ class Services:
         missing = {server.release for server in servers if server.release.prefix not in lines[len(specs) :]}
         await _all(install(release, self._options, self._installer(), self._report) for release in missing)
         return servers
+
+    async def _drop_if_empty(self, store: str) -> bool:
+        """A project often names its version only after the default one has been started for it."""
+        for server in self._servers.values():
+            if store_of(server.spec) == store and server.running and not await reading.tables(server):
+                await server.stop(grace=0)
+                await self._script("delete", stores=[store])
+                return True
+        return False
 
     async def _replace(self, servers: list[Server]) -> None:
         gone = [server for server in self._servers.values() if server not in servers]

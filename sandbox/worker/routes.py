@@ -67,7 +67,7 @@ async def resolve(stream: Stream, names: dict[str, str]) -> Result:
 async def forward(stream: Stream, routes: list[tuple[str, int, str, int]]) -> Result:
     """Carry connections from each host and port to another, until the stream is closed."""
     with ExitStack() as stack:
-        for host, port, *target in routes:
+        for host, port, to_host, to_port in routes:
             try:
                 listener = stack.enter_context(_bind(host, port))
             except OSError as error:
@@ -75,7 +75,7 @@ async def forward(stream: Stream, routes: list[tuple[str, int, str, int]]) -> Re
                     continue
                 raise
             listener.listen(1024)
-            stack.callback(Task(_accept(listener, str(target[0]), int(target[1]))).cancel)
+            stack.callback(Task(_accept(listener, to_host, to_port)).cancel)
         stream.note({})
         await stream.receive()
     return {}

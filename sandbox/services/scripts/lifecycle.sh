@@ -91,7 +91,7 @@ swap_in() {
 # Runs beside `start`, and ends when the service can be used.
 finish() {
     write_clients
-    local pause=0.01
+    local pause=0.01 found
     until is_ready >/dev/null 2>&1; do
         sleep "$pause"
         if ((SECONDS)); then pause=0.1; fi
@@ -100,6 +100,10 @@ finish() {
     if [[ ! -e $CURRENT/accounts || $(<"$CURRENT/accounts") != "$ACCOUNTS" ]]; then
         make_accounts >/dev/null
         echo "$ACCOUNTS" >"$CURRENT/accounts"
+    fi
+    # A project often gets its first init script only after the service has been started for it.
+    if [[ $INIT && ! -e $CURRENT/loaded && ! -e $CURRENT/unfinished ]] && found=$(tables) && [[ ! $found ]]; then
+        : >"$CURRENT/unfinished"
     fi
     if [[ -e $CURRENT/unfinished ]]; then
         if [[ $INIT ]]; then run_init_scripts >/dev/null; fi
@@ -156,6 +160,7 @@ run_init_scripts() {
             *.sh) "$RUN/exec" bash -e "./$file" ;;
             *) load "./$file" ;;
         esac || { echo "The init script $file failed." >&2 && exit 1; }
+        : >"$CURRENT/loaded"
     done
 }
 
