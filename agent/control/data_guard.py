@@ -149,18 +149,20 @@ class DataGuard:
         if not (self._guarded or (self._is_watching and self._sandbox.box.uses_services)):
             yield
             return
-        with using_language(self._state.language):
-            while True:
-                async with self._lock:
-                    if await self._may_write():
-                        try:
-                            yield
-                        finally:
-                            with suppress(ServiceError):
-                                await self._look("user")
-                        return
-                    looks = self._looks
-                await self._changes.until(lambda: self._looks != looks or not self._is_watching)  # noqa: B023
+        while True:
+            async with self._lock:
+                if await self._may_write():
+                    try:
+                        yield
+                    finally:
+                        with suppress(ServiceError):
+                            await self._look("user")
+                    return
+                looks = self._looks
+            await self._next_look(looks)
+
+    async def _next_look(self, looks: int) -> None:
+        await self._changes.until(lambda: self._looks != looks or not self._is_watching)
 
     async def _may_write(self) -> bool:
         """False while a step that has lost rows still runs: it could also take what the user is about to write."""

@@ -91,7 +91,7 @@ class Judge:
             if (tree := self._delivered()).entries != work.tree.entries:  # The checks showed that a file is data.
                 return await self.check(replace(work, tree=tree))
         self._judged = inputs
-        # One that has held and now can't fail or be tried would drop out of the replays, and make room for a thinner one.
+        # One that has held and now can't fail or be tried would leave the replays, and make room for a thinner one.
         proofs = [
             it.model_copy(update={"state": "failed"})
             if it.state in ("refused", "not_verified") and it.id in self._state.held_at

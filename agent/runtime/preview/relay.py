@@ -147,7 +147,7 @@ class _Writing:
         self._is_answered, answer = True, asyncio.ensure_future(self._server.read())
         try:
             await asyncio.wait([answer], timeout=WRITE_SECONDS)
-            await self._done()
+            await asyncio.shield(self._done())  # The app has written, even if the visitor leaves now.
             return await answer
         finally:
             answer.cancel()
