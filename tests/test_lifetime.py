@@ -22,7 +22,9 @@ async def test_a_signal_removes_the_container_and_its_volume_and_spares_a_siblin
         until(lambda: journal("run", "call_started"))
         id = journal("run", "sandbox_started")[0].container
         volume = next(
-            one["Name"] for one in connect_engine().api.inspect_container(id)["Mounts"] if one["Type"] == "volume"
+            one["Name"]
+            for one in connect_engine().api.inspect_container(id)["Mounts"]
+            if one["Destination"] == "/scratch"
         )
         run.send_signal(number)
     until(lambda: not container_exists(id) and not connect_engine().api.volumes({"name": volume})["Volumes"], 30)

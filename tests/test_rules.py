@@ -42,7 +42,8 @@ async def test_the_default_container_is_hardened(box):
     assert [fact for fact in facts if not fact.holds] == []
     assert {"user", "capabilities", "privileges", "root", "memory", "cpu", "processes"} < {fact.name for fact in facts}
     details = connect_engine().api.inspect_container(box.container_id)
-    assert sorted(mount["Destination"] for mount in details["Mounts"]) == ["/scratch", "/workspace"]
+    writable = {mount["Destination"]: mount["RW"] for mount in details["Mounts"]}
+    assert writable == {"/opt/programs": False, "/scratch": True, "/workspace": True}
     assert not details["HostConfig"]["PortBindings"]
 
 
