@@ -191,7 +191,7 @@ def build_inputs(registry: Registry, traits: Traits, platform: str = sys.platfor
         arguments |= {_INDEX_SECRET_ARGUMENT: secret} if secret else {}
     if url := reachable(_debian_mirror(registry.debian_mirror)):
         arguments |= {"DEBIAN_MIRROR": url, "DEBIAN_BASE": "mirrored"}
-    files = {"host/ca.pem": certificates(), "host/npmrc": npmrc.encode(), "host-python/index": index_url.encode()}
+    files = {"host/ca.pem": _certificates(), "host/npmrc": npmrc.encode(), "host-python/index": index_url.encode()}
     return BuildInputs(arguments, files)
 
 
@@ -229,7 +229,7 @@ def _debian_mirror(url: str | None) -> str | None:
     return url and url.rstrip("/")
 
 
-def certificates() -> bytes:
+def _certificates() -> bytes:
     """The host's CA certificates, for builds behind a proxy that intercepts TLS."""
     paths = (ssl.get_default_verify_paths().cafile, *ca_files())
     return b"\n".join(Path(path).read_bytes() for path in dict.fromkeys(paths) if path)

@@ -6,7 +6,6 @@ The host downloads it, and a container in which no task ever runs unpacks it and
 import asyncio
 import json
 import os
-import re
 import signal
 import sys
 from collections.abc import Callable
@@ -118,10 +117,9 @@ async def _download(release: Release, order: Order, target: Stream, report: Call
     if code:
         raise ServiceUnavailable(
             _(
-                "{program} could not be fetched: {cause}\nCheck the network and the proxy, or set "
-                "HUTCH_CONDA_CHANNEL to a mirror of conda-forge.",
+                "{program} could not be fetched from conda-forge, or its mirror in HUTCH_CONDA_CHANNEL. {cause}",
                 program=str(release),
-                cause=strip_controls(re.sub(r"(?<=://)[^/\s]*@", "", cause))[:1000],
+                cause=strip_controls(cause)[:1000],
             )
         )
 
@@ -136,6 +134,8 @@ async def _listen(lines: asyncio.StreamReader, program: str, report: Callable[[s
             message = {"error": line.decode(errors="replace").strip()}
         if "error" in message:
             cause = message["error"]
-        else:
+        elif message["size"]:
             report(_("Fetching {program}: {done} of {size} MB", program=program, **message))
+        else:
+            report(_("Fetching the list of packages: {done} MB", done=message["done"]))
     return cause

@@ -26,6 +26,7 @@ from sandbox import (
     UnknownVersion,
     VersionMismatch,
     connect_engine,
+    container,
 )
 from tests.sandbox.services.projects import INSERT, MAILPIT, MONGO, MYSQL, PASSWORD, POSTGRES, REDIS, counts, sh
 
@@ -204,6 +205,15 @@ async def test_two_servers_share_a_port_and_mail_reaches_the_inbox(box):
     await sh(box, "curl smtp://mail:1025 --mail-from a@b.test --mail-rcpt c@d.test -T -", stdin=b"Subject: Hi\r\n\r\n")
     script = f"fetch('http://mail:{mail.inbox}/api/v1/messages').then(r => r.text()).then(console.log)"
     assert json.loads(await sh(box, "node", stdin=script.encode()))["messages"][0]["Subject"] == "Hi"
+
+
+@exhaustive
+@pytest.mark.parametrize("spec", [POSTGRES, MYSQL], ids=lambda spec: spec.kind)
+async def test_a_server_starts_where_the_user_has_uid_zero_as_under_rootless_docker(monkeypatch, spec):
+    monkeypatch.setattr(container, "host_owner", lambda *_: (0, 0))
+    async with Sandbox(None) as box:
+        await with_rows(box, spec, 2)
+        assert (await sh(box, "id -u"), await counts(box)) == ("0", [2])
 
 
 @exhaustive
