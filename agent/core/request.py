@@ -49,6 +49,8 @@ class Request:
     rounds: list[events.Checked] = field(default_factory=list)
     verdict: events.Finished | None = None
     undone: bool = False
+    lost_data: bool = False
+    """Whether the user let it delete rows of theirs."""
 
     reply: str = ""
     """The last words with which the model stopped."""

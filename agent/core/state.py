@@ -325,6 +325,7 @@ class State:
                 self.request.proofs_requested = True
             case events.BackedUp():
                 self.backups.append(event)
+                self.request.lost_data |= event.cause == "loss" and not self.finished
             case events.DataRestored():
                 self.restoring = None
             case events.RanOn():

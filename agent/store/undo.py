@@ -23,7 +23,8 @@ class UndoPlan:
 def last_request(code: CodeHistory) -> int:
     """The last request that counts. One that was answered with no change, as a question is, is passed over."""
     for request in reversed(code.state.wanted):
-        if not request.was_answered or any(_counts(code, write) for write in _net(code, request.number)):
+        counts = not request.was_answered or request.lost_data
+        if counts or any(_counts(code, write) for write in _net(code, request.number)):
             return request.number
     raise UsageError(_("There is no earlier request to undo. `hutch show` lists the steps, and --to N goes to any."))
 
