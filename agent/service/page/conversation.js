@@ -192,7 +192,7 @@ export function createConversation({ parts, discard, signal }) {
   function drawEnd() {
     if (!run) return
     const queued = run.status === 'queued'
-    activity.hidden = !queued && (run.status !== 'working' || Boolean(run.pending) || !streamed.hidden || steps.size > 0)
+    activity.hidden = !queued && (run.status !== 'working' || Boolean(run.pending) || !streamed.hidden || (steps.size > 0 && !setup))
     doing.textContent = queued ? t('Waiting for another run to end. Place in the queue: {place}', { place: run.queue_position ?? 1 }) : setup || t('Working…')
     const isWorking = run.status === 'working'
     const onlyQueued = !isWorking && run.waiting.some((it) => it.in_queue) // What the journal has can't be taken out.

@@ -25,6 +25,7 @@ export function dataPanel(api, signal) {
   let chosen = ''
   let offset = 0
   let asked = 0
+  let loads = 0
 
   /** @param {unknown} error */
   const problem = (error) => [h('.panel-bar', {}, h('.grow'), reload()), h('p', { role: 'alert' }, error instanceof Error && error.message)]
@@ -66,9 +67,11 @@ export function dataPanel(api, signal) {
 
   /** @param {{ keepInbox?: boolean }} options */
   async function load({ keepInbox = false } = {}) {
+    const turn = ++loads
     try {
       /** @type {{ tables: Table[], has_inbox: boolean }} */
       const { tables, has_inbox: hasInbox } = await getJson(`${api}/tables`)
+      if (turn !== loads) return
       const groups = Map.groupBy(tables, ({ service, database }) => `${service} · ${database}`)
       const entries = [...groups].map(([title, its]) => [h('h3', { title }, title), its.map((it) => entry(keyOf(it), 'table', nameOf(it), number(it.rows)))])
       fill(list, hasInbox && entry(INBOX, 'mail', t('Inbox')), entries)
@@ -78,7 +81,7 @@ export function dataPanel(api, signal) {
       else if (keepInbox && chosen === INBOX) list.querySelector('button')?.setAttribute('aria-current', 'true')
       else await show(chosen, offset)
     } catch (error) {
-      fill(content, problem(error))
+      if (turn === loads) fill(content, problem(error))
     }
   }
 
@@ -92,6 +95,6 @@ export function dataPanel(api, signal) {
     label: t('Data'),
     element,
     exists: (/** @type {{ has_services: boolean }} */ run) => run.has_services,
-    update: (/** @type {{ status: string, owner: string | null, versions: object[] }} */ run) => draw(visits, run.status, run.owner === 'other', run.versions.length),
+    update: (/** @type {{ status: string, needs_user: boolean, owner: string | null, versions: object[] }} */ run) => draw(visits, run.status, run.needs_user, run.owner === 'other', run.versions.length),
   }
 }
