@@ -112,6 +112,11 @@ class Cache:
             os.replace(draft.name, path)
             return CacheEntry(path.open("rb"), size, info, 0)
 
+    def put(self, key: str, body: bytes) -> None:
+        with self.draft() as draft:
+            draft.write(body)
+            self.commit(key, draft, {}).file.close()
+
     def _path(self, key: str) -> Path:
         return self._entries / hashlib.sha256(f"{self._scope}\0{key}".encode()).hexdigest()
 

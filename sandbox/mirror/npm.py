@@ -100,9 +100,7 @@ class NpmPackages:
                     "The registry's answer is not package metadata. Check HUTCH_NPM_REGISTRY."
                 ) from None
             if abbreviated:
-                with self._cache.draft() as locations:
-                    locations.write(self._upstream.redact(json.dumps(template.locations)).encode())
-                    self._cache.commit(f"locations {digest}", locations, {}).file.close()
+                self._cache.put(f"locations {digest}", self._upstream.redact(json.dumps(template.locations)).encode())
             return self._cache.commit(_key(target, abbreviated), draft, {"digest": digest, "etag": etag})
 
     def _render(self, key: str, template: CacheEntry, address: str) -> CacheEntry:

@@ -16,7 +16,7 @@ from typing import IO, Any
 
 import nodesemver  # type: ignore[import-untyped]
 
-from sandbox.mirror import MirrorError, UpstreamFailed
+from sandbox.mirror import MirrorError, OfflineMiss, UpstreamFailed, UpstreamRefused
 from sandbox.mirror.cache import CHUNK, CacheEntry
 from sandbox.mirror.npm import NpmPackages
 from sandbox.mirror.paths import Metadata, Tarball, parse
@@ -96,6 +96,20 @@ class Archives:
 
     async def package(self, name: str, wanted: str = "") -> Package:
         """`wanted` is a version, a range or a tag."""
+        absent = f"absent {name} {wanted}"
+        try:
+            return await self._package(name, wanted)
+        except UpstreamRefused as error:
+            if error.status == 404:  # Remembered, as a page that does without the package must load offline too.
+                await asyncio.to_thread(self.store.cache.put, absent, b"")
+            raise
+        except OfflineMiss:
+            if marker := await self.store.open(absent):
+                with marker:
+                    raise Missing("The registry had no such package or version.") from None
+            raise
+
+    async def _package(self, name: str, wanted: str) -> Package:
         target = Tarball(_valid(name).name, await self._version(name, wanted or "latest"))
         if parse(target.path) != target:
             raise Missing("That is no valid version.")

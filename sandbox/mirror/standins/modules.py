@@ -227,9 +227,7 @@ async def _script(npm: Archives, file: _File) -> Script:
     def read_and_keep(source: bytes) -> Script:
         is_declared = file.path.endswith(".mjs") or file.package.field("type") == "module"
         script = read_script(source, module_by_default=is_declared)
-        with store.cache.draft() as draft:
-            draft.write(json.dumps(asdict(script)).encode())
-            store.cache.commit(key, draft, {}).file.close()
+        store.cache.put(key, json.dumps(asdict(script)).encode())
         return script
 
     async with store.lock(key):

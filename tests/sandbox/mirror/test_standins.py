@@ -125,7 +125,7 @@ async def test_all_that_was_served_is_served_offline_and_a_miss_is_hutchs_failur
     addresses = [
         "cdn.jsdelivr.net/npm/plot@1/dist/plot.js",
         "esm.sh/plot@2",
-        f"{FONTS}Old:wght@700",
+        f"{FONTS}Old:wght@700&family=Absent",
         "ui.shadcn.com/r/styles/base-nova/button.json",
         f"binaries.prisma.sh{ENGINE}.gz",
     ]
