@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 
 _MAX_HOSTS = 1000
 _TLS_HANDSHAKE = b"\x16"
-_INSTALLER = re.compile(r"(npm|pnpm|yarn|uv|pip|poetry|pdm)/", re.IGNORECASE)
+# Inside `bun run`, npm sends "bun/" as its name.
+_INSTALLER = re.compile(r"(npm|pnpm|yarn|bun|uv|pip|poetry|pdm)/", re.IGNORECASE)
 # npm sends a whole URL inside a tunnel too, if it has also used a plain HTTP registry.
 _PATH = re.compile(r"^(?:https?://[^/?]*)?([^?]*)(.*)", re.IGNORECASE)
 _LOGIN = f"Basic {base64.b64encode(INSTALLER_LOGIN.encode()).decode()}"

@@ -27,6 +27,7 @@ TOKEN = "token-that-stays-on-the-host"
     ("path", "headers", "expected"),
     [
         ("/left", NPM, Route("/left", "")),
+        ("/left", NPM | {"user-agent": "bun/1.3.2 npm/? node/v24.0.0"}, Route("/left", "")),
         ("/api/npm/left", NPM, Route("/left", "/api/npm")),
         ("/npm/left/1.2.3", NPM, Route("/left/1.2.3", "/npm")),
         ("/feed@Local/@corp%2fleft", YARN_4, Route("/@corp%2fleft", "/feed@Local")),
