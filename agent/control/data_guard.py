@@ -66,6 +66,11 @@ class DataGuard:
         self._lock, self._changes = asyncio.Lock(), Changes()
         sandbox.around_writes = self._user_writes
 
+    @property
+    def has_rows(self) -> bool:
+        """Whether it guards any of the user's."""
+        return bool(self._guarded and self._guarded.backup)
+
     async def begin(self, *, is_users: bool = True, keep: bool = False) -> None:
         """Watch from here on. `is_users` says whose the rows are that exist. `keep` keeps their backup for an undo."""
         if not self._is_watching:
@@ -97,10 +102,10 @@ class DataGuard:
             self._looks += 1
             self._changes.notify()
 
-    async def decide(self, *, may_ask: bool = True) -> None:
-        """Put a change that was taken back to the user, and tell the model the outcome."""
-        if self._trial:
-            await self._decide(self._trial, may_ask)
+    async def decide(self, *, may_ask: bool = True) -> list[str]:
+        """Put a change that was taken back to the user, and tell the model the outcome. Returns the refused losses."""
+        trial = self._trial
+        return described(trial.losses) if trial and not await self._agrees(trial, may_ask) else []
 
     async def end(self, *, may_ask: bool = True) -> None:
         """Look a last time. If this is cut short, `recover` does the rest."""
@@ -257,7 +262,7 @@ class DataGuard:
         if self._seen is not None:
             self._seen = {status.spec.name for status in self._sandbox.box.services.status()}
 
-    async def _decide(self, trial: _Trial, may_ask: bool) -> None:
+    async def _agrees(self, trial: _Trial, may_ask: bool) -> bool:
         losses, why = trial.losses, "It needs the user's consent, and nobody is there to ask."
         agrees = False
         if self._state.started.spec.risky == "deny":
@@ -278,11 +283,12 @@ class DataGuard:
             await self._drop_unused()
         if agrees:
             self._tell(notices.data_loss_agreed(lines, is_done=bool(trial.backup)))
-            return
+            return True
         self.refusal = notices.data_put_back(lines, why)
         self._tell(self.refusal)
         self._store.emit(Flagged(kind="data_loss", detail=f"refused: {' '.join(lines)}"))
         self._warn(_("A change would have lost your data, so the databases were put back:"), *described(losses))
+        return False
 
     def _answer(self, loss: Loss) -> bool | None:
         if self._state.started.spec.risky == "allow":

@@ -2,17 +2,19 @@
 
 import asyncio
 from dataclasses import replace
+from functools import partial
 
 from agent.checks.checker import Checker
 from agent.checks.projects.ecosystems import MANIFESTS, find_projects
 from agent.checks.regressions.baseline import Baseline
 from agent.checks.verdict import Submission, Verdict
 from agent.control.data_guard import DataGuard
+from agent.control.workspace_steps import DATA_CHECK, migrate_user_data
 from agent.core.errors import ModelFailed
 from agent.core.events import Baselined, Checked, Noticed
 from agent.core.proofs import Proof
 from agent.core.wording import _
-from agent.runtime.supervisor import SandboxSupervisor
+from agent.runtime.tool_context import ToolContext
 from agent.store.code import CodeHistory
 from agent.store.run_store import RunStore
 from agent.store.tree import Tree
@@ -24,9 +26,10 @@ _PROJECT_FILES = (*MANIFESTS, ".html")
 class Judge:
     """It lasts for one stretch of work. The starting project is checked in the background meanwhile."""
 
-    def __init__(self, store: RunStore, sandbox: SandboxSupervisor, checker: Checker, guard: DataGuard) -> None:
+    def __init__(self, store: RunStore, context: ToolContext, checker: Checker, guard: DataGuard) -> None:
         self.checker, self.guard = checker, guard
-        self._store, self._state, self._sandbox, self._spec = store, store.state, sandbox, store.state.started.spec
+        self._context, self._sandbox = context, context.sandbox
+        self._store, self._state, self._spec = store, store.state, store.state.started.spec
         self._judged: object = None
         """What the last round of checks depended on."""
         self._prepared_at = 0
@@ -98,7 +101,13 @@ class Judge:
             else it
             for it in verdict.proofs
         ]
-        self._store.emit(Checked(checkpoint=self._store.checkpoints.last, checks=verdict.checks, proofs=proofs))
+        checks, checkpoint = [it for it in verdict.checks if it.name != DATA_CHECK], self._store.checkpoints.last
+        migrates = any(it.name == "migrate" and it.status == "passed" for it in checks)
+        has_passed = not Checked(checkpoint=checkpoint, checks=checks, proofs=proofs).failures
+        if migrates and has_passed and self.guard.has_rows and self._state.request.changed_files:
+            migrate = partial(migrate_user_data, self._store, self._context, self.guard)
+            checks.append(await self._sandbox.retry_on_restart(migrate))
+        self._store.emit(Checked(checkpoint=checkpoint, checks=checks, proofs=proofs))
         return rounds[-1]
 
     async def holds_at(self, checkpoint: int, proof: Proof, work: Submission) -> bool:

@@ -34,7 +34,7 @@ class CheckDriver(Driver):
         if not place.store.checkpoints.latest.files():
             reason = _("The folder is empty, or all of its files are ignored or held back.")
             return Finished(status="failed", reason=reason)
-        async with aclosing(Judge(place.store, place.context.sandbox, place.checker, place.guard)) as judge:
+        async with aclosing(Judge(place.store, place.context, place.checker, place.guard)) as judge:
             work = await judge.submit()
             if not (self.uses_workspace or state.started.recheck):  # It only had to read the files.
                 await place.context.sandbox.aclose()

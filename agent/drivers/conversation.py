@@ -134,7 +134,7 @@ async def open_conversations(place: Workplace) -> AsyncIterator[Conversations]:
                 store.emit(
                     Noticed(text=_("The copy of the project could not be made a repository: {error}", error=error))
                 )
-        judge = await stack.enter_async_context(aclosing(Judge(store, sandbox, place.checker, place.guard)))
+        judge = await stack.enter_async_context(aclosing(Judge(store, place.context, place.checker, place.guard)))
         planner = Planner(store, place.questions)
         tools += [
             planner.tool,

@@ -4,7 +4,8 @@ import re
 from dataclasses import replace
 
 from agent.checks.app.serving import serve_project
-from agent.checks.projects.ecosystems import LOCK_FILES, find_projects, plan_launches
+from agent.checks.projects.ecosystems import find_projects, plan_launches
+from agent.control.workspace_steps import store_build
 from agent.core.errors import NothingToServe, ToolError
 from agent.core.events import Noticed, RanOn
 from agent.core.outcomes import Runtime
@@ -14,7 +15,6 @@ from agent.runtime.tool_context import ToolContext
 from agent.store.checkpoints import restore
 from agent.store.example_env import example_files
 from agent.store.run_store import RunStore
-from agent.store.tree import Tree
 from sandbox import REMOVE_INSTALLED, Sandbox, clip, in_generated
 
 
@@ -42,32 +42,15 @@ async def leave_served(store: RunStore, context: ToolContext) -> None:
 
 
 async def serve_app(store: RunStore, context: ToolContext) -> None:
-    """Install, build and serve. What that writes is stored as Hutch's own, so it is no edit and voids no verdict."""
+    """Install, migrate, build and serve. The caller guards the user's data."""
     tree = store.checkpoints.latest
-
-    async def store_build() -> None:
-        # An install rewrites a lock file that is out of date, and that change would not be the model's.
-        await restore(context.box, _rewritten(tree), _lock_files(tree))
-        await store.checkpoint(context.box, "checks")
-
     try:
         await serve_project(context, tree, store.state.servers)
         await context.jobs.map_ports()
     except ToolError:
-        await store_build()
+        await store_build(store, context.box, tree)
         raise
-    await store_build()
-
-
-def _lock_files(tree: Tree) -> Tree:
-    return Tree({path: entry for path, entry in tree.entries.items() if path.endswith(LOCK_FILES)}, tree.chunks)
-
-
-def _rewritten(tree: Tree) -> Tree:
-    """Each lock file that an install may have written, as an entry that differs from any stored one."""
-    paths = [project.path(name) for project in find_projects(tree) if project.install for name in LOCK_FILES]
-    untouched = {path: entry for path, entry in _lock_files(tree).entries.items() if path not in paths}
-    return Tree(untouched | dict(Tree.of(dict.fromkeys(paths, b"")).entries), tree.chunks)
+    await store_build(store, context.box, tree)
 
 
 # A project may pin its own, so each is asked in the project's folder.

@@ -83,6 +83,8 @@ def _follow(old: Rows, new: Rows, by_user: bool) -> tuple[list[Loss], Rows]:
         losses = [Loss("column", table, table.rows, name) for name in table.columns if name not in new.table.columns]
         fewer = min(old.user_rows, table.rows - new.table.rows)
         return [*losses, *[Loss("rows", table, fewer)] * (fewer > 0)], new.all_of(user=True)
+    if all(name in new.table.columns and _begins_with(new.column(name), old.column(name)) for name in table.columns):
+        return [], replace(new, users=old.users + new.all_of(user=by_user).users[len(old.users) :])
     names = _new_names(old, new)
     places = _places(old, new, names)
     users = bytearray(new.all_of(user=by_user).users)
@@ -112,6 +114,11 @@ def _follow(old: Rows, new: Rows, by_user: bool) -> tuple[list[Loss], Rows]:
     if _is_marker(table) and _is_marker(new.table):
         gone, users = 0, bytearray(old.users)
     return [loss for loss in (Loss("rows", table, gone), *losses) if loss.count], replace(new, users=bytes(users))
+
+
+def _begins_with(cells: Sequence[int], start: Sequence[int]) -> bool:
+    """Most changes only add, and this shows it with no loop over the rows."""
+    return cells[: len(start)] == start
 
 
 def _new_names(old: Rows, new: Rows) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """The user's rows in a real PostgreSQL, through follow-ups, kills, undos and exports. The model is scripted."""
 
 import asyncio
+import json
 import threading
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -9,7 +10,7 @@ import pytest
 
 from agent import Host, RunHandle, Spec, open_run, run
 from tests.agent.driving import hutch, journal, settings_for, sh, spawn, told, until, write
-from tests.agent.session.notes_app import URL, building, enter, psql, server
+from tests.agent.session.notes_app import MIGRATION, URL, building, enter, psql, server
 from tests.agent.session.test_handle import held, reaches
 from tests.endpoint import ScriptedEndpoint
 
@@ -134,6 +135,20 @@ async def test_a_server_that_migrates_when_it_reloads_or_is_served_again_loses_n
             [preview] = await handle.serve()
             assert await asyncio.to_thread(enter, preview, "select tag from notes") == ["a", "b"]
             assert len(refusals()) == before + 1
+
+
+async def test_a_migration_that_the_model_never_ran_is_tried_on_the_users_rows_before_the_verdict():
+    scripts = {"start": "node server.js", "migrate": f"psql -v ON_ERROR_STOP=1 {URL} -f schema.sql"}
+    project = [write("package.json", json.dumps({"scripts": scripts})), write("schema.sql", MIGRATION)]
+    async with served(asks=False, first=[[*project, *building()]]) as app:
+        changes = ["add rank int not null", "drop if exists tag", "add if not exists rank int"]
+        attempts = [([write("schema.sql", f"{MIGRATION}; alter table notes {it}")], "Done.") for it in changes]
+        app.follow_up(*(reply for attempt in attempts for reply in attempt))
+        assert (await app.handle.idle()).status == "passed"
+        tried = [check for round in journal("run", "checked") for check in round.checks if check.name == "data"]
+        assert [check.status for check in tried] == ["failed", "failed", "passed"]
+        assert "contains null values" in tried[0].evidence and "The column tag" in tried[1].evidence
+        assert await asyncio.to_thread(app.enter, "select body, tag, rank from notes") == ["tea|a|", "milk|b|"]
 
 
 def test_the_rows_outlive_a_kill_in_the_step_that_lost_them_and_a_move_and_are_exported():
