@@ -139,9 +139,9 @@ class Services:
             await _all(map(reset, self._servers.values()))
 
     async def backup(self, label: str) -> None:
-        """Copy all data as it is at one moment. The sandbox pauses for that, and no connection is cut."""
+        """Copy all data as it is at one moment, that of former services too. No connection is cut."""
         async with self._changing:
-            await self._copy(_checked(label), list(self._servers.values()))
+            await self._copy(_checked(label))
 
     async def restore(self, label: str) -> None:
         """Put a backup's data in place of the present data. A service that the backup lacks keeps its own."""
@@ -262,11 +262,11 @@ class Services:
                     folders = "\n".join(server.folder for server in self._servers.values())
                     await run(self._box.channel, script("link_clients"), {"FOLDERS": folders})
 
-    async def _copy(self, label: str, servers: list[Server]) -> None:
-        await _all(server.run("flush") for server in servers if server.running)
+    async def _copy(self, label: str, only: list[Server] | None = None) -> None:
+        await _all(server.run("flush") for server in only or self._servers.values() if server.running)
         with self._box.channel.open("pause") as paused:
             await paused.started()
-            await self._script("copy", label, [store_of(server.spec) for server in servers])
+            await self._script("copy", label, [store_of(server.spec) for server in only] if only else None)
         await self._script("keep_copy", label)
 
     async def _script(self, operation: str, label: str = "", stores: list[str] | None = None) -> bytes:

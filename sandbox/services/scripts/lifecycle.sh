@@ -48,10 +48,8 @@ addresses() {
     if [[ $ADDRESS == 127.0.0.1 ]] && grep -qs '^0*1 ' /proc/net/if_inet6; then printf %s "$1::1"; fi
 }
 
-# Writes the user's data below $1 to the disk. A sync of the file system would wait for other programs' files too.
-persist() {
-    if [[ $DURABLE ]]; then find "$1" \( -type f -o -type d \) -print0 | xargs -0 -P 4 -n 400 sync; fi
-}
+# Writes the user's data to the disk. One call for the file system is quicker than one for each of a thousand files.
+persist() { if [[ $DURABLE ]]; then sync -f "$ROOT"; fi; }
 
 # Holds the store $1 until this process and all its children end, and undoes a replacement that was cut short.
 lock() {
@@ -66,10 +64,9 @@ start() {
     lock "$STORE"
     if [[ ! -d $CURRENT || -e $CURRENT/unfinished ]]; then
         mkdir "$STORE/new"
-        cp -R "$PREFIX/seed" "$STORE/new/files"
-        echo "$SERIES" >"$STORE/new/version"
         : >"$STORE/new/unfinished"
-        persist "$STORE/new"
+        echo "$SERIES" >"$STORE/new/version"
+        cp -R "$PREFIX/seed" "$STORE/new/files"
         swap_in "$STORE"
     fi
     if [[ $(<"$CURRENT/version") != "$SERIES" ]]; then
@@ -91,10 +88,9 @@ swap_in() {
 # Runs beside `start`, and ends when the service can be used.
 finish() {
     write_clients
-    local pause=0.01 found
+    local found
     until is_ready >/dev/null 2>&1; do
-        sleep "$pause"
-        if ((SECONDS)); then pause=0.1; fi
+        if ((SECONDS < 3)); then sleep 0.01; else sleep 0.1; fi
         if ((SECONDS > 180)) && ! is_ready >&2; then echo "It does not answer." >&2 && exit 1; fi
     done
     if [[ ! -e $CURRENT/accounts || $(<"$CURRENT/accounts") != "$ACCOUNTS" ]]; then
@@ -107,6 +103,7 @@ finish() {
     fi
     if [[ -e $CURRENT/unfinished ]]; then
         if [[ $INIT ]]; then run_init_scripts >/dev/null; fi
+        persist
         rm "$CURRENT/unfinished"
         if [[ $DURABLE ]]; then sync "$CURRENT"; fi
     fi
@@ -114,7 +111,8 @@ finish() {
 
 # $RUN/bin has the clients, which connect to this service unless told otherwise. $RUN/exec runs a command beside them.
 write_clients() {
-    local name links=()
+    local name files=()
+    for name in $CLIENTS; do files+=("$RUN/bin/$name"); done
     mkdir -p "$RUN/bin"
     {
         echo '#!/bin/bash'
@@ -122,12 +120,10 @@ write_clients() {
         declare -f client
         # shellcheck disable=SC2016
         echo 'client "${0##*/}" "$@"'
-    } >"$RUN/client"
+    } | tee "${files[@]}" >/dev/null
     # shellcheck disable=SC2016
     printf '#!/bin/bash\n%s\nPATH=%q:$PATH\nexec "$@"\n' "$OWN_ENV" "$RUN/bin" >"$RUN/exec"
-    chmod +x "$RUN/client" "$RUN/exec"
-    for name in $CLIENTS; do [[ -e $RUN/bin/$name ]] || links+=("$RUN/bin/$name"); done
-    for name in "${links[@]}"; do ln -s ../client "$name"; done
+    chmod +x "$RUN/exec" "${files[@]}"
 }
 
 # On the PATH, a client is that of the first service which has it.
@@ -211,7 +207,7 @@ copy() {
 }
 
 keep_copy() {
-    persist "$ROOT/backups/$LABEL.draft"
+    persist
     drop_backup
     mv "$ROOT/backups/$LABEL.draft" "$ROOT/backups/$LABEL"
     if [[ $DURABLE ]]; then sync "$ROOT/backups"; fi
@@ -223,7 +219,7 @@ restore() {
     for store in "${stores[@]}"; do
         lock "$ROOT/data/$store"
         cp -R --reflink=auto "$ROOT/backups/$LABEL/$store" "$ROOT/data/$store/new"
-        persist "$ROOT/data/$store/new"
+        persist
         swap_in "$ROOT/data/$store"
     done
 }

@@ -92,12 +92,13 @@ from (select format('%I.%I', :'schema', :'table')::regclass id) named \gexec
 SQL
 }
 
-# The database `postgres` is there on every server, and is worth a dump only if it is used.
-databases() {
-    local used
-    used=$(sql postgres -c 'select count(*) > 0 from pg_stat_user_tables' 2>/dev/null || echo f)
-    sql template1 -c "select to_json(datname) from pg_database where $OWN and (datname <> 'postgres' or '$used')"
+# Every server has the database `postgres`. This prints its name if nothing has been made in it.
+unused() {
+    sql postgres -c 'select current_database() where not exists (select from pg_depend where objid >= 16384)
+        and not exists (select from pg_namespace where oid >= 16384)' 2>/dev/null || true
 }
+
+databases() { sql template1 -c "select to_json(datname) from pg_database where $OWN and datname <> '$(unused)'"; }
 
 dump() { admin "$DATABASE" pg_dump --no-owner --no-privileges --lock-wait-timeout=30s; }
 
@@ -127,14 +128,19 @@ $(clone pairs)
 select format('alter database %I is_template true allow_connections false', target),
     format('comment on database %I is %L', target, source) from pairs \gexec
 SQL
+    unused >"$CURRENT/unused"
 }
 
 reset() {
+    local kept
+    kept=$(<"$CURRENT/unused")
+    if [[ $kept ]]; then kept=$(unused); fi
     sql template1 >/dev/null <<SQL
-select format('alter database %I allow_connections false', datname) from pg_database where $OWN \gexec
+select format('alter database %I allow_connections false', datname) from pg_database
+where $OWN and datname <> '$kept' \gexec
 $DISCONNECT
-select format('drop database %I', datname) from pg_database where not datistemplate \gexec
+select format('drop database %I', datname) from pg_database where not datistemplate and datname <> '$kept' \gexec
 select format('drop role %I', rolname) from pg_roles where oid > (select max(oid) from $COPIES) \gexec
-$(clone "(select datname source, original target from $COPIES) pairs")
+$(clone "(select datname source, original target from $COPIES where original <> '$kept') pairs")
 SQL
 }

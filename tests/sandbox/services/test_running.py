@@ -132,12 +132,24 @@ async def test_a_backup_cuts_no_connection_and_a_dump_loads(open_run):
 
 
 @exhaustive
+async def test_a_backup_holds_the_data_of_a_service_that_the_project_has_dropped(open_run):
+    box = await open_run()
+    await with_rows(box, REDIS, 2)
+    await box.services.start([])
+    await box.services.backup("all")
+    await box.services.delete()
+    await box.services.restore("all")
+    await box.services.start([REDIS])
+    assert await counts(box) == [2]
+
+
+@exhaustive
 async def test_a_reset_keeps_a_databases_settings_and_drops_what_came_later(box):
     await box.services.start([POSTGRES])
     await sh(box, "psql -c 'create extension vector' -c \"alter database app set timezone = 'Asia/Shanghai'\"")
     await box.services.save()
     for _ in range(2):
-        await sh(box, "createuser later && createdb -O later later")
+        await sh(box, "createuser later && createdb -O later later && psql postgres -c 'create table later ()'")
         await box.services.reset()
     assert await sh(box, "psql -At -c 'show timezone' -c \"select '[1]'::vector\"") == "Asia/Shanghai\n[1]"
 
