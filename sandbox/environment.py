@@ -53,6 +53,7 @@ def _for_node(cores: int) -> dict[str, str]:
         "CHECKPOINT_DISABLE": "1",  # Prisma's telemetry.
         "ASTRO_TELEMETRY_DISABLED": "1",
         "NG_CLI_ANALYTICS": "false",
+        "TURBO_ENV_MODE": "loose",  # Its tasks would otherwise lose the proxy, the mirror and the user's variables.
         # Pools are otherwise sized by the host's cores, and run into the process limit.
         "VITEST_MAX_WORKERS": str(cores),
         "CIRCLE_NODE_TOTAL": str(cores + 1),
