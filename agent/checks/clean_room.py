@@ -24,7 +24,12 @@ from agent.store.example_env import with_example_env
 from agent.store.repository import make_repository
 from agent.store.tree import Tree
 from agent.transfer.secrets import load_rules
-from sandbox import EgressEvent, Options, Report, Sandbox, clip
+from sandbox import EgressEvent, Options, Report, Sandbox, ServiceSetup, clip
+
+
+async def _keep_data() -> bool:
+    """A test script may end with `docker compose down -v`, and the proofs still need the saved data."""
+    return False
 
 
 class CleanRoom:
@@ -47,7 +52,7 @@ class CleanRoom:
         self.is_brought = origin is not None
         self.held_back = origin.held_back if origin else []
         self.masked = origin.masked if origin else []
-        self.box: Sandbox = Sandbox(None, options, report=self._record)
+        self.box: Sandbox = Sandbox(None, options, report=self._record, services=ServiceSetup(may_delete=_keep_data))
         self.jobs = Jobs(lambda: self.box, lambda: 0, lambda _event: None, previews=False)
         self.browser = Browser(self.box)
         self.provided = Provided()
