@@ -78,7 +78,7 @@ class RunningApp:
     def _note_addresses(self) -> None:
         """They are kept while a server is down, as the next reset starts it again."""
         serving = pages_first(self.started)
-        self._ports = [service.port for server in serving for service in server.services]
+        self.ports = [service.port for server in serving for service in server.services]
         self.url = serving[0].services[0].url + serving[0].launch.path if serving else ""
         """The page's address, or else the API's. It is empty if nothing is served."""
         self.project = serving[0].launch.project.folder if serving else "."
@@ -91,7 +91,7 @@ class RunningApp:
             parts = urlsplit(url)
             if not is_loopback(host := parts.hostname or "") or host.endswith(".localhost"):  # A path has no subdomain.
                 return url
-            if parts.port in (*self._ports[1:], *inboxes):
+            if parts.port in (*self.ports[1:], *inboxes):
                 return parts._replace(netloc=f"localhost:{parts.port}").geturl()
             return parts._replace(scheme="", netloc="", path=parts.path or "/").geturl()
 

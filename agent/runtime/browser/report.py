@@ -30,6 +30,13 @@ class FailedRequest(Value):
             return ""
 
     @property
+    def port(self) -> int | None:
+        try:
+            return urlsplit(self.url).port
+        except ValueError:
+            return None
+
+    @property
     def own(self) -> bool:
         return is_loopback(self.host)
 

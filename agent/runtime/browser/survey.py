@@ -81,7 +81,8 @@ class Survey(Value):
     no_route: bool = False
     """The app's router said that it has no such page."""
     server_was_refused: bool = False
-    """The proxy refused the server an outside host meanwhile. The host sets this."""
+    """The proxy refused the server an outside host meanwhile. The host sets this, and `app_ports`."""
+    app_ports: tuple[int, ...] = ()
     heading: Text = ""
     text: Text = ""
     unstyled: Annotated[list[Text], Field(max_length=5)] = []

@@ -19,7 +19,8 @@ _NOT_FOUND = re.compile(
 )
 _SAYS_MISSING = re.compile(r"404|not.?found|not be found|exist|不存在|未找到|找不到", re.IGNORECASE)
 _ERROR_VIEW = re.compile(r"Unexpected Application Error!|Application error: a \w+-side exception")
-_HUNG_UP = re.compile(r"ERR_(CONNECTION_(RESET|CLOSED)|EMPTY_RESPONSE)")
+# The browser's own refusals, as for CORS. Any other error counts: a dying server gives one of many, by chance.
+_WITHHELD = ("net::ERR_FAILED", "net::ERR_BLOCKED", "net::ERR_UNSAFE", "net::ERR_CACHE")
 # With a 503 a server says that a service beyond it is missing, as every outside one is in the sandbox.
 # A 501 is a static server's answer to a form that a hosting service would take.
 _UPSTREAM = (501, 503)
@@ -93,8 +94,9 @@ def _request_faults(request: FailedRequest, survey: Survey, origin: str) -> list
         return []
     if request.status is None:
         # A local port that never answered may be meant for a program that the user runs.
-        is_refused = "CONNECTION_REFUSED" in request.problem and same_origin(request.url, origin)
-        is_down = is_refused or _HUNG_UP.search(request.problem)
+        is_the_apps = same_origin(request.url, origin) or request.port in survey.app_ports
+        is_absent = "CONNECTION_REFUSED" in request.problem and not is_the_apps
+        is_down = not (is_absent or request.cause or request.problem.startswith(_WITHHELD))
         return (
             [Fault(Kind.NO_ANSWER, "", _("The server gave no answer: {request}", request=request))] if is_down else []
         )

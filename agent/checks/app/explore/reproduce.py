@@ -22,6 +22,7 @@ class App(Protocol):
 
     browser: Browser
     run_folder: Path
+    ports: list[int]
     refused_hosts: Counter[str]
     """How often the sandbox has refused each outside host, to the browser or to a server."""
 
@@ -34,11 +35,11 @@ class App(Protocol):
 
 
 async def survey_app(app: App, steps: Sequence[Step] = (), *, start: Flow | None = None, final: bool = False) -> Survey:
-    """`Browser.survey`, with what only the host can see: a refused host that the page did not ask for."""
+    """`Browser.survey`, with what only the host can see: the app's ports, and a host refused to its server."""
     before = app.refused_hosts.copy()
     survey = await app.browser.survey(steps, start=start, final=final)
     by_server = set(app.refused_hosts - before) - {request.host for request in survey.visit.requests}
-    return survey.model_copy(update={"server_was_refused": True}) if by_server else survey
+    return survey.model_copy(update={"server_was_refused": bool(by_server), "app_ports": tuple(app.ports)})
 
 
 Part = tuple[Action | Step, ...]
@@ -112,9 +113,7 @@ async def reproduce(app: App, fault: Fault, trails: Sequence[Trail], replays: in
     """`trails` may lead to the fault; the shortest comes first. At most `replays` more are spent on shortening it."""
     found = None
     try:
-        # On a busy machine, one replay can miss a server's crash.
-        tries = 2 if fault.kind == Kind.NO_ANSWER else 1
-        for trail in [*dict.fromkeys(_without_removals(trail, fault) for trail in trails)] * tries:
+        for trail in dict.fromkeys(_without_removals(trail, fault) for trail in trails):
             if found := await _shows(app, trail, fault):
                 break
     except AppIsDownError:

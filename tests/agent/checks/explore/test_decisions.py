@@ -4,7 +4,7 @@ from datetime import date
 
 import pytest
 
-from agent.checks.app.explore.faults import is_wanted, starter_of
+from agent.checks.app.explore.faults import Kind, faults_of, is_wanted, starter_of
 from agent.checks.app.explore.moves import Rank, moves_of, route_of, value_for
 from agent.checks.app.page import page_faults, sort_errors
 from agent.runtime.browser.report import FailedRequest, Visit
@@ -123,3 +123,19 @@ def test_the_sandbox_is_blamed_only_for_what_it_refused(error, refusals, cause):
 
 def test_a_page_that_loads_without_its_outside_data_has_no_fault():
     assert page_faults(Visit(url=URL, errors=["TypeError: Failed to fetch"], requests=[refused("fetch")])) == []
+
+
+@pytest.mark.parametrize(
+    ("port", "error", "is_fault"),
+    [
+        (3000, "CONNECTION_RESET", True),
+        (3000, "SOCKET_NOT_CONNECTED", True),
+        (8000, "CONNECTION_REFUSED", True),
+        (11434, "CONNECTION_REFUSED", False),
+        (8000, "FAILED", False),
+    ],
+)
+def test_a_server_of_the_apps_that_gives_no_answer_is_a_fault_whatever_the_error(port, error, is_fault):
+    request = FailedRequest(url=f"http://localhost:{port}/", kind="fetch", status=None, problem=f"net::ERR_{error}")
+    survey = Survey(visit=Visit(url=URL, requests=[request]), app_ports=(3000, 8000))
+    assert [fault.kind for fault in faults_of(survey, None, URL)] == [Kind.NO_ANSWER] * is_fault

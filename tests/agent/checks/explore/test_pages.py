@@ -22,6 +22,7 @@ class Site:
     browser: Browser
     run_folder: Path
     events: list
+    ports = ()
 
     @property
     def refused_hosts(self):
