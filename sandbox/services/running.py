@@ -13,6 +13,7 @@ from sandbox.errors import SandboxError
 from sandbox.options import Options
 from sandbox.services import (
     Dump,
+    ServiceBusy,
     ServiceError,
     ServiceSetup,
     ServiceSpec,
@@ -25,7 +26,7 @@ from sandbox.services import (
 from sandbox.services.addresses import place, store_of
 from sandbox.services.install import Installer, install
 from sandbox.services.programs import PROGRAM_OF, Release, choose, script
-from sandbox.services.server import LOCKED, Box, Server, busy, claim
+from sandbox.services.server import Box, Server, claim
 from sandbox.services.shell import ScriptFailed, run
 from sandbox.text import strip_controls
 from sandbox.wording import _
@@ -276,8 +277,6 @@ class Services:
         try:
             return await run(self._box.channel, script(operation), env)
         except ScriptFailed as error:
-            if error.code == LOCKED:
-                raise busy() from None
             raise ServiceError(_("The services' data could not be read or written: {cause}", cause=error)) from None
 
     def _lock_folder(self) -> None:
@@ -288,7 +287,7 @@ class Services:
                     lock = stack.enter_context(open(folder.with_name(f"{folder.name}.lock"), "a"))
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 except BlockingIOError:
-                    raise busy() from None
+                    raise ServiceBusy(_("Another Hutch command is using this run's databases. End it first.")) from None
                 except OSError as error:
                     raise ServiceUnavailable(
                         _("The services' data could not be read or written: {cause}", cause=error)

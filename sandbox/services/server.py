@@ -15,7 +15,7 @@ from sandbox.channel import Channel
 from sandbox.errors import OperationError, SandboxError
 from sandbox.files import Files
 from sandbox.process import OutputListener, Process
-from sandbox.services import InitFailed, PortClash, ServiceBusy, ServiceError, ServiceSpec, ServiceStatus
+from sandbox.services import InitFailed, PortClash, ServiceError, ServiceSpec, ServiceStatus
 from sandbox.services.addresses import Place, store_of
 from sandbox.services.programs import SCRIPTS, Release, script
 from sandbox.services.shell import Script, ScriptFailed, run
@@ -23,7 +23,6 @@ from sandbox.text import strip_controls
 from sandbox.wording import _
 
 RUNTIME = "/scratch/run"
-LOCKED = 75  # As in lifecycle.sh.
 _LOG_KEPT = 64_000
 _GRACE = 15.0
 _RESTARTS = 5
@@ -150,8 +149,6 @@ class Server:
                 await asyncio.wait([finishing, exiting], return_when=asyncio.FIRST_COMPLETED)
                 if exiting.done():
                     await exiting
-                    if process.exit_code == LOCKED:
-                        raise busy()
                     log = process.last_output[-2000:]
                     raise ServiceError(_("The service {name} did not start.\n{log}", name=name, log=log))
                 await finishing
@@ -182,10 +179,6 @@ class Server:
                 await asyncio.sleep(0.1 * failures**2)
                 with suppress(ServiceError):
                     await self._launch()
-
-
-def busy() -> ServiceBusy:
-    return ServiceBusy(_("Another Hutch command is using this run's databases. End it first."))
 
 
 async def claim(binding: Awaitable[object], name: str) -> None:

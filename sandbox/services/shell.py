@@ -16,10 +16,6 @@ _ERRORS_KEPT = 3000
 class ScriptFailed(ServiceError):
     """The message is the end of its stderr."""
 
-    def __init__(self, message: str, code: object = None) -> None:
-        super().__init__(message)
-        self.code = code
-
 
 class Script:
     """Leaving its `with` block ends it."""
@@ -55,7 +51,7 @@ class Script:
         except OperationError as error:
             raise ScriptFailed(strip_controls(str(error))) from None
         if code != 0:
-            raise ScriptFailed(strip_controls(self._errors.decode(errors="replace")).strip(), code)
+            raise ScriptFailed(strip_controls(self._errors.decode(errors="replace")).strip())
 
     async def output(self, limit: int = 1 << 20, seconds: float = SECONDS) -> bytes:
         return b"".join([block async for block in self.blocks(limit, seconds)])

@@ -17,7 +17,6 @@ unset "${!PG@}" "${!MYSQL@}" "${!MP_@}" NODE_OPTIONS LD_PRELOAD LD_LIBRARY_PATH
 CURRENT=${STORE-}/current
 FILES=$CURRENT/files
 BIN=${PREFIX-}/bin
-LOCKED=75
 
 seed() { mkdir "$1"; }  # Fills the new folder $1 with what every first start needs.
 make_accounts() { :; }  # Makes the users and databases. It runs again when they change.
@@ -55,7 +54,7 @@ persist() { if [[ $DURABLE ]]; then sync -f "$ROOT"; fi; }
 lock() {
     mkdir -p "$1"
     exec 9>>"$1/lock"
-    flock -w 10 9 || exit "$LOCKED"
+    flock -w 10 9 || { echo "Another process holds $1." >&2 && exit 1; }
     if [[ -d $1/old && ! -d $1/current ]]; then mv "$1/old" "$1/current"; fi
     if [[ -d $1/old || -d $1/new ]]; then rm -rf "$1/old" "$1/new"; fi
 }
