@@ -51,7 +51,8 @@ class ServiceSetup:
     """What a sandbox's owner decides about its services.
 
     With no `folder`, their data goes with the container. `read` gives the project's services when a command runs
-    `docker compose up`, and may raise ServiceError. `may_delete` says whether `down -v` may delete the folder's data.
+    `docker compose up`, and may raise ServiceError. `may_delete` says whether `down -v` may delete the data.
+    Without it, only data that has no folder may be deleted.
     """
 
     folder: Path | None = None

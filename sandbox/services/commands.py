@@ -58,7 +58,7 @@ async def _carry_out(request: _Request, services: Services, setup: ServiceSetup)
                 raise ServiceError("\n".join(lines))
             return "\n".join(lines)
         case "down" if request.volumes:
-            if not setup.folder or (setup.may_delete and await setup.may_delete()):
+            if await setup.may_delete() if setup.may_delete else not setup.folder:
                 await services.delete(names)
                 return "Stopped. The data was deleted."
             await services.stop(names)

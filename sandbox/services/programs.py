@@ -11,6 +11,7 @@ from sandbox.services import ServiceKind, ServiceSpec, UnknownVersion
 from sandbox.wording import _
 
 SCRIPTS = Path(__file__).with_name("scripts")
+_EXEC = "docker compose exec -T {service} "
 _REVISION = 1  # Raise it when a script's `seed` changes, so that programs are installed anew.
 
 
@@ -19,6 +20,7 @@ class Program:
     """`series` are the versions whose data differs, oldest first. `optional` packages go in where they fit.
 
     `binds_ipv6` says that it can listen on ::1 as well. `resets_itself` says that its script has `save` and `reset`.
+    `dump` is a dump's file ending, and the command that loads one.
     """
 
     name: str
@@ -46,7 +48,7 @@ _MYSQL = Program(
     "8.4",
     (3306,),
     ("mysql", "mysqladmin", "mysqldump", "mariadb", "mariadb-admin", "mariadb-dump"),
-    dump=(".sql", "mysql DATABASE < FILE"),
+    dump=(".sql", _EXEC + """sh -c 'mysql -uroot -p"$MYSQL_ROOT_PASSWORD" "$0"' {database} < FILE"""),
 )
 _REDIS = Program(
     "redis",
@@ -57,7 +59,11 @@ _REDIS = Program(
     "8",
     (6379,),
     ("redis-cli", "valkey-cli"),
-    dump=(".rdb", "cp FILE /data/dump.rdb"),
+    dump=(
+        ".rdb",
+        "docker compose stop {service} && docker compose cp FILE {service}:/data/dump.rdb"
+        " && docker compose start {service}",
+    ),
 )
 PROGRAM_OF: dict[ServiceKind, Program] = {
     "postgres": Program(
@@ -71,7 +77,7 @@ PROGRAM_OF: dict[ServiceKind, Program] = {
         ("psql", "pg_isready", "pg_dump", "pg_dumpall", "pg_restore", "createdb", "dropdb", "createuser", "dropuser"),
         optional=("pgvector",),
         user="postgres",
-        dump=(".sql", 'psql "$DATABASE_URL" < FILE'),
+        dump=(".sql", _EXEC + "psql -U {user} {database} < FILE"),
         resets_itself=True,
     ),
     "mysql": _MYSQL,
@@ -89,7 +95,7 @@ PROGRAM_OF: dict[ServiceKind, Program] = {
         "8.0",
         (27017,),
         ("mongosh", "mongo", "mongodump", "mongorestore", "mongoimport", "mongoexport"),
-        dump=(".archive", "mongorestore --archive < FILE"),
+        dump=(".archive", _EXEC + "mongorestore --archive < FILE"),
     ),
     "mailpit": Program(
         "mailpit",

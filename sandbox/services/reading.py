@@ -1,7 +1,9 @@
 """Reads a service's tables. Every answer comes from the container, so each is bounded and validated."""
 
+import shlex
 from array import array
 from collections.abc import AsyncGenerator
+from functools import partial
 from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, Field, TypeAdapter
@@ -85,7 +87,9 @@ async def hashes(server: Server, table: Table) -> "list[array[int]]":
 
 async def dumps(server: Server) -> list[Dump]:
     names = _lines(server, await server.run("databases"), TypeAdapter[str](Name))
-    return [Dump(server.spec.name, name, *server.program.dump) for name in names]
+    service, (suffix, load) = server.spec.name, server.program.dump
+    command = partial(load.format, service=service, user=shlex.quote(server.spec.user or server.program.user))
+    return [Dump(service, name, suffix, command(database=shlex.quote(name))) for name in names]
 
 
 async def dump(server: Server, database: str, limit: int) -> AsyncGenerator[bytes, None]:

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from agent.runtime import supervisor
+from sandbox.container import OWNER_LABEL
 from sandbox.removal import remove_tree
 from tests.agent.driving import ROOT, hutch, journal, sh, until, write
 from tests.containment.private_engine import GROUP, PrivateEngine
@@ -50,7 +51,9 @@ async def test_a_run_outlasts_a_restart_of_the_engine(private):
     assert watched.status == "unchecked"
     assert "The sandbox died" in watched.told[0] and watched.told[1].endswith("began")
     assert (await watch(["Done."], "-p", "Go on.", resume=True, env=private.env)).status == "unchecked"
-    until(lambda: not private.api.containers(all=True) and not private.api.volumes()["Volumes"], 30)
+    until(
+        lambda: not private.api.containers(all=True) and not private.api.volumes({"label": OWNER_LABEL})["Volumes"], 30
+    )
 
 
 async def test_the_model_is_not_blamed_when_the_engine_takes_its_last_sandbox(private, drive, monkeypatch):

@@ -126,9 +126,10 @@ async def test_a_backup_cuts_no_connection_and_a_dump_loads(open_run):
     assert client.read().output == "1\n"
     (dump,) = await box.services.dumps()
     data = b"".join([block async for block in box.services.dump(dump)])
-    await sh(box, "createdb copy && psql -v ON_ERROR_STOP=1 copy", stdin=data)
-    first, second = await box.services.inventory()
-    assert replace(first, database="copy") == second
+    before = await box.services.inventory()
+    await box.files.write("FILE", data)
+    await sh(box, f"psql -c 'drop table notes' && {dump.load}")
+    assert await box.services.inventory() == before
 
 
 @exhaustive
