@@ -2,6 +2,8 @@
 import { textPattern } from './page_text.mjs'
 import { pause } from './tab.mjs'
 
+const SLOW_SERVER = 30_000
+
 // Lets a locator search by name in the page, so that it finds its element again after a re-render.
 export function registerEngine(selectors) {
   return selectors.register('named', () => ({
@@ -51,8 +53,11 @@ const isInView = (frame) => frame.url() && frame.frameElement().then((element) =
 
 // Asks again until `look` gives something, and gives null when the time is up. A busy machine gets a last look.
 export async function until(tab, look, timeout = tab.timeout) {
-  const end = Date.now() + timeout
+  const start = Date.now()
+  let end = start + timeout
   for (let delay = 10; ; delay = Math.min(2 * delay, 100)) {
+    // A slow answer is not a wrong one: a dev server compiles a route when it is first asked for.
+    if (tab.watcher.awaitsServer) end = Math.max(end, Math.min(Date.now() + timeout, start + SLOW_SERVER))
     const late = Date.now() > end
     tab.requireOpen()
     const found = await look().catch((error) => {

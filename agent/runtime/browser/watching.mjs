@@ -76,6 +76,11 @@ export class Watcher {
     })
   }
 
+  // Whether the app's own server has owed an answer for a while. A quick poll does not count.
+  get awaitsServer() {
+    return [...this.pending].some(([sent, time]) => isOwn(sent.url()) && Date.now() - time > 1000)
+  }
+
   // Starts a new report on the same page.
   forget() {
     const { url, status, html } = this.report

@@ -217,3 +217,18 @@ async def test_a_broken_driver_gives_a_failure(browser, monkeypatch, script, cau
     seen = await other.play(Flow(url=URL))
     await other.aclose()
     assert cause in seen.failure
+
+
+SLOW_SERVER = """
+const page = `<button onclick="fetch('/', { method: 'POST' }).then(() => (this.textContent = 'Saved'))">Save</button>`
+const answer = (r) => r.setHeader('content-type', 'text/html').end(page)
+require('http').createServer((q, r) => setTimeout(answer, q.method == 'POST' ? 14_000 : 0, r)).listen(8014)
+"""
+
+
+@exhaustive
+async def test_an_expectation_waits_for_the_apps_own_slow_server(shared_bench, browser):
+    await shared_bench.box.files.write("slow.cjs", SLOW_SERVER.encode())
+    assert (await shared_bench.call("start_server", command="node slow.cjs")).ok
+    seen = await browser.play(Flow(url="http://localhost:8014", actions=[do("click", "Save"), do("expect", "Saved")]))
+    assert (seen.failure, seen.failed_action) == ("", None)
