@@ -84,6 +84,7 @@ export default function Page() {
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.exhaustive
 def test_the_preview_of_a_default_next_app_responds_to_clicks(tmp_path):
     replies = [
         [sh("pnpm create next-app app --yes --use-pnpm"), write("app/app/counter/page.tsx", COUNTER)],

@@ -26,12 +26,13 @@ def _moments():
     """Before the demo's first call, at both ends of its calls that write, inside its long commands, and its checks."""
     calls = [(kind, count) for kind in ("call_started", "call_finished") for count in (1, 2, 6, 12, 13, 14)]
     for kind, count in [("started", 1), ("sandbox_started", 1), *calls, ("replied", 5), ("proved", 4), ("replied", 6)]:
-        yield pytest.param(kind, count, ".", marks=pytest.mark.exhaustive)
-    yield pytest.param("call_started", 1, "react-todo-app", marks=pytest.mark.exhaustive)
-    yield pytest.param("call_started", 13, "react-todo-app/node_modules")
-    yield pytest.param("call_started", 13, "react-todo-app/dist", marks=pytest.mark.exhaustive)
+        yield kind, count, "."
+    yield "call_started", 1, "react-todo-app"
+    yield "call_started", 13, "react-todo-app/node_modules"
+    yield "call_started", 13, "react-todo-app/dist"
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(("kind", "count", "written"), list(_moments()))
 def test_the_demo_passes_after_a_kill_at_any_step(kind, count, written):
     with spawn("run", "--replay", "demo", "--out", "run") as process:
