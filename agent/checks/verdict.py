@@ -16,7 +16,7 @@ from agent.checks.clean_room import CleanRoom
 from agent.checks.databases import excuse_check, excuse_proof, name_unknown, what_is_missing
 from agent.checks.projects.ecosystems import check_over_limit, find_projects, plan_launches
 from agent.checks.projects.project import Project
-from agent.checks.projects.running import TIMED_OUT, NotRun, name_omissions, named, run_check
+from agent.checks.projects.running import EVIDENCE, TIMED_OUT, NotRun, name_omissions, named, run_check
 from agent.checks.regressions.baseline import LazyBaseline, no_baseline
 from agent.checks.regressions.suites import Suites
 from agent.checks.regressions.weakening import check_nothing_removed
@@ -27,6 +27,7 @@ from agent.core.wording import N_, _
 from agent.runtime.browser.report import Visit
 from agent.store.example_env import example_files
 from agent.store.tree import Tree
+from sandbox import clip
 
 _NOTHING_WORKS = N_("No button of the app has a visible effect, and no proof uses one.")
 
@@ -160,6 +161,10 @@ async def _check_projects(
             app.mark_changed()
             if isinstance(again, Check) and _harm(again) < _harm(alone):
                 verdict.checks[verdict.checks.index(alone)] = again
+            elif isinstance(again, Check) and again.report == alone.report == "none":  # Either log may show the cause.
+                first, second = (clip(run.evidence, EVIDENCE // 2) for run in (alone, again))
+                both = "\n".join([first, _("Once more, with the app running:"), second])
+                verdict.checks[verdict.checks.index(alone)] = alone.but(evidence=both)
     served = {server.launch.project.key for server in app.started}
     for project in projects:
         if project.key not in served and not project.is_delegated("serve"):

@@ -87,7 +87,7 @@ class WorkspaceServices:
         if provided.problem:
             lines.append(f"The project's services could not be started. {provided.problem}")
         if provided.running:
-            lines.append("These services run now, as the project's files declare them. Don't start them yourself.")
+            lines.append("These services run now, with the accounts and databases that the project's files declare.")
             lines += [f"- {describe(status)}. {status.note}".rstrip() for status in provided.running]
         if provided.needs.unknown:
             lines.append(f"{not_run(provided.needs.unknown)} What needs them can't be checked.")
