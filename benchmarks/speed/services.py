@@ -10,7 +10,7 @@ from pathlib import Path
 from sandbox import Options, Sandbox, ServiceSetup, ServiceSpec
 from sandbox.services.programs import choose
 
-RELEASE = "90a886f"  # The last one without services.
+RELEASE = "19f112b"  # The last release without services.
 ROOT = Path(__file__).parents[2]
 ROUNDS = 9
 SPEC = ServiceSpec("db", "postgres", "16", user="app", password="secret", databases=("app",))
