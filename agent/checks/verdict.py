@@ -162,8 +162,8 @@ async def _check_projects(
             if isinstance(again, Check) and _harm(again) < _harm(alone):
                 verdict.checks[verdict.checks.index(alone)] = again
             elif isinstance(again, Check) and again.report == alone.report == "none":  # Either log may show the cause.
-                first, second = (clip(run.evidence, EVIDENCE // 2) for run in (alone, again))
-                both = "\n".join([first, _("Once more, with the app running:"), second])
+                before, after = (clip(run.evidence, EVIDENCE // 2) for run in (alone, again))
+                both = "\n".join([before, _("Once more, with the app running:"), after])
                 verdict.checks[verdict.checks.index(alone)] = alone.but(evidence=both)
     served = {server.launch.project.key for server in app.started}
     for project in projects:
