@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import signal
+import subprocess
 import sys
 from contextlib import asynccontextmanager, closing
 
@@ -13,6 +14,9 @@ from mcp import Client, StdioServerParameters
 
 import docker
 from agent.store.journal import read_events
+from tests.agent.checks.test_databases import SHOP, SQL
+from tests.agent.driving import hutch, spawn
+from tests.test_main_job import served
 
 COMMAND = ["-m", "agent", "mcp"]
 PAGE = """<!doctype html><html lang="en"><title>Counter</title><meta name="viewport" content="width=device-width">
@@ -149,3 +153,17 @@ async def test_without_an_engine_each_call_says_so(tmp_path, monkeypatch):
             assert result.is_error
             assert "Docker" in result.content[0].text
     assert result_of(tmp_path / "run")["status"] == "error"
+
+
+@pytest.mark.exhaustive
+async def test_a_clients_rows_are_there_in_a_shell_and_when_the_run_is_served(tmp_path):
+    async with connected("--out", "run") as client:
+        for path, content in SHOP.items():
+            await call(client, "write_file", path=path, content=content)
+        add = f"npm run -s db:migrate && {SQL} \"INSERT INTO items VALUES ('mine')\""
+        assert "INSERT 0 1" in (await call(client, "execute_command", command=add)).content[0].text
+    await asyncio.to_thread(wait_until_removed, tmp_path / "run")
+    assert "mine" in hutch("shell", "run", stdin=f"{SQL} 'TABLE items'".encode()).stdout
+    with served(spawn("serve", "run", stdout=subprocess.PIPE, text=True, start_new_session=True)) as (url, _):
+        async with aiohttp.ClientSession() as http, http.get(url) as page:
+            assert "Items: mine." in await page.text()

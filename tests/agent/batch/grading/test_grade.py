@@ -12,6 +12,7 @@ from agent.core.errors import UsageError
 from sandbox import EngineError, Limits, Options, Registry, RegistryError
 from sandbox.engine import connect_engine
 from tests.agent.batch.grading.checkpoint import checkpoint_of
+from tests.agent.checks.test_databases import SHOP
 
 exhaustive = pytest.mark.exhaustive
 PAGE = {"index.html": "<h1>Hello</h1>"}
@@ -206,3 +207,9 @@ def test_a_link_among_the_tests_is_refused(task_with, tmp_path):
     (task.part("tests") / "data").symlink_to(tmp_path / "private")
     with pytest.raises(UsageError, match="data is a link"):
         read_tests(task)
+
+
+@exhaustive
+async def test_the_graded_app_has_its_database_migrated_and_seeded(graded):
+    shows_the_seed = spec("expect(await (await request.get('/')).text()).toContain('Items: seed.')")
+    assert [case.ok for case in (await graded(shows_the_seed, SHOP)).cases] == [True]
