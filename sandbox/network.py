@@ -81,7 +81,7 @@ class Network:
         self._channel = channel
         self._listeners: list[asyncio.Server] = []
         self._tasks: set[asyncio.Task[None]] = set()
-        self._previews: dict[int, tuple[int, list[asyncio.Server]]] = {}
+        self._previews: dict[int, int] = {}
         self._preview_slots = asyncio.Semaphore(MAX_PREVIEW_CONNECTIONS)
 
     async def connect(self, port: int) -> Stream:
@@ -126,10 +126,10 @@ class Network:
                 raise OperationError(f"{MAX_PREVIEWS} ports are mapped already", "EMFILE")
             wanted = [port] if port >= FIRST_UNPRIVILEGED and port not in RESERVED_PORTS else []
             sockets = bind_loopback(wanted + [0] * 20)
-            self._previews[port] = sockets[0].getsockname()[1], (servers := list[asyncio.Server]())
-            servers += await self.forward(sockets, port)
+            self._previews[port] = sockets[0].getsockname()[1]
+            await self.forward(sockets, port)
         # Under any other host name, Next's dev server serves a page whose scripts don't run.
-        return f"{scheme}://localhost:{self._previews[port][0]}"
+        return f"{scheme}://localhost:{self._previews[port]}"
 
     async def forward(self, sockets: list[socket.socket], port: int, relay: Relay = splice) -> list[asyncio.Server]:
         """Carry what arrives at these host sockets to a port, until the results or the sandbox are closed."""
@@ -140,10 +140,6 @@ class Network:
         listeners = [await asyncio.start_server(accept, sock=bound) for bound in sockets]
         self._listeners = [*filter(asyncio.Server.is_serving, self._listeners), *listeners]
         return listeners
-
-    def unexpose(self, port: int) -> None:
-        for server in self._previews.pop(port, (0, []))[1]:
-            server.close()
 
     async def aclose(self) -> None:
         for listener in self._listeners:
