@@ -5,11 +5,13 @@ out a package or a listed item, and asks `Sources` for that.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 from urllib.parse import parse_qsl
 
 from sandbox.mirror import MirrorError
-from sandbox.mirror.cache import CacheEntry
+
+if TYPE_CHECKING:
+    from sandbox.mirror.cache import CacheEntry
 
 # The proxy says in this header which host was asked.
 HOST_HEADER = "Hutch-Host"
@@ -60,7 +62,7 @@ class Answer:
     """
 
     source: str
-    body: bytes | CacheEntry = b""
+    body: "bytes | CacheEntry" = b""
     content_type: str = "application/octet-stream"
     exact: bool = False
     location: str | None = None
@@ -69,7 +71,7 @@ class Answer:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if isinstance(self.body, CacheEntry):
+        if not isinstance(self.body, bytes):
             self.body.file.close()
 
 
