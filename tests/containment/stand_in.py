@@ -8,7 +8,7 @@ from . import commands, files, frames, snapshots, streams, tasks
 
 def raw(data):
     streams._outgoing.extend(data)
-    streams._has_outgoing.ring()
+    streams._has_outgoing.notify_all()
 
 
 def snapshot(*items):

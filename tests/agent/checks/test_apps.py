@@ -184,7 +184,7 @@ BROKEN = [
         says="boom",
     ),
     App("svelte type error", "types", {"src/lib/index.ts": WRONG_TYPE}, "svelte", says="not assignable"),
-    App("next that throws", "page", {"app/page.tsx": NEXT_EFFECT % "throw new Error('boom')"}, "next", says="overlay"),
+    App("next that throws", "page", {"app/page.tsx": NEXT_EFFECT % "throw new Error('boom')"}, "next", says="boom"),
     App("next syntax error", "build server page", {"app/page.tsx": "export default <"}, "next", says="page.tsx"),
     App("express missing module", "server", {"routes/users.js": "require('./db')"}, "express", says="Cannot find"),
     App("express that never listens", "server", {"bin/www": "require('../app')"}, "express", says="exit code 0"),
