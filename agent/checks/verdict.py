@@ -20,9 +20,10 @@ from agent.checks.projects.running import EVIDENCE, TIMED_OUT, NotRun, name_omis
 from agent.checks.regressions.baseline import LazyBaseline, no_baseline
 from agent.checks.regressions.suites import Suites
 from agent.checks.regressions.weakening import check_nothing_removed
+from agent.core.actions import Flow
 from agent.core.outcomes import Check, Server
 from agent.core.plan import Intent
-from agent.core.proofs import Flow, Proof, ProofResult
+from agent.core.proofs import Proof, ProofResult
 from agent.core.wording import N_, _
 from agent.runtime.browser.report import Visit
 from agent.store.example_env import example_files

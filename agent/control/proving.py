@@ -14,9 +14,10 @@ from agent.checks.verdict import Submission
 from agent.context.notices import listed
 from agent.control.asking import Questions
 from agent.control.judge import Judge
+from agent.core.actions import Flow
 from agent.core.errors import ToolError
 from agent.core.events import Proved
-from agent.core.proofs import CriterionResult, Flow, Proof, ProofResult, Requirement
+from agent.core.proofs import CriterionResult, Proof, ProofResult, Requirement
 from agent.core.request import find_quote
 from agent.core.wording import _
 from agent.runtime.tool_context import ToolContext

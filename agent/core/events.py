@@ -7,10 +7,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from agent.core.actions import Flow
 from agent.core.messages import Attachment, Message, Reply, ToolResult, Usage, Value
 from agent.core.outcomes import Check, Grade, Runtime, Server
 from agent.core.plan import Plan
-from agent.core.proofs import Flow, ProofResult, Requirement
+from agent.core.proofs import ProofResult, Requirement
 from agent.core.spec import Spec
 
 FORMAT = 3

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from agent.core import events
+from agent.core.actions import Flow
 from agent.core.messages import Attachment
 from agent.core.outcomes import Server
 from agent.core.plan import Criterion, Fixable, Plan
-from agent.core.proofs import Flow, Requirement
+from agent.core.proofs import Requirement
 from agent.core.wording import _, listed, one_line
 
 UNSTATED = "Work through MCP, for which the client stated no request."

@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from agent.core import events
+from agent.core.actions import Flow
 from agent.core.events import Event
 from agent.core.history import History, estimated_tokens
 from agent.core.language import Language
 from agent.core.messages import Prompt, Usage
 from agent.core.outcomes import Check, Grade, Runtime, Server
 from agent.core.plan import Criterion, Intent
-from agent.core.proofs import CriterionResult, Flow, ProofResult, Requirement
+from agent.core.proofs import CriterionResult, ProofResult, Requirement
 from agent.core.request import Request
 from agent.core.verdicts import Verdict, Verdicts
 from agent.core.wording import _, listed, one_line, using_language

@@ -10,8 +10,9 @@ from agent.checks.app.running_app import RunningApp
 from agent.checks.app.serving import how_to_run, require_served
 from agent.checks.clean_room import CleanRoom
 from agent.checks.projects.ecosystems import find_projects, plan_launches
+from agent.core.actions import Flow
 from agent.core.errors import ToolError, UsageError
-from agent.core.proofs import Flow, Requirement
+from agent.core.proofs import Requirement
 from agent.core.state import State
 from agent.core.wording import _
 from agent.runtime.audit import NetworkAudit

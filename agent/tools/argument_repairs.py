@@ -12,7 +12,7 @@ from typing import Annotated, Any, get_args
 
 from pydantic import BeforeValidator
 
-from agent.core.proofs import NEED_VALUE, Action
+from agent.core.actions import NEED_VALUE, Action
 from agent.tools.schema import Schema, resolved
 
 Synonyms = Mapping[str, str]

@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 
 from pydantic import Field
 
+from agent.core.actions import Flow
 from agent.core.errors import ToolError
 from agent.core.events import Browsed
-from agent.core.proofs import Flow
 from agent.runtime.browser.report import Visit
 from agent.runtime.tool_context import ToolContext
 from agent.store.pictures import keep_screenshot

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pydantic.alias_generators import to_camel
 
-from agent.core.proofs import Action, Flow
+from agent.core.actions import Action, Flow
 from agent.runtime.browser.connection import modules
 
 _PLAYWRIGHT = "^1.66.1"

@@ -66,12 +66,12 @@ def load_apps() -> list[App]:
 
 
 def _load(folder: Path) -> App:
-    request, planted = (tomllib.loads((folder / name).read_text("utf-8")) for name in ("request.toml", "faults.toml"))
+    given, planted = (tomllib.loads((folder / name).read_text("utf-8")) for name in ("proofs.toml", "faults.toml"))
     sources = [path for path in (folder / "app").rglob("*") if path.is_file()]
     return App(
         name=folder.name,
         files={path.relative_to(folder / "app").as_posix(): path.read_text("utf-8") for path in sources},
-        request=request["text"],
-        proofs=[Proof(id=number, **proof) for number, proof in enumerate(request["proofs"], 1)],
+        request=(folder / "request.txt").read_text("utf-8"),
+        proofs=[Proof(id=number, **proof) for number, proof in enumerate(given["proofs"], 1)],
         faults=[Fault(**fault) for fault in planted["faults"]],
     )

@@ -7,8 +7,8 @@ from agent.checks.app.serving import StartedServer, start_servers
 from agent.checks.clean_room import CleanRoom
 from agent.checks.projects.project import Launch, Project
 from agent.checks.projects.running import EVIDENCE, CheckContext, named
+from agent.core.actions import Flow
 from agent.core.outcomes import Check
-from agent.core.proofs import Flow
 from agent.core.wording import N_, _, labelled
 from agent.runtime.browser.report import FailedRequest, Visit
 from agent.store.pictures import keep_screenshot

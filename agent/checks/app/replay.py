@@ -7,8 +7,9 @@ from functools import partial
 from agent.checks.app.page import not_loaded, refused_code
 from agent.checks.app.running_app import RunningApp
 from agent.checks.projects.running import EVIDENCE
+from agent.core.actions import Action, Flow
 from agent.core.errors import ToolError
-from agent.core.proofs import Action, Flow, Proof, ProofResult
+from agent.core.proofs import Proof, ProofResult
 from agent.core.wording import N_, _
 from agent.runtime.browser.report import Visit
 from agent.store.pictures import keep_screenshot

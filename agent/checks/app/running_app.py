@@ -18,9 +18,9 @@ from agent.checks.clean_room import CleanRoom
 from agent.checks.projects.ecosystems import find_projects, plan_launches
 from agent.checks.projects.project import DATA_STEPS
 from agent.checks.projects.running import NotRun, run_check
+from agent.core.actions import Flow
 from agent.core.errors import ToolError
 from agent.core.outcomes import Check, Server
-from agent.core.proofs import Flow
 from agent.core.wording import _
 from agent.runtime.browser.report import Visit
 from agent.store.data import written_paths

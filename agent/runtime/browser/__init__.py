@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from pydantic import BaseModel, JsonValue, ValidationError
 
+from agent.core.actions import Action, Flow
 from agent.core.messages import Value
-from agent.core.proofs import Action, Flow
 from agent.core.wording import _
 from agent.runtime.browser.connection import BrowserFailed, Connection
 from agent.runtime.browser.report import Visit

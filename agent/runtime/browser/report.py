@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Base64Bytes, Field
 
+from agent.core.actions import Action
 from agent.core.messages import Value
-from agent.core.proofs import Action
 from sandbox import is_loopback, strip_controls
 
 Text = Annotated[str, Field(max_length=2000), AfterValidator(strip_controls)]

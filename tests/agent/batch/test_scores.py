@@ -9,7 +9,8 @@ from agent.batch.attempt import Row
 from agent.batch.plan import Manifest
 from agent.batch.scores import pass_at_k, score, wilson
 from agent.batch.summary import write_summary
-from agent.core.proofs import Flow, ProofResult, Requirement
+from agent.core.actions import Flow
+from agent.core.proofs import ProofResult, Requirement
 
 
 def row(task, status, reason="", attempt=1):

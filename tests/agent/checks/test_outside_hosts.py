@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 from agent.checks.app.page import _judge
+from agent.core.actions import Flow
 from agent.core.events import Flagged
-from agent.core.proofs import Flow
 from agent.runtime.audit import NetworkAudit
 from agent.runtime.browser import Browser
 from sandbox import Options, Registry, Sandbox

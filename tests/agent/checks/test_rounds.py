@@ -4,10 +4,11 @@ import pytest
 
 from agent.checks.app.serving import serve_project
 from agent.checks.projects.ecosystems import manifests_of
+from agent.core.actions import Action, Flow
 from agent.core.errors import ToolError
 from agent.core.outcomes import Server
 from agent.core.plan import Intent
-from agent.core.proofs import Action, Flow, Proof
+from agent.core.proofs import Proof
 from tests.agent.checks.staging import check_tree, package, stage, tree_of, verdict_on
 
 LISTEN = "require('http').createServer((q, r) => r.end('%s')).listen(3000)"

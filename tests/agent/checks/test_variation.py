@@ -3,7 +3,8 @@ from types import SimpleNamespace
 import pytest
 
 from agent.checks.app.replay import echoed_texts, replay_flow, vary
-from agent.core.proofs import Action, Flow, Proof
+from agent.core.actions import Action, Flow
+from agent.core.proofs import Proof
 from agent.runtime.browser.report import Visit
 
 

@@ -2,8 +2,9 @@
 
 import pytest
 
+from agent.core.actions import Flow
 from agent.core.outcomes import Check
-from agent.core.proofs import Flow, ProofResult, Requirement
+from agent.core.proofs import ProofResult, Requirement
 from agent.core.wording import using_language
 from agent.report import html as parts
 from agent.store.tree import Tree

@@ -6,9 +6,10 @@ import os
 import pytest
 
 from agent.cli.history import show
+from agent.core.actions import Action, Flow
 from agent.core.events import Browsed, Checked, Finished, Opened, Prompted, Proved, RequirementsListed, Started
 from agent.core.outcomes import Check
-from agent.core.proofs import Action, Flow, ProofResult, Requirement
+from agent.core.proofs import ProofResult, Requirement
 from agent.core.spec import Spec
 from agent.report import write_reports
 from agent.store.folder import RunFolder

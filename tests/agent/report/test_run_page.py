@@ -7,9 +7,10 @@ import pytest
 from PIL import Image
 
 from agent.checks.projects.running import NotRun, name_omissions
+from agent.core.actions import Flow
 from agent.core.events import Browsed, Checked, Checkpointed, Egress, Finished, Graded, Proved, RequirementsListed
 from agent.core.outcomes import Case, Check, Grade
-from agent.core.proofs import Flow, ProofResult, Requirement
+from agent.core.proofs import ProofResult, Requirement
 from agent.report.result import summarize
 from agent.session.reports import write_reports
 from agent.store.attachments import store_attachment

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from agent.core.proofs import Flow
+from agent.core.actions import Flow
 from agent.transfer.playwright import WebServer, project_files, write_proofs
 from tests.agent.driving import hutch, prove, write
 from tests.agent.runtime.browser.shop import APP, DEAD, FLOWS, do

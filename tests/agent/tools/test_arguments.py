@@ -5,9 +5,9 @@ import pytest
 from pydantic import BaseModel, Field
 
 from agent import Host, Settings, Spec, UsageError, run, tool
+from agent.core.actions import Action
 from agent.core.errors import ToolError
 from agent.core.messages import Call
-from agent.core.proofs import Action
 from agent.tools.builtin import TOOLS, require_free_names
 from agent.tools.commands import start_server
 from agent.tools.tool import Tool

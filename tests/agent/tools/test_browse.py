@@ -2,9 +2,9 @@
 
 import pytest
 
+from agent.core.actions import Action, Flow
 from agent.core.events import Browsed
 from agent.core.messages import Call
-from agent.core.proofs import Action, Flow
 from agent.runtime.browser import Browser
 from agent.tools.browse import browse, view_page
 from agent.tools.toolbox import Toolbox

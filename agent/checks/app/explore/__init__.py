@@ -12,8 +12,8 @@ from agent.checks.app.explore.walk import Findings, Walk
 from agent.checks.app.page import PLACEHOLDERS, doubts
 from agent.checks.projects.running import EVIDENCE, named
 from agent.core import plan
+from agent.core.actions import Flow
 from agent.core.outcomes import Check
-from agent.core.proofs import Flow
 from agent.core.wording import N_, _, labelled, ngettext
 from agent.runtime.browser.report import Visit
 from agent.store.pictures import keep_screenshot

@@ -10,8 +10,8 @@ from urllib.parse import urljoin
 
 from agent.checks.app.explore.faults import Fault, Kind, faults_of
 from agent.checks.app.explore.moves import takes_away
+from agent.core.actions import Action, Flow
 from agent.core.errors import ToolError
-from agent.core.proofs import Action, Flow
 from agent.runtime.browser import Browser
 from agent.runtime.browser.report import Visit
 from agent.runtime.browser.survey import Step, Survey

@@ -11,7 +11,7 @@ from agent.checks.app.explore.faults import Fault, Kind, excused_in, faults_of
 from agent.checks.app.explore.moves import TEXT, Move, Rank, moves_of, path_of, route_of, same_origin
 from agent.checks.app.explore.reproduce import App, Trail, open_fresh, survey_app
 from agent.checks.app.page import placeholders, refused_code, sort_errors
-from agent.core.proofs import Flow
+from agent.core.actions import Flow
 from agent.core.wording import _
 from agent.runtime.browser.report import Visit
 from agent.runtime.browser.survey import Step, Survey

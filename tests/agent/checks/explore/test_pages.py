@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from agent.checks.app.explore import explore
-from agent.core.proofs import Action, Flow
+from agent.core.actions import Action, Flow
 from agent.runtime.browser import Browser
 
 ORIGIN = "http://localhost:3000"

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from agent.core.proofs import Action
+from agent.core.actions import Action
 
 APP = Path(__file__).with_name("app.html").read_text()
 DEAD = APP.replace("ALIVE = true", "ALIVE = false")

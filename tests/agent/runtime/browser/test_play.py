@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from agent.core.proofs import Flow
+from agent.core.actions import Flow
 from agent.runtime.browser import connection
 from tests.agent.runtime.browser.shop import ADD, APP, DEAD, FLOWS, do
 
