@@ -33,6 +33,10 @@ class Proof(Value):
     """The words of a later request for which it takes the place of a proof that had held."""
     agreed: bool = False
     """The user agreed that it takes that place."""
+    by_tester: bool = False
+    """Only the tester can replace or withdraw it."""
+    claim: str = ""
+    """What the tester expects of the app, in one sentence."""
 
 
 class ProofResult(Proof):
