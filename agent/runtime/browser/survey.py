@@ -43,12 +43,16 @@ class Control(Value):
     accept: Text = ""
     options: Annotated[tuple[Text, ...], Field(max_length=3)] = ()
 
-    def __str__(self) -> str:
+    @property
+    def role(self) -> str:
         roles = {"field": "textbox", "select": "combobox", "link": "link", "button": "button", "toggle": self.type}
+        return roles.get(self.kind, "")
+
+    def __str__(self) -> str:
         name = self.target.name
         called = f'"{name}"' if name else f"({' '.join(self.hint.split()[:3]) or 'no name'})"
         within = f' within "{self.row}"' if self.row and self.row != name else ""
-        return f"{roles.get(self.kind, f'<{self.type}>')} {called}{within}"
+        return f"{self.role or f'<{self.type}>'} {called}{within}"
 
 
 class Step(Value):

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from agent.checks.app.explore.faults import Fault, Kind, is_wanted, starter_of
+from agent.checks.app.explore.inventory import Inventory
 from agent.checks.app.explore.moves import Rank, path_of, route_of
 from agent.checks.app.explore.reproduce import App, AppIsDownError, Sighting, Trail, replay, reproduce
 from agent.checks.app.explore.walk import Findings, Walk
@@ -38,6 +39,7 @@ class Exploration:
     check: Check
     buttons: int
     buttons_with_effect: int
+    inventory: Inventory
 
 
 async def explore(
@@ -114,7 +116,8 @@ async def explore(
         notes=not_tried + notes + _notes(found, passing) + unvisited,
         not_tried=not_tried + unvisited,
     )
-    return Exploration(check, len(found.buttons), len(found.with_effect))
+    inventory = Inventory.of(found.routes, ((route, seen.values()) for route, seen in found.kinds.values()))
+    return Exploration(check, len(found.buttons), len(found.with_effect), inventory)
 
 
 def _may_play(flow: Flow, links_only: bool) -> bool:

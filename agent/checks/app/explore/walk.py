@@ -14,7 +14,7 @@ from agent.checks.app.page import placeholders, refused_code, sort_errors
 from agent.core.actions import Flow
 from agent.core.wording import _
 from agent.runtime.browser.report import Visit
-from agent.runtime.browser.survey import Step, Survey
+from agent.runtime.browser.survey import Control, Step, Survey
 
 _MOST_FAULTS = 6
 _MOST_NAMES = 4
@@ -38,6 +38,7 @@ class Findings:
     routes: dict[str, str] = field(default_factory=dict)
     headings: dict[str, str] = field(default_factory=dict)
     shapes: set[tuple[str, str]] = field(default_factory=set)
+    kinds: dict[str, tuple[str, dict[str, Control]]] = field(default_factory=dict)
     made: Counter[str] = field(default_factory=Counter)
     buttons: dict[str, str] = field(default_factory=dict)
     with_effect: set[str] = field(default_factory=set)
@@ -217,6 +218,8 @@ class Walk:
             found.overflowing.append(route_of(seen.url))
         self._here = moves_of(survey, found.view_of(survey), self._today, links_only=self._links_only)
         for key, move in self._here.items():
+            if move.control and move.family:
+                found.kinds.setdefault(move.family, (route_of(seen.url), {}))[1].setdefault(key, move.control)
             if key not in self._known and key not in found.made:
                 self._known.add(key)
                 slot = (move.family, move.control.target.index) if move.control and not move.optional else key
