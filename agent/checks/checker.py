@@ -88,15 +88,24 @@ class Checker:
 
         return await self._with_retry(attempt)
 
-    async def try_proof(self, proof: Proof, work: Submission, before: Tree) -> tuple[ProofResult, Visit | None]:
-        """Run a new proof. `before` is the project as it was before the request. Raises ToolError if no app runs."""
+    async def app(self, work: Submission) -> RunningApp:
+        """The app on which proofs are tried, as the last one left it. Raises ToolError if it can't be installed.
+
+        It lasts until the next verdict, or until other files are tried.
+        """
+        return await self._with_retry(partial(self._deploy, "now", work.tree, work.servers, lenient=not work.is_new))
+
+    async def try_proof(
+        self, proof: Proof, work: Submission, before: Tree | None = None
+    ) -> tuple[ProofResult, Visit | None]:
+        """Run a new proof. A command must fail on `before`, if that is given. Raises ToolError if no app runs."""
 
         async def attempt() -> tuple[ProofResult, Visit | None]:
             app = await self._deploy("now", work.tree, work.servers, lenient=not work.is_new)
             # In a project that the user brought, a part may have been broken from the start.
             if app.problems and (work.is_new or (proof.flow and not app.url)):
                 raise ToolError(app.problems[0])
-            if proof.command and await self._succeeded_before(proof, before, work, app.url):
+            if proof.command and before is not None and await self._succeeded_before(proof, before, work, app.url):
                 return result_of(proof, "refused", _(_PROVES_NOTHING)), None
             result, visit = (
                 await replay_flow(app, proof, work.seed) if proof.flow else (await replay_command(app, proof), None)

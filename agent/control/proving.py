@@ -1,15 +1,14 @@
 """The `prove` tool."""
 
-import re
 from collections.abc import Sequence
 from string import ascii_lowercase
 from types import MethodType
 from typing import Annotated, TypeVar
-from urllib.parse import urlsplit
 
 from pydantic import Field
 
 from agent.checks.app.replay import result_of
+from agent.checks.app.validation import validated
 from agent.checks.verdict import Submission
 from agent.context.notices import listed
 from agent.control.asking import Questions
@@ -25,10 +24,14 @@ from agent.store.run_store import RunStore
 from agent.store.tree import Tree
 from agent.tools.argument_repairs import Actions
 from agent.tools.tool import Tool
-from sandbox import WORKSPACE, clip, is_loopback
+from sandbox import clip
 
 MAX_PROOFS = 200
 _OLD_PROOF_STANDS = "The proof that held before stands, so make it hold again."
+_TESTERS_PROOF_FAILS = (
+    "A proof of this criterion fails that is the tester's, and none of yours can take its place. Only fixing the app "
+    "helps, or the tool `dispute` if that proof is wrong."
+)
 
 P = TypeVar("P", bound=Proof)
 
@@ -63,10 +66,31 @@ class Prover:
         by itself. It must fail if the feature is missing: after an action, expect something that was not so before.
         Put all your proofs into one reply. A criterion may have several, and a new one replaces those that failed."""
         part, criterion = self._find(requirement)
+        is_contested = any(
+            it.by_tester and it.state == "failed" and it.criterion == criterion.number for it in part.proofs
+        )
+        ending = f"\n{_TESTERS_PROOF_FAILS}" if is_contested else ""
+        flow = Flow(url=url or "/", actions=actions) if actions else None
+        try:
+            return await self._prove(context, part, criterion, flow, command, not_verified, skip, quote) + ending
+        except ToolError as error:
+            raise ToolError(f"{error}{ending}") from None
+
+    async def _prove(
+        self,
+        context: ToolContext,
+        part: Requirement,
+        criterion: CriterionResult,
+        flow: Flow | None,
+        command: str,
+        not_verified: str,
+        skip: str,
+        quote: str,
+    ) -> str:
         command, reason = command.strip(), not_verified.strip() or skip.strip()
-        if sum(map(bool, (actions, command, not_verified.strip(), skip.strip()))) != 1:
+        if sum(map(bool, (flow, command, not_verified.strip(), skip.strip()))) != 1:
             raise ToolError("Give exactly one of actions, command, not_verified and skip.")
-        flow = _validated(Flow(url=url or "/", actions=actions)) if actions else None
+        flow = validated(flow) if flow else None
         proof = Proof(
             id=len(self._state.proofs) + 1,
             requirement=part.number,
@@ -155,7 +179,7 @@ class Prover:
         return [text for it in reversed(requests) for text in (it.text, it.user_answer or "")]
 
     def _ever_held(self, part: Requirement, criterion: int) -> list[ProofResult]:
-        return [it for it in part.proofs if it.criterion == criterion and it.id in self._state.held_at]
+        return [it for it in _builders(part, criterion) if it.id in self._state.held_at]
 
     def _held(self, part: Requirement, criterion: int) -> list[ProofResult]:
         """Those that have held and are still replayed."""
@@ -213,8 +237,8 @@ class Prover:
         """`released` are the proofs that have held and may go."""
         current = [
             proof
-            for proof in part.proofs
-            if proof.criterion == new.criterion and proof.state in ("held", "failed", "skipped", "not_verified")
+            for proof in _builders(part, new.criterion)
+            if proof.state in ("held", "failed", "skipped", "not_verified")
         ]
         replaces = [old.id for old in current if old in released or self._replaces(part, new, old)]
         self._store.emit(Proved(proof=new, replaces=replaces))
@@ -240,6 +264,11 @@ PROVE = Tool(MethodType(Prover.prove, Prover), writes=True)
 """For its schema alone, which is needed before there is a run."""
 
 
+def _builders(part: Requirement, criterion: int) -> list[ProofResult]:
+    """The proofs of a criterion that `prove` may replace or retire: all but the tester's."""
+    return [it for it in part.proofs if it.criterion == criterion and not it.by_tester]
+
+
 def _is_same(one: Proof, other: Proof) -> bool:
     return (one.flow, one.command) == (other.flow, other.command)
 
@@ -250,26 +279,3 @@ def _expectations(flow: Flow) -> set[tuple[str, str | None, str | None]]:
 
 def _steps(proof: Proof) -> str:
     return clip("; ".join(proof.flow.steps) if proof.flow else proof.command or "", 800)
-
-
-def _validated(flow: Flow) -> Flow:
-    if not any(action.is_expectation for action in flow.actions):
-        raise ToolError("The proof is refused: it expects nothing, so it can't fail. End it with an `expect` action.")
-    actions = [
-        action.model_copy(update={"value": _address(action.value or "")}) if action.action == "goto" else action
-        for action in flow.actions
-    ]
-    return Flow(url=_address(flow.url), actions=tuple(actions))
-
-
-def _address(url: str) -> str:
-    """A path, or an address on loopback."""
-    try:
-        parts = urlsplit(f"http://{url}" if is_loopback(urlsplit(f"//{url}").hostname or "") else url)
-        if parts.scheme in ("http", "https") and is_loopback(parts.hostname or "") and parts.port != 0:
-            return parts.geturl()
-    except ValueError as error:
-        raise ToolError(f"{url!r} is not an address: {error}.") from None
-    if parts.scheme or parts.netloc or "\\" in url:
-        raise ToolError(f"A proof stays in the app, and {url!r} is outside it. Give a path, such as /login.")
-    return "/" + re.sub(rf"^{WORKSPACE}/(?=.*\.html?$)|^/+", "", url)  # Weak models give the page's file.
