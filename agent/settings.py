@@ -93,7 +93,7 @@ _DOTENV_LIMIT = 1 << 20
 _FULL_NAMES = ("HUTCH_", "OPENAI_", "MODEL_NAME", "NPM_CONFIG_REGISTRY")
 _PER_MODEL = ("price_input", "price_output", "price_cached", "context_window")
 _PUBLIC = (
-    *("api", "temperature", "extra_body", "context_window"),
+    *("api", "temperature", "extra_body", "context_window", "tester", "tester_model"),
     *("runtime", "memory", "cpus", "processes", "disk", "files", "command_timeout"),
 )
 
@@ -145,6 +145,8 @@ class Settings(BaseSettings):
     search_url: Annotated[str, Field(pattern=r"^https?://[^\s?#]+$")] | None = Field(None, repr=False)
     search_api_key: SecretStr | None = None
     language: Annotated[Language | None, BeforeValidator(lambda value: language_of(value) or value)] = None
+    tester: bool = True
+    tester_model: str | None = None
     roles: Location | None = None
     data_dir: Location = Field(default_factory=lambda: user_data_path("hutch"))
 

@@ -26,6 +26,7 @@ def no_user_settings(monkeypatch, tmp_path):
         if name.startswith(("OPENAI_", "HUTCH_")) or name == "MODEL_NAME":
             monkeypatch.delenv(name)
     monkeypatch.setenv("HUTCH_DATA_DIR", str(tmp_path / "data"))
+    monkeypatch.setenv("HUTCH_TESTER", "false")  # A test that scripts the tester's replies turns it on.
     monkeypatch.setenv("LC_MESSAGES", "C")
     monkeypatch.delenv("LC_ALL", raising=False)
     monkeypatch.chdir(tmp_path)

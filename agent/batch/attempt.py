@@ -172,7 +172,9 @@ async def _grade(attempt: Attempt, folder: RunFolder, host: Host) -> RunResult:
 def _spec(attempt: Attempt, scratch: Path) -> Spec:
     start, solution = attempt.task.part("start"), attempt.task.part("solution")
     if attempt.model != SOLUTIONS or not solution:
-        return attempt.spec.model_copy(update={"start": start and str(start)})
+        # Hidden tests measure the model alone, unless the tester is asked for.
+        tester = bool(attempt.spec.tester) if attempt.task.part("tests") else attempt.spec.tester
+        return attempt.spec.model_copy(update={"start": start and str(start), "tester": tester})
     # No model is used: solution/ is copied over start/, and its solve.sh is run, as in Harbor.
     project, script, solve = scratch / "project", scratch / "script.json", solution / "solve.sh"
     project.mkdir()

@@ -41,6 +41,7 @@ _SPEC_FLAGS: dict[str, tuple[Any, Any]] = {
         list[str],
         Option(metavar="tests|lint|types|build", help=N_("Allow the work to remove this check. Repeat it for more.")),
     ),
+    "tester": (bool, Option("--tester/--no-tester", help=N_("Have a model that did not build the app try it."))),
     "docs": (str, Option(metavar="DIR", help=N_("Private documents that the model can search."))),
 }
 

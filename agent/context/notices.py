@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from agent.core.events import Emit, Prompted
 from agent.core.outcomes import Check
-from agent.core.proofs import CriterionResult, Requirement
+from agent.core.proofs import CriterionResult, ProofResult, Requirement
 from agent.core.state import State
 from agent.core.wording import one_line
 from sandbox import clip, strip_controls
@@ -30,8 +30,10 @@ COMPACTED = f"{DIGEST_START} search_history finds their full text. Read a file a
 
 
 class Notices:
-    def __init__(self, state: State, emit: Emit) -> None:
-        self._state, self._emit = state, emit
+    """Without `news`, only what is queued is sent, and nothing of the workspace and its checks."""
+
+    def __init__(self, state: State, emit: Emit, *, news: bool = True) -> None:
+        self._state, self._emit, self._news = state, emit, news
         self._queued: list[str] = []
 
     def queue(self, text: str) -> None:
@@ -41,7 +43,7 @@ class Notices:
         return text in self._queued
 
     def send(self, conversation: str) -> None:
-        texts, self._queued = [*_unseen(self._state, conversation), *self._queued], []
+        texts, self._queued = [*(_unseen(self._state, conversation) if self._news else ()), *self._queued], []
         if texts:
             self._emit(Prompted(conversation=conversation, text="\n\n".join(dict.fromkeys(texts)), by="hutch"))
 
@@ -175,27 +177,64 @@ def failed_without_model(checks: Sequence[Check]) -> str:
     return "\n\n".join([head, *parts])
 
 
-def failed_checks(checks: Sequence[Check], requirements: Sequence[Requirement] = ()) -> str:
+def failed_checks(checks: Sequence[Check], requirements: Sequence[Requirement] = (), *, can_prove: bool = True) -> str:
     failed = [(_title(check), check.evidence) for check in checks if not check.ok]
-    for part in requirements:
-        for proof in (proof for proof in part.proofs if proof.state == "failed"):
-            steps = "; ".join(proof.flow.steps) if proof.flow else f"`{proof.command}`"
-            title = f"the proof of requirement {listed([part.criteria[proof.criterion - 1]])}"
-            failed.append((f"{title}\nProof: {clip(steps, 800)}", proof.evidence))
+    broken = [(part, proof) for part in requirements for proof in part.proofs if proof.state == "failed"]
+    own = [(part, proof) for part, proof in broken if not proof.by_tester]
+    for part, proof in own:
+        title = f"the proof of requirement {listed([part.criteria[proof.criterion - 1]])}"
+        failed.append((f"{title}\nProof: {_steps(proof)}", proof.evidence))
     shown = failed[:_MOST_FAILURES]
     parts = ["Hutch checked your work, and it is not done. Fix the causes; don't remove or weaken a check."]
     parts += [f"Failed: {title}\n{clip(evidence, 5000 // max(2, len(shown)))}" for title, evidence in shown]
-    if any(
-        proof.state == "failed" and part.request < requirements[-1].request
-        for part in requirements
-        for proof in part.proofs
-    ):
+    if any(part.request < requirements[-1].request for part, __ in own):
         parts.append("If a later request changed what an earlier proof shows, prove it anew and `quote` that request.")
     if len(failed) > len(shown):
         parts.append(f"{len(failed) - len(shown)} more checks failed.")
-    if unproven := [it.label for part in requirements for it in part.criteria if it.state == "unproven"]:
+    if testers := [proof for __, proof in broken if proof.by_tester]:
+        parts += [f"Failed: the tester's {finding(proof)}" for proof in testers[:_MOST_NAMED]]
+        parts.append(
+            "A tester who has not seen the code wrote those. Make their steps hold: where a control or a message is "
+            "missing, give it the name that they use."
+            + " If one is wrong, or a later request changed it, call dispute." * can_prove
+        )
+    unproven = [it.label for part in requirements for it in part.criteria if it.state == "unproven"]
+    if unproven and can_prove:
         parts.append(f"Still without a proof: requirement {', '.join(unproven)}.")
     return "\n\n".join(parts)
+
+
+def _steps(proof: ProofResult) -> str:
+    return clip("; ".join(proof.flow.steps) if proof.flow else f"`{proof.command}`", 1500)
+
+
+def finding(proof: ProofResult) -> str:
+    """A failing proof of the tester's."""
+    lines = [
+        f"proof {proof.id}: {proof.claim}",
+        proof.fault and f"It found: {proof.fault}",
+        proof.stated and f"The user wrote: {proof.stated}",
+        f"Steps: {_steps(proof)}",
+        clip(proof.evidence, 600),
+    ]
+    return "\n".join(filter(None, lines))
+
+
+def suggestions(proofs: Sequence[ProofResult]) -> str:
+    head = (
+        "[Hutch: a tester found these faults, of which the request does not speak. They fail nothing, and the user "
+        "will see those that remain. Fix the ones that the user would want fixed, and add no feature beyond that. "
+        "Then give your whole answer again.]"
+    )
+    return "\n\n".join([head, *(f"Suggested by {finding(proof)}" for proof in proofs[:_MOST_NAMED])])
+
+
+def upheld(proofs: Sequence[ProofResult], reply: str) -> str:
+    return (
+        f"[Hutch: the tester keeps proof {', '.join(str(proof.id) for proof in proofs)}, which you disputed. Make it "
+        "hold, or give your answer again: the run then can't pass, and the user sees both sides. The tester says: "
+        f"{one_line(reply, 1000) or 'nothing'}]"
+    )
 
 
 def data_put_back(losses: Sequence[str], why: str) -> str:

@@ -70,19 +70,19 @@ class Judge:
             starts=[trees[id] for id in starts],
             servers=state.servers,
             commands=self._spec.checks,
-            proofs=[proof for proof in state.proofs.values() if proof.state in ("held", "failed")],
+            proofs=[proof for proof in state.proofs.values() if proof.is_replayed],
             suspects=state.request.faulty_flows[-5:],
             baseline=self._baseline,
             is_new=not trees[1].files(),
             unchanged=not self._spec.check_start and tree.entries == trees[1].entries,
-            thorough=self._spec.check_only,
+            thorough=self._spec.check_only or self._spec.test_only,
         )
 
     async def check(self, work: Submission) -> Checked:
         if not work.tree.files():
             raise ModelFailed(_("The model stopped, and the workspace is empty."))
         rounds = self._state.rounds
-        inputs = (work.tree.entries, [it.id for it in work.proofs], work.servers, work.suspects, work.intent)
+        inputs = _inputs(work)
         if inputs == self._judged and rounds:
             verdict = Verdict(rounds[-1].checks, rounds[-1].proofs)
             if not rounds[-1].failures:
@@ -94,13 +94,7 @@ class Judge:
             if (tree := self._delivered()).entries != work.tree.entries:  # The checks showed that a file is data.
                 return await self.check(replace(work, tree=tree))
         self._judged = inputs
-        # One that has held and now can't fail or be tried would leave the replays, and make room for a thinner one.
-        proofs = [
-            it.model_copy(update={"state": "failed"})
-            if it.state in ("refused", "not_verified") and it.id in self._state.held_at
-            else it
-            for it in verdict.proofs
-        ]
+        proofs = [it.as_counted(has_held=it.id in self._state.held_at) for it in verdict.proofs]
         checks, checkpoint = [it for it in verdict.checks if it.name != DATA_CHECK], self._store.checkpoints.last
         migrates = any(it.name == "migrate" and it.status == "passed" for it in checks)
         has_passed = not Checked(checkpoint=checkpoint, checks=checks, proofs=proofs).failures
@@ -109,6 +103,14 @@ class Judge:
             checks.append(await self._sandbox.retry_on_restart(migrate))
         self._store.emit(Checked(checkpoint=checkpoint, checks=checks, proofs=proofs))
         return rounds[-1]
+
+    def add_proofs(self, work: Submission) -> Checked:
+        """The last round with the proofs as they now are. Each has run on the files of `work`, so none runs again."""
+        last, proofs = self._state.rounds[-1], [it for it in self._state.proofs.values() if it.is_replayed]
+        if {it.id for it in proofs} != {it.id for it in work.proofs}:
+            self._judged = _inputs(replace(work, proofs=proofs, intent=self._state.intent))
+            self._store.emit(last.with_proofs(proofs))
+        return self._state.rounds[-1]
 
     async def holds_at(self, checkpoint: int, proof: Proof, work: Submission) -> bool:
         code = CodeHistory(self._state, self._store.checkpoints)
@@ -137,3 +139,8 @@ class Judge:
             self._store.emit(Noticed(text=_("The starting project could not be checked. {error}", error=error)))
             checks = []
         self._store.emit(Baselined(checks=checks))
+
+
+def _inputs(work: Submission) -> object:
+    """What a round of checks depends on."""
+    return work.tree.entries, [it.id for it in work.proofs], work.servers, work.suspects, work.intent

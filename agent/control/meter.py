@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from agent.core.errors import LimitReached
-from agent.core.events import ENGINEER, Discarded, Emit, Waited
+from agent.core.events import ENGINEER, TESTER, Discarded, Emit, Waited
 from agent.core.messages import Usage
 from agent.core.spec import Spec
 from agent.core.state import State
@@ -60,7 +60,8 @@ class RunMeter(Meter):
 
     def discard(self, usage: Usage, estimated: bool) -> None:
         # Only a team's last turn, the engineer's, begins without a brief.
-        self._emit(Discarded(conversation=self._state.turn or ENGINEER, usage=usage, estimated=estimated))
+        conversation = TESTER if self._state.is_testing else self._state.turn or ENGINEER
+        self._emit(Discarded(conversation=conversation, usage=usage, estimated=estimated))
 
     def stop_clock(self, seconds_ago: float = 0) -> None:
         if self._stopped_at is None:

@@ -1,18 +1,19 @@
 """Supervises the loop: holds it to the limits, and decides when the work is done."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Annotated
 
 from pydantic import Field
 
 from agent.checks.regressions.baseline import undeclared_failures
+from agent.checks.verdict import Submission
 from agent.context import notices
 from agent.control.conclusion import failure_reason
 from agent.control.judge import Judge
 from agent.control.meter import step_limit
 from agent.control.repetition import Repetition
 from agent.core.errors import ModelFailed
-from agent.core.events import ProofsRequested, Repeated
+from agent.core.events import Checked, ProofsRequested, Repeated
 from agent.core.history import History
 from agent.core.wording import _
 from agent.runtime.supervisor import SandboxSupervisor
@@ -26,7 +27,10 @@ REPAIR_ROUNDS = 3
 
 
 class RunSupervisor:
-    """`can_reply` says whether the model can be asked once more. A script that has ended can't."""
+    """`can_reply` says whether the model can be asked once more. A script that has ended can't.
+
+    `test` has the tester try work that passed its checks, if a turn of its is due. It gives what the model should hear.
+    """
 
     def __init__(
         self,
@@ -35,7 +39,9 @@ class RunSupervisor:
         judge: Judge,
         queue: notices.Notices,
         can_reply: Callable[[], bool],
+        test: Callable[[Submission], Awaitable[list[str]]],
     ) -> None:
+        self._test = test
         self.turn_over = False
         self._store, self._state, self._spec = store, store.state, store.state.started.spec
         self._sandbox, self._judge, self._notices, self._can_reply = sandbox, judge, queue, can_reply
@@ -82,8 +88,9 @@ class RunSupervisor:
         if warning := self._repetition.add_step(history, self._store.fingerprint, running):
             self._store.emit(Repeated())
             self._notices.queue(warning)
-        # The model had finished, and went on only for the proofs. That earns it a verdict, not `limit`.
-        if self._state.request.proofs_requested and not self._steps_left:
+        # The model had finished, and went on only for Hutch or the tester. That earns it a verdict, not `limit`.
+        request = self._state.request
+        if (request.proofs_requested or request.tests) and not self._steps_left:
             self.turn_over = await self.accepts_answer()
 
     async def accepts_answer(self, *, with_proofs: bool = True) -> bool:
@@ -96,20 +103,30 @@ class RunSupervisor:
             self._reminded = True
             self._notices.queue(notices.NOTHING_WRITTEN)
             return False
-        round = await self._judge.check(work)
-        if round.failures:
-            if state.spent.repairs > REPAIR_ROUNDS or not self._steps_left:
-                raise ModelFailed(failure_reason(round))
-            self._notices.queue(notices.failed_checks(round.checks, () if self._spec.agent else state.requirements))
-            if data := withheld(CodeHistory(state, self._store.checkpoints)):
-                self._notices.queue(notices.checked_without(data))
+        if not self._passes(await self._judge.check(work)):
             return False
-        may_ask = with_proofs and not state.request.proofs_requested and self._steps_left and self._can_reply()
-        if may_ask and (missing := self._missing()):
+        may_ask = self._steps_left and self._can_reply()
+        if may_ask and with_proofs and not state.request.proofs_requested and (missing := self._missing()):
             self._store.emit(ProofsRequested())
             self._notices.queue("\n\n".join(missing))
             return False
-        return True
+        remarks = await self._test(work)
+        passes = self._passes(self._judge.add_proofs(work))
+        for remark in remarks if may_ask else ():
+            self._notices.queue(remark)
+        return passes and not (remarks and may_ask) and not self.request_waits
+
+    def _passes(self, round: Checked) -> bool:
+        """If not, the model is told why. Raises ModelFailed if it has no repair left."""
+        state = self._state
+        if not round.failures:
+            return True
+        if state.spent.repairs > REPAIR_ROUNDS or not self._steps_left:
+            raise ModelFailed(failure_reason(round))
+        self._notices.queue(notices.failed_checks(round.checks, state.requirements, can_prove=not self._spec.agent))
+        if data := withheld(CodeHistory(state, self._store.checkpoints)):
+            self._notices.queue(notices.checked_without(data))
+        return False
 
     @property
     def _steps_left(self) -> bool:

@@ -17,6 +17,7 @@ from agent.core.spec import Spec
 FORMAT = 3
 MAIN = "main"
 ENGINEER = "engineer"
+TESTER = "tester"
 
 Status = Literal["passed", "unchecked", "failed", "limit", "error", "interrupted"]
 Limit = Literal["steps", "cost", "time"]
@@ -293,6 +294,8 @@ class Prompted(Timed):
     text: str
     by: Literal["user", "hutch", "team", "agent"]
     attachments: tuple[Attachment, ...] = ()
+    briefs_tester: bool = False
+    """A turn of the tester begins. It lasts until `Tested`."""
 
 
 class Replied(Timed):
@@ -363,6 +366,11 @@ class CallStarted(Timed):
     writes: bool | None = None
     """Whether the tool can write. It is not known of another agent's tools, nor in formats 1 and 2."""
 
+    @property
+    def in_clean_room(self) -> bool:
+        """The tester never touches the workspace. In formats 1 and 2, a team's did."""
+        return self.conversation == TESTER and self.writes is not None
+
 
 class CallFinished(Timed):
     type: Literal["call_finished"] = "call_finished"
@@ -425,11 +433,24 @@ class ProofsRequested(Timed):
     type: Literal["proofs_requested"] = "proofs_requested"
 
 
+class Tested(Timed):
+    """The tester's turn ended. `cut_short` says why, if that was not by its own choice."""
+
+    type: Literal["tested"] = "tested"
+    summary: str = ""
+    cut_short: str = ""
+    disputes: list[int] = []
+    """The disputed proofs that it was shown."""
+
+
 class Checked(Timed):
     type: Literal["checked"] = "checked"
     checkpoint: int
     checks: list[Check]
     proofs: list[ProofResult] = []
+
+    def with_proofs(self, proofs: list[ProofResult]) -> "Checked":
+        return self.model_copy(update={"time": now(), "proofs": proofs})
 
     @property
     def failures(self) -> list[str]:
@@ -484,6 +505,7 @@ Event = Annotated[
     | Planned
     | Proved
     | ProofsRequested
+    | Tested
     | Compacted
     | Checkpointed
     | Checked

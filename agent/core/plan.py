@@ -19,6 +19,7 @@ class Criterion(Value):
     requirement: int
     text: str
     kind: Kind | None = None
+    by_tester: bool = False
 
 
 class Removal(Value):

@@ -12,6 +12,7 @@ CriterionState = Literal["failed", "not_verified", "proven", "skipped", "unprove
 # The first of these that any of its proofs has is a criterion's state.
 _STATES: dict[str, CriterionState] = {
     "failed": "failed",
+    "disputed": "not_verified",
     "not_verified": "not_verified",
     "held": "proven",
     "skipped": "skipped",
@@ -37,17 +38,57 @@ class Proof(Value):
     """Only the tester can replace or withdraw it."""
     claim: str = ""
     """What the tester expects of the app, in one sentence."""
+    fault: str = ""
+    """What the app did in place of that, if the tester reported this proof's failure."""
+    stated: str = ""
+    """The words of the request that the fault goes against. With none, the proof is a suggestion."""
+    dispute: str = ""
+    """Why the builder holds this proof of the tester's to be wrong."""
+
+    @property
+    def is_suggestion(self) -> bool:
+        return bool(self.fault) and not self.stated
 
 
 class ProofResult(Proof):
     """A proof, and what happened when it last ran. `screenshot` is a path within the run.
 
-    A `refused` proof can't fail, so it shows nothing. A `replaced` or `retired` one is no longer replayed.
+    A `refused` proof can't fail, so it shows nothing. A `replaced` or `retired` one is no longer replayed. Three
+    states are failures of the tester's proofs that fail no run: it did not report an `unconfirmed` one as a fault, the
+    request does not state what a `suggested` one expects, and the builder contests a `disputed` one.
     """
 
-    state: Literal["held", "failed", "refused", "skipped", "not_verified", "replaced", "retired"]
+    state: Literal[
+        "held",
+        "failed",
+        "refused",
+        "skipped",
+        "not_verified",
+        "replaced",
+        "retired",
+        "unconfirmed",
+        "suggested",
+        "disputed",
+    ]
     evidence: str = ""
     screenshot: str | None = None
+
+    @property
+    def is_replayed(self) -> bool:
+        return self.state in ("held", "failed", "suggested", "disputed")
+
+    def as_counted(self, *, has_held: bool) -> Self:
+        """The result of a replay, with the state that it has in a verdict."""
+        state = self.state
+        if state == "refused" and self.fault:  # It was seen to fail, so it can.
+            state = "held"
+        elif state in ("refused", "not_verified") and has_held:  # Otherwise a thinner one could take its place.
+            state = "failed"
+        if state == "failed" and self.is_suggestion:
+            state = "suggested"
+        elif state == "failed" and self.dispute:
+            state = "disputed"
+        return self.model_copy(update={"state": state})
 
 
 class CriterionResult(Criterion):
@@ -92,7 +133,7 @@ class Requirement(Value):
                     number=number,
                     label=f"{self.number}{ascii_lowercase[number - 1] if planned[1:] else ''}",
                     state=_STATES[deciding.state] if deciding else without_proof,
-                    reason=(deciding and deciding.skip) or "",
+                    reason=(deciding and (deciding.skip or deciding.dispute)) or "",
                 )
             )
         states = {"unproven" if it.state == "not_verified" else it.state for it in criteria}

@@ -61,6 +61,11 @@ class Request:
     proofs_requested: bool = False
     faulty_flows: list[Flow] = field(default_factory=list)
     """What led to an uncaught error in the model's own browser."""
+    tester_proofs: list[int] = field(default_factory=list)
+    """The ids of all that the tester gave while this was the last request."""
+    tests: list[events.Tested] = field(default_factory=list)
+    tester_steps: int | None = None
+    """How many the tester has taken in a turn that is under way."""
 
     @property
     def answer(self) -> str:

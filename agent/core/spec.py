@@ -68,6 +68,8 @@ class Spec(Value):
     project: str | None = None
     """The project whose notes the run gets, besides the global ones. The default is `start`."""
     team: bool = False
+    tester: bool | None = None
+    """Whether a model that did not build the app tries it. By default, HUTCH_TESTER says."""
     previews: bool = True
     """Whether servers are mapped to the host's loopback."""
     keep_packages: bool = True
@@ -76,6 +78,8 @@ class Spec(Value):
     """Whether the checks run even if the starting project was not changed. It then excuses no failure."""
     check_only: bool = False
     """The checks run with no model, until the run gets a request. `prompt` is only its title."""
+    test_only: bool = False
+    """Nothing is built until the run gets a follow-up: the tester tries the starting project against `prompt`."""
     language: Language | None = None
     """That of Hutch's own sentences. By default, a new run takes that of the settings, or else of its request."""
     task_hash: str | None = None

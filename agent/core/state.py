@@ -134,6 +134,10 @@ class State:
         return next((request for request in reversed(self.requests) if not request.undone), self._no_request)
 
     @property
+    def is_testing(self) -> bool:
+        return self.request.tester_steps is not None
+
+    @property
     def title(self) -> str:
         """The first that a plan gave, or else the start of the task."""
         titles = (plan.title for request in self.requests for plan in request.plans)
@@ -257,8 +261,11 @@ class State:
                     event.system, new_requirements=numbers, broken_at_start=self._broken_at_start()
                 )
             case events.Prompted():
-                prompt = Prompt(text=event.text, pinned=event.by != "hutch", attachments=event.attachments)
+                pinned = event.by != "hutch" or event.briefs_tester
+                prompt = Prompt(text=event.text, pinned=pinned, attachments=event.attachments)
                 self.conversations[event.conversation].add(prompt)
+                if event.briefs_tester:
+                    self.request.tester_steps = 0
                 if event.by in ("user", "team"):
                     self.turn, self.spent.turn_steps = event.conversation, 0
                 if event.by == "user" and self.waiting:
@@ -270,8 +277,11 @@ class State:
                     self.request.reply = reply.text
                 self.step, self.mid_step = event.step, False
                 self.replies += 1
-                self.spent.steps += 1
-                self.spent.turn_steps += 1
+                if event.conversation == events.TESTER and self.request.tester_steps is not None:
+                    self.request.tester_steps += 1
+                else:
+                    self.spent.steps += 1
+                    self.spent.turn_steps += 1
                 self.spent.usage += reply.usage
                 self._usage += reply.usage
             case events.Discarded() | events.Described():
@@ -284,7 +294,7 @@ class State:
             case events.CallStarted():
                 self.conversations[event.conversation].in_flight.add(event.call_id)
                 self.calls += 1
-                self.mid_step = True
+                self.mid_step = not event.in_clean_room
             case events.Launched():  # It can change files without any call that Hutch sees.
                 self.calls, self.mid_step = self.calls + 1, True
             case events.CallFinished():
@@ -320,10 +330,14 @@ class State:
                         history.new_requirements |= {criterion.requirement for criterion in event.plan.criteria}
             case events.Proved():
                 _add_proof(self.proofs, event)
+                self.request.tester_proofs += [event.proof.id] * event.proof.by_tester
                 self.held_at |= {event.proof.id: self._last_checkpoint} if event.proof.state == "held" else {}
                 self._proof_events.append((self.request.number, event))
             case events.ProofsRequested():
                 self.request.proofs_requested = True
+            case events.Tested():
+                self.request.tests.append(event)
+                self.request.tester_steps = None
             case events.BackedUp():
                 self.backups.append(event)
                 self.request.lost_data |= event.cause == "loss" and not self.finished

@@ -61,17 +61,23 @@ class Conversations:
         if name not in state.conversations:
             emit(Opened(conversation=name, system="\n\n".join([*system, *await self.background.describe()])))
         history = state.conversations[name]
-        # An interruption left these, and providers refuse a call with no result.
+        self.close_calls(name)
+        # Otherwise send nothing: a new message would restart a finished conversation.
+        if state.waiting or brief or not history.answer:
+            await self._prompt(name, brief)
+        self._list_requirements()
+
+    def close_calls(self, name: str) -> None:
+        """Answer the calls that an interruption left, as providers refuse a call with no result."""
+        state = self.store.state
+        history = state.conversations[name]
         for id, call in list(history.unanswered.items()):
             text = notices.CALL_INTERRUPTED if id in history.in_flight else notices.CALL_NOT_RUN
             if call.name == ASK_USER:
                 answer = state.request.user_answer
                 text = notices.answered(answer) if answer else notices.NOT_ANSWERED
-            emit(CallFinished(conversation=name, outcome=ToolResult(call_id=id, text=text, ok=False, interrupted=True)))
-        # Otherwise send nothing: a new message would restart a finished conversation.
-        if state.waiting or brief or not history.answer:
-            await self._prompt(name, brief)
-        self._list_requirements()
+            outcome = ToolResult(call_id=id, text=text, ok=False, interrupted=True)
+            self.store.emit(CallFinished(conversation=name, outcome=outcome))
 
     async def _prompt(self, name: str, brief: str | None) -> None:
         state, jobs = self.store.state, self.context.jobs

@@ -1,12 +1,14 @@
 """The models of a run, each connected once."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Self
 
 from agent import models
 from agent.context.compaction import ASSUMED_WINDOW
 from agent.core.errors import HutchError
+from agent.core.events import Event
 from agent.core.history import History
 from agent.core.messages import Model
 from agent.drivers.base import Resources
@@ -36,13 +38,24 @@ class ModelPool:
     async def get(self, conversation: str, name: str | None) -> tuple[Model, int]:
         """The model, and the tokens in its window."""
         if self._script:
-            return replay.Replay(self._script, conversation), ASSUMED_WINDOW
+            return self._replay(conversation), ASSUMED_WINDOW
         model, tokens = await asyncio.shield(self._connect(name))
         address = self._resources.settings.endpoint().public_url
         return VisionSupport(model, address, conversation, self._store, self._describer), tokens
 
     def can_reply(self, conversation: str, history: History) -> bool:
-        return not self._script or replay.Replay(self._script, conversation).has_reply(history.messages)
+        return not self._script or self._replay(conversation).has_reply(history.messages)
+
+    def can_begin(self, conversation: str) -> bool:
+        """Whether a new conversation of this name would get a reply."""
+        past = self._store.state.events
+        return not self._script or replay.Replay(self._script, conversation, _replies(past, conversation)).has_reply(())
+
+    def _replay(self, conversation: str) -> replay.Replay:
+        assert self._script
+        past = self._store.state.events
+        openings = (at for at, it in enumerate(past) if it.type == "opened" and it.conversation == conversation)
+        return replay.Replay(self._script, conversation, _replies(past[: max(openings, default=0)], conversation))
 
     async def __aexit__(self, *_: object) -> None:
         await self._describer.aclose()
@@ -60,3 +73,7 @@ class ModelPool:
         if name not in self._models:
             self._models[name] = asyncio.create_task(connect())
         return self._models[name]
+
+
+def _replies(past: Sequence[Event], conversation: str) -> int:
+    return sum(event.type == "replied" and event.conversation == conversation for event in past)

@@ -6,13 +6,16 @@ from collections.abc import Sequence
 from agent.context.compaction import Window
 from agent.context.notices import SENT_MEANWHILE
 from agent.context.prompts import prompt
-from agent.control.conclusion import conclude
+from agent.control.conclusion import conclude, failure_reason
+from agent.control.disputing import dispute_tool
 from agent.control.supervisor import RunSupervisor
+from agent.core.errors import LimitReached, ModelFailed
 from agent.core.events import MAIN, Finished
 from agent.core.spec import Spec
 from agent.drivers.base import Driver, Workplace
 from agent.drivers.conversation import open_conversations
 from agent.drivers.model_pool import ModelPool
+from agent.drivers.tester.turn import Tester
 from agent.loop import Loop, Supervisor
 from agent.models import replay
 from agent.settings import Settings
@@ -40,17 +43,20 @@ class ModelDriver(Driver):
         ):
             self._place, self._state, self._emit = place, state, store.emit
             self._models, self._conversations = models, conversations
+            self._tester = Tester(place, conversations, models)
             self._supervisor = RunSupervisor(
                 store,
                 place.context.sandbox,
                 conversations.judge,
                 place.notices,
                 lambda: models.can_reply(last, state.conversations[last]),
+                self._tester.test,
             )
             self._tools = [*conversations.tools, self._supervisor.tool]
+            if self._tester.is_wanted or any(proof.by_tester for proof in state.proofs.values()):
+                self._tools.append(dispute_tool(store))
             while True:
-                async with place.meter.time_limit():
-                    await self.take_requests()
+                await self._within_time_limit()
                 if not state.waiting:
                     break
                 await self._supervisor.end_request()
@@ -58,6 +64,17 @@ class ModelDriver(Driver):
                 if script and self.script_is_over(store):
                     break
         return conclude(state)
+
+    async def _within_time_limit(self) -> None:
+        """Time that runs out during the tester's turn ends only that, as the work was done before it."""
+        try:
+            async with self._place.meter.time_limit():
+                await self.take_requests()
+        except LimitReached as limit:
+            if not self._state.is_testing:
+                raise
+            if (round := self._tester.cut_short(str(limit))).failures:
+                raise ModelFailed(failure_reason(round)) from None
 
     @abstractmethod
     async def take_requests(self) -> None:

@@ -74,8 +74,9 @@ class Replay:
 
     name = NAME
 
-    def __init__(self, script: Script, conversation: str = MAIN) -> None:
-        self._replies = [reply for reply in script.replies if reply.conversation == conversation]
+    def __init__(self, script: Script, conversation: str = MAIN, used: int = 0) -> None:
+        """`used` replies went to earlier conversations of the same name."""
+        self._replies = [reply for reply in script.replies if reply.conversation == conversation][used:]
 
     async def ask(self, request: ModelRequest, progress: Progress) -> Reply:
         recent = list(itertools.takewhile(lambda message: not isinstance(message, Reply), reversed(request.messages)))

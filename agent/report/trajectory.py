@@ -66,6 +66,7 @@ class _Steps:
                 self._started = event
             case events.Opened():
                 self.add(event, "system", event.system, role=event.conversation, kind="system_prompt")
+                self._places[event.conversation] = []  # The tester begins anew for each request.
             case events.Prompted():
                 self._prompt(event)
             case events.Launched():

@@ -72,6 +72,7 @@ class NewRun(WithFiles, Limits):
     checks: list[str] | None = None
     env: dict[str, str] | None = None
     team: bool | None = None
+    tester: bool | None = None
     memory: bool | None = None
 
 

@@ -179,7 +179,7 @@ def _prepare(spec: Spec, folder: RunFolder, host: Host) -> tuple[Script | None, 
     script = load_script(Path(spec.replay)) if spec.replay else None
     if not (script or spec.check_only or host.driver):
         settings.endpoint()
-    if spec.team:
+    if spec.team or settings.roles:
         load_roles(settings.roles)
     secrets: list[str] = []
     with _as_usage_error(folder):
@@ -187,7 +187,7 @@ def _prepare(spec: Spec, folder: RunFolder, host: Host) -> tuple[Script | None, 
         if spec.start:
             source.require_folder(Path(spec.start), "--from")
             rules = Path(spec.start, rules_file(os.listdir(spec.start)) or ".")
-            if rules.is_file() and not (rules.is_symlink() or spec.check_only):
+            if rules.is_file() and not (rules.is_symlink() or spec.check_only or spec.test_only):
                 read_text(rules, RULES_LIMIT)
         source.require_included(spec.include, [spec.start, spec.docs])
         limits = settings.sandbox().limits

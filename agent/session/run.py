@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from agent.checks.checker import Checker
-from agent.context.notices import Notices, failed_without_model
+from agent.context.notices import Notices, failed_checks, failed_without_model
 from agent.control.asking import Questions
 from agent.control.conclusion import best_step, verdict_for
 from agent.control.data_guard import DataGuard, start_services
@@ -28,6 +28,7 @@ from agent.drivers.base import Driver, Resources, Workplace
 from agent.drivers.check import CheckDriver
 from agent.drivers.solo import ModelDriver, SoloDriver
 from agent.drivers.team.driver import TeamDriver
+from agent.drivers.tester.driver import TestDriver
 from agent.report import read_result
 from agent.report.result import RunResult
 from agent.runtime.risk import Approval
@@ -54,6 +55,8 @@ class _Stopped(UsageError):
 def driver_for(spec: Spec) -> Driver:
     if spec.check_only:
         return CheckDriver()
+    if spec.test_only:
+        return TestDriver()
     if spec.agent:
         from agent.drivers.agents.driver import ProgramDriver  # It loads an HTTP server, which is slow.
 
@@ -117,6 +120,8 @@ class Run:
         failed = [check for check in self._state.checks if check.status == "failed"]
         if failed and before.check_only and not self._spec.check_only:
             self._notices.queue(failed_without_model(failed))
+        if before.test_only and not self._spec.test_only and any(it.failures for it in self._state.rounds[-1:]):
+            self._notices.queue(failed_checks(failed, self._state.requirements))
         self.store.save_env(self._spec.env)
         spec, settings = self._spec.model_copy(update={"env": {}}), self._resources.settings.public()
         self.store.emit(
@@ -156,6 +161,8 @@ class Run:
             raise UsageError(_("Every request was undone, so there is nothing to go on with. Send a new one."))
         if first and spec.check_only:
             spec = spec.model_copy(update={"check_only": False, "prompt": first})
+        if first and spec.test_only and self._state.requests:
+            spec = spec.model_copy(update={"test_only": False})
         driver = self._resources.driver or driver_for(spec)
         if first and spec.replay and isinstance(driver, ModelDriver) and driver.script_is_over(self.store):
             spec = spec.model_copy(update={"replay": None})

@@ -23,7 +23,7 @@ TOOLS = (
 
 def require_free_names(own: Iterable[Tool], spec: Spec, also: Iterable[str] = ()) -> None:
     """A model calls a tool by its name, so of two with one name, one could never be called."""
-    taken = {tool.name for tool in TOOLS} | {"plan", "prove", "give_up", *also}
+    taken = {tool.name for tool in TOOLS} | {"plan", "prove", "give_up", "dispute", *also}
     taken |= {"remember"} if spec.memory else set()
     taken |= {"search_docs"} if spec.docs else set()
     taken |= {"search_history"} if spec.history else set()  # Otherwise the program's own takes its place.

@@ -3,6 +3,7 @@
 from agent.context import notices
 from agent.context.prompts import prompt
 from agent.control.asking import ASK_USER
+from agent.control.disputing import DISPUTE
 from agent.control.planning import PLAN
 from agent.control.supervisor import RunSupervisor
 from agent.core.errors import LimitReached
@@ -11,7 +12,7 @@ from agent.core.history import History
 from agent.core.wording import _, ngettext
 from agent.drivers.conversation import Conversations
 from agent.drivers.solo import ModelDriver
-from agent.drivers.team.roles import HAND_OVER, MANAGER, WRITERS, Role, brief, load_roles, next_role, open_findings
+from agent.drivers.team.roles import HAND_OVER, MANAGER, Role, brief, load_roles, next_role, open_findings
 from agent.knowledge.history import SEARCH_HISTORY
 from agent.tools.browse import view_page
 
@@ -88,19 +89,18 @@ class TeamDriver(ModelDriver):
                     )
                 )
             )
-        # The checks run again, now with the tester's proofs.
+        # The engineer is asked for the proofs that the tester did not give.
         await self._take_turn(ENGINEER, roles[ENGINEER], None, is_last=True)
 
     async def _take_turn(self, name: str, role: Role, opening: str | None, is_last: bool = False) -> None:
-        names = (*role.tools, ASK_USER, SEARCH_HISTORY, *[PLAN.name] * (name in (MANAGER, *WRITERS)))
+        names = (*role.tools, ASK_USER, SEARCH_HISTORY, *[PLAN.name] * (name in (MANAGER, ENGINEER)), *[DISPUTE] * (name == ENGINEER))
         tools = [tool for tool in (*self._tools, view_page) if tool.name in names]
-        tools += [tool for tool in self._place.resources.tools if name in WRITERS or not tool.writes]
+        tools += [tool for tool in self._place.resources.tools if name == ENGINEER or not tool.writes]
         tools += [] if name == ENGINEER else [HAND_OVER[name]]
         manual = [
             "machine",
             *["planning"] * (name == MANAGER),
-            *["working"] * (name == ENGINEER),
-            *["proving"] * (name in WRITERS),
+            *["working", "proving"] * (name == ENGINEER),
             "answering" if name == ENGINEER else "handing-over",
         ]
         system = [f"{prompt('team')} {role.prompt.strip()}", *map(prompt, manual)]

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import to_jsonable_python
 
 from agent.core.errors import UsageError
-from agent.core.events import ENGINEER, HandedOver
+from agent.core.events import ENGINEER, TESTER, HandedOver
 from agent.core.messages import Value
 from agent.core.wording import _
 from agent.runtime.tool_context import ToolContext
@@ -20,7 +20,7 @@ from agent.tools.builtin import TOOLS
 from agent.tools.tool import Function, Tool
 from sandbox import clip
 
-MANAGER, ARCHITECT, TESTER, REVIEWER = "product-manager", "architect", "tester", "reviewer"
+MANAGER, ARCHITECT, REVIEWER = "product-manager", "architect", "reviewer"
 WRITERS = (ENGINEER, TESTER)
 
 _WRITES = {tool.name: tool.writes for tool in (*TOOLS, view_page)} | {
@@ -115,19 +115,12 @@ async def _plan(
     return _hand_over(context, ARCHITECT, approach=approach, files=files)
 
 
-async def _tested(
-    context: ToolContext, summary: Sentence, findings: Annotated[list[ReviewFinding], Field(max_length=20)]
-) -> str:
-    """End your turn with what you tested, and the faults that the engineer must fix, if any."""
-    return _hand_over(context, TESTER, summary=summary, findings=findings)
-
-
 async def _reviewed(context: ToolContext, findings: Annotated[list[ReviewFinding], Field(max_length=20)]) -> str:
     """End your turn with what the engineer must fix. An empty list approves the work."""
     return _hand_over(context, REVIEWER, findings=findings)
 
 
-_FUNCTIONS: dict[str, Function] = {MANAGER: _criteria, ARCHITECT: _plan, TESTER: _tested, REVIEWER: _reviewed}
+_FUNCTIONS: dict[str, Function] = {MANAGER: _criteria, ARCHITECT: _plan, REVIEWER: _reviewed}
 HAND_OVER = {role: Tool(function, writes=False, name="hand_over") for role, function in _FUNCTIONS.items()}
 
 
@@ -139,7 +132,8 @@ def open_findings(done: Sequence[HandedOver]) -> list[dict[str, str]]:
 
 def next_role(done: Sequence[HandedOver]) -> str | None:
     """Whose turn it is after these hand-overs; None once the work is through."""
-    order = (MANAGER, ARCHITECT, ENGINEER, TESTER, REVIEWER)
+    order = (MANAGER, ARCHITECT, ENGINEER, REVIEWER)
+    done = [it for it in done if it.conversation in order]  # In formats 1 and 2, the tester handed over too.
     if len(done) < len(order):
         return order[len(done)]
     if done[-1].conversation == ENGINEER:
