@@ -11,7 +11,7 @@ from agent.core.actions import Flow
 from agent.core.messages import Attachment, Message, Reply, ToolResult, Usage, Value
 from agent.core.outcomes import Check, Grade, Runtime, Server
 from agent.core.plan import Plan
-from agent.core.proofs import ProofResult, Requirement
+from agent.core.proofs import ProofResult, Requirement, Untried
 from agent.core.spec import Spec
 
 FORMAT = 3
@@ -448,6 +448,8 @@ class Checked(Timed):
     checkpoint: int
     checks: list[Check]
     proofs: list[ProofResult] = []
+    untried: Untried | None = None
+    """None if the app was not explored."""
 
     def with_proofs(self, proofs: list[ProofResult]) -> "Checked":
         return self.model_copy(update={"time": now(), "proofs": proofs})

@@ -50,6 +50,27 @@ class Proof(Value):
         return bool(self.fault) and not self.stated
 
 
+class ProofNote(Value):
+    """What Hutch saw when it first tried a flow that held. It fails nothing.
+
+    - `untested`: the flow holds without its last action too.
+    - `lost`: what the flow created or changed is gone after a reload.
+    - `saved_unseen`: the page showed no new item, as after a refused input, but a reload shows one.
+    """
+
+    kind: Literal["untested", "lost", "saved_unseen"]
+    step: int
+    """The number of the action that it is about, from 1."""
+
+
+class Untried(Value):
+    """The app's routes and controls that exploring saw, and that no flow used."""
+
+    routes: tuple[str, ...] = ()
+    controls: tuple[str, ...] = ()
+    """Each with its role and name, as a step names it."""
+
+
 class ProofResult(Proof):
     """A proof, and what happened when it last ran. `screenshot` is a path within the run.
 
@@ -72,6 +93,7 @@ class ProofResult(Proof):
     ]
     evidence: str = ""
     screenshot: str | None = None
+    notes: tuple[ProofNote, ...] = ()
 
     @property
     def is_replayed(self) -> bool:
