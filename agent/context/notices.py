@@ -196,7 +196,8 @@ def failed_checks(checks: Sequence[Check], requirements: Sequence[Requirement] =
         parts.append(
             "A tester who has not seen the code wrote those. Make their steps hold: where a control or a message is "
             "missing, give it the name that they use."
-            + " If one is wrong, or a later request changed it, call dispute." * can_prove
+            + " If one is wrong, or a later request changed it, call dispute."
+            * can_prove
         )
     unproven = [it.label for part in requirements for it in part.criteria if it.state == "unproven"]
     if unproven and can_prove:

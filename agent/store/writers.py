@@ -63,7 +63,7 @@ def moments(journal: Iterable[events.Event]) -> Iterator[Moment]:
 def _can_write(call: events.CallStarted) -> bool:
     if call.in_clean_room or call.name in _ONLY_IN_TURN:
         return False
-    return (call.name not in _READ_ONLY if call.writes is None else call.writes)
+    return call.name not in _READ_ONLY if call.writes is None else call.writes
 
 
 class Writers:

@@ -93,7 +93,13 @@ class TeamDriver(ModelDriver):
         await self._take_turn(ENGINEER, roles[ENGINEER], None, is_last=True)
 
     async def _take_turn(self, name: str, role: Role, opening: str | None, is_last: bool = False) -> None:
-        names = (*role.tools, ASK_USER, SEARCH_HISTORY, *[PLAN.name] * (name in (MANAGER, ENGINEER)), *[DISPUTE] * (name == ENGINEER))
+        names = (
+            *role.tools,
+            ASK_USER,
+            SEARCH_HISTORY,
+            *[PLAN.name] * (name in (MANAGER, ENGINEER)),
+            *[DISPUTE] * (name == ENGINEER),
+        )
         tools = [tool for tool in (*self._tools, view_page) if tool.name in names]
         tools += [tool for tool in self._place.resources.tools if name == ENGINEER or not tool.writes]
         tools += [] if name == ENGINEER else [HAND_OVER[name]]
