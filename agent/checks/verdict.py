@@ -8,6 +8,7 @@ from functools import partial
 from itertools import cycle
 
 from agent.checks.app.explore import explore
+from agent.checks.app.explore.inventory import ControlKind
 from agent.checks.app.page import check_pages, check_production
 from agent.checks.app.replay import replay_command, replay_flows, result_of
 from agent.checks.app.running_app import RunningApp
@@ -20,10 +21,10 @@ from agent.checks.projects.running import EVIDENCE, TIMED_OUT, NotRun, name_omis
 from agent.checks.regressions.baseline import LazyBaseline, no_baseline
 from agent.checks.regressions.suites import Suites
 from agent.checks.regressions.weakening import check_nothing_removed
-from agent.core.actions import Flow
+from agent.core.actions import Action, Flow
 from agent.core.outcomes import Check, Server
 from agent.core.plan import Intent
-from agent.core.proofs import Proof, ProofResult
+from agent.core.proofs import Proof, ProofResult, Untried
 from agent.core.wording import N_, _
 from agent.runtime.browser.report import Visit
 from agent.store.example_env import example_files
@@ -31,6 +32,8 @@ from agent.store.tree import Tree
 from sandbox import clip
 
 _NOTHING_WORKS = N_("No button of the app has a visible effect, and no proof uses one.")
+_NOTHING_USED = N_("No proof uses a control of the page, so nothing shows that these work: {controls}.")
+_MOST_UNTRIED = 100
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,7 @@ class Verdict:
     checks: list[Check] = field(default_factory=list)
     proofs: list[ProofResult] = field(default_factory=list)
     omitted: list[NotRun] = field(default_factory=list)
+    untried: Untried | None = None
 
     def add(self, *checks: Check | NotRun | None) -> None:
         self.checks += [check for check in checks if isinstance(check, Check)]
@@ -257,13 +261,13 @@ async def _use_app(app: RunningApp, work: Submission, verdict: Verdict) -> None:
         verdict.add(NotRun("explore", app.project, _("The app did not load cleanly at the start either.")).as_check())
     elif has_page:
         app.room.announce(_("exploring"))
-        await verdict.add_compared(work.baseline, *await _explore(app, work, held))
+        await _explore(app, work, held, verdict)
     for proof in work.proofs:
         if proof.command:
             verdict.proofs.append(await replay_command(app, proof))
 
 
-async def _explore(app: RunningApp, work: Submission, held: list[tuple[Flow, Visit]]) -> list[Check]:
+async def _explore(app: RunningApp, work: Submission, held: list[tuple[Flow, Visit]], verdict: Verdict) -> None:
     found = await explore(
         app,
         project=app.project,
@@ -272,7 +276,36 @@ async def _explore(app: RunningApp, work: Submission, held: list[tuple[Flow, Vis
         links_only=bool(app.room.box.options.allow_hosts),
         kinds=work.intent.kinds if work.is_new else (),  # The user's own starter page may be meant to stay.
     )
-    is_used = work.commands or found.buttons_with_effect or any(visit.discriminates for __, visit in held)
-    if found.check.held and found.buttons and not is_used:
-        return [found.check, Check(name="buttons", status="skipped", evidence=_(_NOTHING_WORKS), project=app.project)]
-    return [found.check]
+    await verdict.add_compared(work.baseline, found.check)
+    flows = [proof.flow for proof in verdict.proofs if proof.flow]  # One that failed has tried its controls too.
+    steps = [*(step for flow in flows for step in flow.actions), *(step for __, visit in held for step in visit.steps)]
+    unused = found.inventory.unused(steps, [*(flow.url for flow in flows), *(visit.url for __, visit in held)])
+    controls = tuple(dict.fromkeys(map(str, unused.controls)))
+    verdict.untried = Untried(routes=unused.routes[:_MOST_UNTRIED], controls=controls[:_MOST_UNTRIED])
+    if work.commands or not found.check.held:
+        return
+    if found.buttons and not found.buttons_with_effect and not any(visit.discriminates for __, visit in held):
+        verdict.add(NotRun("buttons", app.project, _(_NOTHING_WORKS)).as_check())
+    elif unproven := unproven_controls(work, steps, unused.controls):
+        verdict.add(NotRun("buttons", app.project, _(_NOTHING_USED, controls=named(map(str, unproven)))).as_check())
+
+
+def unproven_controls(work: Submission, steps: Sequence[Action], unused: Sequence[ControlKind]) -> list[ControlKind]:
+    """The buttons and fields that the work added, if it has proofs and none of them does more in a page than look.
+
+    Whatever kinds the model gave its criteria, such proofs say nothing of what the page is for.
+    """
+    uses_page = any(step.uses_app and not (step.navigates or step.call or step.role == "link") for step in steps)
+    if uses_page or not work.proofs or "starter" in work.intent.kinds:
+        return []
+    controls = [control for control in unused if control.role != "link"]
+    if work.is_new:
+        return controls
+    names = {control.name for control in controls}
+    added = _mentioned(names, [work.tree]) - _mentioned(names, work.earlier[:1])
+    return [control for control in controls if control.name in added]
+
+
+def _mentioned(names: set[str], trees: Sequence[Tree]) -> set[str]:
+    texts = (tree.text(path) for tree in trees if names for path in tree.source().files())
+    return {name for text in texts for name in names if name in text}

@@ -84,7 +84,7 @@ class Judge:
         rounds = self._state.rounds
         inputs = _inputs(work)
         if inputs == self._judged and rounds:
-            verdict = Verdict(rounds[-1].checks, rounds[-1].proofs)
+            verdict = Verdict(rounds[-1].checks, rounds[-1].proofs, untried=rounds[-1].untried)
             if not rounds[-1].failures:
                 return rounds[-1]
         elif work.unchanged and not (work.commands or work.proofs or work.suspects):
@@ -101,7 +101,7 @@ class Judge:
         if migrates and has_passed and self.guard.has_rows and self._state.request.changed_files:
             migrate = partial(migrate_user_data, self._store, self._context, self.guard)
             checks.append(await self._sandbox.retry_on_restart(migrate))
-        self._store.emit(Checked(checkpoint=checkpoint, checks=checks, proofs=proofs))
+        self._store.emit(Checked(checkpoint=checkpoint, checks=checks, proofs=proofs, untried=verdict.untried))
         return rounds[-1]
 
     def add_proofs(self, work: Submission) -> Checked:
