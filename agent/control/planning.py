@@ -21,6 +21,7 @@ from sandbox import strip_controls
 
 MAX_CRITERIA = 20
 """For one requirement. Each needs a letter."""
+_LONGEST_TEXT = 500
 Words = Annotated[str, Field(pattern=r"\S", max_length=500)]
 
 
@@ -31,7 +32,7 @@ class _Declared(BaseModel):
 class NewCriterion(_Declared):
     requirement: int
     kind: Kind
-    text: Annotated[str, Field(max_length=500)] = ""
+    text: Annotated[str, Field(max_length=_LONGEST_TEXT)] = ""
 
 
 class QuotedRemoval(_Declared):
@@ -201,7 +202,7 @@ class Planner:
         numbers, criteria = {criterion.requirement for criterion in plan.criteria}, self._state.criteria
         lines = ["Recorded."]
         if to_prove := [it for it in criteria if it.requirement in numbers and it.state == "unproven"]:
-            lines.append(f"Now do the work, and then prove:\n{notices.listed(to_prove, 50)}")
+            lines.append(f"Now do the work, and then prove:\n{notices.listed(to_prove, _LONGEST_TEXT)}")
         if left := [it.label for it in criteria if numbers and not it.kind and it.state == "unproven"]:
             lines.append(f"These have no criteria, so prove each as a whole: {', '.join(left)}.")
         for removal in plan.may_remove:
