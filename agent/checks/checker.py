@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from agent.checks.app.replay import replay_command, replay_flow, result_of
+from agent.checks.app.replay import replay_command, replay_flow, result_of, start_clean, try_flow
 from agent.checks.app.running_app import RunningApp
 from agent.checks.clean_room import CleanRoom
 from agent.checks.projects.ecosystems import manifests_of
@@ -108,7 +108,7 @@ class Checker:
             if proof.command and before is not None and await self._succeeded_before(proof, before, work, app.url):
                 return result_of(proof, "refused", _(_PROVES_NOTHING)), None
             result, visit = (
-                await replay_flow(app, proof, work.seed) if proof.flow else (await replay_command(app, proof), None)
+                await try_flow(app, proof, work.seed) if proof.flow else (await replay_command(app, proof), None)
             )
             await app.note_writes()
             self._record_data(app.room)
@@ -153,7 +153,7 @@ class Checker:
         assert proof.command
         with suppress(ToolError):  # A project that did not install could not have run the command either.
             app = await self._deploy("before", before, work.servers, lenient=not work.is_new)
-            await app.reset()
+            await start_clean(app)
             return (await app.run("proof", proof.command, url=url)).ok
         return False
 

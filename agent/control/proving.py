@@ -16,6 +16,7 @@ from agent.control.judge import Judge
 from agent.core.actions import Flow
 from agent.core.errors import ToolError
 from agent.core.events import Proved
+from agent.core.proof_notes import notes_for_model
 from agent.core.proofs import CriterionResult, Proof, ProofResult, Requirement
 from agent.core.request import find_quote
 from agent.core.wording import _
@@ -62,9 +63,10 @@ class Prover:
     ) -> str:
         """Show that a criterion is met, with one of: `actions` that use the page and expect what it asks for; or a
         `command` that exits with 0 only if it is met. Hutch runs it on a copy of your files that it serves itself, in
-        a new browser. Each proof starts afresh, with a server's data too, so it must create what it needs and sign in
-        by itself. It must fail if the feature is missing: after an action, expect something that was not so before.
-        Put all your proofs into one reply. A criterion may have several, and a new one replaces those that failed."""
+        a new browser. Each proof starts afresh, with a server's data too, so it must create what it needs and sign in,
+        by itself or `from` a start. It must fail if the feature is missing: after an action, expect something that was
+        not so before. Put all your proofs into one reply. A criterion may have several, and a new one replaces those
+        that failed."""
         part, criterion = self._find(requirement)
         is_contested = any(
             it.by_tester and it.state == "failed" and it.criterion == criterion.number for it in part.proofs
@@ -90,7 +92,7 @@ class Prover:
         command, reason = command.strip(), not_verified.strip() or skip.strip()
         if sum(map(bool, (flow, command, not_verified.strip(), skip.strip()))) != 1:
             raise ToolError("Give exactly one of actions, command, not_verified and skip.")
-        flow = validated(flow) if flow else None
+        flow = validated(flow, self._state.proofs.values()) if flow else None
         proof = Proof(
             id=len(self._state.proofs) + 1,
             requirement=part.number,
@@ -107,11 +109,11 @@ class Prover:
             self._record(part, result_of(proof, state))
             said = "is skipped" if state == "skipped" else "is shown to the user as not verified, so the run can't pass"
             return f"Requirement {criterion.label} {said}. {self._rest()}"
-        acts = flow and any(action.uses_app for action in flow.actions)
+        acts = flow and _uses_app(flow)
         if flow and not acts and not criterion.kind:
             raise ToolError(
                 "The proof is refused: it only looks. Use the page before you expect a result, or, if the requirement "
-                "is only about what the page shows, give it the kind `appearance` with plan."
+                "is only about what a page or an API shows, give it the kind `appearance` or `program` with plan."
             )
         if criterion.kind == "interaction" and not acts:
             raise ToolError(
@@ -141,7 +143,7 @@ class Prover:
         if result.state == "failed":
             page = f"\n\nThe page at that moment:\n{clip(visit.tree, 5000)}" if visit and visit.tree else ""
             raise ToolError(f"The proof failed. Fix the app, or give a corrected proof.\n{result.evidence}{page}")
-        return f"The proof holds for {criterion.label}. {self._rest()}"
+        return f"The proof holds for {criterion.label}. {self._rest()}{notes_for_model(result)}"
 
     def _rest(self) -> str:
         left = [criterion.label for criterion in self._state.criteria if criterion.state in ("unproven", "failed")]
@@ -154,7 +156,7 @@ class Prover:
                 if label in (criterion.label, f"{part.number}{letter}"):
                     return part, criterion
             if label == str(part.number):
-                raise ToolError(f"Requirement {label} has these criteria. Name one.\n{listed(part.criteria, 80)}")
+                raise ToolError(f"Requirement {label} has these criteria. Name one.\n{listed(part.criteria)}")
         labels = ", ".join(criterion.label for part in requirements for criterion in part.criteria)
         raise ToolError(
             f"There is no requirement {label}. {f'They are {labels}.' if labels else 'None needs a proof.'}"
@@ -267,6 +269,12 @@ PROVE = Tool(MethodType(Prover.prove, Prover), writes=True)
 def _builders(part: Requirement, criterion: int) -> list[ProofResult]:
     """The proofs of a criterion that `prove` may replace or retire: all but the tester's."""
     return [it for it in part.proofs if it.criterion == criterion and not it.by_tester]
+
+
+def _uses_app(flow: Flow) -> bool:
+    """After a start that used it, a second visitor, a later time or a restart asks something new of the app too."""
+    goes_on = any(action.action in ("as", "clock", "restart") for action in flow.own_actions)
+    return any(action.uses_app for action in (flow.actions if goes_on else flow.own_actions))
 
 
 def _is_same(one: Proof, other: Proof) -> bool:

@@ -1,21 +1,30 @@
 """What a flow must be, to be tried as a proof."""
 
 import re
+from collections.abc import Iterable
 from urllib.parse import urlsplit
 
 from agent.core.actions import Flow
 from agent.core.errors import ToolError
+from agent.core.proofs import Proof
 from sandbox import WORKSPACE, is_loopback
 
 
-def validated(flow: Flow) -> Flow:
-    if not any(action.is_expectation for action in flow.actions):
+def validated(flow: Flow, earlier: Iterable[Proof] = ()) -> Flow:
+    """The flow as it is stored, with the start that it names taken from the `earlier` proofs. Raises ToolError."""
+    try:
+        flow = flow.resolved(proof.flow for proof in earlier if proof.flow)
+    except ValueError as error:
+        raise ToolError(str(error)) from None
+    if not any(action.is_expectation for action in flow.own_actions):
         raise ToolError("The proof is refused: it expects nothing, so it can't fail. End it with an `expect` action.")
+    for call in filter(None, (action.call for action in flow.own_actions)):
+        address_in_app(call.path or "/")
     actions = [
         action.model_copy(update={"value": address_in_app(action.value or "")}) if action.action == "goto" else action
         for action in flow.actions
     ]
-    return Flow(url=address_in_app(flow.url), actions=tuple(actions))
+    return flow.model_copy(update={"url": address_in_app(flow.url), "actions": tuple(actions)})
 
 
 def address_in_app(url: str) -> str:
