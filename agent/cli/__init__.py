@@ -15,7 +15,7 @@ from agent.core.language import N_
 COMMANDS = {
     "run": ("runs", N_("Do a task in a new sandbox.")),
     "resume": ("runs", N_("Continue a stopped run, or give it a follow-up request. It keeps the flags that you omit.")),
-    "check": ("runs", N_("Check a run again with its proofs, or any project, with no model.")),
+    "check": ("runs", N_("Check a run again with its proofs, or any project. With a request, a tester tries it too.")),
     "batch": (
         "batch",
         N_("Run many tasks, each in its own sandbox. Repeat it to resume. --max flags are per attempt."),

@@ -103,22 +103,33 @@ def _check(
     out: Annotated[
         Path | None, Option(metavar="RUN", help=N_("The report's folder. [default: runs/<id>, but never inside DIR]"))
     ] = None,
+    prompt: Annotated[
+        str | None, Option("-p", "--prompt", metavar="TEXT", help=N_("A request, against which the tester tries DIR."))
+    ] = None,
+    request: Annotated[Path | None, Option(metavar="FILE", help=N_("That request, from a file."))] = None,
     *,
     flags: dict[str, Any],
     include: Include = None,
     as_json: Json = False,
 ) -> None:
+    if request and prompt is not None:
+        raise UsageError(_("Give the request either with -p TEXT or with --request FILE."))
+    if prompt is not None and not prompt.strip():
+        raise UsageError(_("The request after -p is empty."))
+    prompt = read_task(request) if request else prompt
     view = View(stderr=as_json)
     # The project may be a stranger's, and must not choose the image, the limits or the registry.
     host = Host(Settings.load(with_dotenv=not Path.cwd().is_relative_to(folder.resolve())), on_event=view)
     if not enclosing_run(folder) and RunFolder(folder if folder.exists() else RUNS / folder).exists:
-        if out or include:
-            raise UsageError(_("--out and --include are for a project, and {run} is a run.", run=folder))
+        if out or include or prompt:
+            raise UsageError(_("--out, --include and a request are for a project, and {run} is a run.", run=folder))
         follow_run(folder)
         call = partial(api.check, folder, host, **flags)
     else:
         require_folder(folder, "hutch check")
-        spec = check_spec(folder, include=include, **flags)
+        if prompt:
+            set_language(choose_language(host.settings.language, None, prompt))
+        spec = check_spec(folder, prompt, include=include, **flags)
         call = partial(api.run, spec, out or folder_outside(folder, host.settings.data_dir), host)
     result: RunResult | None = None
 
@@ -138,7 +149,7 @@ def _check(
     raise Exit(result.exit_code)
 
 
-check = with_spec_flags(_check, only=("checks", "env", "allow_hosts", "offline"))
+check = with_spec_flags(_check, only=("checks", "env", "allow_hosts", "offline", "max_cost", "max_time"))
 
 
 def folder_outside(project: Path, data_dir: Path) -> Path:

@@ -94,9 +94,13 @@ class View:
 
     def result(self, result: RunResult) -> None:
         self._requirements(result)
+        if result.tester and (suggestions := result.tester.open_suggestions):
+            self.line("\n" + _("The tester suggests:"), "bold")
+            for proof in suggestions:
+                self.line(f"  - {one_line(proof.fault, 400)}", "yellow")
         # In other runs, the message that asks the model for a repair shows the evidence.
         check_only = result.settings.get("check_only")
-        for check in result.checks if check_only else ():
+        for check in result.checks if check_only or result.settings.get("test_only") else ():
             if not check.ok:
                 self._evidence(check, result.folder)
         self.line(
@@ -140,7 +144,9 @@ class View:
                 self.line(_("model: {model}", model=_(event.model)), "dim")
             case events.Launched():
                 self.line(_("{name} starts.", name=event.name), "dim")
-            case events.Prompted(by="hutch"):
+            case events.Prompted(briefs_tester=True):
+                self.line("\n" + _("A tester who has not seen the code now tries the app."), "bold")
+            case events.Prompted(by="hutch") if event.conversation != events.TESTER:
                 self.line("\n" + _("Hutch tells the model:"), "dim")
                 self.line(clip(event.text, 1500), "yellow")
             case events.Replied(reply=reply):
@@ -304,7 +310,9 @@ def _proof_lines(proof: ProofResult) -> list[str]:
     """What the verdict says of a proof. One that held needs no words."""
     head = _("proof {id} {status}", id=proof.id, status=status_label(proof.state))
     match proof.state:
-        case "held":
+        case "held" | "unconfirmed" | "suggested":
+            return []
+        case "replaced" | "retired" | "refused" if proof.by_tester:
             return []
         case "skipped" | "not_verified":
             return [one_line(proof.skip or proof.evidence, 400)]
@@ -312,6 +320,7 @@ def _proof_lines(proof: ProofResult) -> list[str]:
             return [head]
         case "refused":
             return [labelled(head, one_line(proof.evidence))]
-        case "failed":
+        case "failed" | "disputed":
             picture = [_("picture: {path}", path=proof.screenshot)] if proof.screenshot else []
-            return [labelled(head, one_line(proof.evidence, 400)), *(f"  {x}" for x in [*proof_steps(proof), *picture])]
+            details = [*[one_line(proof.evidence, 400)] * bool(proof.fault), *proof_steps(proof), *picture]
+            return [labelled(head, one_line(proof.fault or proof.evidence, 400)), *(f"  {line}" for line in details)]

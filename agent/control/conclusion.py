@@ -24,7 +24,7 @@ from agent.core.outcomes import Check
 from agent.core.proofs import CriterionResult, ProofResult
 from agent.core.state import State
 from agent.core.wording import N_, _, listed, ngettext, one_line
-from agent.report.labels import check_name
+from agent.report.labels import check_name, tester_sentences
 from agent.store.run_store import ListenerFailed
 from agent.store.tree import Tree
 from sandbox import (
@@ -70,7 +70,22 @@ def conclude(state: State) -> Finished:
         proven=proven,
     )
     held = [tally] * bool(proven) + _passed(ran)
+    disputed = [
+        (part.criteria[proof.criterion - 1].label, proof)
+        for part in requirements
+        for proof in part.proofs
+        if proof.state == "disputed"
+    ]
     gaps = [
+        _(
+            "Disputed ({label}). The tester says: {fault} The builder says: {reason}",
+            label=label,
+            fault=one_line(proof.fault or proof.claim, 300),
+            reason=one_line(proof.dispute, 300),
+        )
+        for label, proof in disputed
+    ]
+    gaps += [
         _(
             "Not verified ({label}, {text}): {reason}",
             label=it.label,
@@ -78,8 +93,9 @@ def conclude(state: State) -> Finished:
             reason=one_line(it.reason, 300),
         )
         for it in criteria
-        if it.state == "not_verified"
+        if it.state == "not_verified" and it.label not in dict(disputed)
     ]
+    gaps += _left_by_tester(state)
     if not any(check.name == "check" for check in ran):
         gaps += _missing_proofs(state, criteria)
     gaps += _not_checked(state.checks)
@@ -93,14 +109,22 @@ def conclude(state: State) -> Finished:
         else []
     )
     held = held or [_("There was nothing to check.")]
-    reason = " ".join([*gaps, *held, *_dropped_proofs(state), *_set_aside(state, criteria), *notes])
+    reason = " ".join([*gaps, *held, *tester_sentences(state.tester), *_dropped_proofs(state), *_set_aside(state, criteria), *notes])
     return Finished(status="unchecked" if gaps else "passed", reason=reason)
+
+
+def _left_by_tester(state: State) -> list[str]:
+    """Where its criteria are the only ones, those that it did not come to are missing."""
+    alone = [part.number for part in state.requirements if all(criterion.by_tester for criterion in part.criteria)]
+    if not (alone and state.tester and state.tester.cut_short):
+        return []
+    return [_("Requirement {labels} may be proven only in part, as the tester did not finish.", labels=listed(alone))]
 
 
 def _missing_proofs(state: State, criteria: Sequence[CriterionResult]) -> list[str]:
     states = [criterion.state for criterion in criteria]
     if unproven := [criterion.label for criterion in criteria if criterion.state in ("unproven", "failed")]:
-        if agent := state.started.spec.agent:
+        if (agent := state.started.spec.agent) and not state.tester:
             return [
                 _(
                     "Nothing shows that the request was met: {agent} gives no proofs, and there is no --check.",
@@ -226,6 +250,8 @@ def failure_reason(round: Checked) -> str:
             parts.insert(0, _("The app {does}.", does=all_of_it))
         if round.failures == ["lint"]:
             parts[-1] = _("Only the project's own lint fails.")
+    if faults := [one_line(it.fault, 200) for it in round.proofs if it.state == "failed" and it.fault]:
+        parts.append(_("The tester found: {faults}", faults=" ".join([*faults[:3], *["…"] * bool(faults[3:])])))
     if slow := [check for check in failed if TIMED_OUT in check.findings]:
         parts.append(_("Timed out: {names}. HUTCH_COMMAND_TIMEOUT sets the limit.", names=_names(slow)))
     return " ".join(parts)

@@ -13,6 +13,7 @@ from agent.core.outcomes import Check, Grade, Runtime, Server
 from agent.core.plan import Criterion, Intent
 from agent.core.proofs import CriterionResult, ProofResult, Requirement
 from agent.core.request import Request
+from agent.core.testing import TesterReport
 from agent.core.verdicts import Verdict, Verdicts
 from agent.core.wording import _, listed, one_line, using_language
 
@@ -132,6 +133,10 @@ class State:
     def request(self) -> Request:
         """The last one that the model was given and that counts, or else a blank one."""
         return next((request for request in reversed(self.requests) if not request.undone), self._no_request)
+
+    @property
+    def tester(self) -> TesterReport | None:
+        return TesterReport.of(self.wanted, self.proofs)
 
     @property
     def is_testing(self) -> bool:
@@ -280,6 +285,7 @@ class State:
                 if event.conversation == events.TESTER and self.request.tester_steps is not None:
                     self.request.tester_steps += 1
                 else:
+                    self.request.tester_steps = None  # After an interruption, the builder may have more to do.
                     self.spent.steps += 1
                     self.spent.turn_steps += 1
                 self.spent.usage += reply.usage

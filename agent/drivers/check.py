@@ -13,8 +13,10 @@ from agent.drivers.base import Driver, Workplace
 from agent.settings import Settings
 
 
-def check_spec(folder: Path, **flags: Any) -> Spec:
+def check_spec(folder: Path, request: str | None = None, **flags: Any) -> Spec:
     """As for a batch's reference solution, `check_start` leaves out the baseline, so that every failure counts."""
+    if request:
+        return Spec.of(prompt=request, start=str(folder), test_only=True, check_start=True, **flags)
     prompt = _("Check {name}", name=folder.resolve().name or folder)
     return Spec.of(prompt=prompt, start=str(folder), check_only=True, check_start=True, **flags)
 

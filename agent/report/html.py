@@ -14,9 +14,10 @@ from typing import TYPE_CHECKING
 
 from agent.core.outcomes import Check
 from agent.core.proofs import Requirement
+from agent.core.testing import TesterReport
 from agent.core.wording import _, current_language, dollars, listed, ngettext
 from agent.report.changes import file_changes
-from agent.report.labels import check_label, check_name, proof_steps, status_label, tally, tally_counts
+from agent.report.labels import check_label, check_name, proof_steps, status_label, tally, tally_counts, tester_sentences
 from agent.report.markdown import markdown
 from agent.store.tree import Tree
 from sandbox import clip, strip_controls
@@ -24,7 +25,10 @@ from sandbox import clip, strip_controls
 if TYPE_CHECKING:
     import jinja2
 
-_FILTERS = (check_label, check_name, clip, dollars, listed, markdown, proof_steps, status_label, tally, tally_counts)
+_FILTERS = (
+    *(check_label, check_name, clip, dollars, listed, markdown),
+    *(proof_steps, status_label, tally, tally_counts, tester_sentences),
+)
 
 
 def render(template: str, script: str | None = None, **values: object) -> str:
@@ -69,8 +73,8 @@ STYLESHEET = Path(__file__).with_name("parts.css")
 Pictures = Mapping[str, str] | None
 
 
-def requirements(parts: Sequence[Requirement], pictures: Pictures = None) -> str:
-    return render_part("requirements", parts, pictures)
+def requirements(parts: Sequence[Requirement], pictures: Pictures = None, tester: TesterReport | None = None) -> str:
+    return render_part("requirements", parts, pictures, tester)
 
 
 def checks(results: Sequence[Check], pictures: Pictures = None) -> str:

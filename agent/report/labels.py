@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 from agent.core.events import Checkpointed, Proved
 from agent.core.outcomes import Check
 from agent.core.proofs import ProofResult, Requirement
-from agent.core.wording import N_, _, labelled, listed, one_line
+from agent.core.testing import TesterReport
+from agent.core.wording import N_, _, labelled, listed, ngettext, one_line
 
 # These values are stored in English, and translated where they are shown. They are listed for the catalogue.
 _STORED_WORDS = (
@@ -14,6 +15,7 @@ _STORED_WORDS = (
     *(N_("passed"), N_("unchecked"), N_("failed"), N_("limit"), N_("error"), N_("interrupted"), N_("undone")),
     *(N_("skipped"), N_("failed before"), N_("inconclusive"), N_("proven"), N_("unproven"), N_("not verified")),
     *(N_("held"), N_("refused"), N_("replaced"), N_("retired"), N_("added"), N_("removed"), N_("changed")),
+    *(N_("unconfirmed"), N_("suggested"), N_("disputed")),
     # Checks.
     *(N_("manifest"), N_("install"), N_("settings"), N_("lint"), N_("build"), N_("syntax"), N_("types"), N_("tests")),
     *(N_("server"), N_("start"), N_("entry"), N_("page"), N_("production"), N_("explore"), N_("buttons")),
@@ -67,7 +69,23 @@ def tally_counts(counts: Mapping[str, int]) -> str:
     return listed(_("{count} {status}", count=n, status=status_label(status)) for status, n in counts.items() if n)
 
 
+def tester_sentences(report: TesterReport | None) -> list[str]:
+    """How much the tester tried, and what came of it."""
+    if not report:
+        return []
+    said = [ngettext("A tester made {count} try.", "A tester made {count} tries.", report.tried)]
+    if report.faults:
+        said.append(ngettext("It found {count} fault.", "It found {count} faults.", report.faults))
+    if left := len(report.open_suggestions):
+        said.append(ngettext("It has {count} suggestion.", "It has {count} suggestions.", left))
+    if report.cut_short:
+        said.append(_("It did not finish: {reason}", reason=one_line(report.cut_short, 300)))
+    return said
+
+
 def proof_label(proof: ProofResult) -> str:
+    if proof.by_tester:
+        return _("the tester's proof {id} ({claim})", id=proof.id, claim=one_line(proof.claim or proof.skip or "", 150))
     return _("proof {id}, for requirement {requirement}", id=proof.id, requirement=proof.requirement)
 
 

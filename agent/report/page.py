@@ -133,6 +133,10 @@ def _not_tried(result: RunResult) -> list[str]:
                     reason=one_line(it.reason or it.text),
                 )
             )
+    if result.requirements and not result.tester:
+        gaps.append(_("No tester tried the last request."))
+    elif result.tester and result.tester.cut_short:
+        gaps.append(_("The tester did not finish: {reason}", reason=one_line(result.tester.cut_short, 300)))
     for check in result.checks:
         name = check_in(check.name, check.project)
         if check.failed_before:
@@ -148,8 +152,9 @@ def _not_tried(result: RunResult) -> list[str]:
 def _pictures(folder: Path, result: RunResult, attached: Sequence[str]) -> dict[str, str]:
     """Each picture's address. Those that fit are embedded, failures first, and the rest load from the run's folder."""
     proofs = [it for part in result.requirements for it in part.proofs if not part.is_stale(it)]
+    proofs += result.tester.suggestions if result.tester else []
     uses = [result.screenshot, *(check.screenshot for check in result.checks if not check.ok), *attached]
-    uses += [proof.screenshot for state in ("failed", "held") for proof in proofs if proof.state == state]
+    uses += [proof.screenshot for state in ("failed", "disputed", "suggested", "held") for proof in proofs if proof.state == state]
     pictures, bytes_left = {}, _PICTURE_BYTES
     for name, count in Counter(filter(None, uses)).items():
         if not (path := folder / name).is_file():

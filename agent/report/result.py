@@ -11,6 +11,7 @@ from agent.core.outcomes import Check, Grade
 from agent.core.program import HUTCH, agent_name, label
 from agent.core.proofs import Requirement
 from agent.core.state import State
+from agent.core.testing import TesterReport
 from agent.core.wording import _
 from agent.report.labels import check_name, status_label
 from agent.store.folder import RunFolder
@@ -50,6 +51,7 @@ class RunResult(Value):
     usage: Usage
     checks: list[Check]
     requirements: list[Requirement] = []
+    tester: TesterReport | None = None
     grade: Grade | None
     screenshot: str | None
     previews: list[str]
@@ -135,13 +137,14 @@ def summarize(
         | spec.model_dump(
             exclude={"prompt", "start", "replay", "env", "task_hash", "project", "memory", "agent", "language"}
         )
-        | {"use_memory": spec.memory},  # `memory` is the sandbox's limit.
+        | {"tester": bool(of_type(events.Tested)), "use_memory": spec.memory},  # `memory` is the sandbox's limit.
         image=images[-1] if images else None,
         steps=state.replies,
         seconds=round(state.seconds, 2),
         usage=state.usage,
         checks=state.checks,
         requirements=state.requirements,
+        tester=state.tester,
         screenshot=_main_screenshot(state),
         previews=list(previews),
         refused_hosts=list(dict.fromkeys(event.rule for event in refused if event.rule)),

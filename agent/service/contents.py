@@ -150,7 +150,7 @@ class Contents:
     async def _part(self, id: str, name: str, query: PartQuery) -> str:
         state = (await self._stream(id)).tail.state
         if name == "requirements":
-            html = await asyncio.to_thread(parts.requirements, state.requirements)
+            html = await asyncio.to_thread(parts.requirements, state.requirements, None, state.tester)
         elif name == "checks":
             html = await asyncio.to_thread(parts.checks, state.checks)
         elif name == "text":

@@ -10,6 +10,7 @@ from agent.core.events import Event, Limit, Live
 from agent.core.language import Language
 from agent.core.messages import Picture, Usage
 from agent.core.outcomes import Check
+from agent.core.testing import TesterReport
 from agent.core.proofs import Requirement
 from agent.core.versions import Version
 from agent.core.wording import _
@@ -337,6 +338,7 @@ class RunSummary(Row):
     waiting: list[WaitingMessage]
     """Accepted messages that the model has not been given yet."""
     requirements: list[Requirement]
+    tester: TesterReport | None
     checks: list[Check]
     screenshot: str | None
     refused_hosts: list[str]

@@ -144,6 +144,7 @@ def summary(folder: RunFolder, state: State, activity: Activity) -> RunSummary:
             *({"text": it.text, "attachments": it.attachments, "in_queue": True} for it in queued),
         ],
         "requirements": state.requirements,
+        "tester": state.tester,
         "checks": state.checks,
         "screenshot": result and result.screenshot,
         "refused_hosts": result.refused_hosts if result else [],

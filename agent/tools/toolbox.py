@@ -71,6 +71,9 @@ class Toolbox:
 
 def summary(call: Call) -> str:
     """The argument that says most about a call."""
-    telling = ("requirement", "command", "pattern", "path", "url", "query", "question", "note", "id", "reason")
+    telling = (
+        *("claim", "fault", "requirement", "command", "pattern", "path", "url"),
+        *("query", "question", "note", "id", "reason"),
+    )
     arguments = renamed(call.arguments, ["command", "path"])
     return clip(str(next((arguments[name] for name in telling if name in arguments), "")), 2000)

@@ -19,8 +19,7 @@ def requirements(state: State) -> list[Requirement]:
     return [counted.get(it.number, it) for request in state.wanted for it in request.requirements or ()]
 
 
-def opening(state: State, steps: int, sight: str) -> str:
-    """`sight` is what a visitor sees first."""
+def opening(state: State, steps: int) -> str:
     wanted = state.wanted
     tested = max((it.number for it in wanted if it.tests), default=0)
     parts = []
@@ -34,7 +33,7 @@ def opening(state: State, steps: int, sight: str) -> str:
     parts.append("# Requirements and their criteria\n" + "\n".join(lines))
     if hosts := state.started.spec.allow_hosts:
         parts.append(f"The app reaches real hosts: {', '.join(hosts)}. Take no step that sends, pays or deletes there.")
-    return "\n\n".join([*parts, f"# The app\n{sight}", f"Today is {date.today()}. You have {steps} replies."])
+    return "\n\n".join([*parts, f"Today is {date.today()}. You have {steps} replies."])
 
 
 def _outline(part: Requirement) -> list[str]:

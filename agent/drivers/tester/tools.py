@@ -23,7 +23,7 @@ from agent.runtime.tool_context import ToolContext
 from agent.store.tree import Tree
 from agent.tools.argument_repairs import Actions
 from agent.tools.browse import Screenshot
-from agent.tools.tool import Shown, Tool
+from agent.tools.tool import Function, Shown, Tool
 from sandbox import clip
 
 MAX_TRIES = 100
@@ -43,8 +43,8 @@ class TesterTools:
         """For a try that failed, the disputed proof whose place it takes if it is reported."""
 
     def named(self, names: Collection[str]) -> list[Tool]:
-        optional = [self.browse, *([] if self._has_page else [self.execute_command])]
-        functions = [*(it for it in optional if it.__name__ in names), self.prove, self.report, self.withdraw]
+        optional: list[Function] = [self.browse, *([] if self._has_page else [self.execute_command])]
+        functions: list[Function] = [*(it for it in optional if it.__name__ in names), self.prove, self.report, self.withdraw]
         return [Tool(function, writes=True) for function in functions]  # They share one app, so they take turns.
 
     async def first_sight(self) -> str:

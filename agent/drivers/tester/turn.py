@@ -19,6 +19,7 @@ from agent.drivers.tester import brief
 from agent.drivers.tester.tools import TesterTools
 from agent.loop import Loop
 from agent.tools.toolbox import Toolbox
+from sandbox import clip
 
 
 class _TurnSupervisor:
@@ -113,31 +114,31 @@ class Tester:
         return [it for it in self._state.proofs.values() if it.state == "disputed" and it.id not in heard]
 
     def _end(self, cut_short: str = "") -> None:
-        history = self._state.conversations.get(TESTER)
-        if history:
-            self._conversations.close_calls(TESTER)
-        summary = history.answer.text if history and history.answer and not cut_short else ""
+        self._conversations.close_calls(TESTER)
+        answer = self._state.conversations[TESTER].answer
+        summary = clip(answer.text, 2000) if answer and not cut_short else ""
         disputes = [proof.id for proof in self._new_disputes()]
         self._emit(Tested(summary=summary, cut_short=cut_short, disputes=disputes))
 
     async def _take_turn(self, work: Submission) -> None:
         state, settings = self._state, self._place.resources.settings
         role, tools = load_roles(settings.roles)[TESTER], TesterTools(self._place, work)
-        if state.is_testing:
-            self._conversations.close_calls(TESTER)
-        else:
-            await self._begin(role, tools)
+        if not state.is_testing:
+            self._begin(role)
+        self._conversations.close_calls(TESTER)
+        queue = notices.Notices(state, self._emit, news=False)
+        if len(state.conversations[TESTER].messages) == 1:
+            queue.queue(f"# The app\n{await tools.first_sight()}")
         model, tokens = await self._models.get(TESTER, role.model or settings.tester_model)
         toolbox = Toolbox(tools.named(role.tools), self._place.context)
-        queue = notices.Notices(state, self._emit, news=False)
         supervisor, window = _TurnSupervisor(state, role.max_steps, queue), Window(tokens, toolbox.schemas)
         await Loop(TESTER, model, toolbox, state.conversations[TESTER], window, supervisor, queue, self._emit).run()
 
-    async def _begin(self, role: Role, tools: TesterTools) -> None:
+    def _begin(self, role: Role) -> None:
         state, parts = self._state, []
         attachments = () if state.request.tests else [it for request in state.wanted for it in request.attachments]
-        if not (state.request.tests and TESTER in state.conversations):
-            parts.append(brief.opening(state, role.max_steps, await tools.first_sight()))
+        if not state.request.tests:
+            parts.append(brief.opening(state, role.max_steps))
             self._emit(Opened(conversation=TESTER, system=f"{role.prompt.strip()}\n\n{prompt('testing')}"))
         elif not self._was_tested:
             parts.append(f"Go on where you stopped. You have {role.max_steps} more replies.")

@@ -116,6 +116,7 @@ export function createConversation({ parts, discard, signal }) {
     sent: (event) => accept(event, !working && !undelivered.includes(false)),
     prompted(event) {
       if (event.by === 'user' && !undelivered.shift()) log.append(message(event))
+      if (event.briefs_tester) aside('shield', t('A tester who has not seen the code now tries the app.'), 'working')
       if (event.by === 'hutch') notes.push(event.text)
     },
     withdrawn() {

@@ -15,7 +15,7 @@ export function requirementsPanel(parts) {
     const having = (state) => requirements.filter((it) => it.state === state).length
     return { good: having('proven'), bad: having('failed'), all: requirements.length - having('skipped') }
   }
-  return { icon: 'list', label: t('Requirements'), element, count, update: (run) => draw(run.requirements) }
+  return { icon: 'list', label: t('Requirements'), element, count, update: (run) => draw([run.requirements, run.tester]) }
 }
 
 export function checksPanel(parts) {

@@ -21,6 +21,9 @@ const TOOLS = new Map(
     browse: ['globe', N_('Browse')],
     view_page: ['globe', N_('View page')],
     prove: ['shield', N_('Prove requirement')],
+    report: ['warning', N_('Report a fault')],
+    withdraw: ['undo', N_('Withdraw a proof')],
+    dispute: ['question', N_('Dispute a proof')],
     ask_user: ['question', N_('Ask')],
   }),
 )
