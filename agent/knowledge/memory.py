@@ -81,7 +81,8 @@ class Memory:
         """The embedder, if every note has or can be given its vector."""
         try:
             if self._embedder:
-                await asyncio.wait_for(ranking.embed_missing(self._database, self._embedder), ranking.EMBED_TIMEOUT)
+                async with asyncio.timeout(ranking.EMBED_TIMEOUT):
+                    await ranking.embed_missing(self._database, self._embedder)
         except (ProviderError, TimeoutError) as error:
             self._notice(
                 _(

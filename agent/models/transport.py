@@ -10,6 +10,7 @@ import httpx2
 import openai
 from socksio import SOCKSError
 
+from agent.core.cancelling import cancellable
 from agent.core.errors import ModelFailed, UsageError
 from agent.core.wording import _
 from agent.models.endpoint import OPENAI_URL, Endpoint
@@ -161,9 +162,8 @@ class _Connections(httpx2.AsyncBaseTransport):
             headers.update(self._credentials)
         elif url.origin not in self._pools:
             self._pools.setdefault(url.origin, await asyncio.to_thread(self._pool, url))
-        response = await self._pools[url.origin].handle_async_request(
-            httpx2.Request("POST", url, headers=headers, stream=request.stream, extensions=request.extensions)
-        )
+        sent = httpx2.Request("POST", url, headers=headers, stream=request.stream, extensions=request.extensions)
+        response = await cancellable(self._pools[url.origin].handle_async_request(sent))
         response.stream = _BoundedBody(response)
         return response
 

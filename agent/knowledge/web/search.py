@@ -8,6 +8,7 @@ from typing import Any, Self
 import httpx2
 from pydantic import AliasChoices, BaseModel, Field, TypeAdapter
 
+from agent.core.cancelling import cancellable
 from agent.core.errors import ToolError, UsageError
 from agent.core.wording import _
 from agent.settings import Settings
@@ -55,7 +56,7 @@ class SearchService:
         """An error never quotes the service, whose answer could hold the key."""
         try:
             async with asyncio.timeout(SECONDS):
-                answer = json.loads(await self._ask(query))
+                answer = json.loads(await cancellable(self._ask(query)))
             results = (
                 (answer["data"]["webPages"] or {"value": []})["value"] if self.name == "bocha" else answer["results"]
             )

@@ -1,7 +1,9 @@
 """What Hutch adds to the SDK, or keeps it from doing."""
 
+import asyncio
 import subprocess
 import sys
+from contextlib import suppress
 
 import httpx2
 import pytest
@@ -17,6 +19,24 @@ HEADERS = {"api-key": "gate-secret"}
 
 def redirect(to, status=307):
     return Raw(status, {"Location": to})
+
+
+async def test_a_request_ends_although_the_library_misses_its_cancellation(monkeypatch):
+    began = asyncio.Event()
+
+    async def misses_one(self, request):
+        began.set()
+        with suppress(asyncio.CancelledError):
+            await asyncio.Future()
+        await asyncio.Future()
+
+    monkeypatch.setattr(httpx2.AsyncHTTPTransport, "handle_async_request", misses_one)
+    async with talking([]) as talk:
+        asking = asyncio.create_task(talk.ask())
+        await began.wait()
+        asking.cancel()
+        await asyncio.wait([asking], timeout=60)
+        assert asking.cancelled()
 
 
 def test_only_a_real_model_loads_the_sdk():
