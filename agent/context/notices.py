@@ -4,13 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from agent.core.events import Emit, Prompted
 from agent.core.outcomes import Check
-from agent.core.proofs import CriterionResult, ProofResult, Requirement
+from agent.core.proofs import CriterionResult, ProofResult, Requirement, Untried
 from agent.core.state import State
 from agent.core.wording import one_line
 from sandbox import clip, strip_controls
 
 _MOST_NAMED = 20
 _MOST_FAILURES = 6
+_MOST_UNTRIED = 40
 
 ONE_STEP_LEFT = "[Hutch: you have one step left. Call hand_over now.]"
 HAND_OVER_MISSING = "[Hutch: your turn ends only when you call hand_over.]"
@@ -161,6 +162,16 @@ def missing_proofs(criteria: Sequence[CriterionResult]) -> str:
         "[Hutch: nothing shows yet that these requirements are met. Call prove for each, all in one reply, and then "
         f"give your answer again.{unplanned * any(not criterion.kind for criterion in criteria)}]\n{listed(criteria)}"
     )
+
+
+def unused_page(evidence: str) -> str:
+    return f"[Hutch: nothing shows yet that the page works. {evidence} Give a proof whose actions use them.]"
+
+
+def untried(left: Untried | None) -> list[str]:
+    """One notice, or none."""
+    names = [*map(str, left.controls[:_MOST_UNTRIED]), *left.routes[:_MOST_NAMED]] if left else []
+    return [f"[Hutch: no proof has used these yet: {clip('; '.join(names), 2000)}]"] if names else []
 
 
 def undeclared_failures(checks: Sequence[str]) -> str:

@@ -109,7 +109,9 @@ def conclude(state: State) -> Finished:
         else []
     )
     held = held or [_("There was nothing to check.")]
-    reason = " ".join([*gaps, *held, *tester_sentences(state.tester), *_dropped_proofs(state), *_set_aside(state, criteria), *notes])
+    reason = " ".join(
+        [*gaps, *held, *tester_sentences(state.tester), *_dropped_proofs(state), *_set_aside(state, criteria), *notes]
+    )
     return Finished(status="unchecked" if gaps else "passed", reason=reason)
 
 

@@ -108,7 +108,7 @@ class RunSupervisor:
         may_ask = self._steps_left and self._can_reply()
         if may_ask and with_proofs and not state.request.proofs_requested and (missing := self._missing()):
             self._store.emit(ProofsRequested())
-            self._notices.queue("\n\n".join(missing))
+            self._notices.queue("\n\n".join([*missing, *notices.untried(state.rounds[-1].untried)]))
             return False
         remarks = await self._test(work)
         passes = self._passes(self._judge.add_proofs(work))
@@ -124,6 +124,8 @@ class RunSupervisor:
         if state.spent.repairs > REPAIR_ROUNDS or not self._steps_left:
             raise ModelFailed(failure_reason(round))
         self._notices.queue(notices.failed_checks(round.checks, state.requirements, can_prove=not self._spec.agent))
+        for notice in notices.untried(round.untried) if round.proofs and not self._spec.agent else ():
+            self._notices.queue(notice)
         if data := withheld(CodeHistory(state, self._store.checkpoints)):
             self._notices.queue(notices.checked_without(data))
         return False
@@ -141,6 +143,8 @@ class RunSupervisor:
         unproven = [criterion for criterion in state.criteria if criterion.state in lacking]
         if unproven and has_worked and not self._spec.checks:
             missing.append(notices.missing_proofs(unproven))
+        if not (missing or self._spec.checks):
+            missing += [notices.unused_page(it.evidence) for it in state.checks if it.name == "buttons" and it.skipped]
         if checks := undeclared_failures(state.checks, state.intent):
             missing.append(notices.undeclared_failures(checks))
         return missing

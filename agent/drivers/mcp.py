@@ -1,5 +1,7 @@
 """An MCP client does the work, call by call. It has a user of its own to stop it, so no limit applies to it."""
 
+import time
+
 from agent.context.prompts import prompt
 from agent.control.conclusion import conclude, failure_reason
 from agent.core.changes import Changes
@@ -90,7 +92,7 @@ class McpDriver(Driver):
             return Finished(status="interrupted", reason=_("The client cancelled a call, or left during one."))
         if self._verdict and self._verdict[0] == _subject(store.state):
             round, finished = self._verdict[1:]
-            store.emit(Checked(checkpoint=round.checkpoint, checks=round.checks, proofs=round.proofs))
+            store.emit(round.model_copy(update={"time": time.time()}))
             return Finished(status=finished.status, reason=finished.reason, best_step=finished.best_step)
         return Finished(status="unchecked", reason=_("The client did not call check on the work as it is now."))
 

@@ -13,11 +13,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agent.core.outcomes import Check
+from agent.core.proof_notes import notes_for_people
 from agent.core.proofs import Requirement
 from agent.core.testing import TesterReport
 from agent.core.wording import _, current_language, dollars, listed, ngettext
 from agent.report.changes import file_changes
-from agent.report.labels import check_label, check_name, proof_steps, status_label, tally, tally_counts, tester_sentences
+from agent.report.labels import (
+    check_label,
+    check_name,
+    proof_steps,
+    status_label,
+    tally,
+    tally_counts,
+    tester_sentences,
+)
 from agent.report.markdown import markdown
 from agent.store.tree import Tree
 from sandbox import clip, strip_controls
@@ -26,7 +35,7 @@ if TYPE_CHECKING:
     import jinja2
 
 _FILTERS = (
-    *(check_label, check_name, clip, dollars, listed, markdown),
+    *(check_label, check_name, clip, dollars, listed, markdown, notes_for_people),
     *(proof_steps, status_label, tally, tally_counts, tester_sentences),
 )
 

@@ -13,7 +13,7 @@ from urllib.parse import quote
 from agent.core import events
 from agent.core.messages import Call, ToolResult, Usage
 from agent.core.state import State
-from agent.core.wording import N_, _, one_line
+from agent.core.wording import N_, _, listed, one_line
 from agent.report.changes import file_changes
 from agent.report.html import render
 from agent.report.labels import (
@@ -133,6 +133,11 @@ def _not_tried(result: RunResult) -> list[str]:
                     reason=one_line(it.reason or it.text),
                 )
             )
+    if (left := result.untried) and result.requirements:
+        gaps += [_("No proof opened these pages: {routes}", routes=listed(left.routes))] if left.routes else []
+        gaps += (
+            [_("No proof used these: {controls}", controls=listed(map(str, left.controls)))] if left.controls else []
+        )
     if result.requirements and not result.tester:
         gaps.append(_("No tester tried the last request."))
     elif result.tester and result.tester.cut_short:
@@ -154,7 +159,12 @@ def _pictures(folder: Path, result: RunResult, attached: Sequence[str]) -> dict[
     proofs = [it for part in result.requirements for it in part.proofs if not part.is_stale(it)]
     proofs += result.tester.suggestions if result.tester else []
     uses = [result.screenshot, *(check.screenshot for check in result.checks if not check.ok), *attached]
-    uses += [proof.screenshot for state in ("failed", "disputed", "suggested", "held") for proof in proofs if proof.state == state]
+    uses += [
+        proof.screenshot
+        for state in ("failed", "disputed", "suggested", "held")
+        for proof in proofs
+        if proof.state == state
+    ]
     pictures, bytes_left = {}, _PICTURE_BYTES
     for name, count in Counter(filter(None, uses)).items():
         if not (path := folder / name).is_file():

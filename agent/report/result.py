@@ -9,7 +9,7 @@ from agent.core.events import FORMAT, Status
 from agent.core.messages import Usage, Value
 from agent.core.outcomes import Check, Grade
 from agent.core.program import HUTCH, agent_name, label
-from agent.core.proofs import Requirement
+from agent.core.proofs import Requirement, Untried
 from agent.core.state import State
 from agent.core.testing import TesterReport
 from agent.core.wording import _
@@ -52,6 +52,7 @@ class RunResult(Value):
     checks: list[Check]
     requirements: list[Requirement] = []
     tester: TesterReport | None = None
+    untried: Untried | None = None
     grade: Grade | None
     screenshot: str | None
     previews: list[str]
@@ -145,6 +146,7 @@ def summarize(
         checks=state.checks,
         requirements=state.requirements,
         tester=state.tester,
+        untried=next((it.untried for it in reversed(of_type(events.Checked)) if it.checks == state.checks), None),
         screenshot=_main_screenshot(state),
         previews=list(previews),
         refused_hosts=list(dict.fromkeys(event.rule for event in refused if event.rule)),

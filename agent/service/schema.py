@@ -10,8 +10,8 @@ from agent.core.events import Event, Limit, Live
 from agent.core.language import Language
 from agent.core.messages import Picture, Usage
 from agent.core.outcomes import Check
-from agent.core.testing import TesterReport
 from agent.core.proofs import Requirement
+from agent.core.testing import TesterReport
 from agent.core.versions import Version
 from agent.core.wording import _
 from agent.runtime.jobs import Crash

@@ -31,6 +31,7 @@ def opening(state: State, steps: int) -> str:
         parts.append("Test only what the later requests add or change, and where that meets what was there.")
     lines = [line for part in requirements(state) if part.request > tested for line in _outline(part)]
     parts.append("# Requirements and their criteria\n" + "\n".join(lines))
+    parts += notices.untried(state.rounds[-1].untried)
     if hosts := state.started.spec.allow_hosts:
         parts.append(f"The app reaches real hosts: {', '.join(hosts)}. Take no step that sends, pays or deletes there.")
     return "\n\n".join([*parts, f"Today is {date.today()}. You have {steps} replies."])

@@ -14,6 +14,7 @@ from agent.core.actions import Flow
 from agent.core.errors import ToolError
 from agent.core.events import Planned, Proved
 from agent.core.plan import Criterion, Kind, Plan
+from agent.core.proof_notes import notes_for_model
 from agent.core.proofs import Proof, ProofResult, Requirement
 from agent.core.request import find_quote
 from agent.drivers.base import Workplace
@@ -44,7 +45,12 @@ class TesterTools:
 
     def named(self, names: Collection[str]) -> list[Tool]:
         optional: list[Function] = [self.browse, *([] if self._has_page else [self.execute_command])]
-        functions: list[Function] = [*(it for it in optional if it.__name__ in names), self.prove, self.report, self.withdraw]
+        functions: list[Function] = [
+            *(it for it in optional if it.__name__ in names),
+            self.prove,
+            self.report,
+            self.withdraw,
+        ]
         return [Tool(function, writes=True) for function in functions]  # They share one app, so they take turns.
 
     async def first_sight(self) -> str:
@@ -100,7 +106,7 @@ class TesterTools:
             return self._set_aside(proof.model_copy(update={"skip": reason}), is_empty=bool(skip.strip()))
         if command.strip():
             await self._approve(context, command)
-        flow = validated(self._resolved(Flow(url=url or "/", actions=actions))) if actions else None
+        flow = validated(Flow(url=url or "/", actions=actions), self._own_proofs) if actions else None
         result, visit = await self._try(proof.model_copy(update={"flow": flow, "command": command.strip() or None}))
         if result.state == "refused":
             self._record(result)
@@ -114,7 +120,7 @@ class TesterTools:
             id = self._record(self._placed(result), old)
         else:
             id = self._record(result.model_copy(update={"state": "retired"}))
-        return f"Proof {id} holds."
+        return f"Proof {id} holds.{notes_for_model(result)}"
 
     async def report(
         self,
@@ -159,11 +165,9 @@ class TesterTools:
             return result.model_copy(update={"evidence": "The command failed."}), None
         return result, visit
 
-    def _resolved(self, flow: Flow) -> Flow:
-        try:
-            return flow.resolved(it.flow for it in self._state.proofs.values() if it.by_tester and it.flow)
-        except ValueError as error:
-            raise ToolError(str(error)) from None
+    @property
+    def _own_proofs(self) -> list[ProofResult]:
+        return [proof for proof in self._state.proofs.values() if proof.by_tester]
 
     def _failure(self, id: int, result: ProofResult, visit: Visit | None) -> str:
         page = f"\nThe page at that moment:\n{clip(visit.tree, 3500)}" if visit and visit.tree else ""
@@ -182,7 +186,7 @@ class TesterTools:
     def _has_room_for(self, result: ProofResult) -> bool:
         part = self._part(result.requirement)
         is_first = part.state == "unproven" or any(it.state == "unproven" for it in part.criteria)
-        return is_first or sum(it.by_tester and it.is_replayed for it in self._state.proofs.values()) < MAX_KEPT
+        return is_first or sum(it.is_replayed for it in self._own_proofs) < MAX_KEPT
 
     def _disputed(self, id: int) -> ProofResult:
         if not (proof := self._state.proofs.get(id)) or proof.state != "disputed":

@@ -10,10 +10,10 @@ FINDING = {"kind": "security", "path": "app.txt", "problem": "It holds a passwor
 CRITERIA = [("hand_over", {"criteria": ["app.txt greets"]})]
 PLAN = [("hand_over", {"approach": "One file.", "files": [{"path": "app.txt", "purpose": "the greeting"}]})]
 BUILD = [[write("app.txt", "hello password")], "Built."]
-TESTS = [prove(1, command="grep hello app.txt"), ("hand_over", {"summary": "One test.", "findings": []})]
+TESTS = [[prove("1", command="grep hello app.txt", claim="It greets.")], "One test."]
 OBJECTION, APPROVAL = [("hand_over", {"findings": [FINDING]})], [("hand_over", {"findings": []})]
-STORY = [CRITERIA, PLAN, *BUILD, TESTS, OBJECTION, [write("app.txt", "hello")], "Mended.", APPROVAL]
-TURNS = ["product-manager", "architect", "engineer", "tester", "reviewer", "engineer", "reviewer"]
+STORY = [CRITERIA, PLAN, *BUILD, *TESTS, OBJECTION, [write("app.txt", "hello")], "Mended.", APPROVAL]
+TURNS = ["product-manager", "architect", "engineer", "reviewer", "engineer", "reviewer"]
 
 
 def turns(run):
@@ -22,17 +22,17 @@ def turns(run):
 
 async def test_a_reviewers_finding_goes_back_to_the_engineer(drive):
     Path("roles.toml").write_text('[reviewer]\nmodel = "stricter"')
-    run = await drive(STORY, team=True, checks=["grep hello app.txt"], settings={"roles": "roles.toml"})
+    run = await drive(STORY, team=True, tester=True, checks=["grep hello app.txt"], settings={"roles": "roles.toml"})
     assert turns(run) == TURNS and (run.result.status, run.result.answer) == ("passed", "Built.\n\nMended.")
     assert [part.state for part in run.result.requirements] == ["proven"]
     assert "app.txt greets" in run.requests[2]["messages"][-1]["content"]
-    assert "It holds a password." in run.requests[6]["messages"][-1]["content"]
-    assert [at for at, request in enumerate(run.requests) if request["model"] == "stricter"] == [5, 8]
+    assert "It holds a password." in run.requests[7]["messages"][-1]["content"]
+    assert [at for at, request in enumerate(run.requests) if request["model"] == "stricter"] == [6, 9]
     assert "Who did what" in (run.folder / "report.html").read_text()
 
 
 async def test_a_team_that_shares_a_small_limit_resumes_part_way(drive):
-    run, replies = await drive(STORY, team=True, max_steps=3), STORY[3:]
+    run, replies = await drive(STORY, team=True, tester=True, max_steps=3), STORY[3:]
     while run.result.status == "limit":
         run = await drive(replies)
         replies = replies[len(run.requests) :]
@@ -48,10 +48,9 @@ async def test_planners_cannot_write_and_a_hand_over_must_have_its_type(drive):
 
 
 async def test_rounds_are_bounded_and_the_checks_decide_the_status(drive):
-    breaks = [sh("touch broken"), TESTS[1]]
-    story = [CRITERIA, PLAN, *BUILD, TESTS, OBJECTION, "Disagree.", OBJECTION, "Disagree.", OBJECTION]
+    story = [CRITERIA, PLAN, *BUILD, OBJECTION, "Disagree.", OBJECTION, "Disagree.", OBJECTION]
     assert "1 finding still open" in (await drive(story, team=True)).events("noticed")[-1].text
-    story = [CRITERIA, PLAN, *BUILD, breaks, APPROVAL, *["It is fine."] * 3]
+    story = [CRITERIA, PLAN, *BUILD, OBJECTION, [sh("touch broken")], *["It is fine."] * 4]
     assert (await drive(story, team=True, checks=["test ! -e broken"], name="other")).result.status == "failed"
 
 
