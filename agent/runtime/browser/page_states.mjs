@@ -11,6 +11,14 @@ export function readStates(hutch) {
     if (ticked) return [ticked === 'true' ? 'checked' : 'unchecked', ...(isBox(element) ? [] : [text()])]
     if (element.matches('select')) return element.selectedOptions.length ? [...element.selectedOptions].flatMap((option) => [option.label, option.value]) : ['']
     if (element.type === 'file') return [[...element.files].map((file) => file.name).join(', ')]
+    if (hutch.widgetOf(element) !== element && !element.value) {
+      // A library's list shows what was chosen beside its input. Each choice of several is a line.
+      const widget = hutch.widgetOf(element)
+      const lines = hutch.textOf(widget).split('\0').map(plain).filter(Boolean)
+      const hint = [...widget.querySelectorAll('[class*=placeholder]')].some((part) => plain(hutch.textOf(part)) && part.matches(':not([class*=selected]), [class*=transparent]'))
+      return [lines.join(', '), ...lines, ...(hint ? [''] : [])]
+    }
+    if (element.matches('[role=slider]')) return [element.ariaValueNow ?? element.value, element.ariaValueText].filter((value) => value != null)
     if (element.matches('input, textarea, progress, meter')) return [String(element.value)]
     return [text(), element.ariaValueNow].filter((value) => value !== null)
   }
@@ -80,13 +88,45 @@ export function readStates(hutch) {
     return { met, echo: ring || size, actual: `${property}: ${actual}` }
   }
 
+  hutch.isDisabled = (element) => {
+    const control = element.closest('label')?.control ?? element
+    if (lineage(control).some((one) => one.matches(':disabled:not(fieldset), [aria-disabled=true]:not([aria-roledescription])'))) return true
+    if (control.matches('input, textarea') && control.readOnly && !control.matches('[role=combobox], [aria-haspopup]')) return true
+    // An open dialog may take the pointer from the whole page.
+    const [style, page] = [control, document.body].map((one) => getComputedStyle(one))
+    return style.cursor === 'not-allowed' || (style.pointerEvents === 'none' && page.pointerEvents !== 'none' && getComputedStyle(control.closest('a, button') ?? control).pointerEvents === 'none')
+  }
+
+  const FORMS = { date: 'YYYY-MM-DD', time: 'HH:MM, in 24 hours', 'datetime-local': 'YYYY-MM-DDTHH:MM', month: 'YYYY-MM', week: 'YYYY-Www', color: '#rrggbb', number: 'a number', range: 'a number' }
+
+  // What a field's markup says that it takes.
+  hutch.takes = (field) => {
+    const limits = { from: field.min || field.ariaValueMin, 'up to': field.max || field.ariaValueMax, 'in steps of': field.step, matching: field.pattern }
+    const digits = ['numeric', 'decimal'].includes(field.inputMode) && 'digits'
+    const form = FORMS[field.role === 'slider' ? 'range' : field.type] ?? digits
+    return [form, ...Object.entries(limits).map(([word, limit]) => limit && `${word} ${limit}`), field.maxLength >= 0 && `at most ${field.maxLength} characters`].filter(Boolean).join(' ')
+  }
+
+  // What a visitor sees of an element, and its line in the accessibility tree does not say.
+  hutch.noteOn = (element) => {
+    if (element.matches('canvas')) return hutch.isBlank(element) ? 'is blank' : 'is drawn on'
+    if (element.matches('[role=slider], [type=range]')) return `is at ${valuesOf(element)[0]}, and takes ${hutch.takes(element)}`
+    if (element.matches('[role=progressbar]')) return element.ariaValueNow && `is at ${element.ariaValueNow}`
+    return element.type !== 'number' && FORMS[element.type] && `takes ${hutch.takes(element)}`
+  }
+
   // How each element stands to an expectation.
   hutch.examine = (elements, step) =>
     elements.slice(0, 500).map((element) => {
       if (step.action === 'expect_style') return readStyle(element, step)
+      if (/^expect_(en|dis)abled$/.test(step.action)) {
+        const actual = hutch.isDisabled(element) ? 'disabled' : 'enabled'
+        return { met: step.action === `expect_${actual}`, actual }
+      }
+      if (step.action !== 'expect_count' && hutch.isBlank(element)) return { met: false, actual: 'a blank canvas' }
       const met = step.value == null || hasValue(element, step.value)
       const editable = element.isContentEditable && (!step.role || hutch.parentOf(element).isContentEditable)
-      return { met, editable, echo: isEcho(element, step), actual: valuesOf(element)[0].slice(0, 200) }
+      return { met, editable, inToast: hutch.inToast(element), echo: isEcho(element, step), actual: valuesOf(element)[0].slice(0, 200) }
     })
 
   hutch.pageElements = () => [document.documentElement, ...document.querySelectorAll('body, :is(#root, #app, #__next, #__nuxt, app-root), :is(#root, #app, #__next, #__nuxt, app-root) > :only-child')]

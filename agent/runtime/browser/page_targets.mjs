@@ -5,7 +5,7 @@ export function findTargets(hutch) {
   const ROW = 'li, tr, article, section, fieldset, dialog, [role=row], [role=listitem], [role=dialog], [role=region]'
   const BOX = 'input:is([type=checkbox], [type=radio]), [aria-checked]'
   const FIELDS = {
-    type: 'input:not([type=checkbox], [type=radio], [type=button], [type=submit], [type=file]), textarea, [contenteditable]',
+    type: 'input:not([type=checkbox], [type=radio], [type=button], [type=submit], [type=file]), textarea, [contenteditable], [role=slider]',
     select: 'select, [role=combobox], [role=listbox], [aria-haspopup]',
     check: BOX,
     uncheck: BOX,
@@ -14,7 +14,17 @@ export function findTargets(hutch) {
   const labelled = (pattern) => everything().filter((element) => hutch.labelsOf(element).some((label) => pattern.test(label)))
   const looks = (step) => step.action.startsWith('expect')
 
+  const LAYER = 'dialog, [role=dialog], [role=alertdialog], [role=menu], [role=listbox]'
+
+  // What is hidden from screen readers has its role only while an open layer is the reason.
+  hutch.hasRole = (element) => {
+    if (!element.closest('[aria-hidden=true]') || element.matches('canvas')) return true
+    const layers = [...document.querySelectorAll(LAYER)].filter((layer) => !layer.closest('[aria-hidden=true]') && hutch.hasBox(layer))
+    return layers.length > 0 && !layers.some((layer) => holds(layer, element)) && !element.matches('[aria-hidden=true]:is(svg, img, [tabindex="-1"])')
+  }
+
   function isThere(element, step) {
+    if (step.unrevealed) return hutch.awaitsScroll(element)
     if (looks(step)) return hutch.isShown(element)
     return hutch.hasBox(element) || hutch.isShown(element) || (step.action === 'upload' && element.type === 'file')
   }
@@ -69,15 +79,23 @@ export function findTargets(hutch) {
   hutch.choose = (elements, step) => {
     let found = elements.filter((element) => isThere(element, step))
     if (step.within) found = near(found, step.within)
-    return looks(step) || found.length < 2 ? found : uncoveredFirst(found)
+    if (step.place) return found.slice(step.place - 1, step.place)
+    if (looks(step) || found.length < 2) return found
+    // A calendar shows days of the next and the last month too.
+    const open = found.filter((element) => !element.closest('[role=grid]') || !hutch.isDisabled(element))
+    return uncoveredFirst(open.length ? open : found)
   }
 
-  hutch.saying = (elements, name, fit) => elements.filter((element) => textPattern(name, fit).test(hutch.textOf(element)))
+  hutch.saying = (elements, name, fit) => {
+    const pattern = textPattern(name, fit)
+    return elements.filter((element) => pattern.test(hutch.textOf(element)) || pattern.test(hutch.impliedName(element)))
+  }
 
   // The elements that a name with no role means.
   hutch.named = (step, fit) => {
     const pattern = textPattern(step.name, fit)
-    const [labels, texts] = [labelled(pattern), hutch.withText(pattern, !looks(step))]
+    const [labels, texts] = [labelled(pattern), hutch.withText(pattern, !looks(step) || step.unrevealed)]
+    const implied = () => everything().filter((element) => pattern.test(hutch.impliedName(element)))
     const kind = FIELDS[step.action]
     if (kind && fit === 'beside') {
       return hutch.choose(near(everything().filter((field) => field.matches(kind) && isThere(field, step)), step.name, 2), step)
@@ -87,12 +105,17 @@ export function findTargets(hutch) {
     if (kind) groups = [[...labels, ...texts].filter((field) => field.matches(kind) || (step.action === 'type' && field.isContentEditable))]
     else if (['press', 'upload'].includes(step.action)) groups = [labels, texts]
     else if (step.action === 'drag') groups = [texts.filter((element) => !inControl(element)), labels, texts]
+    else if (step.action === 'expect_count') groups = [texts.filter((element) => !hutch.inToast(element)), labels]
+    else if (/^expect_(en|dis)abled$/.test(step.action)) groups = [labels.filter(inControl), implied(), texts.filter(inControl), texts, labels]
     else if (looks(step)) {
       // A value is expected of the field, and not of its label.
       const valued = step.value != null && step.action !== 'expect_style'
-      groups = [labels.filter((field) => valued && field.labels), [...new Set([...labels, ...texts])]]
+      groups = [labels.filter((field) => valued && field.labels), [...new Set([...labels, ...texts, ...(valued && fit === 'exact' ? implied() : [])])]]
     }
-    return groups.map((group) => hutch.choose(group, step)).find((group) => group.length) ?? []
+    const found = groups.map((group) => hutch.choose(group, step)).find((group) => group.length)
+    // The word "star" is not shown by a star's icon.
+    if (found || (looks(step) && fit !== 'exact')) return found ?? []
+    return hutch.choose(implied().filter((element) => !kind || element.matches(kind)), step)
   }
 
   // Where to let go. A column is named by its heading, but it is often only the list below that takes a drop.

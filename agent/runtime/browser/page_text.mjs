@@ -52,6 +52,7 @@ export function readText(hutch) {
     // A styled checkbox is often a transparent or hidden input, and a label that stands for it.
     const styled = element.matches('input:is([type=checkbox], [type=radio], [type=file])')
     if (styled && [...element.labels].some(hutch.isShown)) return true
+    if (hutch.widgetOf(element) !== element) return hutch.isShown(hutch.widgetOf(element))
     return hutch.hasBox(element) && !hutch.lineage(element).slice(styled ? 1 : 0).some((one) => conceals(one, getComputedStyle(one)))
   }
 

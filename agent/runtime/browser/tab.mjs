@@ -1,11 +1,17 @@
 // A visitor's tab: loads pages, follows popups, and waits until the app has finished what it was doing.
 import { trackActivity } from './page_activity.mjs'
+import { readCanvases } from './page_canvas.mjs'
 import { inspect } from './page_content.mjs'
+import { readLayout } from './page_layout.mjs'
 import { reportLoading } from './page_loading.mjs'
+import { reportMessages } from './page_messages.mjs'
+import { implyNames } from './page_names.mjs'
+import { findOptions } from './page_options.mjs'
 import { reportRefusals } from './page_refusals.mjs'
 import { readStates } from './page_states.mjs'
 import { findTargets } from './page_targets.mjs'
 import { readText, textPattern } from './page_text.mjs'
+import { readTree } from './tree.mjs'
 import { Watcher, cut, isOwn } from './watching.mjs'
 
 export const VIEWPORT = { width: 1280, height: 800 }
@@ -17,11 +23,12 @@ const CODE = new Set(['document', 'script', 'stylesheet'])
 const LONGEST_WAIT = 45_000
 const SLOW_REQUEST = 4000
 const SLOW_SCRIPT = 20_000 // Streamlit imports its app's packages only once a page is open.
+const INSTALLS = [readText, readLayout, implyNames, findTargets, findOptions, readStates, readCanvases, trackActivity, reportRefusals, reportLoading, reportMessages]
 // A popup's first page gets the window of its blank one, and so gets this script twice.
 const IN_PAGE = `if (!Object.hasOwn(window, '__hutch')) {
   const hutch = { inspect: ${inspect}, textPattern: ${textPattern} }
   Object.defineProperty(window, '__hutch', { value: hutch })
-  for (const install of [${[readText, findTargets, readStates, trackActivity, reportRefusals, reportLoading]}]) install(hutch)
+  for (const install of [${INSTALLS}]) install(hutch)
 }`
 
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms))
@@ -29,6 +36,7 @@ export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms))
 export class Tab {
   closed = false
   base // The address that `goto` paths are relative to.
+  typedAddress = null // Where the visitor went by the address bar, if that was the last action.
   state = null // What the page last said of itself: `blank`, `overlay` and more.
   #pages = []
   #calmAt = 0
@@ -40,7 +48,7 @@ export class Tab {
     tab.watcher = new Watcher(tab.context, () => tab.page, onWrite)
     tab.#add(page)
     tab.context.on('page', (popup) => tab.#add(popup))
-    await tab.context.addInitScript(IN_PAGE)
+    await Promise.all([tab.context.addInitScript(IN_PAGE), tab.context.grantPermissions(['clipboard-read', 'clipboard-write'])])
     return tab
   }
 
@@ -93,7 +101,7 @@ export class Tab {
     // A change of the fragment alone would load nothing.
     if (url.includes('#') && this.page.url() !== 'about:blank') await this.page.goto('about:blank')
     Object.assign(this.report, { url: cut(url), status: null, html: false })
-    watcher.loading = true
+    Object.assign(watcher, { loading: true, said: [], answer: null })
     for (let tries = 0; tries === 0 || (watcher.staleDependencies && tries < 3); tries++) {
       watcher.staleDependencies = false
       await this.navigate((options) => this.page.goto(url, options), quiet)
@@ -168,11 +176,11 @@ export class Tab {
     const [state, title, tree, picture] = await Promise.all([
       look().catch(() => page.waitForLoadState().then(look)),
       page.title().catch(() => ''),
-      page.locator(':root').ariaSnapshot({ timeout: 10_000 }).catch(() => ''),
+      readTree(page.mainFrame()),
       pictureLimit ? this.#screenshot(screens).catch(() => null) : null,
     ])
     Object.assign(this.report, { url: cut(page.url()), blank: state.blank, overlay: cut(state.overlay, 1500) })
-    Object.assign(this.report, { title: cut(title, 200), tree: cut(tree, 100_000) })
+    Object.assign(this.report, { title: cut(title, 200), tree: cut([...this.watcher.takeMessages(), tree].join('\n'), 100_000) })
     if (picture && picture.length <= pictureLimit) this.report.screenshot = picture.toString('base64')
     return this.report
   }

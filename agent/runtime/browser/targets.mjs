@@ -1,8 +1,10 @@
 // Finds the element that a step names. A step is {action, role, name, within, value}.
 import { textPattern } from './page_text.mjs'
 import { pause } from './tab.mjs'
+import { isInView } from './tree.mjs'
 
 const SLOW_SERVER = 30_000
+const ARIA_HIDDEN = '[aria-hidden=true], [aria-hidden=true] *'
 
 // Lets a locator search by name in the page, so that it finds its element again after a re-render.
 export function registerEngine(selectors) {
@@ -18,38 +20,53 @@ export function registerEngine(selectors) {
 function ways(frame, step) {
   const { action, role, name } = step
   const loose = action.startsWith('expect') ? 'word' : 'part'
-  if (!role) {
+  const byTextAlone = () => {
     const fits = ['exact', loose, ...(['type', 'select', 'check', 'uncheck'].includes(action) ? ['beside'] : [])]
     const query = (fit) => encodeURIComponent(JSON.stringify([step, fit])).replaceAll("'", '%27')
     return fits.map((fit) => ({ locator: frame.locator(`named=${query(fit)}`), chosen: true }))
   }
-  if (!name) return [{ locator: frame.getByRole(role) }]
-  const byName = (fit) => ({ locator: frame.getByRole(role, { name: textPattern(name, fit) }) })
+  if (!role) return byTextAlone()
+  const withRole = (options) => {
+    const exposed = frame.getByRole(role, options)
+    const found = role === 'img' && !options ? exposed.or(frame.locator('canvas')) : exposed
+    // A dialog hides the page from screen readers, but what is behind it has not gone.
+    return action.startsWith('expect') ? found.or(frame.getByRole(role, { ...options, includeHidden: true }).and(frame.locator(ARIA_HIDDEN))) : found
+  }
+  if (!name) return [{ locator: withRole() }]
+  const byName = (fit) => ({ locator: withRole({ name: textPattern(name, fit) }) })
   // A list item or a paragraph has text but no name.
-  const byText = (text) => ({ locator: frame.getByRole(role), text })
-  return [byName('exact'), byText('exact'), byName(loose), byText(loose)]
+  const byText = (text) => ({ locator: withRole(), text })
+  // "Edit [2]" is the second of the matches.
+  const [, rest, place] = name.match(/^(.*?)\s*\[([1-9]\d*)\]$/s) ?? []
+  const numbered = place ? ways(frame, { ...step, name: rest }).map((way) => ({ ...way, step: { ...step, name: rest, place: Number(place) } })) : []
+  // A list that renders only the options in view may give the role to invisible copies.
+  const unmarked = role === 'option' && action === 'click' ? byTextAlone() : []
+  return [byName('exact'), byText('exact'), byName(loose), byText(loose), ...numbered, ...unmarked]
 }
 
 // Runs in the page.
 function narrow(all, { step, chosen, text }) {
   const hutch = window.__hutch
-  const found = chosen ? all : hutch.choose(text ? hutch.saying(all, step.name, text) : all, step)
-  return { count: found.length, index: all.indexOf(found[0]), states: step.action.startsWith('expect') ? hutch.examine(found, step) : [] }
+  if (!all.length) return { count: 0 }
+  const found = chosen ? all : hutch.choose((text ? hutch.saying(all, step.name, text) : all).filter(hutch.hasRole), step)
+  const states = step.action.startsWith('expect') ? hutch.examine(found, step) : []
+  return { count: found.length, index: all.indexOf(found[0]), states, order: step.texts && hutch.orderOf(step.texts, found) }
+}
+
+export async function* framesOf(tab) {
+  for (const frame of tab.page.frames()) if (!frame.parentFrame() || (await isInView(frame))) yield frame
 }
 
 // One look, with no waiting. Gives {target, count, exact, states} for the best way that matches, or null.
 export async function match(tab, step) {
-  for (const frame of tab.page.frames()) {
-    if (frame.parentFrame() && !(await isInView(frame))) continue
+  for await (const frame of framesOf(tab)) {
     for (const [rank, { locator, ...how }] of ways(frame, step).entries()) {
-      const { count, index, states } = await locator.evaluateAll(narrow, { step, ...how })
-      if (count) return { target: locator.nth(index), count, exact: rank === 0, states }
+      const { index, ...found } = await locator.evaluateAll(narrow, { step, ...how })
+      if (found.count) return { ...found, target: locator.nth(index), exact: rank === 0 }
     }
   }
   return null
 }
-
-const isInView = (frame) => frame.url() && frame.frameElement().then((element) => element.isVisible(), () => false)
 
 // Asks again until `look` gives something, and gives null when the time is up. A busy machine gets a last look.
 export async function until(tab, look, timeout = tab.timeout) {
@@ -86,14 +103,16 @@ export async function find(tab, step, timeout) {
   return found
 }
 
-export const quoted = (texts) => [...new Set(texts)].slice(0, 5).map((text) => JSON.stringify(text)).join(', ')
+export const quoted = (texts, most = 5) => [...new Set(texts)].slice(0, most).map((text) => JSON.stringify(text)).join(', ')
 
 export async function describeMissing(tab, step) {
   const lines = await tab.page.evaluate((step) => window.__hutch.linesLike(step), step).catch(() => [])
   if (!lines) return `nothing visible has the text ${quoted([step.within])}`
+  const behind = step.role && !step.action.startsWith('expect') && (await match(tab, { ...step, action: 'expect', value: null }).catch(() => null))
+  if (behind) return 'it is behind an open dialog, menu or list. Close that first'
   if (step.role && !step.within) {
     const others = (await tab.page.getByRole(step.role).all()).slice(0, 5)
-    const names = await Promise.all(others.map((other) => firstLine(other).catch(() => '')))
+    const names = await Promise.all(others.map((other) => nameLine(other).catch(() => '')))
     if (names.length) return `nothing visible matches. With that role: ${names.join('; ')}`
   }
   const place = step.within ? 'That part of the page' : 'The page'
@@ -101,6 +120,11 @@ export async function describeMissing(tab, step) {
 }
 
 const firstLine = async (target) => (await target.ariaSnapshot({ timeout: 1000 })).split('\n')[0].replace(/^- |:$/g, '').slice(0, 300)
+
+async function nameLine(target) {
+  const [line, implied] = await Promise.all([firstLine(target), target.evaluate((element) => window.__hutch.impliedName(element))])
+  return implied && !/^'?\w+ "/.test(line) ? line.replace(/\w+/, (role) => `${role} ${quoted([implied])}`) : line
+}
 
 // The step with the role and name of the element that it found, if those lead to that element and no other.
 export async function identify(tab, step, found) {

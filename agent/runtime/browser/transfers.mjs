@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs'
 import { open } from 'node:fs/promises'
 import { basename, extname, resolve, sep } from 'node:path'
 import { textPattern } from './page_text.mjs'
+import { point } from './pointer.mjs'
 import { quoted } from './targets.mjs'
 
 const PICTURES = { png: 'image/png', jpg: 'image/jpeg', jpeg: 'image/jpeg', webp: 'image/webp' }
@@ -42,7 +43,7 @@ async function fileFor(tab, name) {
 // Clicks, and gives the page's event that follows from it.
 async function clickFor(tab, target, event, missing) {
   const coming = tab.page.waitForEvent(event, { timeout: 2 * tab.timeout }).catch(() => null)
-  await target.click({ timeout: tab.timeout })
+  await point(tab, target)
   const came = await coming
   if (!came) throw new Error(missing)
   return came

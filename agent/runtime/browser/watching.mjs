@@ -2,6 +2,7 @@
 const MOST = 20
 const REFUSED = 'hutch-refused ' // See page_refusals.mjs.
 const NOT_LOADED = 'hutch-not-loaded ' // See page_loading.mjs.
+const MESSAGE = 'hutch-message ' // See page_messages.mjs.
 export const PLACEHOLDER_HEADER = 'hutch-placeholder'
 const LOOPBACK = /^(localhost|.*\.localhost|127\.[\d.]+|\[::1\]|0\.0\.0\.0)$/
 
@@ -28,7 +29,10 @@ export class Watcher {
   loading = false // True while the first page loads.
   staleDependencies = false
   answer = null // What to type into a prompt().
-  said = [] // The dialogs' messages since the last action.
+  cancels = false // Whether to press Cancel in the next confirm() or prompt().
+  said = [] // The dialogs, toasts and validation messages since the last action, each as {kind, text}.
+  copied = null // What was last put on the clipboard.
+  #unread = [] // The toasts and validation messages that no report has had yet.
   #loaded = false
   #remoteCode = new Map() // The response for each outside script and stylesheet, by the address that the page named.
 
@@ -37,6 +41,7 @@ export class Watcher {
     context.on('console', (line) => {
       if (line.type() === 'debug' && line.text().startsWith(REFUSED)) add(this.report.refusals, cut(line.text().slice(REFUSED.length)))
       if (line.type() === 'debug' && line.text().startsWith(NOT_LOADED)) this.#onNotLoaded(...line.text().split(' ').slice(1))
+      if (line.type() === 'debug' && line.text().startsWith(MESSAGE)) this.#onMessage(line.text().slice(MESSAGE.length))
       if (line.type() === 'error' && !line.text().startsWith('Failed to load resource')) add(this.report.console, cut(line.text()))
     })
     context.on('weberror', (event) => {
@@ -44,11 +49,7 @@ export class Watcher {
       const frames = (error.stack ?? '').split('\n').filter((line) => /^\s+at /.test(line))
       add(this.report.errors, cut([`${error.name || 'Uncaught'}: ${error.message}`, ...frames.slice(0, 2)].join('\n')))
     })
-    context.on('dialog', (dialog) => {
-      add(this.report.dialogs, cut(`${dialog.type()}: ${dialog.message()}`))
-      add(this.said, cut(dialog.message()))
-      dialog.accept(this.answer ?? dialog.defaultValue()).catch(() => {})
-    })
+    context.on('dialog', (dialog) => this.#onDialog(dialog).catch(() => {}))
     context.on('request', (sent) => this.#onRequest(sent))
     context.on('response', (response) => this.#onResponse(response))
     context.on('requestfinished', (sent) => this.#onEnd(sent))
@@ -78,7 +79,45 @@ export class Watcher {
 
   // Whether the app's own server has owed an answer for a while. A quick poll does not count.
   get awaitsServer() {
-    return [...this.pending].some(([sent, time]) => isOwn(sent.url()) && Date.now() - time > 1000)
+    return Boolean(this.unanswered)
+  }
+
+  // The oldest request that the app's own server has not answered, in words.
+  get unanswered() {
+    const [sent, time] = [...this.pending].find(([one, time]) => isOwn(one.url()) && Date.now() - time > 1000) ?? []
+    return sent && `${sent.method()} ${cut(new URL(sent.url()).pathname, 80)}, sent ${Math.round((Date.now() - time) / 1000)} s before`
+  }
+
+  takeMessages() {
+    return this.#unread.splice(0)
+  }
+
+  async #onDialog(dialog) {
+    const [type, text] = [dialog.type(), cut(dialog.message())]
+    const cancels = this.cancels && type !== 'alert'
+    if (cancels) this.cancels = false
+    add(this.report.dialogs, cut(`${type}${cancels ? ', cancelled' : ''}: ${text}`))
+    const earlier = this.said.find((one) => one.kind === 'dialog' && one.text === text)
+    if (earlier) earlier.repeats++
+    else add(this.said, { kind: 'dialog', text, repeats: 0 })
+    // A page may ask until it likes the answer, so a question that comes again gets another one.
+    const first = this.answer ?? dialog.defaultValue()
+    const answer = [first, first || 'Sample', '1'][type === 'prompt' ? (earlier?.repeats ?? 0) % 4 : 0]
+    await (cancels || answer === undefined ? dialog.dismiss() : dialog.accept(answer))
+  }
+
+  #onMessage(json) {
+    let message
+    try {
+      message = JSON.parse(json)
+    } catch {
+      return // The app can write to the console too.
+    }
+    if (typeof message?.text !== 'string') return
+    if (message.kind === 'copy') return void (this.copied = message)
+    const kind = message.kind === 'toast' ? 'toast' : 'validation'
+    add(this.said, { kind, text: cut(message.text), title: cut(message.title ?? '') })
+    add(this.#unread, `# A ${kind} message was shown: ${JSON.stringify(cut(message.text, 200))}`)
   }
 
   // Starts a new report on the same page.
