@@ -38,9 +38,9 @@ def tested(drive):
 
 
 async def test_a_stated_fault_goes_to_the_builder_whose_own_proofs_cannot_remove_it(tested):
-    evades = [[prove("2b", command=GREETS), prove("2b", skip="Not needed.")], "Done."]
+    evades = [[prove("2b", skip="Not needed.")], [prove("2b", command=GREETS)], "Done."]
     replies = [*BUILT, *FINDS, *evades, [write("greet.sh", STRICT)], "Fixed."]
-    run = await tested(replies, settings={"tester_model": "stranger"}, max_steps=6)
+    run = await tested(replies, settings={"tester_model": "stranger"}, max_steps=7)
     assert (run.result.status, run.result.answer) == ("passed", "Fixed.")
     assert [round.failures for round in run.events("checked")] == [[], ["requirement 2"], ["requirement 2"], []]
     added = run.result.requirements[1].criteria[-1]

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from agent import Host, Live, RunHandle, Settings, Spec, UsageError, open_run, run, store_attachment
-from tests.agent.drivers.test_team import APPROVAL, BUILD, CRITERIA, PLAN, TESTS, turns
+from tests.agent.drivers.test_team import APPROVAL, BUILD, CRITERIA, PLAN, turns
 from tests.agent.driving import journal, prove, settings_for, sh, write
 from tests.agent.tools.visiting import fetch
 from tests.endpoint import ScriptedEndpoint
@@ -151,9 +151,9 @@ async def test_a_message_to_a_team_goes_through_every_role(drive):
     host = acting(
         ("handed_over", lambda _: None), ("handed_over", lambda _: None), ("checkpointed", says("Be polite."))
     )
-    story = [CRITERIA, PLAN, BUILD[0], CRITERIA, PLAN, "Built.", TESTS, APPROVAL]
+    story = [CRITERIA, PLAN, BUILD[0], CRITERIA, PLAN, "Built.", APPROVAL]
     run = await drive(story, team=True, host=host, checks=["true"])
-    assert turns(run) == ["product-manager", "architect"] * 2 + ["engineer", "tester", "reviewer"]
+    assert turns(run) == ["product-manager", "architect"] * 2 + ["engineer", "reviewer"]
     assert all("Be polite." in json.dumps(request) for request in run.requests[3:])
 
 
