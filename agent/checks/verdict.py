@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import cycle
 
+from agent.checks.app.coverage import narrowed, untried_of, uses_page
 from agent.checks.app.explore import explore
-from agent.checks.app.explore.inventory import ControlKind
 from agent.checks.app.page import check_pages, check_production
 from agent.checks.app.replay import replay_command, replay_flows, result_of
 from agent.checks.app.running_app import RunningApp
@@ -21,10 +21,10 @@ from agent.checks.projects.running import EVIDENCE, TIMED_OUT, NotRun, name_omis
 from agent.checks.regressions.baseline import LazyBaseline, no_baseline
 from agent.checks.regressions.suites import Suites
 from agent.checks.regressions.weakening import check_nothing_removed
-from agent.core.actions import Action, Flow
+from agent.core.actions import Flow
 from agent.core.outcomes import Check, Server
 from agent.core.plan import Intent
-from agent.core.proofs import Proof, ProofResult, Untried
+from agent.core.proofs import Proof, ProofResult, Untried, UntriedControl
 from agent.core.wording import N_, _
 from agent.runtime.browser.report import Visit
 from agent.store.example_env import example_files
@@ -33,7 +33,6 @@ from sandbox import clip
 
 _NOTHING_WORKS = N_("No button of the app has a visible effect, and no proof uses one.")
 _NOTHING_USED = N_("No proof uses a control of the page, so nothing shows that these work: {controls}.")
-_MOST_UNTRIED = 100
 
 
 @dataclass(frozen=True)
@@ -80,6 +79,25 @@ class Verdict:
     async def add_compared(self, baseline: LazyBaseline, *checks: Check | NotRun | None) -> None:
         for check in checks:
             self.add((await baseline()).compare(check) if isinstance(check, Check) and not check.ok else check)
+
+    def count_controls(self, work: Submission) -> None:
+        """Bring `untried` and the check `buttons` up to the proofs. It needs no browser, so they can be added later.
+
+        Whatever kinds the model gave its criteria, proofs that leave a new page alone say nothing of what it is for.
+        """
+        if not self.untried:
+            return
+        self.untried = narrowed(self.untried, self.proofs)
+        others = [check for check in self.checks if check.name != "buttons"]
+        explored = next((check for check in others if check.name == "explore" and check.held), None)
+        if using := [proof for proof in self.proofs if uses_page(proof)]:
+            self.checks = others if any(proof.state == "held" for proof in using) else self.checks
+        is_exempt = using or not work.proofs or work.commands or "starter" in work.intent.kinds
+        if is_exempt or not explored or others != self.checks:
+            return
+        if controls := _added([it for it in self.untried.controls if it.role != "link"], work):
+            reason = _(_NOTHING_USED, controls=named(map(str, controls)))
+            self.add(NotRun("buttons", explored.project, reason).as_check())
 
     def failed(self, *names: str) -> bool:
         return any(not check.ok and check.name in names for check in self.checks)
@@ -277,33 +295,20 @@ async def _explore(app: RunningApp, work: Submission, held: list[tuple[Flow, Vis
         kinds=work.intent.kinds if work.is_new else (),  # The user's own starter page may be meant to stay.
     )
     await verdict.add_compared(work.baseline, found.check)
-    flows = [proof.flow for proof in verdict.proofs if proof.flow]  # One that failed has tried its controls too.
-    steps = [*(step for flow in flows for step in flow.actions), *(step for __, visit in held for step in visit.steps)]
-    unused = found.inventory.unused(steps, [*(flow.url for flow in flows), *(visit.url for __, visit in held)])
-    controls = tuple(dict.fromkeys(map(str, unused.controls)))
-    verdict.untried = Untried(routes=unused.routes[:_MOST_UNTRIED], controls=controls[:_MOST_UNTRIED])
-    if work.commands or not found.check.held:
-        return
-    if found.buttons and not found.buttons_with_effect and not any(visit.discriminates for __, visit in held):
+    verdict.untried = untried_of(found.inventory, verdict.proofs, [visit for __, visit in held])
+    is_used = work.commands or found.buttons_with_effect or any(visit.discriminates for __, visit in held)
+    if found.check.held and found.buttons and not is_used:
         verdict.add(NotRun("buttons", app.project, _(_NOTHING_WORKS)).as_check())
-    elif unproven := unproven_controls(work, steps, unused.controls):
-        verdict.add(NotRun("buttons", app.project, _(_NOTHING_USED, controls=named(map(str, unproven)))).as_check())
+    verdict.count_controls(work)
 
 
-def unproven_controls(work: Submission, steps: Sequence[Action], unused: Sequence[ControlKind]) -> list[ControlKind]:
-    """The buttons and fields that the work added, if it has proofs and none of them does more in a page than look.
-
-    Whatever kinds the model gave its criteria, such proofs say nothing of what the page is for.
-    """
-    uses_page = any(step.uses_app and not (step.navigates or step.call or step.role == "link") for step in steps)
-    if uses_page or not work.proofs or "starter" in work.intent.kinds:
-        return []
-    controls = [control for control in unused if control.role != "link"]
+def _added(controls: Sequence[UntriedControl], work: Submission) -> list[UntriedControl]:
+    """Those that the work added. In a project that the user brought, its files did not name them before."""
     if work.is_new:
-        return controls
-    names = {control.name for control in controls}
+        return list(controls)
+    names = {name for control in controls for name in control.names}
     added = _mentioned(names, [work.tree]) - _mentioned(names, work.earlier[:1])
-    return [control for control in controls if control.name in added]
+    return [control for control in controls if added.intersection(control.names)]
 
 
 def _mentioned(names: set[str], trees: Sequence[Tree]) -> set[str]:

@@ -108,8 +108,12 @@ class Judge:
         """The last round with the proofs as they now are. Each has run on the files of `work`, so none runs again."""
         last, proofs = self._state.rounds[-1], [it for it in self._state.proofs.values() if it.is_replayed]
         if {it.id for it in proofs} != {it.id for it in work.proofs}:
-            self._judged = _inputs(replace(work, proofs=proofs, intent=self._state.intent))
-            self._store.emit(last.with_proofs(proofs))
+            work = replace(work, proofs=proofs, intent=self._state.intent)
+            self._judged, verdict = _inputs(work), Verdict(list(last.checks), proofs, untried=last.untried)
+            verdict.count_controls(work)
+            self._store.emit(
+                Checked(checkpoint=last.checkpoint, checks=verdict.checks, proofs=proofs, untried=verdict.untried)
+            )
         return self._state.rounds[-1]
 
     async def holds_at(self, checkpoint: int, proof: Proof, work: Submission) -> bool:

@@ -451,9 +451,6 @@ class Checked(Timed):
     untried: Untried | None = None
     """None if the app was not explored."""
 
-    def with_proofs(self, proofs: list[ProofResult]) -> "Checked":
-        return self.model_copy(update={"time": now(), "proofs": proofs})
-
     @property
     def failures(self) -> list[str]:
         """The names of the checks and requirements that failed."""

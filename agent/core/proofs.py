@@ -63,12 +63,23 @@ class ProofNote(Value):
     """The number of the action that it is about, from 1."""
 
 
+class UntriedControl(Value):
+    """A kind of control: what its instances are called, the route on which it was seen, and the route of a link."""
+
+    route: str
+    role: str
+    names: tuple[str, ...]
+    leads_to: str = ""
+
+    def __str__(self) -> str:
+        return f'{self.role} "{self.names[0]}"'
+
+
 class Untried(Value):
     """The app's routes and controls that exploring saw, and that no flow used."""
 
     routes: tuple[str, ...] = ()
-    controls: tuple[str, ...] = ()
-    """Each with its role and name, as a step names it."""
+    controls: tuple[UntriedControl, ...] = ()
 
 
 class ProofResult(Proof):
