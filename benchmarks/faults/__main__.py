@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import sys
 import tempfile
 import textwrap
 from pathlib import Path
@@ -12,9 +11,10 @@ from benchmarks.faults.measure import Result, measure
 
 
 def describe(result: Result) -> str:
-    failures = result.alone or result.with_proofs
+    failures = [*result.checks, *result.builder, *result.tester]
     if fault := result.fault:
-        outcome = "caught by exploring" if result.alone else "caught with proofs" if failures else "MISSED"
+        catchers = {"a check": result.checks, "the builder's proofs": result.builder, "the tester's": result.tester}
+        outcome = next((f"caught by {name}" for name, failed in catchers.items() if failed), "MISSED")
         title = f"{result.app}, {fault.kind} ({fault.effect}): {outcome}"
     else:
         title = f"{result.app}, working: {'FALSE FAILURE' if failures else 'passes'}"
@@ -26,21 +26,29 @@ def table(results: list[Result]) -> str:
     groups = {title: [kind] for kind, title in KINDS.items()} | {"**All crashes**": CRASHES, "**All faults**": KINDS}
     rows = {title: [result for kind, result in faulty if kind in kinds] for title, kinds in groups.items()}
     rows["**Working apps** (false failures)"] = [result for result in results if not result.fault]
-    lines = ["| Kind | Apps checked | Failed by exploring alone | Failed with proofs |", "|---|---|---|---|"]
+    lines = [
+        "| Kind | Apps | Failed by a check | With the builder's proofs | With the tester's too |",
+        "|---" * 5 + "|",
+    ]
     for title, row in rows.items():
         if row:
-            alone, with_proofs = sum(bool(each.alone) for each in row), sum(bool(each.with_proofs) for each in row)
-            lines.append(f"| {title} | {len(row)} | {alone} | {with_proofs} |")
+            failed = [(bool(it.checks), bool(it.builder), bool(it.tester)) for it in row]
+            counts = [sum(any(by[:first]) for by in failed) for first in (1, 2, 3)]
+            lines.append(f"| {title} | {len(row)} | {' | '.join(map(str, counts))} |")
     return "\n".join(lines)
 
 
-async def run(apps: list[App], kinds: list[str], scratch: Path) -> list[Result]:
-    results = []
-    for app in apps:
-        if faults := [fault for fault in app.faults if fault.kind in kinds]:
-            async for result in measure(app, faults, scratch):
+async def run(apps: list[App], kinds: list[str], jobs: int, scratch: Path) -> list[Result]:
+    results: list[Result] = []
+    places = asyncio.Semaphore(jobs)
+
+    async def run_one(app: App) -> None:
+        async with places:
+            async for result in measure(app, [fault for fault in app.faults if fault.kind in kinds], scratch):
                 print(describe(result), flush=True)
                 results.append(result)
+
+    await asyncio.gather(*map(run_one, apps))
     return results
 
 
@@ -48,12 +56,11 @@ def main() -> None:
     apps = {app.name: app for app in load_apps()}
     parser = argparse.ArgumentParser(prog="python -m benchmarks.faults", description=__doc__)
     parser.add_argument("--app", nargs="+", choices=apps, default=list(apps), help="only these apps")
-    parser.add_argument("--kind", nargs="+", choices=KINDS, default=list(KINDS), help="only faults of these kinds")
+    parser.add_argument("--kind", nargs="*", choices=KINDS, default=list(KINDS), help="only these faults, or none")
+    parser.add_argument("--jobs", type=int, default=2, help="how many apps are checked at once")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        results = asyncio.run(run([apps[name] for name in args.app], args.kind, Path(scratch)))
-    if not results:
-        sys.exit("None of these apps has a fault of these kinds.")
+        results = asyncio.run(run([apps[name] for name in args.app], args.kind, args.jobs, Path(scratch)))
     print(f"\n{table(results)}")
 
 

@@ -43,6 +43,8 @@ class App:
     files: dict[str, str]
     request: str
     proofs: list[Proof]
+    tester_proofs: list[Proof]
+    """What a tester tried on the working app, as its run stored them."""
     faults: list[Fault]
 
     def tree(self, fault: Fault | None = None) -> Tree:
@@ -67,11 +69,13 @@ def load_apps() -> list[App]:
 
 def _load(folder: Path) -> App:
     given, planted = (tomllib.loads((folder / name).read_text("utf-8")) for name in ("proofs.toml", "faults.toml"))
+    tried = tomllib.loads(path.read_text("utf-8"))["proofs"] if (path := folder / "tester.toml").exists() else []
     sources = [path for path in (folder / "app").rglob("*") if path.is_file()]
     return App(
         name=folder.name,
         files={path.relative_to(folder / "app").as_posix(): path.read_text("utf-8") for path in sources},
         request=(folder / "request.txt").read_text("utf-8"),
         proofs=[Proof(id=number, **proof) for number, proof in enumerate(given["proofs"], 1)],
+        tester_proofs=[Proof(id=number, by_tester=True, **proof) for number, proof in enumerate(tried, 1001)],
         faults=[Fault(**fault) for fault in planted["faults"]],
     )

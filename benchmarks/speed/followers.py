@@ -75,7 +75,9 @@ async def measure(folder: Path) -> dict[str, list[float]]:
     """The mean seconds of each run's last steps. A median would hide the few steps in which a batch is sent."""
     seconds: dict[str, list[float]] = {kind: [] for kind in KINDS}
     with _process(_model) as model, _process(_followers) as followers:
-        settings = Settings(**{name.lower(): value for name, value in model.recv().items()}, context_window=10**6)
+        settings = Settings(
+            **{name.lower(): value for name, value in model.recv().items()}, context_window=10**6, tester=False
+        )
         async with serving(settings, folder, 0) as url, connected(url) as api:
             for kind in [*KINDS] * (ROUNDS + 1):
                 id = (await api.start("Count.", max_steps=STEPS + 2, memory=False))["id"]

@@ -37,7 +37,9 @@ async def measure(folder: Path, steps: int, files: int) -> list[float]:
             marks.append(time.perf_counter())
 
     try:
-        settings = Settings(**{name.lower(): value for name, value in ours.recv().items()}, context_window=10**6)
+        settings = Settings(
+            **{name.lower(): value for name, value in ours.recv().items()}, context_window=10**6, tester=False
+        )
         spec = Spec(prompt="Count.", start=str(project), max_steps=steps + 1, memory=False)
         result = await run(spec, folder / "run", Host(settings, mark))
     finally:
