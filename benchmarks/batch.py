@@ -48,7 +48,7 @@ def measure(count: int, home: Path) -> None:
         return os.wait4(process.pid, 0)[2].ru_maxrss / 1024
 
     with ScriptedEndpoint(answer) as model:
-        command = ["batch", tasks, "--out", out, "--check", "test -s size.txt"]
+        command = ["batch", tasks, "--out", out, "--check", "test -s size.txt", "--no-tester"]
         began, first = time.monotonic(), spawn(*command, env=model.env)
         while len(list(out.glob("runs/*/attempt.json"))) < count // 2:
             time.sleep(0.2)
