@@ -18,8 +18,9 @@ export function took(typed, held) {
 
 /** Keys move a slider in the app's own steps, where the pointer would be a pixel off. @type {(tab: Tab, target: Locator, value: string) => Promise<void>} */
 async function slide(tab, target, value) {
-  // Its caption often holds its value, so its name changes as it moves.
-  const thumb = await target.elementHandle()
+  // As it moves, its caption may change and the app may render it anew. Its place among the sliders stays.
+  const sliders = (await (await target.elementHandle()).ownerFrame()).locator('[role=slider]')
+  const thumb = sliders.nth(await sliders.evaluateAll((all, one) => all.indexOf(one), await target.elementHandle()))
   const read = () => thumb.evaluate((element) => Number(element.ariaValueNow ?? element.value))
   const goal = Number(value)
   let now = await read()
@@ -92,8 +93,10 @@ async function selectInPopup(tab, target, value) {
     await tab.settle()
   }
   const found = await until(tab, search)
-  if (!found) throw new Error(offered.length ? `it has no such option, only ${quoted(offered, 20)}` : 'it showed no options')
-  await found.click({ timeout: tab.timeout })
+  if (found) return found.click({ timeout: tab.timeout })
+  if (!offered.length) throw new Error('it showed no options')
+  await tab.page.keyboard.press('Escape') // The open list would be in the way of the next step.
+  throw new Error(`it has no such option, only ${quoted(offered, 20)}`)
 }
 
 /** @param {Tab} tab @param {Locator} target @param {Step} step */

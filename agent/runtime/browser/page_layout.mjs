@@ -98,7 +98,7 @@ export function readLayout(hutch) {
       distinct.flatMap((text) => {
         const pattern = textPattern(text, fit)
         // "tea" does not mean the "green tea" that is asked for as well.
-        const longer = distinct.filter((other) => other.length > text.length && pattern.test(other)).map((other) => textPattern(other, 'word'))
+        const longer = distinct.filter((other) => other.length > text.length && pattern.test(other)).map((other) => textPattern(other, 'whole'))
         const shown = hutch.withText(pattern).filter((/** @type {Element} */ element) => !hutch.inToast(element) && (!roots || roots.some((root) => holds(root, element))))
         return shown.flatMap((/** @type {Element} */ element) => {
           const offset = longer.reduce((rest, other) => rest.replace(other, (/** @type {string} */ found) => '#'.repeat(found.length)), hutch.textOf(element)).search(pattern)
@@ -107,7 +107,7 @@ export function readLayout(hutch) {
       })
     /** @type {(places: { text: string }[]) => boolean} */
     const hasAll = (places) => distinct.every((text) => places.filter((place) => place.text === text).length >= texts.filter((one) => one === text).length)
-    const [exact, loose] = ['exact', 'word'].map(placesOf).map((places) => {
+    const [exact, loose] = ['exact', 'whole'].map(placesOf).map((places) => {
       const near = within && !roots && hutch.choose(places.map(({ element }) => element), { action: 'expect', within })
       return near ? places.filter(({ element }) => near.includes(element)) : places
     })

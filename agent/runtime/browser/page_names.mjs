@@ -9,6 +9,8 @@ export function implyNames(hutch) {
   const withDescendants = (root) => [root, ...hutch.descendants(root)]
   /** @type {(element: Element) => boolean} */
   const points = (element) => getComputedStyle(element).cursor === 'pointer'
+  /** @type {(element: Element) => boolean} */
+  const floats = (element) => getComputedStyle(element).position === 'fixed'
 
   /** @param {Element} element */
   function iconOf(element) {
@@ -87,7 +89,10 @@ export function implyNames(hutch) {
     for (const [index, element] of elements.entries()) {
       if (names[index] && !element.getAttribute('placeholder')) lend(element, 'aria-label', names[index])
       const isOrnament = element.matches('svg') && !names[index] && !isLabelled(element) && !element.textContent && element.getBoundingClientRect().width <= 32
-      if (isOrnament) lend(element, 'aria-hidden', 'true')
+      // Playwright's tree has what is folded away, which no expectation would find.
+      const { overflowY, position } = getComputedStyle(element)
+      const isFolded = element.offsetHeight === 0 && overflowY === 'hidden' && position !== 'absolute' && !element.matches('body') && !withDescendants(element).some(floats)
+      if (isOrnament || isFolded) lend(element, 'aria-hidden', 'true')
       if (element.matches('canvas:not([role])')) lend(element, 'role', 'img')
       const note = element.matches(`${FIELD}, canvas`) && hutch.isShown(element) && !element.closest('[aria-hidden=true]') && hutch.noteOn(element)
       if (note) notes.push(`${JSON.stringify(hutch.labelsOf(element)[0] ?? element.role ?? element.type)} ${note}`)

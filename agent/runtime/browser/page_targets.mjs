@@ -88,7 +88,9 @@ export function findTargets(hutch) {
 
   hutch.saying = (elements, name, fit) => {
     const pattern = textPattern(name, fit)
-    return elements.filter((element) => pattern.test(hutch.textOf(element)) || pattern.test(hutch.impliedName(element)))
+    // In the tree, a row's name ends in the names of its icon buttons.
+    const withIcons = (row) => name.endsWith(' icon') && pattern.test([hutch.textOf(row), ...hutch.descendants(row).map(hutch.impliedName)].join(' '))
+    return elements.filter((element) => pattern.test(hutch.textOf(element)) || pattern.test(hutch.impliedName(element)) || withIcons(element))
   }
 
   // The elements that a name with no role means.

@@ -3,7 +3,8 @@
 // error or an option that is not chosen would meet an expectation, and the cells 2 and 3 make 23.
 
 // Matches `wanted` whatever its case and spacing, but never as part of a longer number. `fit` is 'exact' for the
-// whole text, 'word' to start where a word starts ("valid" is not in "invalid"), or 'part'.
+// whole text, 'word' to start where a word starts ("valid" is not in "invalid"), 'whole' to end where one ends as well
+// ("Ann" is not in "Anna"), or 'part'.
 // In the text, \0 stands for the edge of a block, which may or may not look like a space.
 export function textPattern(wanted, fit) {
   const letters = [...wanted.trim().replace(/\s+/g, ' ')]
@@ -16,9 +17,10 @@ export function textPattern(wanted, fit) {
     return plain + (joined ? '' : '\\x00*')
   })
   if (fit === 'exact' || !letters.length) return new RegExp(`^[\\s\\x00]*${parts.join('')}[\\s\\x00]*$`, 'i')
-  const word = fit === 'word' && /[a-z]/i.test(letters[0]) ? '(?<![a-z])' : ''
+  const word = fit !== 'part' && /[a-z]/i.test(letters[0]) ? '(?<![a-z])' : ''
   const before = digit(0) ? '(?<!\\d|\\d[.,:]|(?:^|\\W)[-\\u2212])' : word
-  return new RegExp(before + parts.join('') + (digit(letters.length - 1) ? '(?!\\d|[.,:]\\d)' : ''), 'i')
+  const end = fit === 'whole' && /[a-z]/i.test(letters.at(-1)) ? '(?![a-z])' : ''
+  return new RegExp(before + parts.join('') + (digit(letters.length - 1) ? '(?!\\d|[.,:]\\d)' : end), 'i')
 }
 
 export function readText(hutch) {

@@ -19,7 +19,7 @@ export function registerEngine(selectors) {
 // The ways to read a step's target, the most exact first. Each has a locator, and what to ask of its elements.
 function ways(frame, step) {
   const { action, role, name } = step
-  const loose = action.startsWith('expect') ? 'word' : 'part'
+  const loose = action === 'expect_count' ? 'whole' : action.startsWith('expect') ? 'word' : 'part'
   const byTextAlone = () => {
     const fits = ['exact', loose, ...(['type', 'select', 'check', 'uncheck'].includes(action) ? ['beside'] : [])]
     const query = (fit) => encodeURIComponent(JSON.stringify([step, fit])).replaceAll("'", '%27')
