@@ -98,6 +98,8 @@ COPY bin/ /opt/hutch/bin/
 ENV PATH=/opt/hutch/bin:$PATH:/scratch/bin:/scratch/home/.local/bin
 # The volume of the services' programs takes its mode from /opt/programs.
 RUN chmod -R 755 /opt/hutch/bin && install -d -m 1777 /opt/programs && echo "PATH=$PATH" > /etc/profile.d/path.sh
+COPY clock.c /opt/hutch/
+RUN gcc -O2 -shared -fPIC -o /opt/hutch/clock.so /opt/hutch/clock.c
 COPY worker/ /opt/hutch/worker/
 RUN python3 -m compileall -q /opt/hutch/worker
 WORKDIR /workspace

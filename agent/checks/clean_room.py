@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, closing
 from functools import partial
 from pathlib import Path
 
+from agent.checks.app.scratch import Scratch
 from agent.checks.databases import check_services, held_back_variables
 from agent.checks.projects.data import set_up_data
 from agent.checks.projects.ecosystems import find_projects
@@ -55,6 +56,7 @@ class CleanRoom:
         self.box: Sandbox = Sandbox(None, options, report=self._record, services=ServiceSetup(may_delete=_keep_data))
         self.jobs = Jobs(lambda: self.box, lambda: 0, lambda _event: None, previews=False)
         self.browser = Browser(self.box)
+        self.scratch = Scratch(self.box)
         self.provided = Provided()
         self._loaded = Tree.of({})
         self._installs: dict[tuple[str, str], Check | None] = {}
@@ -117,14 +119,16 @@ class CleanRoom:
 
         return list(map(judged, await set_up_data(self, projects, DATA_STEPS)))
 
-    async def save_data(self) -> None:
-        """Keep the services' data as it is now, for `reset_data`. Both end the open connections."""
+    async def save_data(self, label: str = "") -> None:
+        """Keep the data outside the workspace as it is now, for `reset_data`. Both may end the open connections."""
+        await self.scratch.save(label)
         if self.provided.running:
-            await self.box.services.save()
+            await (self.box.services.backup(label) if label else self.box.services.save())
 
-    async def reset_data(self) -> None:
+    async def reset_data(self, label: str = "") -> None:
+        await self.scratch.restore(label)
         if self.provided.running:
-            await self.box.services.reset()
+            await (self.box.services.restore(label) if label else self.box.services.reset())
 
     async def snapshot(self) -> Tree:
         await self._history.take(self.box, folders=self._origin.scanned_folders if self._origin else None)

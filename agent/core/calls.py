@@ -6,7 +6,7 @@ from typing import Self
 
 from agent.core.messages import Value
 
-PLACEHOLDER = re.compile(r"\{(?:today|answer\.)[^{}]*\}")
+PLACEHOLDER = re.compile(r"\{(?:today(?:[+-][0-9]{1,4})?(?::[^{}]+)?|answer\.[^{}]+|unique)\}")
 """What the browser fills in when it takes the step."""
 
 _HEAD = re.compile(r"\s*(?:again|(?P<method>GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS)\s+(?P<path>\S+))\s*", re.I)

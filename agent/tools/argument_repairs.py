@@ -8,11 +8,12 @@ import json
 import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, WithJsonSchema
 
-from agent.core.actions import NEED_VALUE, Action
+from agent.core.actions import KINDS, NEED_VALUE, Action
+from agent.core.notation import split_kind
 from agent.tools.schema import Schema, resolved
 
 Synonyms = Mapping[str, str]
@@ -97,7 +98,6 @@ def _letters(word: str) -> str:
     return re.sub(r"[-_ ]", "", word).lower()
 
 
-_KINDS = get_args(Action.model_fields["action"].annotation)
 _KIND_WORDS: Synonyms = {
     "click": "tap",
     "double_click": "dblclick",
@@ -118,12 +118,19 @@ _VALUE_WORDS = {"press": "key", "select": "option", "goto": "url path", "upload"
 
 
 def _repaired_action(step: Any) -> Any:
+    if isinstance(step, str) and step.lstrip().startswith("{"):  # A provider made an object fit the schema.
+        with suppress(ValueError, RecursionError):
+            step = json.loads(step)
+    if isinstance(step, str):
+        kind, words = split_kind(step)
+        return f"{known_name(kind, KINDS, _KIND_WORDS)} {words}"
     if not isinstance(step, dict):
         return step
     step = renamed(step, Action.model_fields, _FIELD_WORDS)
+    step = _with_known_fields(step, {name: {} for name in Action.model_fields})
     if not isinstance(step.get("action"), str):
         return step
-    kind = step["action"] = known_name(step["action"], _KINDS, _KIND_WORDS)
+    kind = step["action"] = known_name(step["action"], KINDS, _KIND_WORDS)
     # `text` is what to enter, or else the target's text: a click on "Save" must not go to the first button.
     if kind in NEED_VALUE or (step.get("name") and kind.startswith("expect")):
         step = renamed(step, ["value"], {"value": f"text {_VALUE_WORDS.get(kind, '')}"})
@@ -138,4 +145,10 @@ def _repaired_action(step: Any) -> Any:
     return step
 
 
-Actions = tuple[Annotated[Action, BeforeValidator(_repaired_action)], ...]
+def _as_list(steps: Any) -> Any:
+    return [line for line in steps.split("\n") if line.strip()] if isinstance(steps, str) else steps
+
+
+_Line = Annotated[Action, BeforeValidator(_repaired_action), WithJsonSchema({"type": "string"})]
+Actions = Annotated[tuple[_Line, ...], BeforeValidator(_as_list)]
+"""The model is shown the one-line form. It may send objects too."""

@@ -1,50 +1,68 @@
 """The tools that open the app in a browser."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated
 from urllib.parse import urlsplit
 
 from pydantic import Field
 
-from agent.core.actions import Flow
+from agent.core.actions import Action, Flow
 from agent.core.errors import ToolError
 from agent.core.events import Browsed
-from agent.runtime.browser.report import Visit
+from agent.runtime.browser import Servers, Visit
 from agent.runtime.tool_context import ToolContext
 from agent.store.pictures import keep_screenshot
 from agent.tools.argument_repairs import Actions
-from agent.tools.tool import Shown, show, tool
+from agent.tools.tool import Shown, Tool, show, tool
 from sandbox import clip, is_loopback
 
 _MOST_LINES = 20  # The browser keeps no more of one kind.
 _SCREENS = 3
 
+STEPS = """A step is one line: KIND TARGET: VALUE. A target is a text, label or placeholder (type Email: a@b.c), or a
+role and a name as in the tree (click button 'Add'). within 'TEXT' after it names its row or card. Before an optional
+value, quote the name (expect 'Email': a@b.c).
+On a target: click (a value answers a prompt()), dismiss (clicks, and cancels the dialog), double_click, hover, check,
+uncheck, wait, scroll, type (replaces its text; sets a slider), select (an option), drag (value: the drop target),
+upload (value: a project file, or a.png, a.txt, a.csv for a sample), download (value: text in the file or its name).
+On the page: press Enter, goto /path, reload, viewport 390x844, scroll bottom.
+expect TARGET: it is visible; with a value, it has that text or field value, or is checked or unchecked. expect_gone:
+the opposite. Also expect_enabled, expect_disabled, expect_count listitem: 3, expect_order A | B, expect_url /path,
+expect_clipboard TEXT, expect_style 'Title': color: red.
+as Bob: go on as that visitor, in a browser of their own. The first is `me` unless you begin with `as`.
+request POST /api/x {"a": 1} -> 403: a call with this visitor's cookies and token. After the status (or 4xx) may come
+JSON or text that the answer contains; before the arrow, `with Authorization: Bearer {answer.token}`. {answer.id} is
+from the newest answer that has it. `request again -> 403` repeats the last write of any page, as this visitor.
+clock {today+1} 09:00, clock +2h: move the time. {today+3} and {today-1:MMM D, YYYY} work in any text.
+expect_mail a@b.c: TEXT, then follow_mail to open its link."""
+
 Address = Annotated[str, Field(max_length=2000), "Such as http://localhost:5173/"]
 Screenshot = Annotated[bool, f"Also see the page, from where it is scrolled to and up to {_SCREENS} screens down."]
 
 
-@tool(writes=True)  # A click can make the app's server write to its database.
-async def browse(
+async def _browse(
     context: ToolContext,
     url: Annotated[str | None, Field(max_length=2000), "Such as http://localhost:5173/. Omit it to stay."] = None,
     actions: Annotated[Actions, Field(max_length=30)] = (),
     screenshot: Screenshot = False,
 ) -> str | Shown:
-    """Load a page in a browser, do the actions in order, and get its accessibility tree, errors and failed
-    requests. With no url, go on where the last call stopped. Cookies and storage are kept.
-    On a target: click (value answers a prompt()), double_click, hover, check, uncheck, wait, type (replaces its
-    text), press (a key), select (an option), drag (value: the drop target's text), upload (value: a project
-    file, or a name such as a.png, a.txt or a.csv for a sample), download (clicks; value: text in the file or its name).
-    On the page: goto (value: a path), reload, viewport (value: 390x844).
-    expect: the target is visible; with a value, it has that text or field value, or is checked or unchecked.
-    expect_gone: the opposite. expect_style: value is like "color: red", on the target or else the page."""
+    if unfit := [action.action for action in actions if action.action in ("from", "restart")]:
+        raise ToolError(f"`{unfit[0]}` works only in a proof. Here the servers and their data are your own.")
     url = _inside(context, url) if url else None
-    await context.services.sync()  # A dev server takes up new code with no command.
-    seen = await context.browser.browse(url, actions, screens=_SCREENS if screenshot else 1)
+    provided = await context.services.sync()  # A dev server takes up new code with no command.
+    ports = [service.port for job in context.jobs.running() for service in job.services]
+    servers = Servers(ports, next((status.inbox for status in provided.running if status.inbox), None))
+    seen = await context.browser.browse(url, actions, servers, screens=_SCREENS if screenshot else 1)
     if seen.no_page:
         raise ToolError("No page is open in the browser. Give a url.")
     faulty = context.browser.trail if seen.errors or seen.overlay else None
     return await _answer(context, url or seen.url, actions, seen, faulty, screenshot)
+
+
+_browse.__doc__ = f"""Load a page in a browser, do the actions in order, and get its accessibility tree, errors and
+failed requests. With no url, go on where the last call stopped. Cookies and storage are kept. {STEPS}"""
+browse = Tool(_browse, writes=True, name="browse")  # A click can make the app's server write to its database.
 
 
 @tool(writes=False)
@@ -66,9 +84,16 @@ async def _answer(
         served = ", ".join(service.url for job in context.jobs.running() for service in job.services)
         hint = f"Served now: {served}" if served else "No server is running: start one with start_server."
         raise ToolError("\n".join([f"Could not load {url}: {seen.failure}", *seen.errors[:3], hint]))
+    return await answer(seen, actions, with_picture)
+
+
+async def answer(seen: Visit, actions: Sequence[Action], with_picture: bool) -> str | Shown:
+    """What a tool says of a visit. Raises ToolError if that failed and there is no picture to show."""
+    if seen.failure:
+        raise ToolError("\n".join([f"Could not load {seen.url}: {seen.failure}", *seen.errors[:3]]))
     text, ok = _describe(seen), True
     if (failed := seen.failed_action) and failed.index < len(actions):
-        action = clip(actions[failed.index].model_dump_json(exclude_none=True), 300)
+        action = clip(str(actions[failed.index]), 300)
         head = f"Action {failed.index + 1} of {len(actions)}, {action}, failed, and ended the list: {failed.problem}"
         text, ok = f"{head}\n\n{text}", False
     if with_picture and seen.screenshot:
@@ -111,14 +136,19 @@ def _describe(seen: Visit) -> str:
         "Uncaught errors": seen.errors,
         "Console errors": seen.console,
         "Failed requests": requests,
-        "Dialogs, all accepted": seen.dialogs,
+        "Dialogs": seen.dialogs,
     }
-    parts = [f"{seen.url} (HTTP {seen.status}) {seen.title}".strip()]
+    answers = ["Answers:\n" + clip("\n".join(seen.answers), 8000)] if seen.answers else []
+    if answers and not seen.status:  # Requests alone open no page.
+        return answers[0]
+    who = f"As {seen.visitors[0]} (also here: {', '.join(seen.visitors[1:])}): " if seen.visitors[1:] else ""
+    parts = [f"{who}{seen.url} (HTTP {seen.status}) {seen.title}".strip()]
     for title, lines in sections.items():
         if lines:
             cut = " (there may be more)" if len(lines) >= _MOST_LINES else ""
             parts.append(f"{title}{cut}:\n" + clip("\n".join(lines), 2500))
     if len(parts) == 1:
         parts.append("No errors and no failed requests.")
+    parts += answers
     parts.append("The page is blank." if seen.blank else clip(seen.tree, 12_000) or "Its tree could not be read.")
     return "\n\n".join(parts)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Self, TypeVar
 from urllib.parse import urlsplit
@@ -14,20 +15,24 @@ from agent.checks.app.serving import (
     require_started,
     start_servers,
 )
+from agent.checks.app.starts import Start, Starts, can_restore
 from agent.checks.clean_room import CleanRoom
 from agent.checks.projects.ecosystems import find_projects, plan_launches
 from agent.checks.projects.project import DATA_STEPS
 from agent.checks.projects.running import NotRun, run_check
-from agent.core.actions import Flow
+from agent.core.actions import Action, Flow
 from agent.core.errors import ToolError
 from agent.core.outcomes import Check, Server
 from agent.core.wording import _
-from agent.runtime.browser.report import Visit
+from agent.runtime.browser import Servers, Visit
 from agent.store.data import written_paths
 from agent.store.tree import Tree
-from sandbox import is_loopback
+from sandbox import Result, is_loopback
 
 _SIDE_BY_SIDE = 4
+_GRACE = 5.0  # An app may save as it ends.
+_CLOCK_FILE = "/tmp/hutch-clock"
+_CLOCK = {"LD_PRELOAD": "/opt/hutch/clock.so", "HUTCH_CLOCK": _CLOCK_FILE}  # See docker/clock.c.
 
 T = TypeVar("T")
 
@@ -37,7 +42,8 @@ class RunningApp:
         self.room, self.browser, self.run_folder = room, room.browser, room.run_folder
         self.started, self.refused_hosts = started, room.refused_hosts
         self._files, self._files_once_started = files, files_once_started
-        self._visited = self._changed = self._shared = False
+        self._visited = self._changed = self._shared = self._has_clock = self._browses = False
+        self._starts = Starts()
         # A command-line program may exit with an error when it has no arguments.
         self.problems = [server.failure for server in started if server.problem and server.launch.ports]
         """What failed to install, build or start."""
@@ -99,16 +105,73 @@ class RunningApp:
             action.model_copy(update={"value": path(action.value or "")}) if action.action == "goto" else action
             for action in flow.actions
         ]
-        return Flow(url=path(flow.url), actions=tuple(actions))
+        return flow.model_copy(update={"url": path(flow.url), "actions": tuple(actions)})
 
-    async def play(self, flow: Flow) -> Visit:
-        await self.reset()
+    async def play(self, flow: Flow, *, probe: bool = False) -> Visit:
+        """Only a play that holds can rest on a saved start. Any other is done again, with the start's own steps."""
+        flow = self.portable(flow)
+        start = await self._saved_start(flow)
+        if start:
+            await self._restart(start)
+            self.mark_changed()
+            seen = await self.browser.play(self._placed(flow), self._servers, probe=probe, restore=start.label)
+            if seen.is_clean and seen.discriminates:
+                return seen
+            if seen.failure:
+                self._starts.give_up(flow)
+        await self._prepare(clock=any(action.action == "clock" for action in flow.actions))
+        return await self.browser.play(self._placed(flow), self._servers, probe=probe)
+
+    async def browse(self, url: str | None, actions: Sequence[Action], *, screens: int = 1) -> Visit:
+        """With a `url`, begin as a flow does. With none, go on, unless the data has been reset since."""
+        flow = self.portable(Flow(url=url or "/", actions=tuple(actions)))
+        if url:
+            await self._prepare(clock=True)  # A later call may move it, and a restart then would end the sessions.
+            self._browses, url = True, self._placed(flow).url
+        elif not self._browses:
+            return Visit(url="", no_page=True)
+        return await self.browser.browse(url, flow.actions, self._servers, screens=screens, empty=bool(url))
+
+    def new_output(self) -> list[Result]:
+        """What the servers have printed since the last call or reset."""
+        return [server.job.process.read() for server in self.started if server.job]
+
+    def _placed(self, flow: Flow) -> Flow:
         if not self.url:
             raise ToolError(_("Nothing is served: the project has no page, and no script that opens a port."))
-        flow = self.portable(flow)
         origin = "{0.scheme}://{0.netloc}".format(urlsplit(self.url))
         url = self.url if flow.url == "/" else origin + flow.url if flow.url.startswith("/") else flow.url
-        return await self.browser.play(flow.model_copy(update={"url": url}))
+        return flow.model_copy(update={"url": url})
+
+    @property
+    def inbox(self) -> int | None:
+        return next((status.inbox for status in self.room.provided.running if status.inbox), None)
+
+    @property
+    def _servers(self) -> Servers:
+        restart = None if self._shared else self._restart_with_data
+        return Servers(self.ports, self.inbox, _CLOCK_FILE if self._has_clock else None, restart)
+
+    async def _prepare(self, *, clock: bool) -> None:
+        clock &= not self.is_front_end
+        if clock and not self._has_clock:
+            self._has_clock = self._changed = True
+        await self.reset()
+        self._changed |= clock
+
+    async def _saved_start(self, flow: Flow) -> Start | None:
+        """Saving costs a restart, so it waits for a start's second use. A front end's flows run at once instead."""
+        if self.is_front_end or not can_restore(flow) or self._starts.is_new(flow):
+            return None
+        if label := self._starts.label_to_save(flow):
+            await self.reset()
+            steps = Flow(url=flow.url, actions=flow.actions[: flow.start])
+            if (await self.browser.play(self._placed(steps), self._servers, screenshot=False, save=label)).is_clean:
+                self.mark_changed()
+                await self._stop()  # A database's file is whole only once its server has ended.
+                await self.room.save_data(label)
+                self._starts.keep(flow, Start(label, await self.room.snapshot()))
+        return self._starts.saved(flow)
 
     async def run(self, name: str, command: str, *, url: str = "") -> Check:
         """Run a command beside the app as it now is. `url` stands in if the app has none."""
@@ -150,7 +213,8 @@ class RunningApp:
             return
         if await self._may_have_changed():
             await self._restart()
-        self._visited, self._changed, self.browser.wrote = True, False, False
+        self._visited, self._changed, self.browser.wrote, self._browses = True, False, False, False
+        self.new_output()
 
     async def note_writes(self) -> None:
         """Note what has been written since the last reset. Before the first one, it may be the work of the tests."""
@@ -170,25 +234,48 @@ class RunningApp:
             return True
         return (await self.room.snapshot()).entries != self._files_once_started.entries
 
-    async def _restart(self) -> None:
+    async def _restart(self, start: Start | None = None) -> None:
+        """Go back to the checkpoint, or to a saved start."""
+        stopped = await self._stop()
+        await self.note_writes()
+        await self.room.roll_back(start.files if start else self._files)
+        await self.room.reset_data(start.label if start else "")
+        if self._has_clock:
+            await self.room.box.run(f"head -c 8 /dev/zero | dd of={_CLOCK_FILE} conv=notrunc")
+        await self._start_again(stopped)
+        self._browses = False
+        if start:
+            self.new_output()
+        else:
+            self._files_once_started = await self.room.snapshot()
+
+    async def _restart_with_data(self) -> None:
+        self.mark_changed()
+        await self._start_again(await self._stop(grace=_GRACE))
+
+    async def _stop(self, grace: float = 0) -> list[StartedServer]:
+        """Those that may keep something, and those that are down."""
         serving = [server for server in self.started if server.job and server.job.services]
         has_back_end = any(server.launch.kind in ("program", "framework") for server in serving)
         stateless = ("static", "bundler") if has_back_end else ("static",)  # A bundler's plug-in may be the back end.
         stale = [server for server in serving if server.launch.kind not in stateless or not server.services]
+        for job in filter(None, (server.job for server in stale)):
+            await job.process.stop(grace=grace)
+        return stale
+
+    async def _start_again(self, stopped: Sequence[StartedServer]) -> None:
         launches = []
-        for server in stale:
+        for server in stopped:
             assert server.job
-            launches.append(replace(server.launch, known_ports=tuple(each.port for each in server.job.services)))
-            await server.job.process.stop(grace=0)
-        await self.note_writes()
-        await self.room.roll_back(self._files)
-        await self.room.reset_data()
+            project = copy(server.launch.project)
+            project.env = project.env | (_CLOCK if self._has_clock else {})
+            ports = tuple(each.port for each in server.job.services)
+            launches.append(replace(server.launch, project=project, known_ports=ports))
         again = await start_servers(self.room, launches)
         if any(server.problem for server in again):  # The next reset tries again.
             self.mark_changed()
             for job in filter(None, (server.job for server in again)):
                 await job.process.stop(grace=0)
             require_started(again)
-        self.started = [server for server in self.started if all(server is not old for old in stale)] + again
-        self._files_once_started = await self.room.snapshot()
+        self.started = [server for server in self.started if all(server is not old for old in stopped)] + again
         self._note_addresses()

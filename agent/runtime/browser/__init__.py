@@ -1,13 +1,16 @@
 """Headless Chromium inside the sandbox, kept running between uses."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
 from typing import TypeVar
 
 from pydantic import BaseModel, JsonValue, ValidationError
 
 from agent.core.actions import Action, Flow
+from agent.core.errors import ToolError
 from agent.core.messages import Value
 from agent.core.wording import _
 from agent.runtime.browser.connection import BrowserFailed, Connection
@@ -16,7 +19,7 @@ from agent.runtime.browser.survey import Step, Survey
 from agent.store.pictures import MAX_SCREENSHOT_BYTES
 from sandbox import Sandbox
 
-__all__ = ["Browser", "BrowserFailed", "Visit"]
+__all__ = ["Browser", "BrowserFailed", "Servers", "Visit"]
 
 SECONDS = 90
 _STEP_SECONDS = 50
@@ -24,6 +27,20 @@ _GRACE = 30
 _LONGEST_TRAIL = 60
 
 Reply = TypeVar("Reply", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Servers:
+    """What the steps that go beyond the page need to know of the app. With no `restart`, that step only reloads."""
+
+    ports: Sequence[int] = ()
+    inbox: int | None = None
+    clock_file: str | None = None
+    restart: Callable[[], Awaitable[None]] | None = None
+
+
+def _sent(actions: Sequence[Action]) -> list[JsonValue]:
+    return [action.model_dump() | ({"call": action.call.model_dump()} if action.call else {}) for action in actions]
 
 
 class Browser:
@@ -40,6 +57,7 @@ class Browser:
         self._connection: Connection | None = None
         self._opening = asyncio.Lock()
         self._browsing = asyncio.Lock()
+        self._runs = count(1)
 
     async def start(self) -> None:
         """Get ready ahead of the first use. If that fails, the first use tries again and says why."""
@@ -51,20 +69,42 @@ class Browser:
             if self._connection:
                 self._connection.close(_("It was closed."))
 
-    async def play(self, flow: Flow, *, quiet: float = 0, screenshot: bool = True, seconds: float = SECONDS) -> Visit:
-        """Play a flow with an absolute `url`, from an empty browser.
+    async def play(
+        self,
+        flow: Flow,
+        servers: Servers | None = None,
+        *,
+        quiet: float = 0,
+        screenshot: bool = True,
+        seconds: float = SECONDS,
+        probe: bool = False,
+        save: str | None = None,
+        restore: str | None = None,
+    ) -> Visit:
+        """Play a flow with an absolute `url`, from empty browsers.
 
         The first step waits until the page is ready, and until its network has been silent for `quiet` seconds.
+        `save` keeps the visitors as they are at the end, under a label. `restore` takes those for the flow's start.
         """
-        return await self._visit("play", flow.url, flow.actions, quiet=quiet, screenshot=screenshot, seconds=seconds)
+        options: dict[str, JsonValue] = {"start": flow.start, "probe": probe, "save": save, "restore": restore}
+        options["quiet"] = quiet * 1000
+        return await self._visit("play", flow.url, flow.actions, servers, options, screenshot, seconds)
 
-    async def browse(self, url: str | None, actions: Sequence[Action] = (), *, screens: int = 1) -> Visit:
-        """Act on the page that is kept between calls, after loading `url` if one is given.
+    async def browse(
+        self,
+        url: str | None,
+        actions: Sequence[Action] = (),
+        servers: Servers | None = None,
+        *,
+        screens: int = 1,
+        empty: bool = False,
+    ) -> Visit:
+        """Act on the pages that are kept between calls, after loading `url` if one is given.
 
-        Its cookies, localStorage and IndexedDB last as long as the sandbox. The screenshot is up to `screens` high.
+        Cookies, localStorage and IndexedDB last until a call with `empty`. The screenshot is up to `screens` high.
         """
         async with self._browsing:
-            seen = await self._visit("browse", url, actions, screens=screens)
+            seen = await self._visit("browse", url, actions, servers, {"screens": screens, "empty": empty})
             trail = Flow(url=url) if url else self.trail
             steps = (*trail.actions, *(step for step in seen.steps if step.acts)) if trail else ()
             self.trail = Flow(url=trail.url, actions=steps) if trail and len(steps) <= _LONGEST_TRAIL else None
@@ -72,7 +112,7 @@ class Browser:
 
     async def view(self, url: str, *, screens: int = 1) -> Visit:
         """Load a page with a copy of `browse`'s cookies and storage, and leave its page alone."""
-        return await self._visit("view", url, (), screens=screens)
+        return await self._visit("view", url, (), None, {"screens": screens})
 
     async def survey(self, steps: Sequence[Step] = (), *, start: Flow | None = None, final: bool = False) -> Survey:
         """Take steps on the page that is kept for exploring, and list its controls.
@@ -84,7 +124,7 @@ class Browser:
                 "survey",
                 Survey,
                 seconds=SECONDS if start else _STEP_SECONDS + 2 * len(steps),
-                start=start.model_dump(mode="json") if start else None,
+                start={"url": start.url, "actions": _sent(start.actions)} if start else None,
                 steps=[step.model_dump(mode="json") for step in steps],
                 picture_limit=MAX_SCREENSHOT_BYTES if final else 0,
                 closes=final,
@@ -128,24 +168,34 @@ class Browser:
         op: str,
         url: str | None,
         actions: Sequence[Action],
-        *,
-        quiet: float = 0,
+        servers: Servers | None,
+        options: dict[str, JsonValue],
         screenshot: bool = True,
-        screens: int = 1,
         seconds: float = SECONDS,
     ) -> Visit:
-        steps: list[JsonValue] = [action.model_dump() for action in actions]
-        limit = MAX_SCREENSHOT_BYTES if screenshot else 0
+        servers, run = servers or Servers(), next(self._runs)
+        request: dict[str, JsonValue] = options | {
+            "run": run,
+            "url": url,
+            "actions": _sent(actions),
+            "ports": [*servers.ports],
+            "inbox": servers.inbox and f"http://localhost:{servers.inbox}",
+            "clockFile": servers.clock_file,
+            "picture_limit": MAX_SCREENSHOT_BYTES if screenshot else 0,
+        }
+        first, *later = *(at for at, action in enumerate(actions, 1) if action.action == "restart"), None
         try:
-            return await self.call(
-                op,
-                Visit,
-                seconds=seconds,
-                url=url,
-                actions=steps,
-                quiet=quiet * 1000,
-                picture_limit=limit,
-                screens=screens,
-            )
+            seen = await self.call(op, Visit, seconds=seconds, pause=first, **request)
+            for pause in later:
+                if not seen.paused:
+                    break
+                try:
+                    if servers.restart:
+                        await servers.restart()
+                except ToolError:
+                    await self.call("resume", Value, seconds=seconds, run=run, abandon=True)
+                    raise
+                seen = await self.call("resume", Visit, seconds=seconds, pause=pause, **request)
         except BrowserFailed as error:
             return Visit(url=(url or "")[:1000], failure=str(error))
+        return seen

@@ -20,7 +20,11 @@ from sandbox import OperationError, Process, Sandbox, SandboxError, clip, strip_
 MAX_FRAME = 2 * MAX_SCREENSHOT_BYTES
 
 # The image's own node, with every module sent from here: nothing that a task can write decides what runs.
-_NODE = "cd /opt/hutch && exec /usr/bin/env -u NODE_OPTIONS /opt/hutch/node/bin/node --input-type=module -e"
+# Its home is its own, as a clean room resets the app's.
+_NODE = (
+    "/bin/mkdir -p /tmp/hutch-browser && cd /opt/hutch && exec /usr/bin/env -u NODE_OPTIONS "
+    "HOME=/tmp/hutch-browser TMPDIR=/tmp/hutch-browser /opt/hutch/node/bin/node --input-type=module -e"
+)
 
 
 class BrowserFailed(Exception):

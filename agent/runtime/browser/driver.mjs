@@ -1,13 +1,13 @@
 // Keeps Chromium running, and answers the host's requests: one line of JSON each way.
 import { chromium, selectors } from '/opt/hutch/node_modules/playwright-core/index.mjs'
-import { browse, play, view } from './flows.mjs'
+import { browse, play, resume, view } from './flows.mjs'
 import { showPlaceholders } from './pictures.mjs'
 import { survey } from './survey.mjs'
 import { Tabs } from './tabs.mjs'
 import { registerEngine } from './targets.mjs'
 
 // An operation takes the `Tabs` and the request, and returns what can be sent as JSON.
-const OPERATIONS = { start: (tabs) => tabs.warmUp(), play, browse, view, survey }
+const OPERATIONS = { start: (tabs) => tabs.warmUp(), play, browse, resume, view, survey }
 
 const send = (frame) => process.stdout.write(`${JSON.stringify(frame)}\n`)
 

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Base64Bytes, Field
 
 from agent.core.actions import Action
 from agent.core.messages import Value
+from agent.runtime.browser.probe import Probe
 from sandbox import is_loopback, strip_controls
 
 Text = Annotated[str, Field(max_length=2000), AfterValidator(strip_controls)]
@@ -66,6 +67,7 @@ class Visit(Value):
     `steps` are the actions that were done, with each target's role and name where those identify it.
     `discriminates` says that the app made an expectation come true: a dead page would not have passed.
     `no_page` says that there was no kept page to go on with.
+    `answers` are what `request` steps got, and the mail that was read. The first of `visitors` is the present one.
     """
 
     url: Text
@@ -85,4 +87,14 @@ class Visit(Value):
     steps: Annotated[tuple[Action, ...], Field(max_length=1000)] = ()
     discriminates: bool = False
     no_page: bool = False
+    paused: bool = False
+    answers: Lines = []
+    visitors: Lines = []
+    probe: Probe | None = None
     screenshot: Base64Bytes = b""
+
+    @property
+    def is_clean(self) -> bool:
+        """Whether every step held, and the app showed no fault."""
+        crashed = any(request.own and request.crashed for request in self.requests)
+        return not (self.failure or self.failed_action or self.overlay or self.errors or crashed)

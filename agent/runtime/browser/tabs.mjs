@@ -14,22 +14,23 @@ export class Tabs {
     await (this.#spare ??= this.#make())
   }
 
-  // `storageState` is Playwright's: cookies and storage to start from. The caller closes the tab.
-  async open(storageState) {
-    if (storageState) return this.#make(storageState)
+  // `storageState` is Playwright's: cookies and storage to start from. `clock` can be moved. The caller closes the tab.
+  async open({ storageState, clock } = {}) {
+    if (storageState || clock) return this.#make(storageState, clock)
     const spare = this.#spare
     this.#spare = null
     const tab = await spare?.catch(() => null)
     return tab && !tab.closed ? tab : this.#make()
   }
 
-  async #make(storageState) {
+  async #make(storageState, clock) {
     const context = await this.browser.newContext({ viewport: VIEWPORT, storageState })
+    if (clock) await context.clock.install() // Before the tab's own script, which keeps count of the timers.
     return Tab.on(await context.newPage(), { onWrite: this.onWrite, files: '/workspace' })
   }
 }
 
-// Does `work` on a tab. If it throws or takes too long, the tab is closed and its report has a `failure`.
+// Does `work` on a tab, or on a run. If it throws or takes too long, that is closed and its report has a `failure`.
 export async function withDeadline(tab, seconds, work) {
   let timer
   const overdue = new Promise((_, reject) => {
