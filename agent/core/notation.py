@@ -16,8 +16,8 @@ ROLES = frozenset(
 )
 
 _QUOTED = r""""(?:\\.|[^\\])*?"|'.*?'|“.*?”|「.*?」"""
-_WITHIN = rf"(?:\s*\bwithin\s*(?P<within>{_QUOTED}))?"
 _COLON = r"(?:：|:(?![0-9A-Za-z/])|(?<![0-9A-Za-z]):)"  # Not that of a time or an address.
+_WITHIN = rf"(?:\s*\bwithin(?:\s*(?P<within>{_QUOTED})|\s+(?P<bare_within>(?:(?!{_COLON}).)++)))?"
 _ROLE = rf"(?P<role>{'|'.join(sorted(ROLES))})"
 _EXACT = rf"(?:{_ROLE}\b\s*)?(?P<name>{_QUOTED})?{_WITHIN}\s*(?:[:：](?P<value>.*))?"
 _BARE = rf"(?:{_ROLE}\s+)?(?P<bare>.+?){_WITHIN}"
@@ -40,7 +40,7 @@ def split_kind(line: str) -> tuple[str, str]:
 
 
 def read_fields(words: str, rest: Rest, *, expects: bool) -> dict[str, str]:
-    """An expectation that is misread may still hold, so there a text that starts like a role is refused."""
+    """An expectation that is misread may still hold, so there words with two readings are refused."""
     if not words:
         return {}
     found = None if rest is Rest.ONLY_VALUE else re.fullmatch(_EXACT, words, re.S)
@@ -54,7 +54,10 @@ def read_fields(words: str, rest: Rest, *, expects: bool) -> dict[str, str]:
     if expects and "role" in fields and "bare" in fields:
         role, name = fields["role"], fields["bare"]
         raise ValueError(f"write {role} '{name}' for a role and its name, or '{role} {name}' for a text")
-    return {"name" if field == "bare" else field: _unquoted(text) for field, text in fields.items()}
+    if expects and "bare_within" in fields and "bare" in fields:
+        raise ValueError("put quotes around what follows `within`, or around the whole text if that word is part of it")
+    names = {"bare": "name", "bare_within": "within"}
+    return {names.get(field, field): _unquoted(text) for field, text in fields.items()}
 
 
 def write(kind: str, role: str | None, name: str | None, within: str | None, value: str | None) -> str:

@@ -23,6 +23,7 @@ _SCREENS = 3
 STEPS = """A step is one line: KIND TARGET: VALUE. A target is a text, label or placeholder (type Email: a@b.c), or a
 role and a name as in the tree (click button 'Add'). within 'TEXT' after it names its row or card. Before an optional
 value, quote the name (expect 'Email': a@b.c).
+End a name with [2] for the second match.
 On a target: click (a value answers a prompt()), dismiss (clicks, and cancels the dialog), double_click, hover, check,
 uncheck, wait, scroll, type (replaces its text; sets a slider), select (an option), drag (value: the drop target),
 upload (value: a project file, or a.png, a.txt, a.csv for a sample), download (value: text in the file or its name).

@@ -27,7 +27,7 @@ from agent.core.wording import _
 from agent.runtime.browser import Servers, Visit
 from agent.store.data import written_paths
 from agent.store.tree import Tree
-from sandbox import Result, is_loopback
+from sandbox import is_loopback
 
 _SIDE_BY_SIDE = 4
 _GRACE = 5.0  # An app may save as it ends.
@@ -132,9 +132,10 @@ class RunningApp:
             return Visit(url="", no_page=True)
         return await self.browser.browse(url, flow.actions, self._servers, screens=screens, empty=bool(url))
 
-    def new_output(self) -> list[Result]:
-        """What the servers have printed since the last call or reset."""
-        return [server.job.process.read() for server in self.started if server.job]
+    def _drop_output(self) -> None:
+        """So that what is read after a flow was printed during it."""
+        for job in filter(None, (server.job for server in self.started)):
+            job.process.read()
 
     def _placed(self, flow: Flow) -> Flow:
         if not self.url:
@@ -214,7 +215,7 @@ class RunningApp:
         if await self._may_have_changed():
             await self._restart()
         self._visited, self._changed, self.browser.wrote, self._browses = True, False, False, False
-        self.new_output()
+        self._drop_output()
 
     async def note_writes(self) -> None:
         """Note what has been written since the last reset. Before the first one, it may be the work of the tests."""
@@ -245,7 +246,7 @@ class RunningApp:
         await self._start_again(stopped)
         self._browses = False
         if start:
-            self.new_output()
+            self._drop_output()
         else:
             self._files_once_started = await self.room.snapshot()
 

@@ -3,6 +3,7 @@ import { examine, looksOnly } from './expectations.mjs'
 import { needsPage } from './party.mjs'
 
 const routeOf = (url) => url.replace(/\?[^#]*/, '')
+const wantsNone = (step) => step.action === 'expect_gone' || (step.action === 'expect_count' && !Number(step.value))
 
 export class Evidence {
   discriminates = false
@@ -31,7 +32,7 @@ export class Evidence {
     await Promise.all(later.map(async (step) => {
       const misses = this.#misses.get(step) ?? []
       // Once the app has had to change something for `expect` to hold, a second miss adds nothing.
-      if (step.action !== 'expect_gone' && misses.some((miss) => !miss.echo)) return
+      if (!wantsNone(step) && misses.some((miss) => !miss.echo)) return
       const seen = await this.#examine(step).catch(() => null)
       if (seen && !seen.holds) this.#misses.set(step, [...misses, { ...moment, ...seen }])
     }))
@@ -49,7 +50,7 @@ export class Evidence {
   #counts(step, miss) {
     // Any load empties the fields, as when a form has no handler.
     if (miss.echo && miss.loads !== this.#loads) return false
-    if (step.action !== 'expect_gone') return true
+    if (!wantsNone(step)) return true
     // Things also go when the visitor types over them, goes to another page, or lands on an error page.
     const left = this.#lastGoto?.index >= miss.index && this.#lastGoto.route !== miss.route
     return !miss.editable && !(miss.echo && step.value != null) && !left && !(this.tab.report.status >= 400)

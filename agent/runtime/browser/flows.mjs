@@ -47,7 +47,8 @@ class Run {
       if (needsPage(step)) await party.arrive(true) // A page that can't be loaded is no fault of the step.
       const before = () => party.tab?.base && Promise.all([evidence?.beforeAction(index), isOwn && probe?.beforeAction(party.tab, index)])
       try {
-        const done = await party.take(step, { before, identifies: Boolean(evidence) })
+        const strict = !this.steps[index + 1]?.action.startsWith('expect') // That is how a field's limit is proven.
+        const done = await party.take(step, { before, strict, identifies: Boolean(evidence) })
         if (isOwn) evidence?.held(step, done)
         report.steps.push({ ...done.step, call: undefined })
       } catch (error) {

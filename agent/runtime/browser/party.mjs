@@ -105,16 +105,16 @@ export class Party {
 
   /**
    * As `perform`. `shows` says that the step held, and would not have on an app that does nothing.
-   * @param {Step} written @param {{ before?: () => unknown, identifies?: boolean }} [options]
+   * @param {Step} written @param {{ before?: () => unknown, identifies?: boolean, strict?: boolean }} [options]
    * @returns {Promise<{ step: Step, seen?: object, shows?: boolean }>}
    */
-  async take(written, { before = () => {}, identifies = false } = {}) {
+  async take(written, { before = () => {}, identifies = false, strict = false } = {}) {
     const step = written.call ? written : this.placeholders.inStep(written)
     if (needsPage(step)) {
       const { tab } = await this.arrive(true)
       const onPage = step.action === 'follow_mail' ? { action: 'goto', value: await this.inbox.link(step.name ?? step.value) } : step
-      if (onPage === written) return perform(tab, written, { before, identifies })
-      return { ...(await perform(tab, onPage, { before })), step: written }
+      if (onPage === written) return perform(tab, written, { before, identifies, strict })
+      return { ...(await perform(tab, onPage, { before, strict })), step: written }
     }
     if (step.action === 'remember') return { step }
     if (step.action === 'request') await this.arrive()

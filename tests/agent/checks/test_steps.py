@@ -112,7 +112,7 @@ async def test_a_start_is_restored_only_where_that_gives_the_same_pages(tmp_path
     async with serving(files, tmp_path) as app:
         for _ in range(3):
             assert (await holds(app, steps)).tree.count("milk") == 1
-        assert any("joined" in printed.output for printed in app.new_output()) == bool(faults)
+        assert ("joined" in app.started[0].job.process.read().output) == bool(faults)
         assert await fails_at(app, flow("from joined", "click Save", "expect tea").resolved([START])) == 'expect "tea"'
         await holds(app, flow(*join("alice")))
 
