@@ -11,13 +11,19 @@ from sandbox import WORKSPACE, is_loopback
 
 
 def validated(flow: Flow, earlier: Iterable[Proof] = ()) -> Flow:
-    """The flow as it is stored, with the start that it names taken from the `earlier` proofs. Raises ToolError."""
+    """The flow as it is stored. Raises ToolError."""
+    flow = resolved(flow, earlier)
+    if not any(action.is_expectation for action in flow.own_actions):
+        raise ToolError("The proof is refused: it expects nothing, so it can't fail. End it with an `expect` action.")
+    return flow
+
+
+def resolved(flow: Flow, earlier: Iterable[Proof]) -> Flow:
+    """With the start that it names taken from the `earlier` proofs, and addresses in the app. Raises ToolError."""
     try:
         flow = flow.resolved(proof.flow for proof in earlier if proof.flow)
     except ValueError as error:
         raise ToolError(str(error)) from None
-    if not any(action.is_expectation for action in flow.own_actions):
-        raise ToolError("The proof is refused: it expects nothing, so it can't fail. End it with an `expect` action.")
     for call in filter(None, (action.call for action in flow.own_actions)):
         address_in_app(call.path or "/")
     actions = [

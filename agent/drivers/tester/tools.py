@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import Field
 
 from agent.checks.app.replay import result_of
-from agent.checks.app.validation import address_in_app, validated
+from agent.checks.app.validation import resolved, validated
 from agent.checks.verdict import Submission
 from agent.control.planning import MAX_CRITERIA
 from agent.core.actions import Flow
@@ -23,7 +23,7 @@ from agent.runtime.browser.report import Visit
 from agent.runtime.tool_context import ToolContext
 from agent.store.tree import Tree
 from agent.tools.argument_repairs import Actions
-from agent.tools.browse import Screenshot
+from agent.tools.browse import Screenshot, answer
 from agent.tools.tool import Function, Shown, Tool
 from sandbox import clip
 
@@ -65,13 +65,17 @@ class TesterTools:
         actions: Annotated[Actions, Field(max_length=40)] = (),
         screenshot: Screenshot = False,
     ) -> str | Shown:
-        """Take steps in the app, and see the page. With no url, go on where the last browse stopped. A proof in
-        between puts a server's data back."""
+        """Take steps in the app, and see the page. With no url, go on where the last browse stopped, unless a proof
+        came between."""
         return await self._browse(url, actions, screenshot)
 
     async def _browse(self, url: str | None, actions: Actions, screenshot: bool) -> str | Shown:
+        flow = resolved(Flow(url=url or "/", actions=actions), self._own_proofs)
         app = await self._checker.app(self._work)
-        return (await app.play(Flow(url=address_in_app(url or "/"), actions=actions))).tree
+        seen = await app.browse(flow.url if url or flow.start else None, flow.actions, screens=3 if screenshot else 1)
+        if seen.no_page:
+            raise ToolError("No page is open, or a proof has put the data back since. Give a url.")
+        return await answer(seen, flow.actions, screenshot)
 
     async def execute_command(self, context: ToolContext, command: Annotated[str, Field(max_length=20_000)]) -> str:
         """Run bash in a copy of the project, with $APP_URL set if it serves something. A proof puts its files back."""

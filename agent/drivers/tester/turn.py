@@ -18,6 +18,7 @@ from agent.drivers.team.roles import Role, load_roles
 from agent.drivers.tester import brief
 from agent.drivers.tester.tools import TesterTools
 from agent.loop import Loop
+from agent.tools.browse import STEPS
 from agent.tools.toolbox import Toolbox
 from sandbox import clip
 
@@ -139,7 +140,8 @@ class Tester:
         attachments = () if state.request.tests else [it for request in state.wanted for it in request.attachments]
         if not state.request.tests:
             parts.append(brief.opening(state, role.max_steps))
-            self._emit(Opened(conversation=TESTER, system=f"{role.prompt.strip()}\n\n{prompt('testing')}"))
+            system = "\n\n".join([role.prompt.strip(), prompt("testing"), f"# Steps\n{STEPS}\n{brief.STEPS_OF_PROOFS}"])
+            self._emit(Opened(conversation=TESTER, system=system))
         elif not self._was_tested:
             parts.append(f"Go on where you stopped. You have {role.max_steps} more replies.")
         if disputed := self._new_disputes():
