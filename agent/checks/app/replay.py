@@ -3,18 +3,20 @@
 import re
 import shlex
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from functools import partial
 
 from agent.checks.app.page import not_loaded, refused_code
 from agent.checks.app.running_app import RunningApp
-from agent.checks.app.thinness import without
+from agent.checks.app.thinness import after_reload, doubtful_action, without
 from agent.checks.projects.running import EVIDENCE
 from agent.core.actions import Action, Flow
 from agent.core.calls import PLACEHOLDER
 from agent.core.errors import ToolError
-from agent.core.proofs import Proof, ProofResult
+from agent.core.proofs import Proof, ProofNote, ProofResult
 from agent.core.wording import N_, _, one_line
 from agent.runtime.browser.report import Visit
+from agent.runtime.servers import shows_crash
 from agent.store.pictures import keep_screenshot
 from sandbox import clip, strip_controls
 
@@ -52,12 +54,21 @@ async def replay_command(app: RunningApp, proof: Proof) -> ProofResult:
     trail = (await app.room.box.run(f"uniq -z {_TRAIL} | tail -zn 3")).stdout
     lines = [_("line {command}", command=one_line(strip_controls(it), 300)) for it in trail.split("\0") if it]
     ending = [_("Its last commands:"), *lines[-3:]] if lines else []
-    return result_of(proof, "failed", "\n".join([check.evidence, *ending]))
+    return result_of(proof, "failed", "\n".join([check.evidence, *ending]) + _server_errors(app))
 
 
 async def start_clean(app: RunningApp) -> None:
     """With no server that keeps data, a reset restarts nothing, and so leaves what an earlier command wrote."""
     await app.reset()
+    if app.is_front_end or not app.url:
+        await app.room.scratch.restore()
+
+
+def _server_errors(app: RunningApp) -> str:
+    """The end of what each of the project's servers has logged since the last reset, if some of that was an error."""
+    outputs = [it.job.process.read() for it in app.started if it.job and it.launch.kind != "static"]
+    logs = [it.output.strip() for it in outputs if it.stderr.strip() or shows_crash(it.output)]
+    return "".join(f"\n{_(_SERVER_LOG)}\n{log[-_LOG_END // len(logs) :]}" for log in logs)
 
 
 async def replay_flows(app: RunningApp, proofs: Sequence[Proof], seed: int) -> list[tuple[ProofResult, Visit | None]]:
@@ -69,14 +80,25 @@ async def replay_flows(app: RunningApp, proofs: Sequence[Proof], seed: int) -> l
 
 async def try_flow(app: RunningApp, proof: Proof, seed: int) -> tuple[ProofResult, Visit | None]:
     """Play a new proof, and note what it does not show. That takes time, so no later replay does it."""
-    return await replay_flow(app, proof, seed)
+    result, visit = await replay_flow(app, proof, seed, probe=True)
+    if result.state != "held" or not (result.flow and visit and visit.probe):
+        return result, visit
+    flow, notes = result.flow, after_reload(result.flow, visit.probe)
+    last = doubtful_action(flow, visit.probe)
+    if last is not None and await _holds_without(app, vary(flow, result.varied, seed), last):
+        if not any(it.acts and it.action != "reload" for it in without(flow, last).own_actions):
+            return result.model_copy(update={"state": "refused", "evidence": _(_NEEDS_NO_ACTION)}), visit
+        notes.insert(0, ProofNote(kind="untested", step=last + 1))
+    return result.model_copy(update={"notes": tuple(notes)}), visit
 
 
 async def _holds_without(app: RunningApp, flow: Flow, index: int) -> bool:
     if not any(action.is_expectation for action in flow.actions[index + 1 :]):
         return True
     rest = without(flow, index)
-    return not problem_in(rest, await app.play(rest))
+    with suppress(ToolError):  # A server that does not start again says nothing about the proof.
+        return not problem_in(rest, await app.play(rest))
+    return False
 
 
 async def replay_flow(
@@ -85,7 +107,7 @@ async def replay_flow(
     """Texts that the proof has varied before must be variable still. Otherwise this finds out which are."""
     assert proof.flow
     flow, texts = app.portable(proof.flow), proof.varied
-    play = app.play
+    play = partial(app.play, probe=probe)
     try:
         if texts:
             played = vary(flow, texts, seed)
@@ -97,7 +119,7 @@ async def replay_flow(
         return result_of(proof, "failed", str(error), flow=flow), None
     fields = {"flow": flow, "varied": texts, "screenshot": keep_screenshot(app.run_folder, visit.screenshot)}
     if problem:
-        return result_of(proof, "failed", problem, **fields), visit
+        return result_of(proof, "failed", problem + _server_errors(app), **fields), visit
     if any(action.uses_app for action in flow.own_actions) and not visit.discriminates:
         return result_of(proof, "refused", _(_CANNOT_FAIL), **fields), visit
     return result_of(proof, "held", "", **fields | {"flow": _with_roles(flow, visit, texts)}), visit

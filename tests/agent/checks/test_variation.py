@@ -34,10 +34,19 @@ def test_what_comes_before_the_typing_keeps_its_text():
 
 @pytest.mark.parametrize("text", ["Buy milk", "ann@example.com"])
 async def test_a_proof_is_stored_without_the_variation_that_it_was_played_with(text, tmp_path):
-    async def play(played):
+    async def play(played, probe):
         return Visit(url="http://localhost/", steps=played.actions, discriminates=True)
 
     app = SimpleNamespace(portable=lambda given: given, play=play, run_folder=tmp_path)
     proof = Proof(id=1, requirement=1, flow=flow(text, f"Hi {text}"))
     result, _ = await replay_flow(app, proof, seed=0)
     assert (result.varied, result.flow) == ((text,), proof.flow)
+
+
+def test_a_start_a_visitors_name_and_a_date_are_never_varied():
+    start = ["type User: Kim", "remember Kim"]
+    own = ["type Name: Ann", "type Day: {today+1}", "type User: Kim", "as Ann", "expect_order Ann | Kim | {today+1}"]
+    given = Flow(actions=[*start, *own], start=2)
+    assert echoed_texts(given) == ("Ann",)
+    played = ["type Name: Ann23", *own[1:4], "expect_order Ann23 | Kim | {today+1}"]
+    assert vary(given, ["Ann"], seed=0) == Flow(actions=[*start, *played], start=2)
