@@ -23,6 +23,10 @@ KINDS = CRASHES | {
     "wrong-item": "An action hits the wrong item",
     "rule-ignored": "A rule is not enforced",
     "features-clash": "Two features break each other",
+    "between-users": "One user sees, changes or takes what is another's",
+    "time": "A deadline or a date is handled wrongly",
+    "lost-data": "Data is lost on an edit, a reload or a restart",
+    "wrong-order": "A wrong order",
 }
 
 
