@@ -55,8 +55,8 @@ _NEED_TARGET = (
     *("click", "double_click", "dismiss", "select", "check", "uncheck", "hover", "drag", "download", "wait"),
     *("expect", "expect_gone", "expect_count", "expect_enabled", "expect_disabled", "expect_mail"),
 )
-_ONLY_VALUE = ("goto", "viewport", "expect_url", "expect_clipboard", "as", "request", "clock", "remember", "from")
-NEED_VALUE = ("type", "press", "select", "drag", "upload", "expect_style", "expect_count", "expect_order", *_ONLY_VALUE)
+ONLY_VALUE = ("goto", "viewport", "expect_url", "expect_clipboard", "as", "request", "clock", "remember", "from")
+NEED_VALUE = ("type", "press", "select", "drag", "upload", "expect_style", "expect_count", "expect_order", *ONLY_VALUE)
 
 _PLACE = r"top|bottom|[+-]?[0-9]{1,6}"
 _STYLE = r"\s*[\w-]+\s*:\s*[^\s;].*"
@@ -87,7 +87,7 @@ def _fields_of(line: str) -> dict[str, str]:
     if kind not in KINDS:
         raise ValueError(f"a step starts with one of {', '.join(KINDS)}")
     colons = len(re.findall("[:：]", words))
-    if kind in _ONLY_VALUE or (kind == "scroll" and re.fullmatch(_PLACE, words)):
+    if kind in ONLY_VALUE or (kind == "scroll" and re.fullmatch(_PLACE, words)):
         rest = Rest.ONLY_VALUE
     elif kind == "expect_order" or (kind, colons) in (("expect_style", 1), ("press", 0), ("upload", 0)):
         rest = Rest.VALUE

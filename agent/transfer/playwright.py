@@ -4,41 +4,42 @@ import json
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from importlib.resources import files
 from itertools import count
 from pathlib import Path
 
 from pydantic.alias_generators import to_camel
 
-from agent.core.actions import Action, Flow
+from agent.core.actions import ONLY_VALUE, Action, Flow
 from agent.runtime.browser.connection import modules
 
 _PLAYWRIGHT = "^1.66.1"
-_ON_THE_PAGE = ("goto", "reload", "viewport")
+_WITH_NO_TARGET = (*ONLY_VALUE, "reload", "restart")
 _CONFIG = """\
 import {{ defineConfig }} from '@playwright/test'
 
-// APP_URL tests an app that is running already. CHROMIUM_PATH names a Chromium to use in place of Playwright's.
+// APP_URL tests an app that is running already, and MAILPIT_URL is where its mail goes.
+// CHROMIUM_PATH names a Chromium to use in place of Playwright's.
 const {{ APP_URL, CHROMIUM_PATH }} = process.env
 // Dev servers on HTTPS sign their own certificates.
 const launchOptions = {{ executablePath: CHROMIUM_PATH, args: ['--allow-insecure-localhost'] }}
-const servers = [
-{servers}
-]
+const app = {app}
 
 export default defineConfig({{
   // The project's own test runner would pick up a name that ends in .spec or .test.
   testMatch: '*.proof.mjs',
   // Some of these functions are sent to the page as text, so they must not be compiled.
   build: {{ external: ['**/support/*.mjs'] }},
-  // The tests share the app's servers and their data.
+  // The tests share the app's ports.
   workers: 1,
   timeout: 120_000,
-  use: {{ baseURL: APP_URL ?? {url}, launchOptions }},
-  webServer: APP_URL ? [] : servers.map((server) => ({{ cwd: '..', timeout: 600_000, ...server }})),
+  use: {{ baseURL: APP_URL ?? {url}, launchOptions, app }},
+  {starting},
 }})
 """
+_IN_A_COPY = "globalSetup: APP_URL ? [] : './support/servers.mjs'"
+_IN_PLACE = "webServer: APP_URL ? [] : [\n{}\n  ].map((server) => ({{ cwd: '..', timeout: 600_000, ...server }}))"
 
 
 @dataclass(frozen=True)
@@ -49,35 +50,73 @@ class WebServer:
     ports: tuple[int, ...]
 
 
-def project_files(flows: dict[str, Flow], servers: Sequence[WebServer], url: str) -> dict[str, str]:
+@dataclass(frozen=True)
+class App:
+    """`services` and `setup` are the commands that come before the servers."""
+
+    url: str
+    servers: Sequence[WebServer]
+    services: Sequence[str] = ()
+    setup: Sequence[str] = ()
+    keeps_data: bool = False
+    has_page: bool = True
+    inbox: int | None = None
+
+
+def _config(app: App) -> str:
+    """A front end is started once. An app that keeps data is started for each test."""
+    facts: dict[str, object] = {
+        "ports": [port for server in app.servers for port in server.ports],
+        "inbox": app.inbox,
+        "hasPage": app.has_page,
+    }
+    if app.keeps_data:
+        facts |= {"services": app.services, "setup": app.setup, "servers": list(map(asdict, app.servers))}
+        starting = _IN_A_COPY
+    else:
+        # Playwright starts them in order, so the first also installs and builds.
+        servers = [WebServer(" && ".join([*app.setup, it.command]), it.ports) for it in app.servers[:1]]
+        entries = (f"    {entry}," for server in (*servers, *app.servers[1:]) for entry in _web_servers(server))
+        starting = _IN_PLACE.format("\n".join(entries))
+    lines = "".join(f"  {name}: {_literal(fact)},\n" for name, fact in facts.items())
+    return _CONFIG.format(app=f"{{\n{lines}}}", url=_literal(app.url), starting=starting)
+
+
+def project_files(flows: dict[str, Flow], app: App) -> dict[str, str]:
     scripts = {"test": "playwright test"}
     manifest = {"private": True, "scripts": scripts, "devDependencies": {"@playwright/test": _PLAYWRIGHT}}
     tests = ["import { test } from './support/visitor.mjs'\n", *(_test(title, flow) for title, flow in flows.items())]
-    entries = "\n".join(f"  {entry}," for server in servers for entry in _web_servers(server))
+    clock = {"clock.c": (files("sandbox") / "recipe" / "clock.c").read_text("utf-8")} if app.keeps_data else {}
     return {
         "package.json": json.dumps(manifest, indent=2) + "\n",
         ".gitignore": "node_modules\ntest-results\n",
-        "playwright.config.mjs": _CONFIG.format(servers=entries, url=_literal(url)),
+        "playwright.config.mjs": _config(app),
         "requirements.proof.mjs": "\n".join(tests),
-        **{f"support/{name}": source for name, source in _support().items()},
+        **{f"support/{name}": source for name, source in (_support() | clock).items()},
     }
 
 
-def _literal(text: str) -> str:
-    """A JavaScript string. Chinese stays readable, and what can't be seen is escaped."""
-    return "".join(it if it.isprintable() else json.dumps(it)[1:-1] for it in json.dumps(text, ensure_ascii=False))
+def _literal(value: object) -> str:
+    """As JavaScript. Chinese stays readable, and what can't be seen is escaped."""
+    return "".join(it if it.isprintable() else json.dumps(it)[1:-1] for it in json.dumps(value, ensure_ascii=False))
 
 
 def _test(title: str, flow: Flow) -> str:
-    calls = [f"open({_literal(flow.url)})", *map(_call, flow.actions)]
+    actions = [action for action in flow.actions if action.action != "remember"]
+    kinds = [action.action for action in actions]
+    options = ["clock: true"] * ("clock" in kinds) + ["later: true"] * (kinds[:1] in (["as"], ["clock"], ["request"]))
+    given = f", {{ {', '.join(options)} }}" if options else ""
+    calls = [f"open({_literal(flow.url)}{given})", *map(_call, actions)]
     body = "".join(f"  await visitor.{call}\n" for call in calls)
     return f"test({_literal(title)}, async ({{ visitor }}) => {{\n{body}}})\n"
 
 
 def _call(action: Action) -> str:
+    if action.call:
+        return f"request({{ {', '.join(f'{key}: {_literal(part)}' for key, part in action.call if part)} }})"
     target = {"role": action.role, "name": action.name, "within": action.within}
     fields = ", ".join(f"{key}: {_literal(text)}" for key, text in target.items() if text)
-    arguments = [] if action.action in _ON_THE_PAGE else [f"{{ {fields} }}" if fields else "{}"]
+    arguments = [] if action.action in _WITH_NO_TARGET else [f"{{ {fields} }}" if fields else "{}"]
     arguments += [] if action.value is None else [_literal(action.value)]
     return f"{to_camel(action.action)}({', '.join(arguments)})"
 
@@ -92,7 +131,8 @@ def _web_servers(server: WebServer) -> list[str]:
 
 def _support() -> dict[str, str]:
     """visitor.mjs, and the browser's modules that it needs."""
-    sources = modules() | {"visitor.mjs": (files("agent.transfer") / "visitor.mjs").read_text("utf-8")}
+    own = {name: (files("agent.transfer") / name).read_text("utf-8") for name in ("visitor.mjs", "servers.mjs")}
+    sources = modules() | own
     needed = ["visitor.mjs"]
     for name in needed:
         needed += [it for it in re.findall(r"from '\./(.+)'", sources[name]) if it not in needed]
