@@ -86,6 +86,8 @@ def _fields_of(line: str) -> dict[str, str]:
     kind, words = split_kind(line)
     if kind not in KINDS:
         raise ValueError(f"a step starts with one of {', '.join(KINDS)}")
+    if kind in ("reload", "restart") and words:
+        raise ValueError(f"{kind} takes nothing more")
     colons = len(re.findall("[:：]", words))
     if kind in ONLY_VALUE or (kind == "scroll" and re.fullmatch(_PLACE, words)):
         rest = Rest.ONLY_VALUE

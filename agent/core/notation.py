@@ -45,6 +45,8 @@ def read_fields(words: str, rest: Rest, *, expects: bool) -> dict[str, str]:
         return {}
     found = None if rest is Rest.ONLY_VALUE else re.fullmatch(_EXACT, words, re.S)
     if rest in (Rest.VALUE, Rest.ONLY_VALUE) and not (found and found["value"] is not None):
+        if words[0] not in ":：" and rest is Rest.VALUE:
+            return {"value": " | ".join(_unquoted(text.strip()) for text in words.split("|"))}
         return {"value": _unquoted(re.sub("^[:：]", "", words).strip())}
     if not found and rest is Rest.TARGET_AND_VALUE:
         found = re.fullmatch(rf"{_BARE}\s*{_COLON}(?P<value>.*)", words, re.S)

@@ -25,7 +25,7 @@ from agent.transfer.playwright import App, WebServer, project_files
 
 
 async def proof_files(folder: RunFolder, state: State, tree: Tree, settings: Settings) -> dict[str, str]:
-    """The Playwright project's files. The app is started once in a sandbox, to learn its ports and what may be typed."""
+    """The Playwright project's files. The app is started in a sandbox, to learn its ports and what may be typed."""
     if not (held := _held_proofs(state.requirements)):
         raise UsageError(_("This run has no browser flow that held, so there are no proofs to export. Omit --proofs."))
     options = settings.sandbox(state.started.spec.model_copy(update={"env": read_env(folder)}))
