@@ -59,7 +59,7 @@ class PythonProject(Manifest):
 
     @cached_property
     def _serves_files(self) -> bool:
-        has_own_pages = self.app is not None and self.app.framework in ("django", "streamlit")
+        has_own_pages = self.app is not None and self.app.framework in ("django", *launches.PAGE_FRAMEWORKS)
         return has_own_pages or any(map(_SERVES_FILES.search, self.modules.values()))
 
     @property

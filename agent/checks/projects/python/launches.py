@@ -21,7 +21,11 @@ _APP = re.compile(
 )
 _FACTORY = re.compile(r"(?m)^def ((?:create|make|build|get)_app\w*)\(")
 _FROM_FACTORY = re.compile(r"(?m)^(\w+)(?:: ?[\w.]+)? ?= ?(?:\w+\.)?(?:create|make|build|get)_app\w*\(")
-_STREAMLIT = re.compile(r"(?m)^import streamlit\b")
+# The frameworks that make the page themselves, with what marks the module to run.
+PAGE_FRAMEWORKS = {
+    "streamlit": re.compile(r"(?m)^import streamlit\b"),
+    "gradio": re.compile(r"(?m)^[^#\n]*\.launch\("),
+}
 _RUNS_ITSELF = re.compile(r"(?m)^[ \t]*(uvicorn|app|application|socketio)\.run\(")
 _LISTENS = re.compile(r"\.serve_forever\(|\brun_app\(|\buvicorn\.run\(")
 NEEDS_A_USER = re.compile(r"\binput\(|\bsys\.(stdin|argv)\b|\b(tkinter|turtle|curses|pygame|getpass|PyQt\d|PySide\d)\b")
@@ -57,8 +61,11 @@ def find_app(project: Manifest) -> App | None:
     modules = {name: project.modules[name] for name in sorted(project.modules, key=_likelihood)}
     made = [(name, found) for name, text in modules.items() if (found := _APP.search(text))]
     if not made:
-        pages = (name for name, text in modules.items() if _STREAMLIT.search(text) and "pages/" not in name)
-        return next((App("streamlit", name) for name in pages), None)
+        used = [
+            one for one in PAGE_FRAMEWORKS if re.search(rf"(?m)^(import|from) {one}\b", "\n".join(modules.values()))
+        ]
+        apps = (App(one, name) for name, text in modules.items() for one in used if PAGE_FRAMEWORKS[one].search(text))
+        return next((app for app in apps if "pages/" not in app.file), None)
     framework = made[0][1][2].lower()
     for name, text in modules.items():
         variables = [found[1] for found in (*_APP.finditer(text), *_FROM_FACTORY.finditer(text)) if found[1]]
@@ -101,8 +108,8 @@ def _likelihood(name: str) -> tuple[int, int]:
 
 def _has_page(project: Manifest, app: App) -> bool:
     """Whether a 404 on `/` would be a fault. A Django app's index.html is often for a path below it."""
-    if app.framework in ("django", "streamlit"):
-        return app.framework == "streamlit"
+    if app.framework in ("django", *PAGE_FRAMEWORKS):
+        return app.framework in PAGE_FRAMEWORKS
     return any(project.has(posixpath.join(top, "templates/index.html")) for top in ("", posixpath.dirname(app.file)))
 
 
@@ -125,6 +132,8 @@ def _serve(project: Manifest, app: App) -> tuple[str, str]:
         )
     folder, module = import_path(project, app.file)
     runs_itself = _RUNS_ITSELF.search(project.modules[app.file]) and file != "__init__.py"
+    if app.framework == "gradio":
+        return folder, f"GRADIO_ANALYTICS_ENABLED=False python -m {shlex.quote(module)}"
     if runs_itself and not (app.framework == "flask" and _named_flask_app(project)):  # It may choose its port there.
         return folder, f"python -m {shlex.quote(module)}"
     if app.framework == "flask":

@@ -19,6 +19,10 @@ FLASK = {
 API = "from fastapi import FastAPI\napp = FastAPI()\n@app.get('/api/todos')\ndef todos():\n    return ['Milk']\n"
 FASTAPI = pyproject("fastapi") | {"main.py": API}
 FACTORY = "from flask import Flask\ndef create_app():\n    app = Flask(__name__)\n    return app\n"
+GRADIO = {
+    "requirements.txt": "gradio\n",
+    "app.py": "import gradio as gr\ngr.Interface(str.upper, 'text', 'text').launch()\n",
+}
 STREAMLIT = {"requirements.txt": "streamlit\n", "app.py": "import streamlit as st\nst.title('Sales')\n"}
 DJANGO = {
     "requirements.txt": "django>=6,<6.1\n",

@@ -3,7 +3,7 @@
 import pytest
 
 from agent.checks.projects.ecosystems import find_projects
-from tests.agent.checks.python.samples import API, DJANGO, FASTAPI, FLASK, STREAMLIT, inside, pyproject
+from tests.agent.checks.python.samples import API, DJANGO, FASTAPI, FLASK, GRADIO, STREAMLIT, inside, pyproject
 from tests.agent.checks.staging import check_tree, package, snapshot, stage, tree_of
 
 slow = pytest.mark.exhaustive
@@ -47,6 +47,8 @@ APPS = [
         "tests",
         slow,
     ),
+    app("Gradio", GRADIO, "server page explore", "", slow),
+    app("Gradio 5", GRADIO | {"requirements.txt": "gradio<6"}, "server page explore", "", slow),
     app("Streamlit", STREAMLIT, "server page", "", slow),
     app(
         "Streamlit that raises",

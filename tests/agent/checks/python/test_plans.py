@@ -8,7 +8,7 @@ from agent.checks.projects.python.suites import read_cases
 from agent.checks.regressions.weakening import check_nothing_removed
 from agent.core.outcomes import Server
 from agent.core.plan import Intent
-from tests.agent.checks.python.samples import API, DJANGO, FACTORY, FASTAPI, FLASK, STREAMLIT, inside, pyproject
+from tests.agent.checks.python.samples import API, DJANGO, FACTORY, FASTAPI, FLASK, GRADIO, STREAMLIT, inside, pyproject
 from tests.agent.checks.staging import package, tree_of
 
 PAGE = {"index.html": "<h1>Hi</h1>"}
@@ -66,6 +66,12 @@ def test_the_projects_of_a_workspace(files, expected):
         (WORKSPACE, "python -m uvicorn main:app"),
         (DJANGO, "python manage.py runserver --noreload"),
         (STREAMLIT, "streamlit run ./app.py --server.headless true --browser.gatherUsageStats false"),
+        (GRADIO, "GRADIO_ANALYTICS_ENABLED=False python -m app"),
+        (
+            {"ui.py": "import gradio", "main.py": "from ui import demo\ndemo.queue().launch()"},
+            "GRADIO_ANALYTICS_ENABLED=False python -m main",
+        ),
+        ({"main.py": "rocket.launch()"}, "python ./main.py"),
         ({"report.py": "print(1)"}, "python ./report.py"),
     ],
 )
