@@ -3,6 +3,8 @@ export function controls(wanted) {
   const { listeners } = window.__hutchEffects ?? { listeners: new WeakMap() }
   const TOOLING = 'nextjs-portal, vite-error-overlay, astro-dev-toolbar, [data-testid=stToolbar], [id^=djDebug], [id*=devtools], [class*=devtools], [class*=tsqd-], script, style'
   const BUTTON = 'button, summary, input:is([type=submit], [type=button], [type=reset], [type=image]), [role=button], [role=tab], [role^=menuitem], [role=option], [role=combobox]:not(input, select)'
+  const PICKER = '[role=combobox]:not(select, input:read-write), [aria-haspopup=listbox]:not(input:read-write)'
+  const OPTION = '[role=option], [role=gridcell]'
   const TOGGLE = 'input:is([type=checkbox], [type=radio]), [role=checkbox], [role=radio], [role=switch]'
   const tidy = (text, size = 80) => String(text ?? '').replace(/\s+/g, ' ').trim().slice(0, size).toWellFormed()
   const parent = (element) => element.assignedSlot ?? element.parentElement ?? element.getRootNode().host
@@ -14,16 +16,28 @@ export function controls(wanted) {
     return box.width > 1 && box.height > 1 && box.right > 0 && element.checkVisibility({ visibilityProperty: true })
   }
 
+  // Toasts go with time, so only their named buttons count, and they cover nothing.
+  const toasts = [...document.querySelectorAll('[aria-live] > ol, ol:has(> [role=status])')].filter((list) => getComputedStyle(list).position === 'fixed')
+  const toastOf = (element) => toasts.find((list) => list.contains(element))
+
   // React, Svelte and Solid listen once at the root, and keep each handler on its element.
   const listens = (element, type, reactName) => {
     const keys = Reflect.ownKeys(element)
-    if (keys.some((key) => String(key).startsWith('_reactListening'))) return false
+    if (keys.some((key) => String(key).startsWith('_reactListening'))) return undefined
     const props = keys.find((key) => String(key).startsWith('__reactProps'))
-    if (props && element[props]?.[reactName]) return true
-    if (keys.some((key) => typeof key === 'symbol' && element[key]?.[type])) return true
-    return Boolean(listeners.get(element)?.has(type) || (!props && element[`on${type}`]) || element[`__${type}`] || element[`$$${type}`])
+    const bySymbol = keys.map((key) => typeof key === 'symbol' && element[key]?.[type]).find(Boolean)
+    return (props && element[props]?.[reactName]) || bySymbol || listeners.get(element)?.get(type) || (!props && element[`on${type}`]) || element[`__${type}`] || element[`$$${type}`]
   }
-  const clicks = (element) => listens(element, 'click', 'onClick') || listens(element, 'mousedown', 'onMouseDown') || listens(element, 'pointerdown', 'onPointerDown')
+  const onClick = (element) => listens(element, 'click', 'onClick')
+  // A label listens for the mouse only to keep its text from being selected.
+  const clicks = (element) => onClick(element) || (element.localName !== 'label' && (listens(element, 'mousedown', 'onMouseDown') || listens(element, 'pointerdown', 'onPointerDown')))
+  // The instances of a component share their handler's code, but for the values in it. With no handler, they share their classes.
+  const componentOf = (element) => {
+    const handler = [clicks(element)].flat()[0]
+    const code = [handler?.value, handler].find((one) => typeof one === 'function')
+    const text = code ? String(code).replace(/'[^']*'|"[^"]*"|\d+/g, '') : (element.getAttribute('class') ?? '')
+    return [...text].reduce((hash, letter) => (Math.imul(hash, 31) + letter.codePointAt(0)) | 0, 0)
+  }
   const doubleClicks = (element) => listens(element, 'dblclick', 'onDoubleClick')
 
   const rules = (owner) => {
@@ -47,11 +61,12 @@ export function controls(wanted) {
 
   const kindOf = (element, inControl) => {
     if (element.matches(TOGGLE)) return 'toggle'
-    if (element.matches(BUTTON)) return 'button'
+    if (element.matches(PICKER)) return inControl ? null : 'picker'
+    if (element.matches(BUTTON)) return element.closest('a[href]:not([role])') && !clicks(element) ? null : 'button'
     if (element.matches('a[href]')) return 'link'
     if (element.matches('select')) return 'select'
     if (element.matches('input, textarea, [contenteditable]:not([contenteditable=false])')) return element.readOnly ? null : 'field'
-    if (inControl || element.matches('html, body, form, label:has(input)') || element.control) return null
+    if (inControl || element.matches('html, body, form, label:has(input), [role=menu], [role=listbox], [role=tablist], [role=radiogroup]') || element.control) return null
     // What holds other controls, or much of the page, listens on behalf of its children.
     const isLeaf = !element.querySelector(`a[href], input, select, textarea, ${BUTTON}`)
     const isSmall = element.querySelectorAll('*').length < 12
@@ -72,8 +87,9 @@ export function controls(wanted) {
 
   const found = []
   const walk = (element, place, above) => {
-    if (element.matches(TOOLING) || element.matches('[inert], [aria-disabled=true], :disabled')) return
+    if (element.matches(TOOLING) || element.matches('[inert]')) return
     const kind = kindOf(element, above.control)
+    if (element.matches('[aria-disabled=true], :disabled')) return void (kind === 'button' && !element.closest(OPTION) && found.push({ element, kind, place: `${kind} ${place}`, disabled: true }))
     for (const one of [kind, ...otherKinds(element, kind, above)]) if (one) found.push({ element, kind: one, place: `${one} ${place}` })
     const below = {
       control: above.control || Boolean(kind),
@@ -93,31 +109,45 @@ export function controls(wanted) {
     const names = [labelledBy?.textContent, element.ariaLabel, labelText, own, element.placeholder, element.title, element.querySelector('[alt]')?.alt]
     return names.map((name) => tidy(name || '')).find(Boolean) ?? ''
   }
-  const reaches = (element) => {
+  const coverOf = (element) => {
     const box = element.getClientRects()[0] ?? element.getBoundingClientRect()
     const top = element.getRootNode().elementFromPoint(box.x + box.width / 2, box.y + box.height / 2)
-    return !top || ancestors(top).some((one) => one === element || one.control === element) || ancestors(element).includes(top)
+    return ancestors(top).some((one) => one === element || one.control === element) || ancestors(element).includes(top) ? null : top
+  }
+  const reaches = (element) => !coverOf(element)
+  // What is under a bar that stays in view can be scrolled out from under it.
+  const isBar = (one) => ['fixed', 'sticky'].includes(getComputedStyle(one).position) && one.offsetHeight < innerHeight / 4
+  const canReach = (element) => {
+    const cover = coverOf(element)
+    return !cover || toastOf(cover) || ancestors(cover).some((one) => isBar(one) && !one.contains(element))
   }
   // A styled checkbox hides its input, and is used through its label.
   const surface = (element) => [element, ...(element.labels ?? [])].find((one, index) => shown(one) && (!index || element.matches(TOGGLE)))
   const modal = document.querySelector(':modal') ?? [...document.querySelectorAll('[aria-modal=true]')].findLast((one) => shown(one) && reaches(one) && one.checkVisibility({ opacityProperty: true }))
+  // An open menu or list may turn the pointer off for the rest of the page.
+  const isOff = (element) => getComputedStyle(element).pointerEvents === 'none'
+  const isBlocked = Boolean(document.body) && isOff(document.body)
   const counts = new Map()
   const usable = found.filter((control) => {
-    const { element, place } = control
+    const { element, kind, place } = control
+    if (toastOf(element) && !(['button', 'link'].includes(kind) && element.textContent.trim())) return false
     counts.set(place, (control.index = counts.get(place) ?? 0) + 1)
     if (control.index > 60 || (modal && !ancestors(element).includes(modal) && !element.closest('[role=listbox], [role=menu]'))) return false
+    if (isBlocked && isOff(control.disabled ? parent(element) : element)) return false
     return element.type === 'file' || surface(element) || appearsOnHover(element)
   })
 
   if (wanted) {
-    const alike = usable.filter(({ place }) => place === wanted.place)
+    const alike = usable.filter(({ place, disabled }) => place === wanted.place && !disabled)
     const named = alike.filter(({ element }) => nameOf(element) === wanted.name)
     const blur = (name) => name.replace(/\d+/g, '')
-    const match = named.find(({ index }) => index === wanted.index) ?? named[0] ?? alike.find(({ element, index }) => index === wanted.index && blur(nameOf(element)) === blur(wanted.name))
+    const match = named.find(({ index }) => index === wanted.index) ?? named[0] ?? alike.find(({ element, index }) => index === wanted.index && (element.matches('[aria-haspopup], [role=combobox]') || blur(nameOf(element)) === blur(wanted.name)))
     if (!match) return null
     const { element, kind } = match
     const visible = surface(element) ?? ancestors(element).find(shown) ?? element
     visible.scrollIntoViewIfNeeded()
+    if (!reaches(visible)) visible.scrollIntoView({ block: 'center', behavior: 'instant' })
+    toastOf(coverOf(visible))?.setAttribute('inert', '')
     if (window.__hutchEffects) window.__hutchEffects.noRoute = false
     if (kind === 'link') element.removeAttribute('target')
     const box = visible.getClientRects()[0] ?? visible.getBoundingClientRect()
@@ -126,7 +156,7 @@ export function controls(wanted) {
   }
 
   // A button outside a form belongs with the nearest fields around it.
-  const fields = usable.filter(({ kind, element }) => ['field', 'select'].includes(kind) && !element.form).map(({ element }) => element)
+  const fields = usable.filter(({ kind, element }) => ['field', 'select', 'picker'].includes(kind) && !element.form).map(({ element }) => element)
   const buttons = usable.filter(({ kind }) => ['button', 'clickable'].includes(kind)).map(({ element }) => element)
   const holders = (element) => {
     const all = ancestors(element).slice(1)
@@ -149,22 +179,31 @@ export function controls(wanted) {
     return ''
   }
   const length = (number) => (Number.isInteger(number) && number > 0 ? number : null)
-  return usable
-    .filter(({ element }) => element.type === 'file' || !surface(element) || reaches(surface(element)))
+  // What is behind an open menu or calendar is listed once that is closed.
+  const opener = [...document.querySelectorAll('[aria-haspopup][aria-expanded=true][aria-controls]:not(input)')].findLast((one) => document.getElementById(one.getAttribute('aria-controls'))?.checkVisibility())
+  const popup = opener && document.getElementById(opener.getAttribute('aria-controls'))
+  const inPopup = usable.filter(({ element }) => popup?.contains(element))
+  const listed = (inPopup.length ? inPopup : usable)
+    .filter(({ element, disabled }) => disabled || element.type === 'file' || !surface(element) || canReach(surface(element)))
     .slice(0, 300)
-    .map(({ element, kind, place, index }) => ({
+    .map(({ element, kind, place, index, disabled }) => ({
       target: { place: place.slice(0, 1000), name: nameOf(element), index },
       kind,
+      component: componentOf(element),
+      disabled: Boolean(disabled),
+      is_option: Boolean(element.closest(OPTION)),
+      opens: tidy(element.getAttribute('aria-haspopup')),
+      searches: Boolean(element.matches('[type=search], [role=searchbox]') || element.closest('search, [role=search]')),
       type: tidy(element.getAttribute('role') ?? (element.matches('input, button') ? element.type : element.localName)),
       hint: tidy(['name', 'id', 'autocomplete', 'inputmode', ...(kind === 'field' ? [] : ['class'])].map((name) => element.getAttribute(name)).join(' '), 200),
       placeholder: tidy(element.placeholder),
       row: rowOf(element),
-      shared: Boolean(element.closest('nav, header, footer, aside')),
+      shared: Boolean((inPopup.length ? opener : element).closest('nav, header, footer, aside')),
       group: groupOf(element),
-      in_form: Boolean(element.form),
+      in_form: Boolean(element.form ?? (kind === 'picker' && element.closest('form'))),
       href: kind === 'link' ? tidy(URL.parse(element.getAttribute('href'), document.baseURI)?.href, 1000) : '',
       download: element.hasAttribute('download'),
-      value: tidy(kind === 'toggle' ? element.checked || '' : element.isContentEditable ? element.textContent : element.value),
+      value: tidy(kind === 'toggle' ? element.checked || element.ariaChecked === 'true' || '' : element.isContentEditable ? element.textContent : element.value),
       required: Boolean(element.required),
       min: tidy(element.min),
       max: tidy(element.max),
@@ -173,4 +212,6 @@ export function controls(wanted) {
       accept: tidy(element.accept),
       options: [...(kind === 'select' ? element.options : [])].filter((option) => option.value && !option.disabled && !option.selected).slice(0, 3).map((option) => tidy(option.label, 200)),
     }))
+  const titles = [...document.querySelectorAll('h1, h2, h3, legend')].filter(shown).slice(0, 20).map((title) => tidy(title.textContent))
+  return { controls: listed, titles, is_modal: Boolean(modal || inPopup.length) || isBlocked }
 }

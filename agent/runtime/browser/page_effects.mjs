@@ -1,6 +1,6 @@
 // Runs in each page before the app's code. It records what the DOM does not tell: who listens, and what an action began.
 export function instrument() {
-  const state = { listeners: new WeakMap(), firstTick: 0, signs: 0, noRoute: false }
+  const state = { listeners: new WeakMap(), firstTick: 0, frameAskedAt: -Infinity, movedAt: 0, signs: 0, noRoute: false }
   Object.defineProperty(window, '__hutchEffects', { value: state })
   const INPUT = /^(click|dblclick|mouse|pointer|key|submit|input|change)/
   const duringAction = () => INPUT.test(window.event?.type ?? '')
@@ -9,15 +9,27 @@ export function instrument() {
     owner[name] = new Proxy(owner[name], { apply: (real, self, args) => (before(self, args), Reflect.apply(real, self, args)) })
   }
 
-  spy(EventTarget.prototype, 'addEventListener', (self, [type]) => {
+  spy(EventTarget.prototype, 'addEventListener', (self, [type, listener]) => {
     const target = self ?? window
-    state.listeners.set(target, (state.listeners.get(target) ?? new Set()).add(type))
+    state.listeners.set(target, (state.listeners.get(target) ?? new Map()).set(type, listener))
   })
 
   // A stopwatch does its work at the first tick, so the driver waits for that.
   spy(window, 'setInterval', (_, [, delay]) => {
     if (duringAction() && delay <= 1000) state.firstTick = Math.max(state.firstTick, performance.now() + Number(delay) + 20)
   })
+
+  // A script animates by setting styles in each frame. What has moved for long may never stop, and is not waited for.
+  const motions = new WeakMap()
+  spy(window, 'requestAnimationFrame', () => (state.frameAskedAt = performance.now()))
+  new MutationObserver((changes) => {
+    const now = performance.now()
+    for (const { target } of changes) {
+      const { since, last } = motions.get(target) ?? { last: -Infinity }
+      motions.set(target, { since: now - last < 500 ? since : now, last: now })
+      if (now - motions.get(target).since < 1500) state.movedAt = now
+    }
+  }).observe(document, { subtree: true, attributeFilter: ['style'] })
 
   // Effects that leave no mark in the DOM.
   const sign = () => state.signs++
@@ -37,6 +49,11 @@ export function instrument() {
   spy(window.speechSynthesis, 'speak', sign)
   spy(window.Notification, 'requestPermission', sign)
   addEventListener('invalid', sign, true)
+
+  // The browser asks the visitor which screen to share, or which file to open. As with a file dialog, no answer comes.
+  for (const [owner, name] of [[navigator.mediaDevices, 'getDisplayMedia'], [window, 'showOpenFilePicker'], [window, 'showSaveFilePicker'], [window, 'showDirectoryPicker']]) {
+    if (owner?.[name]) owner[name] = () => new Promise(sign)
+  }
 
   // Another site is not the app's, and may be one that the visit should not reach.
   window.navigation?.addEventListener('navigate', (event) => {
@@ -82,9 +99,23 @@ export function fingerprint() {
 // Ends the transitions that are under way, so that what slides in can be used at once. Says whether there were any.
 export async function finishTransitions() {
   await new Promise((resolve) => setTimeout(resolve, Math.min(1100, (window.__hutchEffects?.firstTick ?? 0) - performance.now())))
+  const state = window.__hutchEffects
+  const start = performance.now()
+  // A tab that is not shown gets no frames. A timer that was left set would be taken for the app's.
+  const frame = () => new Promise((resolve) => {
+    const timer = setTimeout(resolve, 500)
+    requestAnimationFrame(() => resolve(clearTimeout(timer)))
+  })
+  let rounds = 0
+  for (let since = -1; start - state?.frameAskedAt < 500 && state.movedAt > since && performance.now() - start < 2000; rounds++) {
+    since = performance.now()
+    const asked = state.frameAskedAt
+    await frame().then(frame)
+    state.frameAskedAt = asked
+  }
   // A long one may be a countdown.
   const short = document.getAnimations().filter((one) => one.playState === 'running' && one.playbackRate && one.effect?.getComputedTiming().endTime <= 1500)
   for (const animation of short) animation.finish()
   // A change of colour alone, as under the pointer, uncovers nothing.
-  return short.some((one) => !/color|shadow/.test(one.transitionProperty ?? ''))
+  return rounds > 1 || short.some((one) => !/color|shadow/.test(one.transitionProperty ?? ''))
 }

@@ -1,13 +1,15 @@
 // The operation behind exploring: does some steps on a page that is kept for it, and lists what can be done next.
 import { perform } from './actions.mjs'
 import { playSteps } from './flows.mjs'
+import { hasNoRoute, isSuspect } from './missing_routes.mjs'
 import { controls } from './page_controls.mjs'
 import { fingerprint, finishTransitions, instrument } from './page_effects.mjs'
 import { summarise } from './page_summary.mjs'
+import { watchText } from './page_translation.mjs'
 import { LONG_TIMERS, VIEWPORT, pause } from './tab.mjs'
 import { withDeadline } from './tabs.mjs'
 import { upload } from './transfers.mjs'
-import { isOwn } from './watching.mjs'
+import { cut, isOwn } from './watching.mjs'
 
 const TIMERS = 1000
 const SLOW_SAVE = 15_000
@@ -16,12 +18,14 @@ let kept = null
 async function open(tabs, { url, actions }) {
   await kept?.tab.close()
   const tab = await tabs.open()
-  const visitor = (kept = { tab, posted: false, refused: [], threw: false })
-  await tab.context.addInitScript(`(${instrument})(); Object.assign(__hutchEffects, { controls: ${controls} })`)
+  const visitor = (kept = { tab, posted: false, refused: [], threw: false, typed: new Set(), unrouted: [] })
+  await tab.context.addInitScript(`(${instrument})(); (${watchText})(); Object.assign(__hutchEffects, { controls: ${controls} })`)
   await tab.context.grantPermissions(['clipboard-read', 'clipboard-write'])
   tab.context.on('response', (response) => {
     if (response.request().isNavigationRequest()) visitor.posted = response.request().method() !== 'GET'
+    if (isSuspect(response)) visitor.unrouted.push(hasNoRoute(tab.context.request, response, visitor.typed).then((none) => none && cut(response.url(), 300), () => false))
   })
+  for (const { value } of actions) if (value) visitor.typed.add(value.toLowerCase())
   tab.page.on('filechooser', () => {}) // With a listener, a file dialog does not hold up the page.
   return async () => {
     await tab.load(url)
@@ -29,13 +33,18 @@ async function open(tabs, { url, actions }) {
   }
 }
 
+// The browser's own page for a load that failed. Nothing more will come of it.
+const isErrorPage = (tab) => tab.page.url().startsWith('chrome-error:')
+
 async function settle(tab, timers = TIMERS) {
+  if (isErrorPage(tab)) return
   tab.stir()
   await tab.settle({ timers })
   // On a busy machine a save, or a page that is being compiled, takes longer than the tab waits.
   const isAwaited = (sent) => isOwn(sent.url()) && (sent.method() !== 'GET' || sent.url().includes('_rsc='))
   const slow = [...tab.watcher.pending].filter(([sent, time]) => isAwaited(sent) && Date.now() - time < SLOW_SAVE)
   while (slow.some(([sent, time]) => tab.watcher.pending.has(sent) && Date.now() - time < SLOW_SAVE)) await pause(20)
+  if (isErrorPage(tab)) return
   if (!slow.length && !(await tab.page.evaluate(finishTransitions).catch(() => true))) return
   tab.stir()
   await tab.settle({ timers })
@@ -57,20 +66,44 @@ async function reach(tab, { target }) {
 const elementOf = async ({ handle }) => (await handle.getProperty('element')).asElement()
 const AT_ONCE = { force: true, timeout: 5000 }
 
+/**
+ * Opens a list or a calendar and takes an entry that is not yet chosen: a list's first, or a calendar's `value`th from
+ * its end, as the past is often refused. A popup with no entries is closed again.
+ */
+async function choose(tab, found, { value }) {
+  const entries = tab.page.locator('[role=option], [role=gridcell]').filter({ visible: true })
+  await entries.evaluateAll((all) => void (window.__hutchEffects.entries = new WeakSet(all)))
+  await ACTIONS.click(tab, found)
+  await settle(tab, 0)
+  const point = await entries.evaluateAll((all, fromEnd) => {
+    const TAKEN = '[aria-selected=true], [data-state=checked], [aria-disabled=true], :disabled'
+    const free = all.filter((one) => !window.__hutchEffects.entries?.has(one) && one.textContent.trim() && !one.matches(TAKEN) && !one.querySelector(TAKEN))
+    const entry = free[0]?.role === 'gridcell' ? free[Math.max(0, free.length - fromEnd)] : free[0]
+    entry?.scrollIntoViewIfNeeded()
+    const box = entry?.getBoundingClientRect()
+    return box && { x: box.x + box.width / 2, y: box.y + box.height / 2 }
+  }, Number(value))
+  if (point) await ACTIONS.click(tab, { point }).then(() => settle(tab, 0))
+  if (await found.handle.evaluate(({ element }) => element.isConnected && element.ariaExpanded === 'true')) await tab.page.keyboard.press('Escape')
+}
+
 const ACTIONS = {
+  choose,
+  translate: (tab) => tab.page.evaluate(() => window.__hutchEffects.translate()),
   click: (tab, { point }) => tab.page.mouse.click(point.x, point.y),
   double_click: (tab, { point }) => tab.page.mouse.dblclick(point.x, point.y),
   hover: (tab, { point }) => tab.page.mouse.move(point.x, point.y),
   select: async (tab, found, { value }) => (await elementOf(found)).selectOption({ label: value }, AT_ONCE),
   upload: async (tab, found, step) => upload(tab, await elementOf(found), step),
   async type(tab, found, { value }) {
+    kept.typed.add(value.toLowerCase())
     await (await elementOf(found)).fill(value, AT_ONCE)
     await tab.page.keyboard.up('Shift') // Filling presses no key, and some pages listen only for keys.
   },
   async press(tab, found, { value }) {
     await found?.handle.evaluate(({ element }) => element.focus())
     // A key would press the button that has the focus.
-    if (!found) await tab.page.evaluate(() => document.activeElement?.blur())
+    if (!found && value !== 'Escape') await tab.page.evaluate(() => document.activeElement?.blur())
     await tab.page.keyboard.press(value)
   },
   async narrow(tab, _, __, result) {
@@ -99,11 +132,13 @@ async function take(tab, steps, result) {
       const found = step.control && (await reach(tab, step.control))
       if (step.control && !found) return false
       const before = isLast && (await look())
+      if (isLast) await tab.page.evaluate(() => window.__hutchEffects?.markText())
       tab.watcher.answer = 'Sample note'
       await ACTIONS[step.action](tab, found, step, result)
       // Typing starts debounces and little else, and the step after it has its own wait.
       if (isLast || step.action !== 'type') await settle(tab)
       if (isLast) Object.assign(result, { effect: hasEffect(before, await look()), moved: tab.page.url() !== address })
+      if (isLast) result.held_text = await tab.page.evaluate(() => window.__hutchEffects?.heldText).catch(() => false)
     } catch {
       return false
     }
@@ -124,12 +159,13 @@ export async function survey(tabs, request) {
     if (tab.page.isClosed() && !tab.closed) return // The app closed its own window.
     if (request.closes) await settle(tab, LONG_TIMERS)
     // A page that is empty while it loads is not a blank one.
-    if (request.closes && tab.state?.blank) await tab.page.waitForFunction(() => !window.__hutch.inspect().blank, null, { timeout: 4000 }).catch(() => {})
-    const read = () => Promise.all([tab.page.evaluate(() => window.__hutchEffects?.controls() ?? []), tab.page.evaluate(summarise), tab.describe(request.picture_limit)])
+    if (request.closes && tab.state?.blank && !isErrorPage(tab)) await tab.page.waitForFunction(() => !window.__hutch.inspect().blank, null, { timeout: 4000 }).catch(() => {})
+    const read = () => Promise.all([tab.page.evaluate(() => window.__hutchEffects?.controls()), tab.page.evaluate(summarise), tab.describe(request.picture_limit)])
     // A page that is leaving, or is the browser's own error page, may not be readable.
-    const [found, summary] = await read().catch(() => settle(tab).then(read)).catch(() => [[], { unreadable: true }])
+    const [found, summary] = await read().catch(() => settle(tab).then(read)).catch(() => [{}, { unreadable: true }])
     tab.requireOpen()
-    Object.assign(result, summary, { controls: found, posted: visitor.posted })
+    const unrouted = (await Promise.all(visitor.unrouted.splice(0))).filter(Boolean).slice(0, 5)
+    Object.assign(result, summary, found, { posted: visitor.posted, unrouted })
   })
   const visit = tab.report
   tab.watcher.forget()

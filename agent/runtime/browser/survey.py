@@ -19,12 +19,21 @@ class Target(Value):
 class Control(Value):
     """Something that a visitor could use.
 
-    A `clickable` has a handler but no role. A `delegated` one is text in a list that listens for its rows. Controls
-    with the same `group` make one form. A `shared` one is in a header, footer or menu, so probably on every page.
+    A `picker` is a select that the page draws itself. A `clickable` has a handler but no role. A `delegated` one is
+    text in a list that listens for its rows. Controls with the same `group` make one form. A `shared` one is in a
+    header, footer or menu, so probably on every page.
     """
 
     target: Target
-    kind: Literal["button", "link", "field", "select", "toggle", "clickable", "delegated", "double", "hover"]
+    kind: Literal["button", "link", "field", "select", "picker", "toggle", "clickable", "delegated", "double", "hover"]
+    component: int = 0
+    """The same for the instances of one component, whatever they are called."""
+    disabled: bool = False
+    is_option: bool = False
+    """It is an entry of a list box or a day of a calendar."""
+    opens: Text = ""
+    """The role of its popup, if it says that it has one."""
+    searches: bool = False
     type: Text = ""
     hint: Text = ""
     placeholder: Text = ""
@@ -45,8 +54,8 @@ class Control(Value):
 
     @property
     def role(self) -> str:
-        roles = {"field": "textbox", "select": "combobox", "link": "link", "button": "button", "toggle": self.type}
-        return roles.get(self.kind, "")
+        roles = {"field": "textbox", "select": "combobox", "picker": "combobox", "toggle": self.type}
+        return self.kind if self.kind in ("link", "button") else roles.get(self.kind, "")
 
     def __str__(self) -> str:
         name = self.target.name
@@ -56,13 +65,30 @@ class Control(Value):
 
 
 class Step(Value):
-    action: Literal["click", "double_click", "hover", "type", "select", "upload", "press", "goto", "reload", "narrow"]
+    action: Literal[
+        "click",
+        "double_click",
+        "hover",
+        "type",
+        "select",
+        "choose",
+        "upload",
+        "press",
+        "goto",
+        "reload",
+        "narrow",
+        "translate",
+    ]
     control: Control | None = None
     value: str | None = None
 
     def __str__(self) -> str:
         if self.action == "narrow":
             return "make the window 390 px wide"
+        if self.action == "translate":
+            return "have the browser translate the page"
+        if self.action == "choose":
+            return f"choose another entry in {self.control}"
         return " ".join(map(str, filter(None, [self.action, self.control]))) + (f": {self.value}" if self.value else "")
 
 
@@ -71,6 +97,13 @@ class Survey(Value):
 
     visit: Visit
     controls: Annotated[list[Control], Field(max_length=300)] = []
+    titles: Annotated[list[Text], Field(max_length=20)] = []
+    is_modal: bool = False
+    """A dialog or a menu is open, and the rest of the page can't be used."""
+    unrouted: Annotated[list[Text], Field(max_length=5)] = []
+    """The addresses that were posted to, and for which the server has no route."""
+    held_text: bool = False
+    """The last step relied on a text node that a browser's translation would have replaced."""
     missed: bool = False
     """A step's control was not there, or could not be used."""
     unreadable: bool = False

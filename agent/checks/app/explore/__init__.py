@@ -3,20 +3,30 @@
 import time
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from agent.checks.app.explore.faults import Fault, Kind, is_wanted, starter_of
 from agent.checks.app.explore.inventory import Inventory
 from agent.checks.app.explore.moves import Rank, path_of, route_of
-from agent.checks.app.explore.reproduce import App, AppIsDownError, Sighting, Trail, replay, reproduce
+from agent.checks.app.explore.reproduce import (
+    App,
+    AppIsDownError,
+    Sighting,
+    Trail,
+    open_fresh,
+    replay,
+    reproduce,
+    survey_app,
+)
 from agent.checks.app.explore.walk import Findings, Walk
-from agent.checks.app.page import PLACEHOLDERS, doubts
+from agent.checks.app.page import PLACEHOLDERS, doubts, sort_errors
 from agent.checks.projects.running import EVIDENCE, named
 from agent.core import plan
 from agent.core.actions import Flow
 from agent.core.outcomes import Check
 from agent.core.wording import N_, _, labelled, ngettext
 from agent.runtime.browser.report import Visit
+from agent.runtime.browser.survey import Step
 from agent.store.pictures import keep_screenshot
 from sandbox import clip
 
@@ -32,6 +42,11 @@ _NOT_BUILT = N_(
     "Nothing that was asked for is on it. If the request asks only for a scaffold, declare that with "
     "`plan`, as a criterion of the kind `starter`."
 )
+_WHEN_TRANSLATED = N_(
+    "The app crashes if the browser has translated the page, at: {steps}. Translating replaces text nodes, so give "
+    'text that comes and goes an element of its own, or mark it with translate="no".'
+)
+_TRANSLATE = Step(action="translate")
 
 
 @dataclass(frozen=True)
@@ -81,6 +96,10 @@ async def explore(
                     found.candidates.setdefault(sighting.fault, [sighting.trail])
     sightings, passing = await _reproduce_all(app, found)
     faults = [f"{sighting.fault.text}\n{_('To reproduce it:')}\n{sighting.trail}" for sighting in sightings]
+
+    if not sightings and (translated := await _crashes_when_translated(app, found, deadline)):
+        said = _(_WHEN_TRANSLATED, steps=named(str(trail.steps[-1]) for trail in translated))
+        notes.append(f"{said}\n{_('To reproduce it:')}\n{translated[0]}")
 
     if starter := starter_of(first):
         said = _("The front page is {name}'s untouched starter page.", name=starter.name)
@@ -136,6 +155,22 @@ async def _reproduce_all(app: App, found: Findings) -> tuple[list[Sighting], lis
         else:
             passing.append(fault)
     return sightings, passing
+
+
+async def _crashes_when_translated(app: App, found: Findings, deadline: float) -> list[Trail]:
+    """Most React apps have such a crash, and most visitors never meet it, so it fails nothing."""
+    crashes = []
+    suspects = sorted(found.held_text.values(), key=lambda held: (not held[0].sends_form, held[0].rank))
+    for __, direct in suspects[:_MOST_SHOWN]:
+        if time.monotonic() >= deadline:
+            break
+        *before, cause = (step for step in direct.steps if isinstance(step, Step))
+        await open_fresh(app, direct)
+        if (await survey_app(app, [*before, _TRANSLATE])).missed:
+            continue
+        if sort_errors((await survey_app(app, [cause])).visit).own:
+            crashes.append(replace(direct, parts=(tuple(direct.steps[:-1]), (_TRANSLATE, cause))))
+    return crashes
 
 
 def _notes(found: Findings, passing: list[Fault]) -> list[str]:

@@ -32,6 +32,7 @@ class Kind(Enum):
     SERVER_ERROR = N_("Server error")
     NO_ANSWER = N_("No answer")
     DEAD_LINK = N_("Dead link")
+    NO_ROUTE = N_("No such route")
     UNSTYLED = N_("Unstyled")
 
 
@@ -57,6 +58,7 @@ def faults_of(survey: Survey, last: Step | None, origin: str) -> list[Fault]:
     faults = [_error(_("Uncaught error: {error}", error=error)) for error in sort_errors(seen).own]
     for request in seen.requests:
         faults += _request_faults(request, survey, origin)
+    faults += [_no_route(url) for url in survey.unrouted if not route_of(url).rstrip("/").endswith("*")]
     if not same_origin(seen.url, origin):
         return [fault for fault in faults if fault.kind != Kind.ERROR]
     if not faults and (shown := seen.overlay or (_ERROR_VIEW.match(survey.heading) and survey.heading)):
@@ -85,6 +87,15 @@ def _is_upstream(request: FailedRequest, survey: Survey) -> bool:
 
 def _error(text: str) -> Fault:
     return Fault(Kind.ERROR, re.sub(r"(?<![\w-])[\w-]*\d[\w-]*", "", text.splitlines()[0]), text)
+
+
+def _no_route(url: str) -> Fault:
+    text = _(
+        "The page posts to {url}, and the server has no such route. If it has, and only an item is missing, have its "
+        "404 say so.",
+        url=url,
+    )
+    return Fault(Kind.NO_ROUTE, route_of(url), text)
 
 
 def _request_faults(request: FailedRequest, survey: Survey, origin: str) -> list[Fault]:
@@ -165,7 +176,7 @@ _STARTERS = (
 
 
 def starter_of(survey: Survey) -> Starter | None:
-    if any(control.kind in ("field", "select", "toggle") for control in survey.controls):
+    if any(control.kind in ("field", "select", "picker", "toggle") for control in survey.controls):
         return None
     words = len(re.findall(r"[A-Za-z0-9]+|[^\W_]", survey.text))
     buttons = sum(control.kind == "button" for control in survey.controls)

@@ -47,9 +47,14 @@ class Inventory:
         """`kinds` has the route and the instances of each kind."""
         entries = []
         for route, controls in kinds:
-            if named := [control for control in controls if control.target.name and control.role]:
-                names = tuple(dict.fromkeys(control.target.name for control in named))
-                entries.append(ControlKind(route, named[0].role, names, named[0].href and route_of(named[0].href)))
+            named = [control for control in controls if control.target.name and control.role]
+            if not named:
+                continue
+            names, leads_to = tuple(dict.fromkeys(one.target.name for one in named)), named[0].href
+            # A few neighbours, such as Edit and Delete, may look alike to exploring and still do different things.
+            are_apart = len(names) <= 3 and len({one.row for one in named}) == 1 and not leads_to
+            for alike in [(name,) for name in names] if are_apart else [names]:
+                entries.append(ControlKind(route, named[0].role, alike, leads_to and route_of(leads_to)))
         return cls(tuple(routes), tuple(dict.fromkeys(entries)))
 
     def unused(self, actions: Iterable[Action], urls: Iterable[str]) -> Self:

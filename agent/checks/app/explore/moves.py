@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from enum import IntEnum
@@ -39,7 +39,6 @@ _BY_WORDS = {
     r"numeric|decimal|amount|price|cost|quantity|qty|\b(bill|tip|age|count|number)\b|金额|价格|数量|年龄": "25",
     r"(first|last|full|your).?name|姓名": "Sam",
 }
-_END = re.compile(r"\b(end|to|until)|_end|out\b|return|结束|截止|离", re.IGNORECASE)
 _BIRTH = re.compile(r"birth|\bdob\b|bday|生日|出生", re.IGNORECASE)
 _FILES = {"image|png|jp": "sample.png", "csv": "sample.csv", "json": "sample.json"}
 TEXT = "Sample note"
@@ -51,11 +50,12 @@ class Rank(IntEnum):
     FILL = 0
     USE = 1
     LOOK = 2
-    DISMISS = 3
-    FOLLOW = 4
-    RELOAD = 5
-    REMOVE = 6
-    LOG_OUT = 7
+    SEND_AGAIN = 3
+    DISMISS = 4
+    FOLLOW = 5
+    RELOAD = 6
+    REMOVE = 7
+    LOG_OUT = 8
 
 
 @dataclass(frozen=True)
@@ -65,10 +65,11 @@ class Move:
     key: str
     steps: tuple[Step, ...]
     rank: Rank
-    family: str = ""
-    """Shared by the moves on the items of one list."""
+    kind: str = ""
+    """Shared by the moves on the same component in the same place, such as a list's filters."""
     optional: bool = False
     """It is not a control of its own, so it is not worth going back for."""
+    sends_form: bool = False
 
     @property
     def control(self) -> Control | None:
@@ -100,6 +101,29 @@ def route_of(url: str) -> str:
     return _ID.sub("*", (parts.path or "/") + fragment)
 
 
+def kind_of(control: Control, route: str) -> str:
+    """Pages under one path, such as /recipes/soup and /recipes/cake, share their kinds, and so do the links to them."""
+    if control.kind == "link" and _leads_to_a_page(control):
+        target = route_of(control.href)
+        return f"link {target}" if control.shared else f"{control.target.place} {_section(target)}"
+    # Each command of a menu and each tab leads somewhere else, though one component draws them all.
+    component = _name(control) if control.type in ("menuitem", "tab") else 0 if control.is_option else control.component
+    return f"{'' if control.shared else _section(route)} {control.target.place} {component}"
+
+
+def _name(control: Control) -> str:
+    """The name without what changes with use: a count, or the choice that a picker or a menu's button shows."""
+    name = "" if control.kind == "picker" or control.opens in ("menu", "true") else control.target.name
+    return re.sub(r"\d+", "0", name) if re.search(r"[^\W\d]", name) else name
+
+
+def _section(route: str) -> str:
+    parent = route.rstrip("/").rpartition("/")[0]
+    if anchored := re.match("(.*)#[^/!]", route):
+        return f"{anchored[1]}#*"
+    return f"{parent}/*" if parent.strip("/#!") else route
+
+
 def path_of(url: str) -> str:
     return "/" + "".join(url.split("/", 3)[3:]).lstrip("/")
 
@@ -126,17 +150,17 @@ def moves_of(survey: Survey, view: str, today: date, *, links_only: bool) -> dic
     url = survey.visit.url
     moves = [Move(f"narrow {view}", (Step(action="narrow"),), Rank.LOOK, optional=True)]
     twins: Counter[tuple[str, str]] = Counter()
-    for control in survey.controls:
-        target = control.target
-        name = re.sub(r"\d+", "0", target.name) if re.search(r"[^\W\d]", target.name) else target.name
-        family = f"{'' if control.shared else view} {target.place}"
-        twins[family, name] += 1
+    controls = [control for control in survey.controls if not control.disabled]
+    for control in controls:
+        target, name, kind = control.target, _name(control), kind_of(control, route_of(url))
+        place = f"{'' if control.shared else view} {target.place}"
+        twins[place, name] += 1
         if control.kind == "link" and _leads_to_a_page(control):
             if same_origin(control.href, url) and not control.download:
                 query = [(name, _ID.sub("*", value)) for name, value in parse_qsl(urlsplit(control.href).query)]
-                moves.append(Move(f"link {route_of(control.href)} {query}", _click(control), _rank(control), family))
-        elif not links_only and twins[family, name] <= (2 if name else 9):
-            moves += _uses(control, survey.controls, f"{family} {target.index} {name}", family, today)
+                moves.append(Move(f"link {route_of(control.href)} {query}", _click(control), _rank(control), kind))
+        elif not links_only and twins[place, name] <= (2 if name else 9):
+            moves += _uses(control, controls, place, name, kind, today)
     if links_only:
         moves = [move for move in moves if move.rank < Rank.REMOVE]
     elif survey.takes_keys:
@@ -155,15 +179,16 @@ def _leads_to_a_page(link: Control) -> bool:
     return not link.href.startswith("javascript:") and not link.href.endswith("#")
 
 
-def _uses(control: Control, controls: list[Control], key: str, family: str, today: date) -> Iterator[Move]:
+def _uses(control: Control, controls: list[Control], place: str, name: str, kind: str, today: date) -> Iterator[Move]:
     group = [other for other in controls if control.group is not None and other.group == control.group]
-    rank = _rank(control)
+    key, rank = f"{place} {control.target.index} {name}", _rank(control)
+    form = str([other.target.name for other in group if other.kind == "field" and not other.row])
     if control.kind == "field":
-        typed = _fill(control, today)
+        typed = _fill(control, group, today)
         enter = Step(action="press", control=control, value="Enter")
         if _is_search(control):
             # Text left in a filter would hide the items from the moves that follow.
-            yield Move(key, (typed, enter), Rank.LOOK, family)
+            yield Move(key, (typed, enter), Rank.LOOK, kind)
             yield Move(
                 f"{key} emptied", (Step(action="type", control=control, value=""), enter), Rank.LOOK, optional=True
             )
@@ -171,27 +196,39 @@ def _uses(control: Control, controls: list[Control], key: str, family: str, toda
             others = [step for step in _fill_all(group, today) if step.control != control]
             is_last = control == [other for other in group or [control] if other.kind == "field"][-1]
             if control.type in ("file", "range", "color"):
-                yield Move(key, (typed,), Rank.USE, family)
+                yield Move(key, (typed,), Rank.USE, kind)
             elif is_last:
-                yield Move(key, (*others, typed, enter), Rank.FILL, family)
+                yield Move(key, (*others, typed, enter), Rank.FILL, kind + form)
     elif control.kind == "select":
         for index, option in enumerate(control.options[:1] if control.in_form else control.options[:2]):
             step = Step(action="select", control=control, value=option)
-            yield Move(f"{family} {control.target.index} option {index}", (step,), Rank.LOOK, family)
+            yield Move(f"{place} {control.target.index} option {index}", (step,), Rank.LOOK, kind)
+    elif control.kind == "picker":
+        yield Move(key, (Step(action="choose", control=control, value="1"),), Rank.LOOK, kind)
+        yield Move(f"{key} opened", _click(control), Rank.LOOK, kind)
     elif control.kind in ("double", "hover"):
         step = Step(action="hover" if control.kind == "hover" else "double_click", control=control)
-        yield Move(f"{family} {min(control.target.index, 3)}", (step,), Rank.LOOK, family)
+        yield Move(f"{place} {min(control.target.index, 3)}", (step,), Rank.LOOK, kind)
     elif control.kind == "delegated":
-        yield Move(family, _click(control), max(rank, Rank.LOOK), optional=True)
+        yield Move(place, _click(control), max(rank, Rank.LOOK), optional=True)
     else:
-        sends = _submits(control) if control.in_form else control.kind in ("button", "clickable") and not control.row
+        sends = _may_send(control)
         filling = _fill_all(group, today) if sends and rank == Rank.USE else []
         if sends:
             # A wizard's "Next" is a new move on each of its forms.
-            key += str([other.target.name for other in group if other.kind == "field" and not other.row])
+            key, kind = key + form, kind + form
         if filling and control.in_form and not any(other.value for other in group if other.kind == "field"):
             yield Move(f"{key} empty", _click(control), Rank.FILL, optional=True)
-        yield Move(key, (*filling, *_click(control)), Rank.FILL if filling else rank, family)
+        is_main = bool(filling) and control == [one for one in group if _may_send(one) and _rank(one) == Rank.USE][-1]
+        kind += name if is_main else ""
+        yield Move(key, (*filling, *_click(control)), Rank.FILL if filling else rank, kind, sends_form=is_main)
+
+
+def _may_send(control: Control) -> bool:
+    if control.in_form:
+        return _submits(control)
+    is_button = control.kind == "button" or (control.kind == "clickable" and bool(control.target.name))
+    return is_button and not (control.row or control.opens or control.is_option or control.type in ("menuitem", "tab"))
 
 
 def _submits(control: Control) -> bool:
@@ -203,11 +240,11 @@ def _click(control: Control) -> tuple[Step]:
 
 
 def _is_search(field: Control) -> bool:
-    return field.type == "search" or bool(_SEARCH.search(words_of(field)))
+    return field.searches or bool(_SEARCH.search(words_of(field)))
 
 
-def _fill(field: Control, today: date) -> Step:
-    value = value_for(field, today)
+def _fill(field: Control, group: list[Control], today: date) -> Step:
+    value = value_for(field, today, group)
     if value == TEXT == field.value:
         value = f"{TEXT}, changed"
     return Step(action="upload" if field.type == "file" else "type", control=field, value=value)
@@ -216,11 +253,16 @@ def _fill(field: Control, today: date) -> Step:
 def _fill_all(group: list[Control], today: date) -> list[Step]:
     steps = []
     chosen = {_set_of(control) for control in group if control.type == "radio" and control.value}
+    # With no field to type in, pickers are a list's filters, and a button that opens a dialog is no date picker.
+    is_form = any(control.in_form or (control.kind == "field" and not _is_search(control)) for control in group)
+    pickers = [one for one in group if is_form and (one.kind == "picker" or (one.in_form and one.opens == "dialog"))]
     for control in group:
-        if control.kind == "field" and not _is_search(control):
+        if control in pickers:
+            steps.append(Step(action="choose", control=control, value=str(len(pickers) - pickers.index(control))))
+        elif control.kind == "field" and not _is_search(control):
             # A value that is already there may be the only right one, as with a demo account's password.
-            if control.value in ("", "0", value_for(control, today)):
-                steps.append(_fill(control, today))
+            if control.value in ("", "0", value_for(control, today, group)):
+                steps.append(_fill(control, group, today))
         elif control.kind == "select" and not control.value and control.options:
             steps.append(Step(action="select", control=control, value=control.options[0]))
         elif control.kind == "toggle" and control.in_form and not control.value and _set_of(control) not in chosen:
@@ -251,13 +293,13 @@ def words_of(control: Control) -> str:
     return f"{control.target.name} {control.hint} {control.placeholder}"
 
 
-def value_for(control: Control, today: date) -> str:
+def value_for(control: Control, today: date, group: Sequence[Control] = ()) -> str:
     words = words_of(control)
     if control.type in ("number", "range"):
         return _number(control)
     if control.type == "file":
         return next((name for kinds, name in _FILES.items() if re.search(kinds, control.accept)), "sample.txt")
-    if moment := _moment(control, today):
+    if moment := _moment(control, today, group):
         return moment
     by_words = (value for pattern, value in _BY_WORDS.items() if re.search(pattern, words, re.IGNORECASE))
     value = _BY_TYPE.get(control.type) or next(by_words, TEXT)
@@ -279,12 +321,12 @@ def _bound(text: str, default: float) -> float:
     return float(text) if re.fullmatch(r"-?(\d*\.)?\d+", text) else default
 
 
-def _moment(control: Control, today: date) -> str | None:
-    """A date soon to come, as bookings need, with an end after its start."""
-    words = words_of(control)
-    is_end = bool(_END.search(words))
-    day = date(1990, 5, 17) if _BIRTH.search(words) else today + timedelta(days=9 if is_end else 7)
-    time = "11:00" if is_end else "10:00"
+def _moment(control: Control, today: date, group: Sequence[Control]) -> str | None:
+    """A date soon to come, as bookings need. Each is later than the one before it in the form, as an end must be."""
+    alike = [other for other in group if other.type == control.type]
+    earlier = min(alike.index(control), 9) if control in alike else 0
+    day = date(1990, 5, 17) if _BIRTH.search(words_of(control)) else today + timedelta(days=7 + 2 * earlier)
+    time = f"{10 + earlier}:00"
     forms = {"date": f"{day}", "time": time, "datetime-local": f"{day}T{time}", "month": f"{day:%Y-%m}"}
     value = (forms | {"week": f"{day:%G-W%V}"}).get(control.type)
     if value is None:

@@ -151,7 +151,7 @@ def _shorter(trail: Trail) -> Iterator[Trail]:
 
 def _without_removals(trail: Trail, fault: Fault) -> Trail:
     """Going to an item that the visitor has deleted, or to any after logging out, shows no fault of the app."""
-    if fault.kind != Kind.DEAD_LINK and not (trail.parts and trail.steps[-1].action == "goto"):
+    if fault.kind not in (Kind.DEAD_LINK, Kind.NO_ROUTE) and not (trail.parts and trail.steps[-1].action == "goto"):
         return trail
     kept = [part for part in trail.parts[:-1] if not (isinstance(part[-1], Step) and takes_away(part[-1]))]
     return replace(trail, parts=(*kept, *trail.parts[-1:]))

@@ -5,8 +5,10 @@ from datetime import date
 import pytest
 
 from agent.checks.app.explore.faults import Kind, faults_of, is_wanted, starter_of
-from agent.checks.app.explore.moves import Rank, moves_of, route_of, value_for
+from agent.checks.app.explore.inventory import Inventory
+from agent.checks.app.explore.moves import Rank, kind_of, moves_of, route_of, value_for
 from agent.checks.app.page import page_faults, sort_errors
+from agent.core.actions import Action
 from agent.runtime.browser.report import FailedRequest, Visit
 from agent.runtime.browser.survey import Control, Survey, Target
 
@@ -37,7 +39,6 @@ def refused(kind, url="https://cdn.example.com/marked.js"):
         (control("field", type="number", min="any"), "3"),
         (control("field", type="range", min="5", value="5"), "100"),
         (control("field", "Check in", type="date"), "2030-01-08"),
-        (control("field", "Check out", type="date"), "2030-01-10"),
         (control("field", type="date", max="2020-02-02"), "2020-02-02"),
         (control("field", type="text", max_length=3), "Sam"),
         (control("field", type="file", accept=".csv"), "sample.csv"),
@@ -45,6 +46,37 @@ def refused(kind, url="https://cdn.example.com/marked.js"):
 )
 def test_a_value_suits_its_field(field, value):
     assert value_for(field, TODAY) == value
+
+
+def test_each_date_in_a_form_is_later_than_the_one_before():
+    fields = [control("field", name, type="date") for name in ("Anreise", "Abreise")]
+    assert [value_for(field, TODAY, fields) for field in fields] == ["2030-01-08", "2030-01-10"]
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_same"),
+    [
+        ((control("button", "All"), "/"), (control("button", "Done"), "/"), True),
+        ((control("button", "Edit", component=1), "/"), (control("button", "Copy", component=2), "/"), False),
+        ((control("button", "Cook"), "/recipes/soup"), (control("button", "Cook"), "/recipes/cake"), True),
+        ((control("button", "Save"), "/profile"), (control("button", "Save"), "/settings"), False),
+        ((control("button", "Info", type="tab"), "/"), (control("button", "Reviews", type="tab"), "/"), False),
+        ((control("link", href=f"{URL}recipes/soup"), "/"), (control("link", href=f"{URL}recipes/cake"), "/"), True),
+        ((control("link", href=f"{URL}about"), "/"), (control("link", href=f"{URL}prices"), "/"), False),
+    ],
+)
+def test_a_kind_is_one_component_in_one_place(one, other, is_same):
+    assert (kind_of(*one) == kind_of(*other)) == is_same
+
+
+def test_the_inventory_names_what_no_flow_used():
+    filters = [control("button", name) for name in ("All", "Open (3)", "Done", "Late")]
+    links = [control("link", name, href=URL + name.lower()) for name in ("Help", "Archive")]
+    kinds = [filters, [control("button", "Edit"), control("button", "Delete")], links[:1], links[1:]]
+    inventory = Inventory.of(["/", "/help", "/archive"], [("/", kind) for kind in kinds])
+    actions = [Action(action="click", name=name) for name in ("open (12)", "Edit", "Help")]
+    unused = inventory.unused([*actions, Action(action="expect", name="Delete")], [URL])
+    assert (unused.routes, list(map(str, unused.controls))) == (("/archive",), ['button "Delete"', 'link "Archive"'])
 
 
 def test_items_of_one_kind_share_a_route():

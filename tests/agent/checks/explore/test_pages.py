@@ -81,8 +81,37 @@ onhashchange = () => { %s }</script>"""
 FORM = """<form onsubmit="event.preventDefault(); %s"><input type=email required><input type=date required>
 <input type=number name=children min=10 max=20 required><select required><option value="">Choose<option>A</select>
 <input minlength=30 required><input type=radio name=r required><button>Send</button></form>"""
+POSTS = "<form method=post action=%s><input name=code required><button>Send</button></form>"
+FILTERS = "".join(
+    "<div>" * depth + "".join(button(f"this.title = '{name}'", name) for name in "ABCDEFGH") + "</div>" * depth
+    for depth in range(1, 31)
+)
+QUIZ = """<h2 id=title>Question 1</h2><div id=answers></div><p><button id=next disabled>Next</button><script>
+let step = 0
+const ask = () => {
+  answers.innerHTML = [...'xyz'].map((one) =>
+    `<button onclick="next.disabled = false">${'abcdef'[step]}${one}</button>`).join('')
+  next.disabled = true
+}
+next.onclick = () => ++step == 6 ? boom() : ask()
+ask()</script>"""
+PICKER = """<form onsubmit="event.preventDefault(); size.value && boom()"><input name=guest required>
+<button type=button id=size role=combobox onclick="sizes.hidden = false">Size</button><button>Book</button></form>
+<ul id=sizes role=listbox hidden><li role=option onclick="size.value = 2; sizes.hidden = true">Two</ul>"""
 
 BROKEN = {
+    "a form with no route": (POSTS % "/notes", "no such route"),
+    "a fetch with no route": (FORM % "fetch('/api/v1/notes', { method: 'POST' })", "no such route"),
+    "a form whose route takes only GET": (POSTS % "/prices", "no such route"),
+    "a server that hangs up": (POSTS % "/hang-up", "no answer"),
+    "a page behind 240 filters": (FILTERS + ROUTER % "boom()", "About"),
+    "the end of a quiz": (QUIZ, "boom"),
+    "a form with a select of its own": (PICKER, 'click button "Book"'),
+    "a form that needs a rating first": (
+        """<form onsubmit="event.preventDefault(); window.stars && boom()"><input name=review required>
+        <button type=button onclick="stars = 5">★</button><button>Send</button></form>""",
+        "★",
+    ),
     "a handler that throws": (button("addTodo()"), "addTodo is not defined"),
     "a 500 on submit": (FORM % "fetch('/status/500', { method: 'POST' })", "HTTP 500"),
     "a dead link": ("<a href=gone.html target=_blank>Prices</a>", "answers 404"),
@@ -126,6 +155,10 @@ BROKEN = {
     "an untouched starter": ("<h1>Express</h1><p>Welcome to Express</p>", "untouched starter"),
 }
 WORKING = {
+    "a 404 that says what is missing": POSTS % "/coupons",
+    "a standard 404 from a route that exists": POSTS % "/orders",
+    "a 404 for a made-up address": "<input id=code>" + button("fetch(`/codes/${code.value}/use`, { method: 'POST' })"),
+    "a 404 for a lookup by GET": "<form action=/find><input name=code><button>Find</button></form>",
     "links that leave or do nothing": "<a href=#>Top</a> <a href=#none>Part</a> <a href=mailto:a@example.com>Mail</a> "
     "<a href=https://example.com/>Out</a> <a href=javascript:void(0)>Menu</a> <a href=/server.mjs download>Get</a>",
     "a 4xx for bad input": FORM % "fetch('/status/422', { method: 'POST' })",
@@ -143,6 +176,7 @@ WORKING = {
     "a sign-in elsewhere": button("location = 'https://login.example.com/'") + button("this.append('!')", "More"),
     "devices and permissions": button("navigator.clipboard.writeText('a')", "Copy")
     + button("navigator.mediaDevices.getUserMedia({ video: true })", "Camera")
+    + button("navigator.mediaDevices.getDisplayMedia().catch(() => null.report())", "Share")
     + button("document.body.requestFullscreen()", "Full")
     + button("new Audio('https://example.com/a.mp3').play()", "Play")
     + button("new Promise((yes, no) => navigator.geolocation.getCurrentPosition(yes, no))", "Locate"),
@@ -156,7 +190,9 @@ def table(cases, quick):
     return [pytest.param(case, id=name, marks=[] if name in quick else [slow]) for name, case in cases.items()]
 
 
-@pytest.mark.parametrize("case", table(BROKEN, ["a 500 on submit", "a dead link", "Tailwind that made no styles"]))
+@pytest.mark.parametrize(
+    "case", table(BROKEN, ["a 500 on submit", "a dead link", "a form with no route", "Tailwind that made no styles"])
+)
 async def test_a_fault_is_found(site, case):
     html, says = case
     check = (await (await site(html)).explore()).check
@@ -218,6 +254,15 @@ async def test_an_error_that_the_model_saw_fails_if_it_still_happens(site):
     app = await site(LOCKED)
     flow = Flow(url=app.url, actions=(UNLOCK, Action(action="click", name="Treasure")))
     assert "boom" in (await app.explore(suspects=[flow])).check.evidence
+
+
+@slow
+@pytest.mark.parametrize(("attribute", "is_reported"), [("", True), ("translate=no", False)])
+async def test_a_crash_that_needs_the_page_to_be_translated_is_only_reported(site, attribute, is_reported):
+    html = f"<p id=state {attribute}>Unsaved</p><script>const text = state.firstChild</script>"
+    check = (await (await site(html + button("state.removeChild(text); this.remove()", "Save"))).explore()).check
+    assert check.ok
+    assert any('click button "Save"' in note and "translate" in note for note in check.notes) == is_reported
 
 
 async def test_a_fault_that_does_not_reproduce_is_only_reported(site):
