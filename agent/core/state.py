@@ -336,7 +336,8 @@ class State:
                         history.new_requirements |= {criterion.requirement for criterion in event.plan.criteria}
             case events.Proved():
                 _add_proof(self.proofs, event)
-                self.request.tester_proofs += [event.proof.id] * event.proof.by_tester
+                if event.proof.by_tester and event.proof.id not in self.request.tester_proofs:
+                    self.request.tester_proofs.append(event.proof.id)
                 self.held_at |= {event.proof.id: self._last_checkpoint} if event.proof.state == "held" else {}
                 self._proof_events.append((self.request.number, event))
             case events.ProofsRequested():

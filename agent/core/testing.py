@@ -30,7 +30,7 @@ class TesterReport(Value):
             return None
         finished = next((test for test in last.tests if not test.cut_short and not test.disputes), last.tests[-1])
         return cls(
-            tried=sum(not (it.skip or it.fault or it.dispute) for it in own),
+            tried=sum(not (it.skip or it.dispute) for it in own),
             faults=sum(bool(it.stated) and it.state not in ("replaced", "retired") for it in own),
             suggestions=[it for it in own if it.is_suggestion and it.is_replayed],
             summary=finished.summary,

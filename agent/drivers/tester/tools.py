@@ -149,14 +149,14 @@ class TesterTools:
         else:
             result = result.model_copy(update={"requirement": 0, "criterion": 0, "state": "suggested"})
         old = self._state.proofs.get(self._replacing.get(proof, 0))
-        id = self._record(result, tried, old)
-        return f"It failed again, and is now proof {id}: {'a failure of the work' if quote else 'a suggestion'}."
+        self._record(result, old)
+        return f"It failed again, and counts as {'a failure of the work' if quote else 'a suggestion'}."
 
     async def withdraw(self, context: ToolContext, proof: int, reason: Sentence) -> str:
-        """Take back a fault that was reported, or a proof that is disputed."""
+        """Take back a tester's proof that is wrong, whether it holds, is reported or is disputed."""
         old = self._state.proofs.get(proof)
-        if not old or not old.by_tester or old.state not in ("failed", "suggested", "disputed"):
-            raise ToolError(f"Proof {proof} is not a tester's that is reported or disputed.")
+        if not old or not old.by_tester or not old.is_replayed:
+            raise ToolError(f"Proof {proof} is not a tester's that counts, so there is nothing to withdraw.")
         # A criterion that the tester added goes with its proof. One of the builder's still needs a proof.
         is_own = bool(old.requirement) and self._part(old.requirement).criteria[old.criterion - 1].by_tester
         blank = Proof(id=0, requirement=old.requirement, criterion=old.criterion, by_tester=True, skip=reason)
@@ -182,9 +182,10 @@ class TesterTools:
         if context.approve:
             await context.approve(f"APP_URL=http://localhost; {command}", ".")  # So that it counts as local.
 
-    def _record(self, result: ProofResult, *replaced: ProofResult | None) -> int:
-        id = len(self._state.proofs) + 1
-        self._emit(Proved(proof=result.model_copy(update={"id": id}), replaces=[it.id for it in replaced if it]))
+    def _record(self, result: ProofResult, replaced: ProofResult | None = None) -> int:
+        """One with the id 0 gets a new id."""
+        id = result.id or len(self._state.proofs) + 1
+        self._emit(Proved(proof=result.model_copy(update={"id": id}), replaces=[replaced.id] if replaced else []))
         return id
 
     def _has_room_for(self, result: ProofResult) -> bool:

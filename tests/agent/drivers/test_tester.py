@@ -25,7 +25,7 @@ def report(proof, quote=""):
 
 
 FINDS = [TRY, [report(2, "refuses an empty name")], "One fault."]
-DISPUTES = [[("dispute", {"proof": 3, "reason": "Empty is fine."})], "Disputed."]
+DISPUTES = [[("dispute", {"proof": 2, "reason": "Empty is fine."})], "Disputed."]
 
 
 def is_testers(request):
@@ -74,8 +74,8 @@ async def test_an_unstated_fault_is_heard_once_and_fails_nothing(tested):
     ("settles", "status"),
     [
         (["The request says so.", "I still disagree."], "unchecked"),
-        ([[("withdraw", {"proof": 4, "reason": "I misread it."})], "Withdrawn."], "passed"),
-        pytest.param([[prove("", command=GREETS, replaces=4)], "Rewritten."], "passed", marks=pytest.mark.exhaustive),
+        ([[("withdraw", {"proof": 3, "reason": "I misread it."})], "Withdrawn."], "passed"),
+        pytest.param([[prove("", command=GREETS, replaces=3)], "Rewritten."], "passed", marks=pytest.mark.exhaustive),
     ],
 )
 async def test_only_the_tester_settles_a_dispute(tested, settles, status):
