@@ -23,9 +23,11 @@ class Start:
 
 
 def can_restore(flow: Flow) -> bool:
-    """Not if the flow needs more than pages and data, or expects an absence: lost data would make that true."""
+    """Not if it only looks, needs more than pages and data, or expects what lost data could make true."""
     needs_more = any(it.action in _BEYOND_THE_PAGE or PLACEHOLDER.search(str(it)) for it in flow.actions)
-    return bool(flow.start) and not needs_more and not any(it.action in _HELPED_BY_LOSS for it in flow.own_actions)
+    own = flow.own_actions
+    fits = any(it.uses_app for it in own) and all(it.action not in _HELPED_BY_LOSS for it in own)
+    return bool(flow.start) and fits and not needs_more
 
 
 def _key(flow: Flow) -> tuple[str, tuple[Action, ...]]:

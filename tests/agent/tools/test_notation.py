@@ -123,4 +123,4 @@ def test_a_flow_takes_the_steps_of_the_newest_start_of_that_name():
     ("line", "may"), [("expect A", True), ("expect_gone A", False), ("restart", False), ("expect {today}", False)]
 )
 def test_a_saved_start_serves_no_flow_that_lost_data_could_help(line, may):
-    assert can_restore(Flow(actions=["click Join", "remember in", line], start=2)) is may
+    assert can_restore(Flow(actions=["click Join", "remember in", "click Save", line], start=2)) is may
