@@ -74,7 +74,7 @@ async function carryOut(tab, step, { before = () => {}, identifies = false, stri
   const targeted = (step.role || step.name) && !navigates(step) && step.action !== 'viewport'
   const found = targeted ? await find(tab, step) : null
   const [done] = await Promise.all([found && identifies ? identify(tab, step, found) : step, before()])
-  Object.assign(tab.watcher, { said: [], answer: step.action.endsWith('click') ? step.value : null, cancels: step.action === 'dismiss' })
+  tab.watcher.beginAction({ answer: step.action.endsWith('click') ? step.value : null, cancels: step.action === 'dismiss' })
   if (step.action !== 'reload') tab.typedAddress = null
   const page = tab.page
   try {

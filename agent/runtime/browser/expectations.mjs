@@ -1,6 +1,6 @@
 // Decides whether an expectation holds.
 import { textPattern } from './page_text.mjs'
-import { nextFrame } from './pointer.mjs'
+import { nextFrame, releaseToasts } from './pointer.mjs'
 import { LONG_TIMERS } from './tab.mjs'
 import { describeMissing, framesOf, match, quoted, until } from './targets.mjs'
 
@@ -159,7 +159,7 @@ export async function expectation(tab, step) {
     return last.holds && (!wantsNone(step) || tab.state.rendered)
   }
   // A toast lasts about as long as a step waits, which would leave the verdict to chance.
-  if ((await until(tab, attempt)) || (last.inToast && (await until(tab, attempt, 2 * tab.timeout)))) {
+  if ((await until(tab, attempt)) || (last.inToast && (await releaseToasts(tab).then(() => until(tab, attempt, 2 * tab.timeout))))) {
     for (const message of step.action === 'expect' ? messagesFor(tab, step) : []) message.expected = true
     return { ...last, echo: Boolean(last.echo) || (scrolled && thereAlready.has(step)) }
   }

@@ -44,9 +44,10 @@ export async function type(tab, target, { value, strict }) {
   if (kind === 'slider') return slide(tab, target, value)
   const refusal = async (what) => new Error([what, await field.evaluate((element) => window.__hutch.takes(element))].filter(Boolean).join(': it takes '))
   const byKeys = kind === 'number' && Number.isNaN(Number(value))
-  await target.fill(byKeys ? '' : value, { timeout: tab.timeout }).catch(async (error) => {
-    throw error.message.includes('Malformed value') ? await refusal(`the field can't hold ${quoted([value])}`) : error
-  })
+  // A date in another form would empty the field, and the app's complaint would then prove the wrong thing.
+  const isKept = (element, text) => Object.assign(element.cloneNode(), { value: text }).value !== ''
+  if (/^(date|time|month|week)/.test(kind) && value.trim() && !(await field.evaluate(isKept, value.trim()))) throw await refusal(`the field can't hold ${quoted([value])}`)
+  await target.fill(byKeys ? '' : value, { timeout: tab.timeout })
   if (byKeys) await tab.page.keyboard.type(value)
   // Filling presses no key, and some pages listen only for keys.
   await tab.page.keyboard.up('Shift')

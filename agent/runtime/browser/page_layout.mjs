@@ -24,7 +24,7 @@ export function readLayout(hutch) {
 
   /**
    * Where a visitor would click, from the element's corner, and what lies on top there: 'nothing', a 'part' of the same
-   * control, a 'neighbour' such as a card's link, or a 'layer' such as a dialog.
+   * control, a 'neighbour' such as a card's link, a 'toast', or a 'layer' such as a dialog.
    * @type {(element: Element) => { position: { x: number, y: number }, cover: string }}
    */
   hutch.aim = (element) => {
@@ -36,6 +36,7 @@ export function readLayout(hutch) {
       const top = element.getRootNode().elementFromPoint(box.x + position.x, box.y + position.y)
       if (!top) return { position, cover: 'layer' }
       if (holds(element, top)) return { position, cover: 'nothing' }
+      if (hutch.inToast(top)) return { position, cover: 'toast' }
       const above = lineage(top)
       if (holds(widget, top) || above.some((/** @type {any} */ one) => one.control === element)) return { position, cover: 'part' }
       const shared = above.findIndex((/** @type {Element} */ one) => holds(one, element))

@@ -34,8 +34,9 @@ export function reportMessages(hutch) {
   function watch(element, looks = 40) {
     if (!element.isConnected || !hutch.inToast(element)) return
     const lines = hutch.isShown(element) ? hutch.textOf(element).split('\0').map(hutch.plain).filter(Boolean) : []
-    const spins = () => element.getAnimations({ subtree: true }).some((one) => one.effect?.getTiming().iterations === Infinity)
-    if (lines.length) report('toast', lines.join(' '), { title: spins() ? '' : lines[0] })
+    // A message of progress is meant to go, so it has no title by which to hold it against `expect_gone`.
+    const isProgress = () => /(…|\.\.\.)$/.test(lines[0]) || element.getAnimations({ subtree: true }).some((one) => one.effect?.getTiming().iterations === Infinity)
+    if (lines.length) report('toast', lines.join(' '), { title: isProgress() ? '' : lines[0] })
     else if (looks) later(watch, 50, element, looks - 1)
   }
   new MutationObserver((changes) => {

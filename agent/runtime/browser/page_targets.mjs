@@ -88,9 +88,10 @@ export function findTargets(hutch) {
 
   hutch.saying = (elements, name, fit) => {
     const pattern = textPattern(name, fit)
+    const namesOf = (element) => [hutch.impliedName(element), ...(element.matches('canvas') ? hutch.labelsOf(element) : [])]
     // In the tree, a row's name ends in the names of its icon buttons.
     const withIcons = (row) => name.endsWith(' icon') && pattern.test([hutch.textOf(row), ...hutch.descendants(row).map(hutch.impliedName)].join(' '))
-    return elements.filter((element) => pattern.test(hutch.textOf(element)) || pattern.test(hutch.impliedName(element)) || withIcons(element))
+    return elements.filter((element) => pattern.test(hutch.textOf(element)) || namesOf(element).some((one) => pattern.test(one)) || withIcons(element))
   }
 
   // The elements that a name with no role means.

@@ -7,6 +7,9 @@ import { find } from './targets.mjs'
 /** Lets the page draw, and so hear of a scroll or a new size. @param {Tab} tab */
 export const nextFrame = (tab) => tab.page.evaluate(() => new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(resolve))))
 
+/** A toast stays for as long as the pointer rests on it. @param {Tab} tab */
+export const releaseToasts = (tab) => tab.page.mouse.move(0, 0)
+
 /**
  * Playwright waits for a control to be still, enabled and on top. A visitor waits as well, and then clicks all the same,
  * unless the control is truly disabled or a dialog is in the way.
@@ -26,7 +29,9 @@ export async function point(tab, target, how = 'click') {
     if (error.name !== 'TimeoutError' || /performing \w+ action(?![^]*retrying)/.test(error.message)) throw error
     const last = await aim()
     if (last.dead || last.cover === 'layer') throw error
-    await force(last)
+    if (last.cover !== 'toast') return force(last)
+    await releaseToasts(tab)
+    await target[how]({ ...options, timeout: 2 * tab.timeout })
   }
 }
 

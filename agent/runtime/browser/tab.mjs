@@ -101,7 +101,8 @@ export class Tab {
     // A change of the fragment alone would load nothing.
     if (url.includes('#') && this.page.url() !== 'about:blank') await this.page.goto('about:blank')
     Object.assign(this.report, { url: cut(url), status: null, html: false })
-    Object.assign(watcher, { loading: true, said: [], answer: null })
+    watcher.beginAction()
+    watcher.loading = true
     for (let tries = 0; tries === 0 || (watcher.staleDependencies && tries < 3); tries++) {
       watcher.staleDependencies = false
       await this.navigate((options) => this.page.goto(url, options), quiet)

@@ -88,6 +88,11 @@ export class Watcher {
     return sent && `${sent.method()} ${cut(new URL(sent.url()).pathname, 80)}, sent ${Math.round((Date.now() - time) / 1000)} s before`
   }
 
+  // Forgets what was said, and sets how the next action's dialogs are answered.
+  beginAction({ answer = null, cancels = false } = {}) {
+    Object.assign(this, { said: [], answer, cancels })
+  }
+
   takeMessages() {
     return this.#unread.splice(0)
   }
