@@ -62,11 +62,11 @@ async def measure(app: App, faults: Sequence[Fault], scratch: Path) -> AsyncIter
 async def _prove(checker: Checker, app: App) -> tuple[list[Proof], list[str]]:
     """The proofs that hold on the working app, as `prove` would store them, and why the others do not."""
     work = Submission(app.tree(), intent=_INTENT)
-    held: list[Proof] = []
-    rejected = []
+    given: list[Proof] = []
+    held, rejected = [], []
     for proof in app.proofs:
-        given = proof.model_copy(update={"flow": proof.flow and validated(proof.flow, held)})
-        result, _ = await checker.try_proof(given, work, before=Tree.of({}))
+        given.append(proof.model_copy(update={"flow": proof.flow and validated(proof.flow, given)}))
+        result, _ = await checker.try_proof(given[-1], work, before=Tree.of({}))
         if result.state == "held":
             held.append(Proof(**{name: getattr(result, name) for name in Proof.model_fields}))
         else:
