@@ -91,6 +91,9 @@ class Move:
         return any(step.control and step.control.type == "password" for step in self.steps)
 
 
+ESCAPE = Move("escape", (Step(action="press", value="Escape"),), Rank.DISMISS)
+
+
 def route_of(url: str) -> str:
     """The address without what tells one item from the next."""
     try:

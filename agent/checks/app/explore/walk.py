@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Self
 
 from agent.checks.app.explore.faults import Fault, Kind, excused_in, faults_of
-from agent.checks.app.explore.moves import TEXT, Move, Rank, kind_of, moves_of, path_of, route_of, same_origin
+from agent.checks.app.explore.moves import ESCAPE, TEXT, Move, Rank, kind_of, moves_of, path_of, route_of, same_origin
 from agent.checks.app.explore.reproduce import App, Trail, open_fresh, survey_app
 from agent.checks.app.page import placeholders, refused_code, sort_errors
 from agent.core.actions import Flow
@@ -20,7 +20,6 @@ from agent.runtime.browser.survey import Control, Step, Survey, Target
 _MOST_FAULTS = 6
 _MOST_NAMES = 4
 _MOST_STEPS = 12
-_ESCAPE = Move("escape", (Step(action="press", value="Escape"),), Rank.DISMISS)
 _NAMED_CONTROL = re.compile(r'^ *- \'?(button|link|textbox|combobox|tab|menuitem)(?: "(.*?)")?', re.MULTILINE)
 
 
@@ -114,6 +113,7 @@ class Walk:
         self._kinds: Counter[str] = Counter()
         self._steps: Counter[Target] = Counter()
         self._page = Survey(visit=Visit(url=""))
+        self._way: tuple[Move, ...] = ()
         self._last: Move | None = None
         self._renamed: Counter[object] = Counter()
         self._menu: list[Lead] = []
@@ -190,12 +190,20 @@ class Walk:
             elif not lead.is_retry:
                 # It may work in another state, as "Clear" does once there is something to clear.
                 self._leads[key] = Lead(move, lead.way, is_retry=True)
+        self._note_what_follows(lead, move, before, earlier_moves, is_new=Screen.of(survey) not in screens)
+
+    def _note_what_follows(
+        self, lead: Lead, move: Move, before: Survey, earlier_moves: Container[str], *, is_new: bool
+    ) -> None:
+        """Some moves make an earlier one worth making again."""
+        key, survey = move.key, self._page
+        if move.rank == Rank.RELOAD and not lead.is_retry:
+            self._leads[key] = Lead(move, lead.way, is_retry=True)
         if move.control and move.control.kind in ("button", "clickable") and not (move.optional or move.control.opens):
-            screen = Screen.of(survey)
-            if screen not in screens and move.rank <= Rank.USE:
+            if is_new and move.rank <= Rank.USE:
                 self._go_on(lead, move.control, before, earlier_moves)
             may_be_refused = (move.sends_form or self._steps[move.control.target]) and not lead.is_retry
-            if may_be_refused and screen == Screen.of(before) and not survey.moved:
+            if may_be_refused and Screen.of(survey) == Screen.of(before) and not survey.moved:
                 self._leads[key] = Lead(move, lead.way, is_retry=True, was_refused=True)
         if move.rank == Rank.FOLLOW and move.control and move.control.shared and not lead.is_retry:
             self._menu.append(lead)
@@ -243,8 +251,8 @@ class Walk:
                 taken = len(lead.way) - len(way) + usable[-1]
                 await self._make(self._here[way[usable[-1]].key], lead.way[:taken])
                 way = way[usable[-1] + 1 :]
-            elif self._page.is_modal and self._last != _ESCAPE:
-                await self._make(_ESCAPE, ())
+            elif self._page.is_modal and self._last != ESCAPE:
+                await self._make(ESCAPE, ())
             elif was_home:
                 return
             else:
@@ -254,11 +262,11 @@ class Walk:
     async def _start_again(self, lead: Lead) -> None:
         await self._restart()
         for index, move in enumerate(lead.way):
-            if move.key in self._here:
-                await self._make(self._here[move.key], lead.way[:index])
+            if move.key in self._here or move == ESCAPE:
+                await self._make(self._here.get(move.key, move), lead.way[:index])
 
     async def _restart(self) -> Survey:
-        self._trail = self._start
+        self._trail, self._way = self._start, ()
         self._found.moves += 1
         survey = await open_fresh(self._app, self._start)
         self._origin = self._app.url or self._origin
@@ -269,7 +277,10 @@ class Walk:
         self._found.moves += 1
         self._trail, self._last = self._trail.then(move.steps), move
         survey = await survey_app(self._app, move.steps)
-        way = () if move.steps[-1].action == "goto" else way if move == _ESCAPE else (*way, move)
+        if move == ESCAPE or (move.control and move.control.shared and move.control.kind != "link"):
+            way = self._way  # It is on every page, and what it uncovers may be only on this one.
+        way = () if move.steps[-1].action == "goto" else (*way, move)
+        self._way = way[:-1] if move.optional else way
         direct = self._start.then(*(earlier.steps for earlier in way))
         self._take_in(survey, move.steps[-1], way, [direct, self._trail])
         if survey.held_text and move.control and not survey.visit.errors:
