@@ -20,7 +20,6 @@ async function open(tabs, { url, actions }) {
   const tab = await tabs.open()
   const visitor = (kept = { tab, posted: false, refused: [], threw: false, typed: new Set(), unrouted: [] })
   await tab.context.addInitScript(`(${instrument})(); (${watchText})(); Object.assign(__hutchEffects, { controls: ${controls} })`)
-  await tab.context.grantPermissions(['clipboard-read', 'clipboard-write'])
   tab.context.on('response', (response) => {
     if (response.request().isNavigationRequest()) visitor.posted = response.request().method() !== 'GET'
     if (isSuspect(response)) visitor.unrouted.push(hasNoRoute(tab.context.request, response, visitor.typed).then((none) => none && cut(response.url(), 300), () => false))
@@ -133,7 +132,7 @@ async function take(tab, steps, result) {
       if (step.control && !found) return false
       const before = isLast && (await look())
       if (isLast) await tab.page.evaluate(() => window.__hutchEffects?.markText())
-      tab.watcher.answer = 'Sample note'
+      tab.watcher.beginAction({ answer: 'Sample note' })
       await ACTIONS[step.action](tab, found, step, result)
       // Typing starts debounces and little else, and the step after it has its own wait.
       if (isLast || step.action !== 'type') await settle(tab)
