@@ -50,6 +50,15 @@ export function trackActivity(hutch) {
     if (!event.defaultPrevented && event.composedPath().some((node) => node.matches?.('a[href][target=_blank]:not([download])'))) opened++
   })
 
+  // A button that disables itself while a timer runs is pretending to wait for a server.
+  const LONGEST_PRETENCE = 2500
+  let [pressed, earlierTimers] = [null, new Set()]
+  const onPress = (event) => ([pressed, earlierTimers] = [event.composedPath().find((node) => node.matches?.('button, input, [role=button]')), new Set(timers.keys())])
+  addEventListener('click', onPress, true)
+  const isSubmitting = () =>
+    Boolean(pressed?.isConnected && pressed.matches(':disabled, [aria-disabled=true], [aria-busy=true]')) &&
+    [...timers].some(([id, delay]) => !earlierTimers.has(id) && delay <= LONGEST_PRETENCE)
+
   const observer = new MutationObserver(() => (changed = true))
 
   const STREAMLIT_RUNS = '[data-testid=stApp]:is([data-test-script-state=initial], [data-test-script-state$=Requested], [data-test-script-state=running])'
@@ -63,6 +72,7 @@ export function trackActivity(hutch) {
       working: document.readyState !== 'complete' || storing > 0,
       serverWorking: !!document.querySelector(STREAMLIT_RUNS),
       shortestTimer: Math.min(1e9, ...timers.values()),
+      submitting: isSubmitting(),
       changed,
       opened,
     }

@@ -34,7 +34,9 @@ export function findTargets(hutch) {
     const alike = (one, other) => one.localName === other.localName && one.classList[0] === other.classList[0]
     const path = lineage(anchor).slice(0, lineage(anchor).indexOf(row)).reverse()
     const follows = (element, [next, ...rest]) => !next || hutch.childrenOf(element).some((child) => alike(child, next) && follows(child, rest))
-    if (row.matches('td, th') || hutch.childrenOf(row).length < (row === anchor ? 1 : 2)) return false
+    // What holds only the text is a cell. A card has more, though perhaps inside a wrapper.
+    const hasMore = [row, ...path.slice(0, -1)].some((one) => hutch.childrenOf(one).length >= (row === anchor ? 1 : 2))
+    if (row.matches('td, th') || !hasMore) return false
     return (row.parentNode ? hutch.childrenOf(row.parentNode) : []).some((other) => other !== row && alike(other, row) && hutch.childrenOf(other).length && follows(other, path))
   }
 

@@ -124,7 +124,7 @@ export class Tab {
   // is set. Code gets long to arrive. A page that polls, animates or stays empty is not waited for without end.
   async settle({ quiet = 0, timers = SHORT_TIMERS } = {}) {
     const watcher = this.watcher
-    if (this.#calmAt > watcher.lastActivity && this.state.shortestTimer > timers && !quiet) return
+    if (this.#calmAt > watcher.lastActivity && this.state.shortestTimer > timers && !this.state.submitting && !quiet) return
     const start = Date.now()
     let codeArrived = start
     for (; Date.now() - start < LONGEST_WAIT; await pause(5)) {
@@ -151,8 +151,9 @@ export class Tab {
       if (busy && waited < SLOW_REQUEST + quiet) continue
       if (state.serverWorking && waited < SLOW_SCRIPT) continue
       if (state.shortestTimer <= timers && waited < 2 * timers + 100) continue
+      if (state.submitting && timers && waited < 2 * SLOW_REQUEST) continue
       if (state.changed && waited < 150) continue
-      const hopeless = state.overlay || this.report.errors.length || this.report.requests.some((one) => one.kind === 'script')
+      const hopeless = state.overlay || this.page.url().startsWith('chrome-error:') || this.report.errors.length || this.report.requests.some((one) => one.kind === 'script')
       if (state.rendered || hopeless || waited > (watcher.loading ? 10_000 : 3000)) break
     }
     if (Date.now() - start >= LONGEST_WAIT) watcher.noteOverdue()

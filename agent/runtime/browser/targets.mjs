@@ -25,7 +25,13 @@ function ways(frame, step) {
     const query = (fit) => encodeURIComponent(JSON.stringify([step, fit])).replaceAll("'", '%27')
     return fits.map((fit) => ({ locator: frame.locator(`named=${query(fit)}`), chosen: true }))
   }
-  if (!role) return byTextAlone()
+  // "Edit [2]" is the second of the matches, and "combobox [2]" the second with that role.
+  const [, , rest, place] = name?.match(/^(['"]?)(.*?)\1\s*\[([1-9]\d*)\]$/s) ?? []
+  const nth = (target) => ways(frame, { ...step, ...target, place: Number(place) }).map((way) => ({ step: { ...step, ...target, place: Number(place) }, ...way }))
+  const asRole = place && !role && /^[a-z]+$/.test(rest) ? nth({ role: rest, name: null }) : []
+  // A text that is expected may itself end in a number in brackets.
+  const numbered = [...asRole, ...(place && (role || (rest && !action.startsWith('expect'))) ? nth({ name: rest }) : [])]
+  if (!role) return [...byTextAlone(), ...numbered]
   const withRole = (options) => {
     const exposed = frame.getByRole(role, options)
     const found = role === 'img' && !options ? exposed.or(frame.locator('canvas')) : exposed
@@ -36,9 +42,6 @@ function ways(frame, step) {
   const byName = (fit) => ({ locator: withRole({ name: textPattern(name, fit) }) })
   // A list item or a paragraph has text but no name.
   const byText = (text) => ({ locator: withRole(), text })
-  // "Edit [2]" is the second of the matches.
-  const [, rest, place] = name.match(/^(.*?)\s*\[([1-9]\d*)\]$/s) ?? []
-  const numbered = place ? ways(frame, { ...step, name: rest }).map((way) => ({ ...way, step: { ...step, name: rest, place: Number(place) } })) : []
   // A list that renders only the options in view may give the role to invisible copies.
   const unmarked = role === 'option' && action === 'click' ? byTextAlone() : []
   return [byName('exact'), byText('exact'), byName(loose), byText(loose), ...numbered, ...unmarked]

@@ -94,7 +94,8 @@ export class Watcher {
   }
 
   takeMessages() {
-    return this.#unread.splice(0)
+    const when = (loads) => (loads === this.loads ? '' : ' earlier, before the page was loaded again or left')
+    return this.#unread.splice(0).map(({ kind, text, loads }) => `# A ${kind} message was shown${when(loads)}: ${JSON.stringify(text)}`)
   }
 
   async #onDialog(dialog) {
@@ -122,7 +123,8 @@ export class Watcher {
     if (message.kind === 'copy') return void (this.copied = message)
     const kind = message.kind === 'toast' ? 'toast' : 'validation'
     add(this.said, { kind, text: cut(message.text), title: cut(message.title ?? '') })
-    add(this.#unread, `# A ${kind} message was shown: ${JSON.stringify(cut(message.text, 200))}`)
+    const text = cut(message.text, 200)
+    this.#unread = [...this.#unread.filter((one) => one.text !== text), { kind, text, loads: this.loads }].slice(-MOST)
   }
 
   // Starts a new report on the same page.

@@ -172,6 +172,38 @@ async def test_a_message_of_progress_may_be_expected_to_go(play):
 
 
 @exhaustive
+async def test_within_stays_in_a_card_that_has_a_wrapper(play):
+    card = "<div class=card><div><div class=row><div><h3>{}</h3><p>Job</p></div><div class=end><button>{}</button>"
+    page = "".join(card.format(*job) + "</div>" * 4 for job in (("Cook", 1), ("Baker", 0)))
+    seen = await play("expect button '1' within 'Cook' ; expect button '0' within 'Cook'", page)
+    assert seen.failed_action.index == 1
+
+
+@exhaustive
+async def test_controls_with_no_name_are_told_apart_by_their_place_or_text(play):
+    page = """<button role=combobox onclick="o.hidden = false; f = this"><span>{}</span></button>"""
+    page = "".join(map(page.format, ("Town", "Trade", "Hours")))
+    page += """<p id=o role=option hidden onclick="f.append(' set'); this.hidden = true">Any</p>"""
+    steps = "click combobox[2] ; click option 'Any' ; expect Trade set ; select Hours: Any ; expect Hours set ; "
+    steps += "select combobox [1]: Any ; expect Town set ; click combobox 'Town' ; expect option"
+    assert (await play(steps, page)).failed_action is None
+
+
+@exhaustive
+async def test_a_button_that_pretends_to_wait_is_waited_for(play):
+    page = """<button onclick="this.disabled = true; setTimeout(() => this.replaceWith('Posted'), 2000)">Post"""
+    assert "Posted" in (await play("click Post", page)).tree
+    assert (await play("click Post ; expect_gone Posted", page)).failed_action.index == 1
+
+
+@exhaustive
+async def test_a_toast_from_before_a_reload_is_told_apart(play):
+    seen = await play("click Save ; expect Saved ; reload ; expect Saved")
+    assert seen.failed_action.index == 3
+    assert "before the page was loaded again" in seen.tree
+
+
+@exhaustive
 async def test_a_pointer_drags_inside_a_frame(play):
     inner = "<b onpointerdown='g.onpointerup = () => g.append(` Scored`); return false'>Ball</b><p><b id=g>Goal</b>"
     page = f'<iframe style="margin: 200px" srcdoc="{inner}"></iframe>'
