@@ -7,7 +7,6 @@ from contextlib import AsyncExitStack, closing
 from functools import partial
 from pathlib import Path
 
-from agent.checks.app.scratch import Scratch
 from agent.checks.databases import check_services, held_back_variables
 from agent.checks.projects.data import set_up_data
 from agent.checks.projects.ecosystems import find_projects
@@ -19,6 +18,7 @@ from agent.core.wording import _
 from agent.runtime.audit import NetworkAudit
 from agent.runtime.browser import Browser
 from agent.runtime.jobs import Jobs
+from agent.runtime.scratch import Scratch
 from agent.runtime.services import Provided, needs_of, provide
 from agent.store.checkpoints import Checkpoints, restore
 from agent.store.example_env import with_example_env

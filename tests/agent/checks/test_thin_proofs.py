@@ -111,7 +111,7 @@ def test_a_folder_is_put_back_as_it_was_saved_and_keeps_its_caches(tmp_path):
     home = tmp_path / "home"
 
     def scratch(operation):
-        script = files("agent.checks.app.sandboxed") / "scratch.py"
+        script = files("agent.runtime.sandboxed") / "scratch.py"
         run([sys.executable, script, operation, tmp_path / "store", home, "--", f"{home}/.cache"], check=True)
 
     def put(**texts):

@@ -35,4 +35,4 @@ class Scratch:
 
 @cache
 def _script() -> str:
-    return files("agent.checks.app.sandboxed").joinpath("scratch.py").read_text(encoding="utf-8")
+    return files("agent.runtime.sandboxed").joinpath("scratch.py").read_text(encoding="utf-8")
