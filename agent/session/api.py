@@ -19,7 +19,7 @@ from agent.core.messages import Attachment
 from agent.core.request import request_text
 from agent.core.spec import Spec
 from agent.core.wording import _, using_language
-from agent.drivers.team.roles import load_roles
+from agent.drivers.roles import load_roles
 from agent.knowledge.sources import locate_runs, project_key, require_docs, require_search
 from agent.models.replay import Script, load_script
 from agent.report.result import RunResult

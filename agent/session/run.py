@@ -28,7 +28,7 @@ from agent.drivers.base import Driver, Resources, Workplace
 from agent.drivers.check import CheckDriver
 from agent.drivers.solo import ModelDriver, SoloDriver
 from agent.drivers.team.driver import TeamDriver
-from agent.drivers.tester.driver import TestDriver
+from agent.drivers.test_only import TestDriver
 from agent.report import read_result
 from agent.report.result import RunResult
 from agent.runtime.risk import Approval

@@ -11,8 +11,9 @@ from agent.core.events import ENGINEER, HandedOver, Noticed
 from agent.core.history import History
 from agent.core.wording import _, ngettext
 from agent.drivers.conversation import Conversations
+from agent.drivers.roles import Role, load_roles
 from agent.drivers.solo import ModelDriver
-from agent.drivers.team.roles import HAND_OVER, MANAGER, Role, brief, load_roles, next_role, open_findings
+from agent.drivers.team.handovers import HAND_OVER, MANAGER, brief, next_role, open_findings
 from agent.knowledge.history import SEARCH_HISTORY
 from agent.tools.browse import view_page
 

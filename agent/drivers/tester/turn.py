@@ -14,7 +14,7 @@ from agent.core.wording import _
 from agent.drivers.base import Workplace
 from agent.drivers.conversation import Conversations
 from agent.drivers.model_pool import ModelPool
-from agent.drivers.team.roles import Role, load_roles
+from agent.drivers.roles import Role, load_roles
 from agent.drivers.tester import brief
 from agent.drivers.tester.tools import TesterTools
 from agent.loop import Loop

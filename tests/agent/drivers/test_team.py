@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from agent.core.errors import UsageError
-from agent.drivers.team.roles import load_roles
+from agent.drivers.roles import load_roles
 from tests.agent.driving import prove, sh, write
 
 FINDING = {"kind": "security", "path": "app.txt", "problem": "It holds a password.", "fix": "Remove it."}
