@@ -4,7 +4,7 @@ import { LONG_TIMERS } from './tab.mjs'
 
 const PATIENCE = 30_000
 
-/** @typedef {{ action: string, value?: string | null }} Step */
+/** @typedef {import('./expectations.mjs').Step} Step */
 /** @typedef {any} Tab */
 
 /**
