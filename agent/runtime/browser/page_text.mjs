@@ -20,7 +20,9 @@ export function textPattern(wanted, fit) {
   const word = fit !== 'part' && /[a-z]/i.test(letters[0]) ? '(?<![a-z])' : ''
   const before = digit(0) ? '(?<!\\d|\\d[.,:]|(?:^|\\W)[-\\u2212])' : word
   const end = fit === 'whole' && /[a-z]/i.test(letters.at(-1)) ? '(?![a-z])' : ''
-  return new RegExp(before + parts.join('') + (digit(letters.length - 1) ? '(?!\\d|[.,:]\\d)' : end), 'i')
+  // A time of day may be shown with its seconds. With no date before it, "00:00" is a stopwatch, and is not "00:00:05".
+  const seconds = /(\d\D? ?(?<=[^\d:])|(?<![\d:])(?!0?0:))\d?\d:\d\d$/.test(letters.join('')) ? '(?::\\d\\d)?' : ''
+  return new RegExp(before + parts.join('') + seconds + (digit(letters.length - 1) ? '(?!\\d|[.,:]\\d)' : end), 'i')
 }
 
 export function readText(hutch) {

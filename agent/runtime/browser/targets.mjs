@@ -122,7 +122,7 @@ export async function describeMissing(tab, step) {
   return `nothing visible matches. ${place} ${lines.length ? `shows ${quoted(lines)}` : 'shows no text'}`
 }
 
-const firstLine = async (target) => (await target.ariaSnapshot({ timeout: 1000 })).split('\n')[0].replace(/^- |:$/g, '').slice(0, 300)
+const firstLine = async (target) => (await target.ariaSnapshot({ timeout: 10_000 })).split('\n')[0].replace(/^- |:$/g, '').slice(0, 300)
 
 async function nameLine(target) {
   const [line, implied] = await Promise.all([firstLine(target), target.evaluate((element) => window.__hutch.impliedName(element))])

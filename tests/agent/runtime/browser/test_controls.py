@@ -204,6 +204,13 @@ async def test_a_toast_from_before_a_reload_is_told_apart(play):
 
 
 @exhaustive
+async def test_a_time_of_day_may_be_shown_with_its_seconds(play):
+    page = "<p>结束：2030-01-03 10:10:00<p>2030-01-04 00:30:12<p>Lap 00:00:05"
+    steps = "expect 结束：2030-01-03 10:10 ; expect 10:10 ; expect 2030-01-04 00:30 ; expect_gone 00:00"
+    assert (await play(steps, page)).failed_action is None
+
+
+@exhaustive
 async def test_a_pointer_drags_inside_a_frame(play):
     inner = "<b onpointerdown='g.onpointerup = () => g.append(` Scored`); return false'>Ball</b><p><b id=g>Goal</b>"
     page = f'<iframe style="margin: 200px" srcdoc="{inner}"></iframe>'
