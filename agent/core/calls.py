@@ -1,4 +1,4 @@
-"""The value of a `request` step: `METHOD PATH [JSON] [with HEADER: VALUE] [-> STATUS [JSON or text]]`."""
+"""The value of a `request` step: `METHOD PATH [JSON] [with HEADER: VALUE] [-> STATUS [[without] JSON or text]]`."""
 
 import json
 import re
@@ -11,7 +11,9 @@ PLACEHOLDER = re.compile(r"\{(?:today(?:[+-][0-9]{1,4})?(?::[^{}]+)?|answer\.[^{
 
 _HEAD = re.compile(r"\s*(?:again|(?P<method>GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS)\s+(?P<path>\S+))\s*", re.I)
 _TAIL = re.compile(
-    r"(?P<headers>(?:\s*with\s+[\w-]+:.*?)?)\s*(?:(?:->|→)\s*(?P<status>[1-5](?:\d\d|xx))(?:\s+(?P<holds>.+))?)?", re.S
+    r"(?P<headers>(?:\s*with\s+[\w-]+:.*?)?)\s*"
+    r"(?:(?:->|→)\s*(?P<status>[1-5](?:\d\d|xx))(?:\s+(?P<without>without\s+)?(?P<holds>.+))?)?",
+    re.S,
 )
 _FORM = 'request needs a method and a path, or `again`, as in: request POST /api/notes {"text": "a"} -> 201 {"id": 1}'
 
@@ -25,6 +27,7 @@ class Call(Value):
     headers: dict[str, str]
     status: str | None
     holds: str | None
+    lacks: str | None
 
     @classmethod
     def read(cls, text: str) -> Self:
@@ -43,7 +46,8 @@ class Call(Value):
             body=body or None,
             headers={name.lower(): value.strip() for name, _, value in headers},
             status=tail["status"],
-            holds=tail["holds"],
+            holds=None if tail["without"] else tail["holds"],
+            lacks=tail["holds"] if tail["without"] else None,
         )
 
     @property

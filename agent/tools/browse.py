@@ -32,10 +32,11 @@ expect TARGET: it is visible; with a value, it has that text or field value, or 
 the opposite. Also expect_enabled, expect_disabled, expect_count listitem: 3, expect_order A | B, expect_url /path,
 expect_clipboard TEXT, expect_style 'Title': color: red.
 as Bob: go on as that visitor, in a browser of their own. The first is `me` unless you begin with `as`.
-request POST /api/x {"a": 1} -> 403: a call with this visitor's cookies and token. After the status (or 4xx) may come
-JSON or text that the answer contains; before the arrow, `with Authorization: Bearer {answer.token}`. {answer.id} is
-from the newest answer that has it. `request again -> 403` repeats the last write of any page, as this visitor.
-clock {today+1} 09:00, clock +2h: move the time. {today+3} and {today-1:MMM D, YYYY} work in any text.
+request POST /api/x {"a": 1} -> 403: a call with this visitor's cookies and token; no redirect is followed. After the
+status (or 4xx) may come JSON or text that the answer contains, or `without TEXT`. Before the arrow may come `with
+Authorization: Bearer {answer.token}`, or for a form `with Content-Type: application/x-www-form-urlencoded`. {answer.id}
+is from the newest answer that has it. `request again -> 403` repeats the last write of any page, as this visitor.
+clock {today+1} 09:00, clock +2h: move the time, which runs on. {today+3} and {today-1:MMM D, YYYY} work in any text.
 expect_mail a@b.c: TEXT, then follow_mail to open its link."""
 
 Address = Annotated[str, Field(max_length=2000), "Such as http://localhost:5173/"]

@@ -3,7 +3,7 @@ import { cut } from './watching.mjs'
 
 /**
  * @typedef {{ method: string | null, path: string | null, body: string | null, headers: Record<string, string>,
- *   status: string | null, holds: string | null }} Call
+ *   status: string | null, holds: string | null, lacks: string | null }} Call
  * @typedef {{ method: string, url: URL, headers: Record<string, string>, data?: Buffer | string }} Sent
  */
 
@@ -113,16 +113,16 @@ export class Requests {
     const json = parsed(text)
     this.#keep(json)
     const hasStatus = call.status ? new RegExp(`^${call.status.replaceAll('x', '.')}$`).test(String(status)) : status < 400
-    if (!hasStatus || !this.#holds(call.holds, answer, json)) throw new Error(`it answered ${cut(answer, 500)}`)
+    const fits = (!call.holds || this.#holds(call.holds, answer, json)) && !(call.lacks && this.#holds(call.lacks, answer, json))
+    if (!hasStatus || !fits) throw new Error(`it answered ${cut(answer, 500)}`)
     const isFallback = status === 200 && method === 'GET' && type?.includes('html')
     const isKnown = this.#answeredPaths.has(url.pathname)
     if (status < 400) this.#answeredPaths.add(url.pathname)
     return Boolean(call.status && (call.holds || (NO_SUCH_ROUTE.includes(status) ? isKnown || json !== undefined : !isFallback)))
   }
 
-  /** @param {string | null} wanted @param {string} text @param {unknown} json */
+  /** @param {string} wanted @param {string} text @param {unknown} json */
   #holds(wanted, text, json) {
-    if (!wanted) return true
     const subset = /^[[{]/.test(wanted) ? parsed(this.placeholders.inJson(wanted)) : undefined
     if (subset !== null && typeof subset === 'object') return contains(json, subset)
     // Some servers escape all that is not ASCII.

@@ -32,6 +32,7 @@ GUARDED = flow(
     "request again -> 401 Please join",
     *join("bob"),
     "request GET /api/notes/{answer.id} -> 403",
+    "request GET /api/notes -> 200 without milk",
 )
 API = flow(
     'request POST /api/join {"name": "u{unique}"} -> 201',

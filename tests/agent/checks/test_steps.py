@@ -86,6 +86,11 @@ async def test_a_python_server_gets_the_clock_and_can_still_wait(tmp_path):
         await holds(app, flow("clock 2040-01-31", "request GET / -> 200 2040-01-31"))
 
 
+async def test_a_request_fails_on_text_that_its_answer_must_lack(app):
+    lacking = "request: GET /api/notes -> 401 without Please join"
+    assert await fails_at(app, flow(lacking)) == lacking
+
+
 async def test_a_request_goes_only_to_the_app(app):
     assert (await app.room.box.start("python3 -m http.server 8123")).running
     seen = await app.play(flow("request GET http://localhost:8123/ -> 200"))

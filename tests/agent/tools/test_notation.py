@@ -95,6 +95,7 @@ def test_a_request_has_its_parts():
         "headers": {"authorization": "Bearer {answer.token}"},
         "status": "4xx",
         "holds": "No way",
+        "lacks": None,
     }
 
 
