@@ -4,9 +4,10 @@ import { cpSync, existsSync, mkdtempSync, readdirSync, rmSync } from 'node:fs'
 import { connect } from 'node:net'
 import { tmpdir } from 'node:os'
 import { basename, join, resolve } from 'node:path'
+import { setTimeout as pause } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
+// @ts-expect-error The export puts the browser's modules beside this one.
 import { moveServers } from './clock.mjs'
-import { pause } from './tab.mjs'
 
 /**
  * @typedef {{ command: string, ports: number[] }} Server

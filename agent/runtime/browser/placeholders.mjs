@@ -56,7 +56,7 @@ export class Placeholders {
 
   /** The same object, if it has none. @param {import('./party.mjs').Step} step */
   inStep(step) {
-    const changed = ['name', 'within', 'value'].filter((field) => step[field]?.match(PLACEHOLDER))
-    return changed.length ? { ...step, ...Object.fromEntries(changed.map((field) => [field, this.inText(step[field])])) } : step
+    const changed = /** @type {const} */ (['name', 'within', 'value']).filter((field) => step[field]?.match(PLACEHOLDER))
+    return changed.length ? { ...step, ...Object.fromEntries(changed.map((field) => [field, this.inText(step[field] ?? '')])) } : step
   }
 }

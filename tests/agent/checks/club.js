@@ -3,9 +3,12 @@ const { createServer } = require('node:http')
 const { connect } = require('node:net')
 const { existsSync, readFileSync, writeFileSync } = require('node:fs')
 
+/** @type {string[]} */
 const FAULTS = []
-const data = existsSync('data.json') ? JSON.parse(readFileSync('data.json')) : { users: [], notes: [], sessions: {} }
-for (const part of ['sessions', 'notes']) if (FAULTS.includes(`${part} in memory`)) data[part] = part === 'notes' ? [] : {}
+/** @type {{ users: string[], notes: any[], sessions: Record<string, string> }} */
+const data = existsSync('data.json') ? JSON.parse(readFileSync('data.json', 'utf8')) : { users: [], notes: [], sessions: {} }
+if (FAULTS.includes('sessions in memory')) data.sessions = {}
+if (FAULTS.includes('notes in memory')) data.notes = []
 
 const PAGE = `<!doctype html><meta charset=utf-8><title>Club</title><h1>Club</h1>
 <input aria-label=Name id=who><button id=join>Join</button><p id=hello></p>
@@ -35,6 +38,7 @@ const ticking = setInterval(() => --left || (timer.textContent = 'Time is up', c
 show()
 </script>`
 
+/** @param {string} to @param {string} text */
 function mail(to, text) {
   const lines = ['HELO club', 'MAIL FROM:<club@example.com>', `RCPT TO:<${to}>`, 'DATA', `To: ${to}\r\nSubject: Welcome\r\n\r\n${text}\r\n.`, 'QUIT']
   const socket = connect(1025, 'localhost').on('error', () => {})
@@ -44,6 +48,7 @@ function mail(to, text) {
 const listeners = new Set()
 const announce = () => listeners.forEach((listener) => listener.write(`data: ${data.users.length}\n\n`))
 
+/** @param {string} route @param {string | undefined} user @param {any} body @returns {[number, object]} */
 function answer(route, user, body) {
   if (route === 'POST /api/join') {
     if (data.users.includes(body.name)) return [409, { error: 'That name is taken' }]
@@ -62,14 +67,14 @@ function answer(route, user, body) {
 }
 
 createServer(async (request, response) => {
-  const url = new URL(request.url, 'http://localhost')
+  const url = new URL(request.url ?? '/', 'http://localhost')
   if (url.pathname === '/api/members') return listeners.add(response.writeHead(200, { 'content-type': 'text/event-stream' })), announce()
   if (!url.pathname.startsWith('/api/')) {
-    const confirmed = data.sessions[url.searchParams.get('token')]
+    const confirmed = data.sessions[url.searchParams.get('token') ?? '']
     return response.writeHead(200, { 'content-type': 'text/html' }).end(confirmed ? '<p>Confirmed</p>' : PAGE)
   }
   const body = JSON.parse(Buffer.concat(await request.toArray()).toString() || '{}')
-  const [status, json] = answer(`${request.method} ${url.pathname}`, data.sessions[request.headers.authorization?.slice(7)], body)
+  const [status, json] = answer(`${request.method} ${url.pathname}`, data.sessions[request.headers.authorization?.slice(7) ?? ''], body)
   if (request.method === 'POST') writeFileSync('data.json', JSON.stringify(data))
   response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(json))
 }).listen(3000)
