@@ -441,6 +441,8 @@ class Tested(Timed):
     cut_short: str = ""
     disputes: list[int] = []
     """The disputed proofs that it was shown."""
+    fixes: list[int] = []
+    """The proofs of stated faults that held by then, whose fixes it was asked to try."""
 
 
 class Checked(Timed):

@@ -17,7 +17,7 @@ class TesterReport(Value):
     suggestions: list[ProofResult]
     """Faults of which no request speaks. Those that were fixed have the state `held`."""
     summary: str
-    """Its own words on the last request."""
+    """Its own words on the last request, a paragraph for each turn."""
     cut_short: str
     """Why it did not finish with the last request, if it did not."""
 
@@ -28,13 +28,12 @@ class TesterReport(Value):
         own = [proofs[id] for request in requests for id in request.tester_proofs]
         if not (last and last.tests):
             return None
-        finished = next((test for test in last.tests if not test.cut_short and not test.disputes), last.tests[-1])
         return cls(
             tried=sum(not (it.skip or it.dispute) for it in own),
             faults=sum(bool(it.stated) and it.state not in ("replaced", "retired") for it in own),
             suggestions=[it for it in own if it.is_suggestion and it.is_replayed],
-            summary=finished.summary,
-            cut_short=finished.cut_short,
+            summary="\n\n".join(test.summary for test in last.tests if test.summary),
+            cut_short=last.tests[-1].cut_short,
         )
 
     @property

@@ -52,6 +52,15 @@ def _outline(part: Requirement) -> list[str]:
     return lines
 
 
+def fixes(proofs: Sequence[ProofResult]) -> str:
+    head = (
+        "# Fixes\nThe builder was shown these failing proofs and changed the app, and now they hold. It may have made "
+        "only those steps work. Try each fix in one or two other ways, with other values and items, and report what "
+        "still fails."
+    )
+    return "\n\n".join([head, *(f"Now holds: {notices.finding(proof)}" for proof in proofs)])
+
+
 def disputes(proofs: Sequence[ProofResult]) -> str:
     head = (
         "# Disputes\nThe builder says that these failing proofs of a tester's are wrong. It may be right, or only want "

@@ -58,7 +58,7 @@ class _TurnSupervisor:
 
 
 class Tester:
-    """It tries each request once, in a new conversation. Later turns on that request are for disputes."""
+    """It tries each request once, in a new conversation. Later turns on that request are for disputes and fixes."""
 
     def __init__(self, place: Workplace, conversations: Conversations, models: ModelPool) -> None:
         self._place, self._conversations, self._models = place, conversations, models
@@ -75,6 +75,7 @@ class Tester:
         if not self._is_due(work):
             return []
         self._work, request = work, self._state.request
+        heard = len(self._state.proofs) if request.tests else 0
         try:
             await self._take_turn(work)
         except (LimitReached, ModelFailed, ContextOverflow, ToolError) as error:
@@ -83,9 +84,8 @@ class Tester:
             if self._state.waiting:  # The next turn covers both requests.
                 return []
             self._end()
-        is_first = len(request.tests) == 1
         proofs = [self._state.proofs[id] for id in request.tester_proofs]
-        suggested = [it for it in proofs if it.state == "suggested" and is_first]
+        suggested = [it for it in proofs if it.state == "suggested" and it.id > heard]
         upheld = [it for it in proofs if it.state == "disputed" and it.id in request.tests[-1].disputes]
         return [
             *([notices.suggestions(suggested)] if suggested else []),
@@ -102,7 +102,7 @@ class Tester:
         if not self.is_wanted or work.unchanged or not (state.is_testing or self._models.can_begin(TESTER)):
             return False
         is_untested = bool(state.request.requirements) and not self._was_tested
-        return state.is_testing or is_untested or bool(self._new_disputes())
+        return state.is_testing or is_untested or bool(self._new_disputes() or self._new_fixes())
 
     @property
     def _was_tested(self) -> bool:
@@ -114,12 +114,17 @@ class Tester:
         heard = {id for request in self._state.wanted for test in request.tests for id in test.disputes}
         return [it for it in self._state.proofs.values() if it.state == "disputed" and it.id not in heard]
 
+    def _new_fixes(self) -> list[ProofResult]:
+        """The builder has seen these proofs, and so could have made only their very steps hold."""
+        seen = {id for request in self._state.wanted for test in request.tests for id in test.fixes}
+        return [it for it in self._state.proofs.values() if it.stated and it.state == "held" and it.id not in seen]
+
     def _end(self, cut_short: str = "") -> None:
         self._conversations.close_calls(TESTER)
         answer = self._state.conversations[TESTER].answer
         summary = clip(answer.text, 2000) if answer and not cut_short else ""
-        disputes = [proof.id for proof in self._new_disputes()]
-        self._emit(Tested(summary=summary, cut_short=cut_short, disputes=disputes))
+        disputes, fixes = ([proof.id for proof in new] for new in (self._new_disputes(), self._new_fixes()))
+        self._emit(Tested(summary=summary, cut_short=cut_short, disputes=disputes, fixes=fixes))
 
     async def _take_turn(self, work: Submission) -> None:
         state, settings = self._state, self._place.resources.settings
@@ -144,6 +149,8 @@ class Tester:
             self._emit(Opened(conversation=TESTER, system=system))
         elif not self._was_tested:
             parts.append(f"Go on where you stopped. You have {role.max_steps} more replies.")
+        if fixed := self._new_fixes():
+            parts.append(brief.fixes(fixed))
         if disputed := self._new_disputes():
             parts.append(brief.disputes(disputed))
         text = "\n\n".join(parts)

@@ -9,7 +9,7 @@ import pytest
 from agent.core.proofs import ProofResult
 from agent.core.state import State
 from agent.store.journal import read_events
-from tests.agent.driving import hutch, plan, prove, write
+from tests.agent.driving import hutch, plan, prove, told, write
 from tests.endpoint import ScriptedEndpoint
 
 REQUEST = "Write a script that greets a name. It refuses an empty name."
@@ -39,21 +39,32 @@ def tested(drive):
 
 async def test_a_stated_fault_goes_to_the_builder_whose_own_proofs_cannot_remove_it(tested):
     evades = [[prove("2b", skip="Not needed.")], [prove("2b", command=GREETS)], "Done."]
-    replies = [*BUILT, *FINDS, *evades, [write("greet.sh", STRICT)], "Fixed."]
+    replies = [*BUILT, *FINDS, *evades, [write("greet.sh", STRICT)], "Fixed.", "It is real."]
     run = await tested(replies, settings={"tester_model": "stranger"}, max_steps=7)
     assert (run.result.status, run.result.answer) == ("passed", "Fixed.")
     assert [round.failures for round in run.events("checked")] == [[], ["requirement 2"], ["requirement 2"], []]
     added = run.result.requirements[1].criteria[-1]
     assert (added.text, added.by_tester, added.state) == ("An empty name is refused.", True, "proven")
-    assert (run.result.tester.tried, run.result.tester.faults, run.result.tester.summary) == (1, 1, "One fault.")
-    assert any("It greets nobody." in text and REFUSES in text for text in run.told)
+    assert (run.result.tester.tried, run.result.tester.faults, run.result.tester.summary) == (
+        1,
+        1,
+        "One fault.\n\nIt is real.",
+    )
+    assert any("It greets nobody." in text and REFUSES in text for text in told(run.requests[-2]))
     testers = [request for request in run.requests if is_testers(request)]
     seen = json.dumps(testers)
     assert REQUEST in seen and not any(words in seen for words in ("builder-code", "says the builder", GREETS))
-    assert [request["model"] for request in testers] == ["stranger"] * 3
+    assert [request["model"] for request in testers] == ["stranger"] * 4
 
     again = await tested([], name="again", replay=str(run.folder))
     assert (again.result.status, again.result.tester.faults, again.requests) == ("passed", 1, [])
+
+
+async def test_a_fix_that_only_makes_the_testers_steps_hold_is_tried_again(tested):
+    blank = prove("2", command=REFUSES.replace('""', '" "'), claim="A blank name is refused.")
+    finds_again = [[blank], [report(3, "refuses")], "That was no fix."]
+    run = await tested([*BUILT, *FINDS, [write("greet.sh", STRICT)], "Fixed.", *finds_again], max_steps=4)
+    assert (run.result.status, [test.fixes for test in run.events("tested")]) == ("failed", [[], [2]])
 
 
 async def test_an_unstated_fault_is_heard_once_and_fails_nothing(tested):
@@ -107,7 +118,7 @@ async def test_a_time_limit_that_the_tester_reaches_ends_only_its_turn(tested):
 
 async def test_a_provider_that_fails_the_tester_is_an_error_and_a_resume_goes_on_with_its_turn(tested):
     assert (await tested([*BUILT, TRY])).result.status == "error"
-    run = await tested([*FINDS[1:], [write("greet.sh", STRICT)], "Fixed."], prompt=None)
+    run = await tested([*FINDS[1:], [write("greet.sh", STRICT)], "Fixed.", "It is real."], prompt=None)
     assert (run.result.status, run.result.tester.faults, len(run.events("opened"))) == ("passed", 1, 2)
     assert not State(read_events(run.folder / "events.jsonl")).is_testing
 
