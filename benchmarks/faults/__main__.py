@@ -11,10 +11,9 @@ from benchmarks.faults.measure import Result, measure
 
 
 def describe(result: Result) -> str:
-    failures = [*result.checks, *result.builder, *result.tester]
+    failures = [*result.without_tester, *result.by_tester]
     if fault := result.fault:
-        catchers = {"a check": result.checks, "the builder's proofs": result.builder, "the tester's": result.tester}
-        outcome = next((f"caught by {name}" for name, failed in catchers.items() if failed), "MISSED")
+        outcome = "caught" if result.without_tester else "caught by the tester" if failures else "MISSED"
         title = f"{result.app}, {fault.kind} ({fault.effect}): {outcome}"
     else:
         title = f"{result.app}, working: {'FALSE FAILURE' if failures else 'passes'}"
@@ -26,15 +25,12 @@ def table(results: list[Result]) -> str:
     groups = {title: [kind] for kind, title in KINDS.items()} | {"**All crashes**": CRASHES, "**All faults**": KINDS}
     rows = {title: [result for kind, result in faulty if kind in kinds] for title, kinds in groups.items()}
     rows["**Working apps** (false failures)"] = [result for result in results if not result.fault]
-    lines = [
-        "| Kind | Apps | Failed by a check | With the builder's proofs | With the tester's too |",
-        "|---" * 5 + "|",
-    ]
+    lines = ["| Kind | Apps checked | Failed without the tester | Failed with it |", "|---|---|---|---|"]
     for title, row in rows.items():
         if row:
-            failed = [(bool(it.checks), bool(it.builder), bool(it.tester)) for it in row]
-            counts = [sum(any(by[:first]) for by in failed) for first in (1, 2, 3)]
-            lines.append(f"| {title} | {len(row)} | {' | '.join(map(str, counts))} |")
+            without = sum(bool(each.without_tester) for each in row)
+            with_it = sum(bool(each.without_tester or each.by_tester) for each in row)
+            lines.append(f"| {title} | {len(row)} | {without} | {with_it} |")
     return "\n".join(lines)
 
 

@@ -5,11 +5,13 @@ from contextlib import aclosing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from agent.checks.app.replay import replay_command, replay_flow
 from agent.checks.app.validation import validated
 from agent.checks.checker import Checker
 from agent.checks.verdict import Submission
+from agent.core.errors import ToolError
 from agent.core.plan import Intent
-from agent.core.proofs import Proof
+from agent.core.proofs import Proof, ProofResult
 from agent.runtime.audit import NetworkAudit
 from agent.store.tree import Tree
 from benchmarks.faults.cases import App, Fault
@@ -21,42 +23,54 @@ _INTENT = Intent(kinds=frozenset({"interaction"}))  # Each app's request is for 
 
 @dataclass(frozen=True)
 class Result:
-    """What failed: of Hutch's own checks, and of each one's proofs. With no `fault`, each failure is a false one."""
+    """What failed with the builder's proofs, and of the tester's. With no `fault`, each failure is a false one."""
 
     app: str
     fault: Fault | None
-    checks: list[str]
-    builder: list[str]
-    tester: list[str]
+    without_tester: list[str]
+    by_tester: list[str]
 
 
 async def measure(app: App, faults: Sequence[Fault], scratch: Path) -> AsyncIterator[Result]:
     checker = Checker(Options(), _COMMAND_SECONDS, scratch, NetworkAudit(lambda _: None), lambda _: None)
-
-    async def check(fault: Fault | None, tree: Tree, proofs: Sequence[Proof]) -> Result:
-        verdict = await checker.check(Submission(tree, intent=_INTENT, proofs=proofs))
-        # The builder's proofs have held. One of the tester's that can't fail is only dropped.
-        broken = [it for it in verdict.proofs if it.as_counted(has_held=not it.by_tester).state == "failed"]
-        return Result(
-            app.name,
-            fault,
-            [f"{check.name}: {check.evidence}" for check in verdict.checks if not check.ok],
-            [f"proof of requirement {it.requirement}: {it.evidence}" for it in broken if not it.by_tester],
-            [f"the tester's proof ({it.claim}): {it.evidence}" for it in broken if it.by_tester],
-        )
-
     async with aclosing(checker):
         proofs, rejected = await _prove(checker, app)
         # Proofs must outlast a harmless edit, which also makes a replay type other texts.
         edited = replace(app, files=app.files | {"NOTES.txt": "Added after the proofs.\n"}).tree()
-        working = await check(None, edited, [*proofs, *app.tester_proofs])
-        yield replace(working, builder=rejected + working.builder)
+        failed = await _verdict(checker, Submission(edited, intent=_INTENT, proofs=proofs))
+        yield Result(app.name, None, rejected + failed, await _first_failure(checker, edited, app.tester_proofs))
         for fault in faults:
-            result = await check(fault, app.tree(fault), proofs)
-            if app.tester_proofs and not (result.checks or result.builder):  # As in a run, the tester comes last.
-                found = await check(fault, app.tree(fault), app.tester_proofs)
-                result = replace(result, tester=found.tester + found.checks)
-            yield result
+            tree = app.tree(fault)
+            failed = await _first_failure(checker, tree, proofs)
+            failed = failed or await _verdict(checker, Submission(tree, intent=_INTENT, proofs=proofs))
+            by_tester = [] if failed else await _first_failure(checker, tree, app.tester_proofs)
+            yield Result(app.name, fault, failed, by_tester)
+
+
+async def _verdict(checker: Checker, work: Submission) -> list[str]:
+    verdict = await checker.check(work)
+    failed = [f"{check.name}: {check.evidence}" for check in verdict.checks if not check.ok]
+    return failed + [_described(proof) for proof in verdict.proofs if proof.state != "held"]
+
+
+async def _first_failure(checker: Checker, tree: Tree, proofs: Sequence[Proof]) -> list[str]:
+    """One proof that fails is enough to fail a verdict, so the rest are not replayed."""
+    work = Submission(tree, intent=_INTENT)
+    for proof in proofs:
+        try:
+            running = await checker.app(work)
+        except ToolError as error:
+            return [str(error)]
+        result = (
+            (await replay_flow(running, proof, work.seed))[0] if proof.flow else await replay_command(running, proof)
+        )
+        if result.state == "failed":
+            return [_described(result)]
+    return []
+
+
+def _described(proof: ProofResult) -> str:
+    return f"proof of requirement {proof.requirement} ({proof.claim or proof.id}): {proof.evidence}"
 
 
 async def _prove(checker: Checker, app: App) -> tuple[list[Proof], list[str]]:
