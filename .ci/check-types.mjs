@@ -4,6 +4,8 @@ import ts from 'typescript'
 
 const files = process.argv.slice(2)
 const modules = fileURLToPath(new URL('node_modules', import.meta.url))
+// Globals, which every file sees.
+const declarations = ['../agent/runtime/browser/page.d.ts', '../benchmarks/faults/express.d.ts'].map((path) => fileURLToPath(new URL(path, import.meta.url)))
 const options = {
   allowJs: true,
   checkJs: true,
@@ -16,7 +18,7 @@ const options = {
   paths: { '*': [`${modules}/*`] },
 }
 const host = ts.createCompilerHost(options)
-const program = ts.createProgram(files, options, host)
-const problems = files.flatMap((file) => ts.getPreEmitDiagnostics(program, program.getSourceFile(file)))
+const program = ts.createProgram([...files, ...declarations], options, host)
+const problems = [...files, ...declarations].flatMap((file) => ts.getPreEmitDiagnostics(program, program.getSourceFile(file)))
 process.stdout.write(ts.formatDiagnostics(problems, host))
 process.exitCode = problems.length ? 1 : 0

@@ -21,10 +21,12 @@ export async function hasNoRoute(client, response, typed) {
   if (parts.some((part) => typed.has(part.toLowerCase()))) return false
   const nowhere = new URL(url)
   nowhere.pathname = `${url.pathname.replace(/\/$/, '')}/${NOWHERE}`
+  /** @param {URL} address @param {string} method @param {Buffer} [data] */
   const ask = (address, method, data) => client.fetch(address.href, { method, data, headers: sent.headers(), maxRedirects: 0, timeout: 15_000 })
   // A server's answer often quotes the path, and may hold a time or an id.
-  const wordsOf = (text) => text.replace(/<script[^]*?<\/script>|<[^>]*>/g, ' ').match(/[\p{L}\d]+/gu) ?? []
+  const wordsOf = (/** @type {string} */ text) => text.replace(/<script[^]*?<\/script>|<[^>]*>/g, ' ').match(/[\p{L}\d]+/gu) ?? []
   const quoted = new Set(wordsOf(`${nowhere.pathname} ${decodeURIComponent(nowhere.pathname)}`))
+  /** @param {{ status: () => number, text: () => Promise<string> }} answer */
   const gist = async (answer) => String([answer.status(), wordsOf(await answer.text()).filter((word) => !quoted.has(word) && !/\d/.test(word))])
   if ((await gist(response)) !== (await gist(await ask(nowhere, 'POST', sent.postDataBuffer() ?? undefined)))) return false
   // Flask and FastAPI give their standard 404 from within a route too, but they answer OPTIONS for a route that they have.

@@ -7,7 +7,7 @@ export function readCanvases(hutch) {
   function hasOneColour(canvas) {
     const [width, height] = [canvas.width, canvas.height].map((side) => Math.min(side, LONGEST_SIDE))
     if (!width || !height) return true
-    const pen = Object.assign(new OffscreenCanvas(width, height).getContext('2d', { willReadFrequently: true }), { imageSmoothingQuality: 'high' })
+    const pen = Object.assign(/** @type {OffscreenCanvasRenderingContext2D} */ (new OffscreenCanvas(width, height).getContext('2d', { willReadFrequently: true })), { imageSmoothingQuality: 'high' })
     try {
       pen.drawImage(canvas, 0, 0, width, height)
       const pixels = new Uint32Array(pen.getImageData(0, 0, width, height).data.buffer)
@@ -28,7 +28,7 @@ export function readCanvases(hutch) {
     }
     return Reflect.apply(draw, context, values)
   }
-  for (const owner of [window.WebGLRenderingContext?.prototype, window.WebGL2RenderingContext?.prototype]) {
+  for (const owner of /** @type {Record<string, any>[]} */ ([window.WebGLRenderingContext?.prototype, window.WebGL2RenderingContext?.prototype])) {
     for (const name of Object.keys(owner ?? {}).filter((key) => /^draw(Arrays|Elements|Range)/.test(key))) owner[name] = new Proxy(owner[name], { apply })
   }
 

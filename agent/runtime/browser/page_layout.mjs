@@ -33,7 +33,7 @@ export function readLayout(hutch) {
     const look = ([across, down]) => {
       const box = boxOf(element)
       const position = { x: box.width * across, y: box.height * down }
-      const top = element.getRootNode().elementFromPoint(box.x + position.x, box.y + position.y)
+      const top = /** @type {Document | ShadowRoot} */ (element.getRootNode()).elementFromPoint(box.x + position.x, box.y + position.y)
       if (!top) return { position, cover: 'layer' }
       if (holds(element, top)) return { position, cover: 'nothing' }
       if (hutch.inToast(top)) return { position, cover: 'toast' }
@@ -53,7 +53,7 @@ export function readLayout(hutch) {
 
   /** Scrolls what holds the element, or else the open dialog or the page. @type {(element: Element | null, place: string) => void} */
   hutch.scroll = (element, place) => {
-    const page = document.scrollingElement
+    const page = /** @type {Element} */ (document.scrollingElement)
     const largestIn = (/** @type {Element} */ root) => [root, ...hutch.descendants(root)].filter(scrolls).sort((one, other) => other.clientHeight * other.clientWidth - one.clientHeight * one.clientWidth)[0]
     const dialog = [...document.querySelectorAll('dialog, [role$=dialog]')].findLast(hutch.isShown)
     const chosen = element ? lineage(element).find(scrolls) : (dialog && largestIn(dialog)) || (page.scrollHeight <= page.clientHeight + 1 && largestIn(page))

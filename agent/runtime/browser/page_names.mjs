@@ -40,7 +40,7 @@ export function implyNames(hutch) {
       const line = text.split('\0').map(plain).find((/** @type {string} */ one) => /\p{L}/u.test(one))
       // A slider's two thumbs share a caption.
       if (parts.some((part) => part.matches(`${FIELD}, ${BUTTON}`) && (line || part.role !== 'slider') && hutch.isShown(part))) return null
-      if (line) return line.length > 60 || node.control ? null : line
+      if (line) return line.length > 60 || /** @type {HTMLLabelElement} */ (node).control ? null : line
     }
     return ''
   }
@@ -63,7 +63,7 @@ export function implyNames(hutch) {
   hutch.impliedName = (element) => {
     if (element.matches('canvas')) return isLabelled(element) ? '' : 'canvas'
     if (element.matches(FIELD) && !(element.matches(TOGGLE) && plain(hutch.textOf(element)))) {
-      const byType = element.matches('input:not([placeholder], [role])') && !element.matches(TOGGLE) ? `${element.type} field` : ''
+      const byType = element.matches('input:not([placeholder], [role])') && !element.matches(TOGGLE) ? `${/** @type {HTMLInputElement} */ (element).type} field` : ''
       return isLabelled(element) ? '' : caption(element) || byType
     }
     // An icon may take clicks by itself, or be all that a cell says.

@@ -20,7 +20,7 @@ export function findOptions(hutch) {
 
   /** @type {() => Element | undefined} */
   const popup = () => {
-    const list = opened.role === 'listbox' ? opened : opened.getRootNode().getElementById(opened.getAttribute('aria-controls'))
+    const list = opened.role === 'listbox' ? opened : /** @type {Document | ShadowRoot} */ (opened.getRootNode()).getElementById(/** @type {string} */ (opened.getAttribute('aria-controls')))
     const holders = hutch.lineage(list).filter((/** @type {Element} */ one) => one === opened || !hutch.holds(one, opened))
     return holders.find((/** @type {Element} */ one) => shown(one).length)
   }

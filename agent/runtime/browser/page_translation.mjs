@@ -9,12 +9,14 @@ export function watchText() {
     if (!document.body || document.querySelector('meta[name=google]:is([content=notranslate], [value=notranslate])')) return []
     const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT)
     const texts = []
-    while (walker.nextNode()) texts.push(walker.currentNode)
+    while (walker.nextNode()) texts.push(/** @type {Text & { parentElement: HTMLElement }} */ (walker.currentNode))
     return texts.filter(({ data, parentElement: holder }) => /\p{L}/u.test(data) && holder.translate && !holder.closest('.notranslate, script, style, textarea, select, code, [contenteditable]'))
   }
 
-  for (const [name, place] of [['removeChild', 0], ['insertBefore', 1]]) {
-    Node.prototype[name] = new Proxy(Node.prototype[name], {
+  for (const [name, place] of /** @type {const} */ ([['removeChild', 0], ['insertBefore', 1]])) {
+    /** @type {Record<typeof name, Function>} */
+    const methods = Node.prototype
+    methods[name] = new Proxy(methods[name], {
       apply: (real, self, args) => ((state.heldText ||= exposed.has(args[place])), Reflect.apply(real, self, args)),
     })
   }

@@ -10,7 +10,7 @@ import { isOwn } from './watching.mjs'
 /**
  * @typedef {{ action: string, role?: string | null, name?: string | null, within?: string | null,
  *   value?: string | null, call?: import('./requests.mjs').Call }} Step
- * @typedef {import('./tab.mjs').Tab & { context: import('playwright-core').BrowserContext, watcher: { onWrite: () => void } }} Tab
+ * @typedef {import('./tab.mjs').Tab} Tab
  * @typedef {{ tab: Tab, headers: Record<string, string> }} Visitor
  * @typedef {(options: { name: string, clock: boolean, storageState?: object }) => Promise<Tab>} Opener
  */

@@ -3,6 +3,8 @@ import { find } from './targets.mjs'
 
 /** @typedef {import('./tab.mjs').Tab} Tab */
 /** @typedef {import('playwright-core').Locator} Locator */
+/** @typedef {{ x: number, y: number }} Point */
+/** @typedef {Point & { width: number, height: number }} Box */
 
 /** Lets the page draw, and so hear of a scroll or a new size. @param {Tab} tab */
 export const nextFrame = (tab) => tab.page.evaluate(() => new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(resolve))))
@@ -13,20 +15,22 @@ export const releaseToasts = (tab) => tab.page.mouse.move(0, 0)
 /**
  * Playwright waits for a control to be still, enabled and on top. A visitor waits as well, and then clicks all the same,
  * unless the control is truly disabled or a dialog is in the way.
- * @param {Tab} tab @param {Locator} target @param {'click' | 'dblclick' | 'hover'} how
+ * @param {Tab} tab @param {Pick<Locator, 'evaluate' | 'click' | 'dblclick' | 'hover'>} target A locator or a handle.
+ * @param {'click' | 'dblclick' | 'hover'} how
  */
 export async function point(tab, target, how = 'click') {
   const options = { timeout: tab.timeout, noWaitAfter: true }
   const aim = () => target.evaluate((element) => ({ ...window.__hutch.aim(element), dead: Boolean(element.closest('button:disabled, :is(input, select, textarea):disabled')) }))
-  const force = ({ position }) => target[how]({ ...options, position, force: true })
+  const force = (/** @type {{ position: Point }} */ { position }) => target[how]({ ...options, position, force: true })
   const isInner = await target.evaluate((element) => window.__hutch.widgetOf(element) !== element)
   const first = isInner && (await aim())
   if (first && first.cover === 'part' && !first.dead) return force(first)
   try {
     await target[how](options)
   } catch (error) {
+    const { name, message } = /** @type {Error} */ (error)
     // Playwright's log ends in a wait for the page, with no refusal, if the click was made.
-    if (error.name !== 'TimeoutError' || /performing \w+ action(?![^]*retrying)/.test(error.message)) throw error
+    if (name !== 'TimeoutError' || /performing \w+ action(?![^]*retrying)/.test(message)) throw error
     const last = await aim()
     if (last.dead || last.cover === 'layer') throw error
     if (last.cover !== 'toast') return force(last)
@@ -46,17 +50,18 @@ export async function drag(tab, target, { value }) {
   })
   const zone = await goal.target.elementHandle()
   await point(tab, target, 'hover')
-  const box = await target.boundingBox()
+  const box = /** @type {Box} */ (await target.boundingBox())
   const from = { x: box.x + box.width / 2, y: box.y + box.height / 2 }
   await mouse.down()
   try {
     await mouse.move(from.x + 8, from.y + 8, { steps: 2 })
     await nextFrame(tab)
-    const size = await zone.evaluate((element) => window.__hutch.dropPoint(element))
+    const size = await zone.evaluate((/** @type {Element} */ element) => window.__hutch.dropPoint(element))
     // In a frame, the page's own coordinates start at the frame's corner.
-    const [outer, inner] = [await zone.boundingBox(), await zone.evaluate((element) => element.getBoundingClientRect().toJSON())]
+    const [outer, inner] = [await zone.boundingBox(), await zone.evaluate((/** @type {Element} */ element) => element.getBoundingClientRect().toJSON())]
     const to = { ...size, x: size.x + outer.x - inner.x, y: size.y + outer.y - inner.y }
     // A sortable list swaps two items only when the pointer is past the middle.
+    /** @type {(axis: 'x' | 'y', size: number) => number} */
     const past = (axis, size) => to[axis] + (Math.abs(to[axis] - from[axis]) > size / 2 ? Math.sign(to[axis] - from[axis]) * size / 4 : 0)
     for (const place of [to, { x: past('x', to.width), y: past('y', to.height) }]) {
       await mouse.move(place.x, place.y, { steps: 4 })
@@ -69,7 +74,7 @@ export async function drag(tab, target, { value }) {
 
 /** @param {Tab} tab @param {Locator | undefined} target @param {{ value?: string }} step */
 export async function scroll(tab, target, { value }) {
-  if (!target) await tab.page.evaluate((place) => window.__hutch.scroll(null, place), value)
+  if (!target) await tab.page.evaluate((/** @type {string | undefined} */ place) => window.__hutch.scroll(null, place), value)
   else if (value) await target.evaluate((element, place) => window.__hutch.scroll(element, place), value)
   else await target.evaluate((element) => element.scrollIntoView({ block: 'center', behavior: 'instant' }))
   await nextFrame(tab)

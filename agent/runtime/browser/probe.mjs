@@ -12,7 +12,7 @@ const PATIENCE = 30_000
  * @param {[number, string][]} typed Each typed text, with the index of its step.
  */
 function readPage(typed) {
-  const hutch = /** @type {any} */ (window).__hutch
+  const hutch = window.__hutch
   const ROW = 'li, tr, article, [role=listitem], [role=row]'
   const FIELD = 'textarea, input:not([type=checkbox], [type=radio], [type=hidden], [type=submit], [type=button])'
   if (!hutch.probe) {

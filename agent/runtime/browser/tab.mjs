@@ -34,6 +34,12 @@ const IN_PAGE = `if (!Object.hasOwn(window, '__hutch')) {
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms))
 
 export class Tab {
+  /** @type {import('playwright-core').BrowserContext} */
+  context
+  /** @type {Watcher & { onWrite: () => void }} */
+  watcher
+  /** @type {number} */
+  timeout
   closed = false
   base // The address that `goto` paths are relative to.
   typedAddress = null // Where the visitor went by the address bar, if that was the last action.

@@ -8,23 +8,35 @@ db.exec(`
   CREATE TABLE IF NOT EXISTS sessions (token TEXT PRIMARY KEY, name TEXT);
   CREATE TABLE IF NOT EXISTS items (id INTEGER PRIMARY KEY AUTOINCREMENT, seller TEXT, title TEXT, description TEXT, opening INTEGER, ends INTEGER);
   CREATE TABLE IF NOT EXISTS bids (item INTEGER, bidder TEXT, amount INTEGER)`)
+/** @type {(sql: string, ...values: any[]) => Record<string, any>[]} */
 const all = (sql, ...values) => db.prepare(sql).all(...values)
+/** @param {string} sql @param {any[]} values */
 const run = (sql, ...values) => db.prepare(sql).run(...values)
+/** @param {string} name */
 const findUser = (name) => all('SELECT * FROM users WHERE name = ?', name)[0]
+/** @param {string} password @param {string} salt */
 const hash = (password, salt) => scryptSync(password, salt, 32).toString('hex')
+/** @param {number} number */
 const whole = (number) => Number.isInteger(number) && number > 0 && number <= 1_000_000
 
+/** @type {(item: Record<string, any>) => Record<string, any>} */
 function details(item) {
   const bids = all('SELECT * FROM bids WHERE item = ? ORDER BY amount DESC', item.id)
   return { ...item, bids, price: bids[0]?.amount ?? item.opening, leader: bids[0]?.bidder, ended: item.ends <= Date.now() }
 }
 const items = () => all('SELECT * FROM items').map(details)
+/** @param {Record<string, any>} item @param {string | undefined} user */
 const wonBy = (item, user) => Boolean(user) && item.ended && item.leader === user
 
+/** @param {unknown} text */
 const escape = (text) => String(text).replace(/[&<>"]/g, (sign) => `&#${sign.charCodeAt(0)};`)
+/** @param {number} time */
 const when = (time) => new Date(time).toLocaleString('sv')
+/** @param {string} label @param {string} name */
 const input = (label, name, attributes = 'required') => `<label>${label} <input name="${name}" ${attributes}></label>`
+/** @param {string} action @param {string} fields @param {string} button */
 const form = (action, fields, button) => `<form method="post" action="${action}">${fields}<button>${button}</button></form>`
+/** @param {Record<string, any>} item */
 const link = (item) => `<a href="/items/${item.id}">${escape(item.title)}</a>`
 const NUMBER = 'type="number" min="1" max="1000000" required'
 const ACCOUNT = input('用户名', 'name') + input('密码', 'password', 'type="password" required')
@@ -34,6 +46,7 @@ const describe = ({ title = '', description = '' }) =>
   input('名称', 'title', `value="${escape(title)}" required`) + input('描述', 'description', `value="${escape(description)}"`)
 const SELL = `<h1>发布拍品</h1>${form('/sell', describe({}) + input('起拍价（元）', 'opening', NUMBER) + input('拍卖时长（分钟）', 'minutes', NUMBER), '发布')}`
 
+/** @param {Record<string, any>} item @param {string | undefined} user */
 function itemPage(item, user) {
   const path = `/items/${item.id}`, result = item.leader ? `由 ${escape(item.leader)} 拍得` : '无人出价'
   const manage = form(`${path}/edit`, describe(item), '保存修改') + (item.bids.length ? '' : form(`${path}/withdraw`, '', '下架'))
@@ -42,7 +55,7 @@ function itemPage(item, user) {
     ${item.ended ? `<p>已结束，${result}</p>` : ''}
     ${wonBy(item, user) ? `<p>卖家手机号：${escape(findUser(item.seller).phone)}</p>` : ''}
     ${item.seller === user ? manage : item.ended ? '' : form(`${path}/bids`, input('金额（元）', 'amount', NUMBER), '出价')}
-    <h2>出价记录</h2><ol>${item.bids.map((bid) => `<li>${escape(bid.bidder)}：${bid.amount} 元</li>`).join('')}</ol>`
+    <h2>出价记录</h2><ol>${item.bids.map((/** @type {{ bidder: string, amount: number }} */ bid) => `<li>${escape(bid.bidder)}：${bid.amount} 元</li>`).join('')}</ol>`
 }
 
 const app = express().use(express.urlencoded(), (req, res, next) => {
@@ -60,9 +73,12 @@ const app = express().use(express.urlencoded(), (req, res, next) => {
     res.status(status).page(`<p role="alert">${message}</p>${body}`)
   next()
 })
+/** @type {import('express').RequestHandler} */
 const member = (req, res, next) => (req.user ? next() : res.redirect('/login'))
+/** @type {import('express').RequestHandler} */
 const seller = (req, res, next) => (req.item.seller === req.user ? next() : res.refuse(403, '只有卖家可以这样做'))
 
+/** @param {import('express').Response} res @param {string} name */
 function startSession(res, name) {
   const token = randomUUID()
   run('INSERT INTO sessions VALUES (?, ?)', token, name)

@@ -9,30 +9,40 @@ db.exec(`
   CREATE TABLE IF NOT EXISTS sessions (token TEXT PRIMARY KEY, name TEXT);
   CREATE TABLE IF NOT EXISTS bookings (id INTEGER PRIMARY KEY, owner TEXT, room TEXT, topic TEXT, note TEXT,
     starts INTEGER, ends INTEGER, cancelled INTEGER DEFAULT 0)`)
+/** @type {(sql: string, ...values: any[]) => Record<string, any> | undefined} */
 const get = (sql, ...values) => db.prepare(sql).get(...values)
+/** @param {string} sql @param {any[]} values */
 const run = (sql, ...values) => db.prepare(sql).run(...values)
+/** @param {string} password @param {string} salt */
 const hash = (password, salt) => scryptSync(String(password), salt, 32).toString('hex')
+/** @param {string} name */
 const findUser = (name) => get('SELECT * FROM users WHERE name = ?', name)
+/** @param {import('express').Response} res @param {number} status @param {string} error */
 const refuse = (res, status, error) => res.status(status).json({ error })
 
+/** @param {string} name @param {string} password @param {string} role */
 function addUser(name, password, role) {
   const salt = randomUUID()
   run('INSERT INTO users VALUES (?, ?, ?, ?)', name, salt, hash(password, salt), role)
 }
 if (!findUser('admin')) addUser('admin', 'rooms2027', 'manager')
 
+/** @param {import('express').Response} res @param {string} name */
 function startSession(res, name) {
   const token = randomUUID()
   run('INSERT INTO sessions VALUES (?, ?)', token, name)
   res.cookie('session', token, { httpOnly: true, sameSite: 'lax' }).json({})
 }
+/** @param {Record<string, string>} body */
 const read = ({ room, topic = '', note = '', starts, ends }) =>
   ({ room, topic: String(topic).trim(), note: String(note), starts: Date.parse(starts), ends: Date.parse(ends) })
 
+/** @param {ReturnType<typeof read>} booking @param {Record<string, any>} [before] */
 function problem({ room, topic, starts, ends }, before) {
   if (!ROOMS.includes(room) || !topic) return 'Choose a room and give a topic'
   if (!(starts < ends)) return 'The end must be after the start'
   if (starts !== before?.starts && starts < Date.now()) return 'That time is in the past'
+  /** @type {Record<string, any>[]} */
   const others = db.prepare('SELECT * FROM bookings WHERE room = ? AND NOT cancelled').all(room)
     .filter((other) => other.id !== before?.id)
   if (others.some((other) => other.starts < ends && starts < other.ends)) return `${room} is already booked then`

@@ -10,18 +10,25 @@ db.exec(`
   CREATE TABLE IF NOT EXISTS sessions (token TEXT PRIMARY KEY, name TEXT);
   CREATE TABLE IF NOT EXISTS shares (owner TEXT, member TEXT, access TEXT, PRIMARY KEY (owner, member));
   CREATE TABLE IF NOT EXISTS tasks (id INTEGER PRIMARY KEY, owner TEXT, title TEXT, priority TEXT, due TEXT, done INTEGER DEFAULT 0)`)
+/** @type {(sql: string, ...values: any[]) => Record<string, any>[]} */
 const all = (sql, ...values) => db.prepare(sql).all(...values)
+/** @type {(sql: string, ...values: any[]) => Record<string, any> | undefined} */
 const get = (sql, ...values) => db.prepare(sql).get(...values)
+/** @param {string} sql @param {any[]} values */
 const run = (sql, ...values) => db.prepare(sql).run(...values)
+/** @param {string} password @param {string} salt */
 const hash = (password, salt) => scryptSync(password, salt, 32).toString('hex')
 
+/** @param {Omit<import('node:http').IncomingMessage, 'url'> & { url?: any }} req @param {import('node:http').ServerResponse} res */
 async function handle(req, res) {
+  /** @param {number} status */
   const reply = (status, body = {}) => res.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(body))
+  /** @param {number} status @param {string} message */
   const refuse = (status, message) => reply(status, { message })
   const url = new URL(req.url, 'http://localhost'), route = `${req.method} ${url.pathname}`
   if (route === 'GET /') return res.writeHead(200, { 'content-type': 'text/html' }).end(readFileSync('page.html'))
   if (!url.pathname.startsWith('/api/')) return refuse(404, '页面不存在')
-  const body = await json(req).catch(() => ({})), field = (name) => String(body?.[name] ?? '').trim()
+  const /** @type {any} */ body = await json(req).catch(() => ({})), field = (/** @type {string} */ name) => String(body?.[name] ?? '').trim()
   const name = field('name'), named = get('SELECT * FROM users WHERE name = ?', name)
 
   function startSession() {
