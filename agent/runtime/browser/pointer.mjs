@@ -39,6 +39,13 @@ export async function point(tab, target, how = 'click') {
   }
 }
 
+/** @param {Pick<Locator, 'boundingBox'>} element @returns {Promise<Box>} */
+async function boxOf(element) {
+  const box = await element.boundingBox()
+  if (!box) throw new Error('what is dragged, or its drop target, is no longer shown')
+  return box
+}
+
 /**
  * Real pointer moves serve both kinds of dragging. Libraries want a small move first, and a frame after each.
  * @param {Tab} tab @param {Locator} target @param {{ value: string }} step
@@ -50,7 +57,7 @@ export async function drag(tab, target, { value }) {
   })
   const zone = await goal.target.elementHandle()
   await point(tab, target, 'hover')
-  const box = /** @type {Box} */ (await target.boundingBox())
+  const box = await boxOf(target)
   const from = { x: box.x + box.width / 2, y: box.y + box.height / 2 }
   await mouse.down()
   try {
@@ -58,7 +65,7 @@ export async function drag(tab, target, { value }) {
     await nextFrame(tab)
     const size = await zone.evaluate((/** @type {Element} */ element) => window.__hutch.dropPoint(element))
     // In a frame, the page's own coordinates start at the frame's corner.
-    const [outer, inner] = [await zone.boundingBox(), await zone.evaluate((/** @type {Element} */ element) => element.getBoundingClientRect().toJSON())]
+    const [outer, inner] = [await boxOf(zone), await zone.evaluate((/** @type {Element} */ element) => element.getBoundingClientRect().toJSON())]
     const to = { ...size, x: size.x + outer.x - inner.x, y: size.y + outer.y - inner.y }
     // A sortable list swaps two items only when the pointer is past the middle.
     /** @type {(axis: 'x' | 'y', size: number) => number} */

@@ -92,7 +92,8 @@ export async function until(tab, look, timeout = tab.timeout) {
 // Waits for the step's target, and gives what `match` gives. Throws if there is none.
 export async function find(tab, step, timeout) {
   let hovered = false
-  const found = await until(tab, async () => {
+  let covered = null
+  const look = async () => {
     const seen = await match(tab, step)
     if (seen?.exact || !step.within || hovered) return seen
     // A row may show its buttons only under the pointer.
@@ -101,9 +102,16 @@ export async function find(tab, step, timeout) {
     await row.target.hover({ timeout: 1000 }).catch(() => {})
     hovered = true
     return match(tab, step)
+  }
+  const found = await until(tab, async () => {
+    const seen = await look()
+    // A near match behind a dialog must not be taken for the control that the dialog is about to show.
+    const isDoubtful = seen && !seen.exact && step.action !== 'wait'
+    covered = isDoubtful && (await seen.target.evaluate((element) => window.__hutch.aim(element).cover === 'layer', null, { timeout: 1000 }).catch(() => false)) ? seen : null
+    return covered ? null : seen
   }, timeout)
-  if (!found) throw new Error(await describeMissing(tab, step))
-  return found
+  if (!found && !covered) throw new Error(await describeMissing(tab, step))
+  return found ?? covered
 }
 
 export const quoted = (texts, most = 5) => [...new Set(texts)].slice(0, most).map((text) => JSON.stringify(text)).join(', ')

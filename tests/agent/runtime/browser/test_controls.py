@@ -127,6 +127,14 @@ async def test_a_failed_step_says_what_was_there(play, row):
     assert said in failed.problem
 
 
+@exhaustive
+async def test_a_near_match_behind_a_dialog_gives_way_to_the_control_that_comes_late(play):
+    page = """<button>A card about 66 years</button>
+    <div id=layer style="position: fixed; inset: 0; background: white">Quiz</div><script>
+    setTimeout(() => layer.innerHTML = `<button onclick="layer.append('Right')">66 years</button>`, 2500)</script>"""
+    assert not (await play("click button '66 years' ; expect Right", page)).failed_action
+
+
 async def test_the_tree_has_what_a_visitor_sees(play):
     tree = (await play("click Send")).tree
     lines = ['button "trash icon"', 'combobox "Town"', 'textbox "date field"', 'button "Count"', '"Volume" is at 10']
