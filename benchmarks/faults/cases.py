@@ -4,6 +4,7 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from agent.checks.app.validation import validated
 from agent.core.proofs import Proof
 from agent.store.tree import Tree, TreeEntry
 
@@ -72,14 +73,21 @@ def load_apps() -> list[App]:
 
 
 def _load(folder: Path) -> App:
-    given, planted = (tomllib.loads((folder / name).read_text("utf-8")) for name in ("proofs.toml", "faults.toml"))
-    tried = tomllib.loads(path.read_text("utf-8"))["proofs"] if (path := folder / "tester.toml").exists() else []
     sources = [path for path in (folder / "app").rglob("*") if path.is_file()]
+    tried = folder / "tester.toml"
     return App(
         name=folder.name,
         files={path.relative_to(folder / "app").as_posix(): path.read_text("utf-8") for path in sources},
         request=(folder / "request.txt").read_text("utf-8"),
-        proofs=[Proof(id=number, **proof) for number, proof in enumerate(given["proofs"], 1)],
-        tester_proofs=[Proof(id=number, by_tester=True, **proof) for number, proof in enumerate(tried, 1001)],
-        faults=[Fault(**fault) for fault in planted["faults"]],
+        proofs=_proofs(folder / "proofs.toml"),
+        tester_proofs=_proofs(tried) if tried.exists() else [],
+        faults=[Fault(**fault) for fault in tomllib.loads((folder / "faults.toml").read_text("utf-8"))["faults"]],
     )
+
+
+def _proofs(path: Path) -> list[Proof]:
+    proofs: list[Proof] = []
+    for number, fields in enumerate(tomllib.loads(path.read_text("utf-8"))["proofs"], 1):
+        proof = Proof(id=number, **fields)
+        proofs.append(proof.model_copy(update={"flow": proof.flow and validated(proof.flow, proofs)}))
+    return proofs

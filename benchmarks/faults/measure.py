@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agent.checks.app.replay import replay_command, replay_flow
-from agent.checks.app.validation import validated
 from agent.checks.checker import Checker
 from agent.checks.verdict import Submission
 from agent.core.errors import ToolError
@@ -76,11 +75,9 @@ def _described(proof: ProofResult) -> str:
 async def _prove(checker: Checker, app: App) -> tuple[list[Proof], list[str]]:
     """The proofs that hold on the working app, as `prove` would store them, and why the others do not."""
     work = Submission(app.tree(), intent=_INTENT)
-    given: list[Proof] = []
     held, rejected = [], []
     for proof in app.proofs:
-        given.append(proof.model_copy(update={"flow": proof.flow and validated(proof.flow, given)}))
-        result, _ = await checker.try_proof(given[-1], work, before=Tree.of({}))
+        result, _ = await checker.try_proof(proof, work, before=Tree.of({}))
         if result.state == "held":
             held.append(Proof(**{name: getattr(result, name) for name in Proof.model_fields}))
         else:
