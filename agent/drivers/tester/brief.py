@@ -11,7 +11,8 @@ from agent.core.wording import one_line
 from sandbox import clip
 
 STEPS_OF_PROOFS = """restart: restart the servers, and keep their data.
-remember NAME, in a proof, names the state reached there. Later proofs, and browse, can begin with `from NAME`.
+remember NAME, in a proof, names the state reached there. Later proofs, and browse, can begin with `from NAME`,
+whose steps then count in their numbering.
 A value in quotes is taken as it is: type Name: '   '.
 Write dates relative to today, so that a proof still holds next month."""
 LAST_STEPS = "[Hutch: you have two steps left. Report the faults that you have proven, and then give your answer.]"
