@@ -181,8 +181,12 @@ def echoed_texts(flow: Flow) -> tuple[str, ...]:
     """The free texts that the flow types, and later expects to see."""
     texts, own = [], flow.own_actions
     of_start = {(action.value or "").strip() for action in flow.actions[: flow.start] if action.action == "type"}
+    # A count of one may show that a duplicate was refused, and a varied text is no duplicate of what the app has.
+    counted = [f"{it.name or ''}\n{it.within or ''}" for it in own if it.action == "expect_count"]
     for at, action in enumerate(own):
         text = (action.value or "").strip()
+        if any(text.lower() in names.lower() for names in counted):
+            continue
         is_free = sum(map(str.isalpha, text)) >= 2 and text not in of_start and not PLACEHOLDER.search(text)
         if action.action == "type" and is_free and any(text in _awaited(later) for later in own[at:]):
             texts.append(text)
@@ -194,8 +198,7 @@ def _awaited(action: Action) -> str:
     if action.call:
         return action.call.holds or ""
     shows = action.action in ("expect", "expect_order", "expect_mail", "expect_clipboard")
-    is_counted = action.action == "expect_count" and int(action.value or 0) > 0
-    return f"{action.name or ''}\n{action.value or ''}" if shows or is_counted else ""
+    return f"{action.name or ''}\n{action.value or ''}" if shows else ""
 
 
 def vary(flow: Flow, texts: Sequence[str], seed: int, *, typing_only: bool = False, number: str | None = None) -> Flow:

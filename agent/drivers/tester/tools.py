@@ -32,6 +32,8 @@ MAX_TRIES = 100
 MAX_KEPT = 100
 """Each verdict replays the proofs that held. Past this number, only a criterion's first is kept."""
 
+_NOT_VERIFIED = "It is shown to the user as not verified."
+
 Sentence = Annotated[str, Field(pattern=r"\S", max_length=500)]
 Label = Annotated[str, Field(max_length=10)]
 
@@ -156,7 +158,7 @@ class TesterTools:
         """Take back a tester's proof that is wrong, whether it holds, is reported or is disputed."""
         old = self._state.proofs.get(proof)
         if not old or not old.by_tester or not old.is_replayed:
-            raise ToolError(f"Proof {proof} is not a tester's that counts, so there is nothing to withdraw.")
+            raise ToolError(f"There is nothing to withdraw: proof {proof} is not a tester's that is replayed.")
         # A criterion that the tester added goes with its proof. One of the builder's still needs a proof.
         is_own = bool(old.requirement) and self._part(old.requirement).criteria[old.criterion - 1].by_tester
         blank = Proof(id=0, requirement=old.requirement, criterion=old.criterion, by_tester=True, skip=reason)
@@ -199,14 +201,19 @@ class TesterTools:
         return proof
 
     def _set_aside(self, proof: Proof, *, is_empty: bool) -> str:
-        """Only where there is no proof, as the tester must not be able to change a verdict by words alone."""
+        """Not where the builder has a proof, as the tester's words alone must not change a verdict."""
         criteria = self._part(proof.requirement).criteria if proof.requirement else ()
         at = max(proof.criterion, 1) - 1
+        if criteria and not (is_empty or proof.criterion) and all(it.by_tester for it in criteria):
+            self._record(
+                self._placed(result_of(proof, "not_verified"))
+            )  # Its other claims must not stand for this one.
+            return _NOT_VERIFIED
         if not criteria or criteria[at].state != "unproven":
             return "Nothing was recorded, as that needs no proof of yours."
         state = "skipped" if is_empty and not criteria[at].kind else "not_verified"
         self._record(result_of(proof, state, criterion=at + 1))
-        return "It is set aside." if state == "skipped" else "It is shown to the user as not verified."
+        return "It is set aside." if state == "skipped" else _NOT_VERIFIED
 
     # Where a proof belongs
 

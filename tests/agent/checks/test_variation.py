@@ -27,6 +27,11 @@ def test_only_free_text_that_is_expected_back_is_varied(typed, expected, now_typ
     assert vary(given, echoed_texts(given), seed=0) == flow(now_typed, now_expected)
 
 
+def test_a_text_that_is_counted_stays_a_duplicate_of_what_the_app_has():
+    steps = ["type Name: Work", "expect Work", "expect_count heading 'Work': 1", "type Name: Bills", "expect Bills"]
+    assert echoed_texts(Flow(actions=steps)) == ("Bills",)
+
+
 def test_what_comes_before_the_typing_keeps_its_text():
     given = Flow(actions=[Action(action="click", name="Notes"), *flow("Notes", "Notes").actions])
     assert [action.name for action in vary(given, ["Notes"], seed=0).actions] == ["Notes", "Item", "Notes23"]

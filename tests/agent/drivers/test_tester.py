@@ -142,6 +142,7 @@ def test_any_project_is_tried_against_a_request_and_a_follow_up_can_fix_it():
             ("prove", {"requirement": "1", "claim": "A note is listed.", "actions": [*adds, "expect listitem: Milk"]}),
             ("prove", {"requirement": "2", "claim": "It lasts.", "actions": [*adds, "reload", "expect Milk"]}),
             prove("1", command="cat index.html; false", claim="It peeks."),
+            prove("1", not_verified="It needs a printer.", claim="A note can be printed."),
         ],
         [("report", {"proof": 2, "fault": "A reload loses it.", "quote": "They are kept"})],
         "Notes are lost.",
@@ -149,7 +150,8 @@ def test_any_project_is_tried_against_a_request_and_a_follow_up_can_fix_it():
     with ScriptedEndpoint(replies) as model:
         done = hutch("check", "app", "--request", "request.txt", "--out", "run", "--json", env=model.env)
     result, seen = json.loads(done.stdout), json.dumps(model.requests)
-    assert (done.returncode, [part["state"] for part in result["requirements"]]) == (1, ["proven", "failed"])
+    states = [[criterion["state"] for criterion in part["criteria"]] for part in result["requirements"]]
+    assert (done.returncode, states) == (1, [["proven", "not_verified"], ["failed"]])
     assert "A reload loses it." in result["reason"] and "Milk" in model.requests[1]["messages"][4]["content"]
     assert "builder-code" not in seen and Path("app/index.html").read_text() == NOTES
     with ScriptedEndpoint([[("give_up", {"reason": "No."})]]) as model:
