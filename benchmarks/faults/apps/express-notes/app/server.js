@@ -1,10 +1,16 @@
 import { randomUUID, scryptSync } from 'node:crypto'
+import { existsSync, readFileSync, writeFileSync } from 'node:fs'
 import express from 'express'
 
-const users = new Map(), sessions = new Map()
-let notes = []
+const saved = existsSync('data.json') ? JSON.parse(readFileSync('data.json')) : { users: [], notes: [] }
+const users = new Map(saved.users), sessions = new Map()
+let notes = saved.notes
 const hash = ({ email, password }) => scryptSync(String(password), String(email), 32).toString('hex')
 const app = express().use(express.json(), express.static('public'))
+app.use((req, res, next) => {
+  res.on('finish', () => writeFileSync('data.json', JSON.stringify({ users: [...users], notes })))
+  next()
+})
 
 function startSession(req, res) {
   const token = randomUUID()
