@@ -9,8 +9,9 @@
 export function textPattern(wanted, fit) {
   const letters = [...wanted.trim().replace(/\s+/g, ' ')]
   const digit = (index) => /\d/.test(letters[index] ?? '')
+  // Without its space, "2 3" would be 23, and "Sam Lee" would be found in "@samlee".
   const parts = letters.map((letter, index) => {
-    if (letter === ' ') return digit(index - 1) && digit(index + 1) ? '[\\s\\x00]+' : '[\\s\\x00]*'
+    if (letter === ' ') return /^(\d \d|[a-z] [a-z])$/i.test(letters.slice(index - 1, index + 2).join('')) ? '[\\s\\x00]+' : '[\\s\\x00]*'
     const joined = index === letters.length - 1 || letters[index + 1] === ' ' || (digit(index) && digit(index + 1))
     // Quotes and ">" have a meaning in Playwright's selectors.
     const plain = letter.replace(/[ -/:-@[-`{-~]/, (sign) => `\\x${sign.charCodeAt(0).toString(16)}`)

@@ -135,6 +135,11 @@ async def test_a_near_match_behind_a_dialog_gives_way_to_the_control_that_comes_
     assert not (await play("click button '66 years' ; expect Right", page)).failed_action
 
 
+@exhaustive
+async def test_a_space_between_words_is_not_found_in_one_word(play):
+    assert (await play("expect Sam Lee", "<p>@samlee")).failed_action
+
+
 async def test_the_tree_has_what_a_visitor_sees(play):
     tree = (await play("click Send")).tree
     lines = ['button "trash icon"', 'combobox "Town"', 'textbox "date field"', 'button "Count"', '"Volume" is at 10']
