@@ -121,6 +121,8 @@ export async function describeMissing(tab, step) {
   if (!lines) return `nothing visible has the text ${quoted([step.within])}`
   const behind = step.role && !step.action.startsWith('expect') && (await match(tab, { ...step, action: 'expect', value: null }).catch(() => null))
   if (behind) return 'it is behind an open dialog, menu or list. Close that first'
+  const faded = step.role && step.action.startsWith('expect') && (await match(tab, { ...step, action: 'hover', value: null }).catch(() => null))
+  if (faded) return 'it is in the page, but a visitor does not see it now. It may show under the pointer: hover first'
   if (step.role && !step.within) {
     const others = (await tab.page.getByRole(step.role).all()).slice(0, 5)
     const names = await Promise.all(others.map((other) => nameLine(other).catch(() => '')))
