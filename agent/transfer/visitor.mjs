@@ -1,5 +1,6 @@
 // Gives each test a `visitor`, which finds elements, waits and judges with the same code as Hutch's own replay.
 import { test as base, expect } from '@playwright/test'
+import { installClock } from './clock.mjs'
 import { App, Party } from './party.mjs'
 import { PROJECT, Servers } from './servers.mjs'
 import { Tab } from './tab.mjs'
@@ -99,7 +100,7 @@ export const test = base.extend({
     const inbox = MAILPIT_URL ?? (app.inbox && !isElsewhere ? `http://localhost:${app.inbox}` : null)
     const party = new Party(new TestedApp({ url: baseURL, ports: isElsewhere ? [] : app.ports, inbox }), async ({ clock }) => {
       const own = party.tabs.length ? await (await browser.newContext()).newPage() : page
-      if (clock) await own.context().clock.install()
+      if (clock) await installClock(own.context())
       return Tab.on(own, { files: PROJECT })
     })
     party.usesPages = app.hasPage

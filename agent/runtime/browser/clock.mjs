@@ -14,6 +14,21 @@ export function moveServers(file, offset) {
   closeSync(descriptor)
 }
 
+/** Gives a context's pages a clock that can be moved. @param {import('playwright-core').BrowserContext} context */
+export async function installClock(context) {
+  await context.clock.install()
+  // Animations keep the true time. One that a library starts at the moved `performance.now()` would stay at its start.
+  await context.addInitScript(() => {
+    const { get, set } = /** @type {PropertyDescriptor} */ (Object.getOwnPropertyDescriptor(Animation.prototype, 'startTime'))
+    Object.defineProperty(Animation.prototype, 'startTime', {
+      get,
+      set(time) {
+        set?.call(this, typeof time === 'number' ? Math.min(time, Number(document.timeline.currentTime)) : time)
+      },
+    })
+  })
+}
+
 /** A countdown needs each of its ticks. Hours of those would take too long, so then each timer fires once. */
 async function advance(/** @type {import('playwright-core').Clock} */ clock, /** @type {number} */ span) {
   let left = span

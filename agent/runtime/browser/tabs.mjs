@@ -1,4 +1,5 @@
 // Opens tabs, each in a browser context of its own, and gives up on those that hang.
+import { installClock } from './clock.mjs'
 import { Tab, VIEWPORT } from './tab.mjs'
 import { cut } from './watching.mjs'
 
@@ -25,7 +26,7 @@ export class Tabs {
 
   async #make(storageState, clock) {
     const context = await this.browser.newContext({ viewport: VIEWPORT, storageState })
-    if (clock) await context.clock.install() // Before the tab's own script, which keeps count of the timers.
+    if (clock) await installClock(context) // Before the tab's own script, which keeps count of the timers.
     return Tab.on(await context.newPage(), { onWrite: this.onWrite, files: '/workspace' })
   }
 }

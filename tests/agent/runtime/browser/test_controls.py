@@ -140,6 +140,13 @@ async def test_a_space_between_words_is_not_found_in_one_word(play):
     assert (await play("expect Sam Lee", "<p>@samlee")).failed_action
 
 
+@exhaustive
+async def test_what_fades_in_by_the_moved_clock_is_shown(play):
+    fade = "note.animate({ opacity: [0, 1] }, { duration: 200, fill: 'both' }).startTime = performance.now()"
+    page = f'<button onclick="{fade}">Send</button><p id=note style="opacity: 0">Sent'
+    assert not (await play("expect Send ; clock +3h ; click Send ; expect Sent", page)).failed_action
+
+
 async def test_the_tree_has_what_a_visitor_sees(play):
     tree = (await play("click Send")).tree
     lines = ['button "trash icon"', 'combobox "Town"', 'textbox "date field"', 'button "Count"', '"Volume" is at 10']
