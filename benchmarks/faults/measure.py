@@ -37,12 +37,15 @@ async def measure(app: App, faults: Sequence[Fault], scratch: Path) -> AsyncIter
         # Proofs must outlast a harmless edit, which also makes a replay type other texts.
         edited = replace(app, files=app.files | {"NOTES.txt": "Added after the proofs.\n"}).tree()
         failed = await _verdict(checker, Submission(edited, intent=_INTENT, proofs=proofs))
-        yield Result(app.name, None, rejected + failed, await _first_failure(checker, edited, app.tester_proofs))
+        false = [await _first_failure(checker, edited, [proof]) for proof in app.tester_proofs]
+        yield Result(app.name, None, rejected + failed, [failure for failures in false for failure in failures])
+        # One that fails on the working app would seem to catch every fault.
+        tester_proofs = [proof for proof, failures in zip(app.tester_proofs, false, strict=True) if not failures]
         for fault in faults:
             tree = app.tree(fault)
             failed = await _first_failure(checker, tree, proofs)
             failed = failed or await _verdict(checker, Submission(tree, intent=_INTENT, proofs=proofs))
-            by_tester = [] if failed else await _first_failure(checker, tree, app.tester_proofs)
+            by_tester = [] if failed else await _first_failure(checker, tree, tester_proofs)
             yield Result(app.name, fault, failed, by_tester)
 
 
