@@ -114,7 +114,10 @@ export async function find(tab, step, timeout) {
   return found ?? covered
 }
 
-export const quoted = (texts, most = 5) => [...new Set(texts)].slice(0, most).map((text) => JSON.stringify(text)).join(', ')
+export function quoted(texts, most = 5) {
+  const all = [...new Set(texts)].map((text) => JSON.stringify(text))
+  return [...all.slice(0, most), ...(all.length > most ? ['…'] : [])].join(', ')
+}
 
 export async function describeMissing(tab, step) {
   const lines = await tab.page.evaluate((step) => window.__hutch.linesLike(step), step).catch(() => [])
