@@ -22,6 +22,7 @@ from sandbox import Sandbox
 __all__ = ["Browser", "BrowserFailed", "Servers", "Visit"]
 
 SECONDS = 90
+_SECONDS_PER_ACTION = 4
 _STEP_SECONDS = 50
 _GRACE = 30
 _LONGEST_TRAIL = 60
@@ -76,7 +77,7 @@ class Browser:
         *,
         quiet: float = 0,
         screenshot: bool = True,
-        seconds: float = SECONDS,
+        seconds: float | None = None,
         probe: bool = False,
         save: str | None = None,
         restore: str | None = None,
@@ -123,7 +124,7 @@ class Browser:
             return await self.call(
                 "survey",
                 Survey,
-                seconds=SECONDS if start else _STEP_SECONDS + 2 * len(steps),
+                seconds=_seconds_for(start.actions) if start else _STEP_SECONDS + 2 * len(steps),
                 start={"url": start.url, "actions": _sent(start.actions)} if start else None,
                 steps=[step.model_dump(mode="json") for step in steps],
                 picture_limit=MAX_SCREENSHOT_BYTES if final else 0,
@@ -171,8 +172,9 @@ class Browser:
         servers: Servers | None,
         options: dict[str, JsonValue],
         screenshot: bool = True,
-        seconds: float = SECONDS,
+        seconds: float | None = None,
     ) -> Visit:
+        seconds = seconds or _seconds_for(actions)
         servers, run = servers or Servers(), next(self._runs)
         request: dict[str, JsonValue] = options | {
             "run": run,
@@ -199,3 +201,8 @@ class Browser:
         except BrowserFailed as error:
             return Visit(url=(url or "")[:1000], failure=str(error))
         return seen
+
+
+def _seconds_for(actions: Sequence[Action]) -> float:
+    """A long flow on a busy machine must not be taken for a page that hangs."""
+    return SECONDS + _SECONDS_PER_ACTION * len(actions)
