@@ -63,6 +63,7 @@ def test_it_lists_what_was_not_tried(store):
     assert texts(report(store), "#not-tried li") == [
         "Requirement 1 has no proof on these files: Wish 1",
         "The model skipped requirement 2: It needs a key.",
+        "No tester tried the last request.",
         "Not checked: tests in api. It has none.",
         "Not checked: explore. Unreadable.",
     ]
