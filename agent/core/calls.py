@@ -15,7 +15,10 @@ _TAIL = re.compile(
     r"(?:(?:->|→)\s*(?P<status>[1-5](?:\d\d|xx))(?:\s+(?P<without>without\s+)?(?P<holds>.+))?)?",
     re.S,
 )
-_FORM = 'request needs a method and a path, or `again`, as in: request POST /api/notes {"text": "a"} -> 201 {"id": 1}'
+_FORM = (
+    'request needs a method and a path, or `again`, as in: request POST /api/notes {"text": "a"} -> 201 {"id": 1}. '
+    "A body is JSON, also for a form"
+)
 
 
 class Call(Value):
