@@ -9,6 +9,7 @@ import pytest
 from agent.core.proofs import ProofResult
 from agent.core.state import State
 from agent.store.journal import read_events
+from tests.agent.drivers.agents.test_driver import FAKE, bash, task_of
 from tests.agent.driving import hutch, plan, prove, told, write
 from tests.endpoint import ScriptedEndpoint
 
@@ -121,6 +122,17 @@ async def test_a_provider_that_fails_the_tester_is_an_error_and_a_resume_goes_on
     run = await tested([*FINDS[1:], [write("greet.sh", STRICT)], "Fixed.", "It is real."], prompt=None)
     assert (run.result.status, run.result.tester.faults, len(run.events("opened"))) == ("passed", 1, 2)
     assert not State(read_events(run.folder / "events.jsonl")).is_testing
+
+
+async def test_it_gives_the_proofs_for_another_agents_work(tested):
+    def writes(text):
+        return bash(f"echo '{text}' > greet.sh")
+
+    finds = [[prove("1", command=GREETS, claim="It greets."), *TRY], *FINDS[1:]]
+    run = await tested([writes(LAX), "Built.", *finds, writes(STRICT), "Fixed.", "It is real."], agent=FAKE)
+    assert (run.result.status, run.result.answer, run.result.tester.faults) == ("passed", "Fixed.", 1)
+    repair = task_of(run.requests[5])
+    assert "It greets nobody." in repair and "dispute" not in repair
 
 
 NOTES = """<input aria-label="Note"><button onclick="add()">Add</button><ul></ul><script>// builder-code
