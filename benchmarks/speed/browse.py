@@ -12,6 +12,7 @@ from agent.runtime.supervisor import SandboxSupervisor
 from agent.runtime.tool_context import ToolContext
 from agent.tools.builtin import TOOLS
 from agent.tools.toolbox import Toolbox
+from benchmarks.speed.table import row
 from sandbox import Options
 
 ROUNDS = 21
@@ -60,3 +61,8 @@ async def measure(scratch: Path) -> tuple[list[float], list[float]]:
             await peer.write(b"\n")
             theirs.append(float(await asyncio.wait_for(printed.get(), 120)))
     return ours[2:], theirs[2:]
+
+
+async def rows(scratch: Path) -> None:
+    browsing, playwright = await measure(scratch / "browse")
+    row("`browse`: load, click, tree, screenshot", browsing, {"a warm Playwright": playwright}, 1.3)

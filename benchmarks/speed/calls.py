@@ -12,12 +12,16 @@ import sys
 import time
 from collections import defaultdict
 from pathlib import Path
+from statistics import median
 
 from platformdirs import user_cache_path
 
+from benchmarks.speed import steps
 from benchmarks.speed.peer import timed
-from sandbox import Sandbox
+from benchmarks.speed.table import limit_row, row
+from sandbox import Registry, Sandbox
 from sandbox.engine import connect_engine
+from sandbox.image import ensure_image
 
 PEERS = ("swe-rex==1.4.0", "mini-swe-agent==2.4.6", "aiohttp")
 ROUNDS = 9
@@ -75,3 +79,17 @@ async def measure(scratch: Path, image: str) -> Samples:
             for measure, values in result.items():
                 samples[name][measure] += values
     return samples
+
+
+async def rows(scratch: Path) -> None:
+    samples = await measure(scratch, ensure_image(connect_engine().api, None, Registry()))
+    ours = samples.pop("Hutch")
+    measures = (
+        ("Start to first command", "start", 0.9),
+        ("`bash -c true`", "true", 0.5),
+        ("Read a small file", "read", 0.3),
+    )
+    for title, key, target in measures:
+        row(title, ours[key], {name: values[key] for name, values in samples.items()}, target)
+    row("A whole step", await steps.measure(scratch / "step", 30, 0), {"one `docker exec`": ours["exec"]}, 0.5)
+    limit_row("An idle sandbox's memory", median(ours["memory"]), 30, "{:.0f} MB".format)

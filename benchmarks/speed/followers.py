@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 
 from agent import Settings
 from agent.service.server import serving
+from benchmarks.speed.table import row
 from tests.agent.driving import journal, sh
 from tests.agent.service.calling import connected
 from tests.endpoint import ScriptedEndpoint
@@ -94,3 +95,9 @@ async def measure(folder: Path) -> dict[str, list[float]]:
                 marks = [event.time for event in journal(folder / id, "checkpointed") if event.cause == "step"]
                 seconds[kind].append((marks[-1] - marks[-1 - LAST]) / LAST)
     return {kind: values[1:] for kind, values in seconds.items()}
+
+
+async def rows(scratch: Path) -> None:
+    seconds = await measure(scratch / "followers")
+    row("A step with 20 followers", seconds["20"], {"with none": seconds["none"]}, 1.1)
+    row("A step with a stalled follower", seconds["stalled"], {"with none": seconds["none"]}, 1.1)

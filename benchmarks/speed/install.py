@@ -8,6 +8,7 @@ import subprocess
 import time
 from pathlib import Path
 
+from benchmarks.speed.table import row
 from sandbox import Options, Sandbox
 
 ROUNDS = 7
@@ -43,3 +44,8 @@ async def take_turns(
         seconds["host"].append(time.perf_counter() - began)
         assert done.returncode == 0, done.stdout + done.stderr
     return {name: values[1:] for name, values in seconds.items()}
+
+
+async def rows(scratch: Path) -> None:
+    installs = await measure(scratch)
+    row("Scaffold, install and build", installs["Hutch"], {"the host": installs["host"]}, 1.1)

@@ -6,6 +6,7 @@ import sys
 import time
 from pathlib import Path
 
+from benchmarks.speed.table import row
 from tests.endpoint import ScriptedEndpoint
 
 ROUNDS = 11
@@ -33,3 +34,23 @@ def measure(folder: Path) -> tuple[list[float], list[float]]:
             subprocess.run([sys.executable, "-c", "import openai"], env=env, check=True)
             theirs.append(time.perf_counter() - began)
     return ours[1:], theirs[1:]
+
+
+def _help() -> list[list[float]]:
+    # An installed copy has its bytecode, so this one may write its own.
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    commands = [Path(sys.executable).with_name("hutch"), "--help"], [sys.executable, "-c", "import openai"]
+    seconds: list[list[float]] = [[], []]
+    for _ in range(ROUNDS):
+        for command, samples in zip(commands, seconds, strict=True):
+            began = time.perf_counter()
+            subprocess.run(command, stdout=subprocess.DEVNULL, env=env, check=True)
+            samples.append(time.perf_counter() - began)
+    return seconds
+
+
+async def rows(scratch: Path) -> None:
+    help, sdk = _help()
+    row("`hutch --help`", help, {"`import openai`": sdk}, 0.25)
+    first, sdk = measure(scratch / "launch")
+    row("Launch to the first model request", first, {"`import openai`": sdk}, 1.5)

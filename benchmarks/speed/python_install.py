@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.speed.install import take_turns
+from benchmarks.speed.table import row
 from sandbox import Options, Registry, Sandbox, users_index
 
 ROUNDS = 15
@@ -24,3 +25,8 @@ async def measure(scratch: Path) -> dict[str, list[float]]:
     env = os.environ | {"PATH": f"{scratch}:/usr/bin:/bin", "UV_CACHE_DIR": f"{scratch}/cache"}
     env |= {"UV_PYTHON": os.path.realpath(sys.executable), "UV_DEFAULT_INDEX": index}
     return await take_turns(JOB, ROUNDS, scratch, options, env)
+
+
+async def rows(scratch: Path) -> None:
+    installs = await measure(scratch / "python")
+    row("Install FastAPI and pytest", installs["Hutch"], {"the host": installs["host"]}, 1.5)

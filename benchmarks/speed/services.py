@@ -12,11 +12,11 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
+from benchmarks.speed.release import RELEASE, ROOT
+from benchmarks.speed.table import row
 from sandbox import Options, Sandbox, ServiceSetup, ServiceSpec
 from sandbox.services.programs import choose
 
-RELEASE = "19f112b"  # The last release without services.
-ROOT = Path(__file__).parents[2]
 ROUNDS = 9
 SPEC = ServiceSpec("db", "postgres", "16", user="app", password="secret", databases=("app",))
 # The official entry point makes the database on a first server that only has a socket, and then starts the real one.
@@ -100,3 +100,12 @@ def measure_plain_start(scratch: Path) -> tuple[list[float], list[float]]:
             command = [sys.executable, "-c", PLAIN_START, scratch / f"{round}-{at}"]
             seconds[at].append(float(subprocess.run(command, cwd=source, stdout=subprocess.PIPE, check=True).stdout))
     return seconds
+
+
+async def rows(scratch: Path) -> None:
+    seconds = await measure(scratch / "services")
+    peer = {"`docker run`": seconds["docker"]}
+    row("A new sandbox with PostgreSQL ready", seconds["ready"], peer, 0.5)
+    row("PostgreSQL's reset between proofs", seconds["reset"], peer, 0.1)
+    now, before = measure_plain_start(scratch / "plain")
+    row("A start with no service", now, {f"at {RELEASE}:": before}, 1.0)

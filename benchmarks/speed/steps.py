@@ -10,6 +10,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from agent import Host, Settings, Spec, run
+from benchmarks.speed.table import row
 from tests.agent.driving import sh
 from tests.endpoint import ScriptedEndpoint
 
@@ -50,3 +51,10 @@ async def measure(folder: Path, steps: int, files: int) -> list[float]:
         model.join()
     assert result.status == "unchecked" and len(marks) == steps, result.reason
     return [after - before for before, after in itertools.pairwise(marks[-LAST - 1 :])]
+
+
+async def rows(scratch: Path) -> None:
+    early, late = await measure(scratch / "early", 30, 0), await measure(scratch / "late", 300, 0)
+    row("A step at 300 steps of history", late, {"at 30:": early}, None)
+    some, many = await measure(scratch / "some", 30, 1000), await measure(scratch / "many", 30, 10_000)
+    row("A step at 10,000 files", many, {"at 1,000:": some}, 1.5)

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from benchmarks.speed.table import row
+
 RELEASE = "10be60c"
 ROOT = Path(__file__).parents[2]
 
@@ -34,3 +36,8 @@ def measure(scratch: Path, rounds: int = 3) -> tuple[list[float], list[float]]:
     programs = Path(sys.executable).with_name("hutch"), _release()
     turns = [[_seconds(hutch, scratch / f"demo-{n}-{at}") for at, hutch in enumerate(programs)] for n in range(rounds)]
     return [ours for ours, _ in turns], [theirs for _, theirs in turns]
+
+
+async def rows(scratch: Path) -> None:
+    verdicts, old_checks = measure(scratch)
+    row("The demo's whole verdict", verdicts, {f"the checks of {RELEASE}": old_checks}, 2.5)
