@@ -15,6 +15,7 @@ GROUPS = [
     "calls",
     "steps",
     "followers",
+    "long_run",
     "launch",
     "install",
     "python_install",

@@ -64,21 +64,21 @@ def _followers(parent: Connection) -> None:
 
 
 @contextmanager
-def _process(target) -> Iterator[Connection]:
+def process(target) -> Iterator[Connection]:
     ours, theirs = multiprocessing.Pipe()
-    process = multiprocessing.get_context("spawn").Process(target=target, args=(theirs,))
-    process.start()
+    child = multiprocessing.get_context("spawn").Process(target=target, args=(theirs,))
+    child.start()
     try:
         yield ours
     finally:
-        process.terminate()
-        process.join()
+        child.terminate()
+        child.join()
 
 
 async def measure(folder: Path) -> dict[str, list[float]]:
     """The mean seconds of each run's last steps. A median would hide the few steps in which a batch is sent."""
     seconds: dict[str, list[float]] = {kind: [] for kind in KINDS}
-    with _process(_model) as model, _process(_followers) as followers:
+    with process(_model) as model, process(_followers) as followers:
         settings = Settings(
             **{name.lower(): value for name, value in model.recv().items()}, context_window=10**6, tester=False
         )
