@@ -50,7 +50,7 @@ def show(run: Run, as_json: Json = False) -> None:
     folder, view = find_run(run), View()
     result = asyncio.run(get_result(folder.path))
     if as_json:
-        print(escape_controls(result.model_dump_json(indent=2)))
+        print(result.as_json())
         return
     for event in read_events(folder.journal):
         if event.type == "prompted" and event.by == "user":

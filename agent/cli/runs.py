@@ -23,7 +23,7 @@ from agent.report.result import EXIT_CODES, RunResult
 from agent.session import api
 from agent.session.handle import Host
 from agent.settings import Settings
-from agent.store.folder import RUNS, RunFolder, enclosing_run, escape_controls, find_run, new_run_path
+from agent.store.folder import RUNS, RunFolder, enclosing_run, find_run, new_run_path
 from agent.store.textfile import read_task
 from agent.transfer.source import require_folder
 
@@ -145,7 +145,7 @@ def _check(
         raise Exit(EXIT_CODES["interrupted"])
     view.result(result)
     if as_json:
-        print(escape_controls(result.model_dump_json(indent=2)), flush=True)
+        print(result.as_json(), flush=True)
     raise Exit(result.exit_code)
 
 

@@ -21,7 +21,6 @@ from agent.knowledge.sources import open_memory
 from agent.report.result import EXIT_CODES, RunResult
 from agent.session.handle import Host, RunHandle
 from agent.settings import Settings
-from agent.store.folder import escape_controls
 
 if TYPE_CHECKING:
     from agent.cli.editor import Editor
@@ -176,7 +175,7 @@ class Terminal:
         self._result_pending = False
         self._view.result(result)
         if self._as_json:
-            print(escape_controls(result.model_dump_json(indent=2)), flush=True)
+            print(result.as_json(), flush=True)
 
     async def _offer_notes(self, result: RunResult) -> None:
         """A note affects later runs, so it is saved only if the user agrees."""

@@ -1,19 +1,19 @@
 """The files that present a run. All of them are derived from its journal and checkpoints."""
 
-import json
 import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from pathlib import Path
 
 from agent.core.audit import AuditFinding
 from agent.core.outcomes import Server
 from agent.core.state import State
 from agent.report.page import run_page
 from agent.report.result import RunResult, summarize
-from agent.report.trajectory import trajectory
+from agent.report.trajectory import trajectory_json
 from agent.store.checkpoints import Checkpoints
 from agent.store.code import CodeHistory
-from agent.store.folder import RunFolder, escape_controls, replace_file
+from agent.store.folder import RunFolder, replace_file
 from agent.store.run_store import RunStore
 from agent.store.tree import Tree
 from agent.transfer.hazards import grouped, host_hazards
@@ -23,20 +23,35 @@ HowToRun = Callable[[Tree, Sequence[Server]], list[str]]
 """Gives the shell commands that run a project. The checks know them, and they are a layer above."""
 
 
+def render_reports(
+    state: State,
+    checkpoints: Checkpoints,
+    folder: RunFolder,
+    previews: Sequence[str] = (),
+    preview_warnings: Sequence[str] = (),
+    how_to_run: HowToRun | None = None,
+) -> tuple[RunResult, dict[Path, str]]:
+    """The result, and each file's text in the order to write them. It writes nothing, so a thread may call it."""
+    code = CodeHistory(state, checkpoints)
+    result = summarize(state, folder, previews, _hazards(checkpoints))
+    result = result.model_copy(update={"preview_warnings": list(preview_warnings)})
+    commands = how_to_run(code.latest, state.servers) if how_to_run else []
+    return result, {
+        folder.report: run_page(code, folder, result, commands),
+        folder.trajectory: trajectory_json(state, result),
+        folder.result: result.as_json() + "\n",
+    }
+
+
 def write_reports(
     store: RunStore,
     previews: Sequence[str] = (),
     preview_warnings: Sequence[str] = (),
     how_to_run: HowToRun | None = None,
 ) -> RunResult:
-    folder = store.folder
-    code = CodeHistory(store.state, store.checkpoints)
-    result = summarize(store.state, folder, previews, _hazards(store.checkpoints))
-    result = result.model_copy(update={"preview_warnings": list(preview_warnings)})
-    commands = how_to_run(code.latest, store.state.servers) if how_to_run else []
-    replace_file(folder.report, run_page(store, result, code, commands))
-    replace_file(folder.trajectory, escape_controls(json.dumps(trajectory(store.state, result), ensure_ascii=False)))
-    replace_file(folder.result, escape_controls(result.model_dump_json(indent=2)) + "\n")
+    result, texts = render_reports(store.state, store.checkpoints, store.folder, previews, preview_warnings, how_to_run)
+    for path, text in texts.items():
+        replace_file(path, text)
     return result
 
 

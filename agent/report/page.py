@@ -27,7 +27,7 @@ from agent.report.labels import (
 )
 from agent.report.result import RunResult
 from agent.store.code import CodeHistory
-from agent.store.run_store import RunStore
+from agent.store.folder import RunFolder
 from agent.tools.toolbox import summary
 
 _SPEAKERS = {"user": N_("Request"), "hutch": "Hutch", "team": N_("Brief"), "agent": N_("The agent")}
@@ -75,13 +75,13 @@ class Contribution:
     handovers: list[dict[str, Any]] = field(default_factory=list)
 
 
-def run_page(store: RunStore, result: RunResult, code: CodeHistory, commands: Sequence[str]) -> str:
+def run_page(code: CodeHistory, folder: RunFolder, result: RunResult, commands: Sequence[str]) -> str:
     """`commands` run an export of the project."""
-    state, folder = store.state, store.folder
+    state = code.state
     asked = [*state.requests, *state.waiting]
     attached = [picture.path for it in asked for attachment in it.attachments for picture in attachment.pictures]
     in_batch = bool(state.started.spec.task_hash)
-    has_files = bool(store.checkpoints.last)
+    has_files = bool(code.checkpoints.last)
     return render(
         "run.html",
         result=result,

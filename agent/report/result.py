@@ -17,7 +17,7 @@ from agent.core.testing import TesterReport
 from agent.core.wording import _
 from agent.report.audit import audit_of
 from agent.report.labels import check_name, status_label
-from agent.store.folder import RunFolder
+from agent.store.folder import RunFolder, escape_controls
 
 E = TypeVar("E")
 EXIT_CODES: dict[Status, int] = {"passed": 0, "unchecked": 0, "failed": 1, "limit": 1, "error": 3, "interrupted": 130}
@@ -97,6 +97,10 @@ class RunResult(Audit):
             if part.state == "failed"
         ]
         return list(dict.fromkeys(names))
+
+    def as_json(self) -> str:
+        """As `result.json` has it, and safe to print."""
+        return escape_controls(self.model_dump_json(indent=2))
 
 
 def summarize(

@@ -1,5 +1,6 @@
 """`trajectory.json`: a run in the Agent Trajectory Interchange Format (ATIF), which Harbor defines."""
 
+import json
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import PurePath
@@ -10,10 +11,24 @@ from agent.core.messages import Call, Picture, Prompt, Usage
 from agent.core.program import HUTCH
 from agent.core.state import State
 from agent.report.result import RunResult
+from agent.store.folder import escape_controls
 
 Json = dict[str, Any]
 
 _SCRIPTED = "A scripted run: the replies came from a script or an earlier run, and no model was asked for them."
+
+
+def trajectory_json(state: State, result: RunResult) -> str:
+    """Each step is encoded alone, as one call for all of them would hold up the other threads until it ends."""
+
+    def encoded(value: object) -> str:
+        return escape_controls(json.dumps(value, ensure_ascii=False))
+
+    fields = (
+        f'"{name}": [{", ".join(map(encoded, value))}]' if name == "steps" else f'"{name}": {encoded(value)}'
+        for name, value in trajectory(state, result).items()
+    )
+    return f"{{{', '.join(fields)}}}"
 
 
 def trajectory(state: State, result: RunResult) -> Json:
