@@ -25,7 +25,7 @@ def _parser(name: str, ignored: str) -> argparse.ArgumentParser:
     return parser
 
 
-def _ask(**request: object) -> str:
+def ask(**request: object) -> str:
     with socket.create_connection(("127.0.0.1", COMPOSE_PORT)) as host, host.makefile("rb") as replies:
         host.sendall(json.dumps(request).encode())
         host.shutdown(socket.SHUT_WR)
@@ -43,7 +43,7 @@ def _exec(words: list[str]) -> None:
     given = parser.parse_known_args(words)[0]
     if not given.command:
         parser.error("name a command")
-    script = _ask(action="exec", names=[given.service]) + "/exec"
+    script = ask(action="exec", names=[given.service]) + "/exec"
     os.execv(script, [script, "env", *(pair for pair in given.env if "=" in pair), *given.command])
 
 
@@ -70,7 +70,7 @@ def main() -> None:
         tail = int(asked.tail) if asked.tail.isdecimal() else None
         # `rm -v` removes only anonymous volumes, which a service here does not have.
         volumes = asked.volumes and given.action == "down"
-        if text := _ask(action=action, names=names, volumes=volumes, quiet=asked.quiet, tail=tail):
+        if text := ask(action=action, names=names, volumes=volumes, quiet=asked.quiet, tail=tail):
             print(text)
     else:
         sys.exit(_HELP)
