@@ -63,15 +63,16 @@ def is_plain_path(path: object) -> bool:
 
 
 async def scan_files(
-    channel: Channel, *, full: bool, folders: Mapping[str, bool] | None = None
+    channel: Channel, *, full: bool, folders: Mapping[str, bool] | None = None, quick: bool = False
 ) -> AsyncGenerator[Change | bytes]:
     """Each path that changed since the last complete scan, followed by its bytes in blocks of 64 KB.
 
     Generated folders are left out. `folders` overrides that: it says of each one that it names whether to take it.
+    A `quick` scan relies on the kernel's events where it can. worker/inotify.py says what it leaves to the next other.
     """
     parser = frames.Parser()
     expected = ""
-    with channel.open("scan", full=full, folders=dict(folders or {})) as stream:
+    with channel.open("scan", full=full, folders=dict(folders or {}), quick=quick) as stream:
         while True:
             with channel.deadline():
                 data = await stream.read()

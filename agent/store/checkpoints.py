@@ -47,6 +47,7 @@ class Checkpoints:
         """Files that the app wrote on a request from the user's preview."""
         self._tracked = frozenset(self.changes(1) if last else ())
         self._entries = dict(self.tree(last).entries)
+        self._latest: Tree | None = None
         self._scanned: Sandbox | Visitor | None = None
 
     def close(self) -> None:
@@ -54,7 +55,9 @@ class Checkpoints:
 
     @property
     def latest(self) -> Tree:
-        return Tree(dict(self._entries), self._blocks, self._tracked)
+        """It is the same object until the next change, so the ignore rules are matched once."""
+        self._latest = self._latest or Tree(dict(self._entries), self._blocks, self._tracked)
+        return self._latest
 
     def tree(self, checkpoint: int) -> Tree:
         query = "SELECT path, kind, mode, size, content, max(checkpoint) FROM changes WHERE checkpoint <= ? GROUP BY 1"
@@ -76,12 +79,20 @@ class Checkpoints:
         self.last = 1
 
     async def take(
-        self, box: Sandbox | Visitor, *, always: bool = False, folders: Mapping[str, bool] | None = None
+        self,
+        box: Sandbox | Visitor,
+        *,
+        always: bool = False,
+        folders: Mapping[str, bool] | None = None,
+        quick: bool = False,
     ) -> dict[str, tuple[TreeEntry | None, TreeEntry | None]]:
-        """Store the workspace if it changed. Returns the old and the new entry of each path that did."""
+        """Store the workspace if it changed. Returns the old and the new entry of each path that did.
+
+        `folders` and `quick` are as for `scan_files`.
+        """
         full, self._scanned = self._scanned is not box, None
         with self._db:
-            found = await self._receive(box, full, folders)
+            found = await self._receive(box, full, folders, quick)
             if full:
                 found = dict.fromkeys(self._entries) | found
             changes = {path: (old, new) for path, new in found.items() if new != (old := self._entries.get(path))}
@@ -96,13 +107,14 @@ class Checkpoints:
                 self._entries[path] = new
             else:
                 del self._entries[path]
-        if self.last == 1:
-            self._tracked = frozenset(self._entries)
+        if changes:
+            self._latest = None
+            self._tracked = frozenset(self._entries) if self.last == 1 else self._tracked
         self._scanned = box
         return changes
 
     async def _receive(
-        self, box: Sandbox | Visitor, full: bool, folders: Mapping[str, bool] | None
+        self, box: Sandbox | Visitor, full: bool, folders: Mapping[str, bool] | None, quick: bool
     ) -> dict[str, TreeEntry | None]:
         limits = box.options.limits
         found: dict[str, TreeEntry | None] = {}
@@ -112,7 +124,7 @@ class Checkpoints:
             if hashes and (entry := found.get(path)):
                 found[path] = replace(entry, size=size, content=bytes(hashes))
 
-        async with aclosing(scan_files(box.channel, full=full, folders=folders)) as items:
+        async with aclosing(scan_files(box.channel, full=full, folders=folders, quick=quick)) as items:
             async for item in items:
                 if isinstance(item, Change):
                     finish_path()

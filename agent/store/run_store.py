@@ -149,12 +149,15 @@ class RunStore:
         with suppress(OSError):
             self.folder.reserve.unlink()
 
-    async def checkpoint(self, box: Sandbox, cause: Cause) -> None:
-        """Store the workspace, if it has changed."""
+    async def checkpoint(self, box: Sandbox, cause: Cause, *, quick: bool = False) -> None:
+        """Store the workspace, if it has changed.
+
+        `quick` is only for the scans around a step's calls: no verdict, undo or export may rest on the kernel's events.
+        """
         earlier = self.state.checkpoints
         cause = cause if earlier else "start"
         always, began = cause in ("start", "undo"), time.time_ns() - _TICK_NS
-        changes = await self.checkpoints.take(box, always=always, folders=self.state.scanned_folders)
+        changes = await self.checkpoints.take(box, always=always, folders=self.state.scanned_folders, quick=quick)
         if paths := new_data(self.state.events, self.checkpoints.app_wrote):
             self.emit(DataFound(paths=paths, how="seen"))
         undo = self.state.undoing if cause == "undo" else None
@@ -172,9 +175,10 @@ class RunStore:
                 undone_request=undo.request if undo else None,
             )
             self.emit(self._compared(event) if cause in ("outside", "checks", "undo") else event)
-        with suppress(OSError):  # An older time only causes one more look.
-            self.folder.scanned.touch()
-            os.utime(self.folder.scanned, ns=(began, began))
+        if not quick:
+            with suppress(OSError):  # An older time only causes one more look.
+                self.folder.scanned.touch()
+                os.utime(self.folder.scanned, ns=(began, began))
 
     def _compared(self, checkpoint: Checkpointed) -> Checkpointed:
         """With what it means for the verdicts: whether it changed the code, and whose code it has again."""

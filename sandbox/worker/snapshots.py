@@ -17,6 +17,7 @@ from . import frames, usage
 from .disk import walk
 from .files import WORKSPACE, open_regular
 from .generated import is_generated
+from .inotify import Watches
 from .processes import all_pids
 from .streams import Result, Stream, serve
 from .tasks import Task, run_forever, sleep, yield_if_due
@@ -25,61 +26,133 @@ _KINDS = {stat.S_IFREG: "file", stat.S_IFLNK: "link", stat.S_IFDIR: "folder"}
 _AT_REST = b"TtZX"
 _STOP_SECONDS = 5
 _TURN_SECONDS = 30
+_WATCHED_FROM = 500
+"""With fewer paths a whole scan takes a millisecond or two, and is not worth one of the user's inotify instances."""
 
 _known: dict[str, int | None] = {}
+"""The stamp of each path, or None if it was too new to have one."""
+_linked: dict[str, int] = {}
+"""The inode of each file with several names. Only the name that a write went through has an event."""
+_watches = Watches()
+_watched: dict[str, bool] | None = None
+"""The `folders` of the last scan, if it ran to its end and the watches have been set since before it."""
 
 
-async def scan(stream: Stream, full: bool, folders: dict[str, bool], is_paused: bool = False) -> Result:
-    """Send each path that differs from the last scan that ran to its end, or every path."""
-    known = {} if full else _known
-    seen, changed = await _compare(known, folders)
+class _Difference:
+    """How the workspace differs from `known`."""
+
+    def __init__(self, known: dict[str, int | None], folders: dict[str, bool], watch: bool) -> None:
+        self._known, self._folders, self._watch = known, folders, watch
+        self.stamps: dict[str, int | None] = {}
+        self.modes: dict[str, int] = {}
+        """Of each path that is new or has changed."""
+        self.gone: set[str] = set()
+        self.is_whole = False
+
+    async def find(self, *, by_events: bool) -> None:
+        if self.is_whole or not (by_events and await self._look_at_named()):
+            await self._look_at_all()
+
+    async def _look_at_all(self) -> None:
+        self.is_whole, self.stamps, self.modes, began = True, {}, {}, time.time_ns()
+        _linked.clear()
+
+        def enter(folder: str) -> bool:
+            is_scanned = self._is_scanned(folder)
+            if self._watch:
+                _watches.add(folder, is_scanned=is_scanned)
+            return is_scanned
+
+        if self._watch:
+            _watches.begin()
+            _watches.add(WORKSPACE, is_scanned=True)
+        async for path, status in walk(WORKSPACE, enter):
+            self._add(path, status, began)
+        _watches.end()
+        self.gone = self._known.keys() - self.stamps.keys()
+
+    async def _look_at_named(self) -> bool:
+        """False if that can't show every change."""
+        began = time.time_ns()
+        if (named := _watches.changed()) is None:
+            return False
+        paths = {*named, *_linked, *self.stamps, *self.gone}
+        self.stamps, self.modes, self.gone = {}, {}, set()
+        parents = {path.rpartition("/")[0] for path in paths}
+        folders = {folder for folder in parents if folder == WORKSPACE or folder in self._known}
+        if not all(map(self._is_scanned, folders - {WORKSPACE})):  # It has become a virtual environment.
+            return False
+        for path in [path for path in paths if path.rpartition("/")[0] in folders]:
+            try:
+                status = os.lstat(path)
+            except FileNotFoundError:
+                continue
+            except OSError:
+                return False
+            if stat.S_ISDIR(status.st_mode):  # A process has it open.
+                paths.remove(path)
+            elif status.st_nlink > 1 and _linked.get(path) != status.st_ino:
+                return False
+            else:
+                self._add(path, status, began)
+            await yield_if_due()
+        self.gone = {path for path in paths if path in self._known and path not in self.stamps}
+        return True
+
+    def _is_scanned(self, folder: str) -> bool:
+        return self._folders.get(folder[len(WORKSPACE) + 1 :], not is_generated(folder))
+
+    def _add(self, path: str, status: os.stat_result, began: int) -> None:
+        mode, changed_at = status.st_mode, status.st_ctime_ns
+        if stat.S_IFMT(mode) in _KINDS:
+            stamp = hash((changed_at, status.st_mtime_ns, status.st_size, status.st_ino, mode))
+            if self._known.get(path) != stamp:
+                self.modes[path] = mode
+            # Within one tick of the file system's clock, a second write would leave the same stamp.
+            tick = 20_000_000 if changed_at % 1_000_000_000 else 2_000_000_000
+            self.stamps[path] = stamp if began - changed_at > tick else None
+            if status.st_nlink > 1 and not stat.S_ISDIR(mode):
+                _linked[path] = status.st_ino
+
+
+async def scan(
+    stream: Stream, full: bool, folders: dict[str, bool], quick: bool = False, is_paused: bool = False
+) -> Result:
+    """Send each path that differs from the last scan that ran to its end, or every path.
+
+    A `quick` scan looks only where the kernel's events point, if it can.
+    """
+    global _watched
+    watch = _watched is not None or (quick and len(_known) >= _WATCHED_FROM)
+    by_events, _watched = quick and not full and _watched == folders, None
+    found = _Difference({} if full else _known, folders, watch)
+    await found.find(by_events=by_events)
     async with AsyncExitStack() as stack:
         # A database is binary, and changes by writing its files or by deleting its journal.
-        if not is_paused and all_pids() and (known.keys() - seen.keys() or await _any_binary(changed)):
+        if not is_paused and all_pids() and (found.gone or await _any_binary(found.modes)):
             await stack.enter_async_context(_paused())
-            seen, changed = await _compare(known, folders)
+            await found.find(by_events=by_events)
         spans = usage.spans()
-        for path, mode in changed.items():
+        for path, mode in found.modes.items():
             try:
                 in_use = bool(spans) and stat.S_ISREG(mode) and _written_in(spans, path)
                 await _send(stream, path, _KINDS[stat.S_IFMT(mode)], stat.S_IMODE(mode), in_use)
             except (FileNotFoundError, NotADirectoryError):
-                del seen[path]
+                del found.stamps[path]
+                found.gone |= {path} if path in _known and not full else set()
             await yield_if_due()
-    for path in known.keys() - seen.keys():
+    for path in found.gone:
         await stream.send(_header(path, "gone", 0))
-    _known.clear()
-    _known.update(seen)
+    for path in list(_known) if full else found.gone:
+        del _known[path]
+    _known.update(found.stamps)
+    _watched = folders if watch else None
     return {}
 
 
 def _written_in(spans: list[tuple[int, int]], path: str) -> bool:
     written = os.lstat(path).st_mtime_ns
     return any(start <= written <= end for start, end in spans)
-
-
-async def _compare(
-    known: dict[str, int | None], folders: dict[str, bool]
-) -> tuple[dict[str, int | None], dict[str, int]]:
-    """The stamp of every path, and the mode of each one whose stamp is not the known one."""
-    seen: dict[str, int | None] = {}
-    changed: dict[str, int] = {}
-    began = time.time_ns()
-
-    def enter(folder: str) -> bool:
-        return folders.get(folder[len(WORKSPACE) + 1 :], not is_generated(folder))
-
-    async for path, status in walk(WORKSPACE, enter):
-        if stat.S_IFMT(status.st_mode) not in _KINDS:
-            continue
-        changed_at = status.st_ctime_ns
-        stamp = hash((changed_at, status.st_mtime_ns, status.st_size, status.st_ino, status.st_mode))
-        if known.get(path) != stamp:
-            changed[path] = status.st_mode
-        # Within one tick of the file system's clock, a second write would leave the same stamp.
-        tick = 20_000_000 if changed_at % 1_000_000_000 else 2_000_000_000
-        seen[path] = stamp if began - changed_at > tick else None
-    return seen, changed
 
 
 async def _any_binary(modes: dict[str, int]) -> bool:
