@@ -172,6 +172,7 @@ def _to_branch(code: CodeHistory, branch: Branch, result: Applied) -> None:
             _("The branch {name} exists, and has no commit of this run. Choose another name.", name=result.branch)
         )
     stages = without_undone(stages_since(code, applied or code.state.checkpoints[0]))
+    branch.read_ahead(path for stage in stages[1:] for path in changed_paths(stages[0].tree, stage.tree))
     trees, plan = _with_secrets(code, stages, branch, result), MergePlan(branch, code.data_files, code.moves())
     steps = [plan.add(trees[at - 1 : at + 1], trees[at + 1 :]) for at in range(1, len(trees))]
     for path in branch.filtered(sorted({path for step in steps for path in step} | plan.conflicts.keys())):

@@ -1,9 +1,10 @@
 """Reads and commits to a branch of the user's, without touching the working tree or the index."""
 
+import io
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from agent.core.errors import UsageError
@@ -14,6 +15,7 @@ from agent.transfer.git import find_repository, git, is_ignored, prefix_in
 
 _SUBMODULE = "160000"
 _TRAILER = "Hutch-Checkpoint: "
+_PARTIAL_CLONE = r"^(extensions\.partialclone|remote\..*\.(promisor|partialclonefilter))$"
 _SETTINGS = ("-c", "core.safecrlf=false", "-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false")
 
 
@@ -40,8 +42,11 @@ class Branch:
             mode, _kind, id, path = re.split(r"[ \t]", os.fsdecode(line), maxsplit=3)
             self._entries[path] = mode, id
         self._folders = {folder for path in self._entries for folder in folders_above(path)}
-        objects = ("rev-list", "--objects", "--no-walk", "--missing=print", "--quiet", self._tip, "--")
-        self._missing = set(re.findall(r"\?(\w+)", self._git(*objects).decode())) if self._tip else set()
+        self._blobs: dict[str, bytes] = {}
+        self._missing: set[str] = set()
+        if self._tip and self._ask("config", "--get-regexp", _PARTIAL_CLONE):
+            objects = self._git("rev-list", "--objects", "--no-walk", "--missing=print", "--quiet", self._tip, "--")
+            self._missing = set(re.findall(r"\?(\w+)", objects.decode()))
 
     @property
     def exists(self) -> bool:
@@ -62,7 +67,18 @@ class Branch:
         if name not in self._entries:
             return None
         mode, id = self._entries[name]
-        return File(mode, self._git("cat-file", "blob", id))
+        if id not in self._blobs:
+            self._blobs[id] = self._git("cat-file", "blob", id)
+        return File(mode, self._blobs[id])
+
+    def read_ahead(self, paths: Iterable[str]) -> None:
+        """One call of git for all of them, in place of one for each `read`."""
+        entries = filter(None, (self._entries.get(self.prefix + path) for path in paths))
+        ids = {id for mode, id in entries if mode != _SUBMODULE} - self._missing
+        output = io.BytesIO(self._git("cat-file", "--batch", stdin="".join(f"{id}\n" for id in ids).encode()))
+        while header := output.readline().split():
+            if header[2:]:  # A damaged repository may lack it, which `read` then reports.
+                self._blobs[header[0].decode()] = output.read(int(header[2]) + 1)[:-1]
 
     def _is_missing(self, name: str) -> bool:
         """Whether a partial clone lacks the file, or the attributes that say how to store it."""
@@ -79,18 +95,20 @@ class Branch:
 
     def filtered(self, paths: list[str]) -> list[str]:
         """The files that git would pass through a program, such as Git LFS or one that encrypts them."""
-        paths = [path for path in paths if not self._is_missing(self.prefix + path)]
+        return self._having("filter", [path for path in paths if not self._is_missing(self.prefix + path)])
+
+    def _having(self, attribute: str, paths: list[str]) -> list[str]:
         names = b"".join(os.fsencode(self.prefix + path) + b"\0" for path in paths)
-        values = self._git("check-attr", "-z", "--stdin", "filter", stdin=names).split(b"\0")[2::3]
+        values = self._git("check-attr", "-z", "--stdin", attribute, stdin=names).split(b"\0")[2::3]
         return [path for path, value in zip(paths, values, strict=True) if value not in (b"unspecified", b"unset")]
 
     def commit(self, changes: Changes, message: str, mark: str) -> str:
         """None of the files may be `filtered`. Returns the commit's id."""
         removals = [f"0 {'0' * len(self._tip)}\t{self.prefix}{path}\0" for path, file in changes.items() if not file]
-        writes = [
-            f"{file.mode} {self._store(path, file)}\t{self.prefix}{path}\0" for path, file in changes.items() if file
-        ]
+        files = {path: file for path, file in changes.items() if file}
         with tempfile.TemporaryDirectory() as folder:
+            ids = self._store(files, Path(folder))
+            writes = [f"{file.mode} {ids[path]}\t{self.prefix}{path}\0" for path, file in files.items()]
             index = {"GIT_INDEX_FILE": f"{folder}/index"}
             self._git("read-tree", self._tip or "--empty", env=index)
             self._git("update-index", "-z", "--index-info", stdin=os.fsencode("".join(removals + writes)), env=index)
@@ -104,11 +122,23 @@ class Branch:
         """Fails if the branch has moved meanwhile."""
         self._git("update-ref", "-m", "hutch apply", self._ref, self._tip, self._old)
 
-    def _store(self, path: str, file: File) -> str:
-        """Line endings are converted as by `git add`, which leaves them alone in a file committed with CRLF."""
-        as_it_is = file.mode == LINK or ((old := self.read(path)) is not None and b"\r\n" in old.data)
-        how = "--no-filters" if as_it_is else f"--path={self.prefix}{path}"
-        return self._git("hash-object", "-w", "--stdin", how, stdin=file.data).decode().strip()
+    def _store(self, files: dict[str, File], scratch: Path) -> dict[str, str]:
+        """Each file's id. It is converted as by `git add`, which leaves a file alone that was committed with CRLF.
+
+        Git converts only one file in a call, so those that no conversion could change are stored together.
+        """
+        recoded = {path for name in ("ident", "working-tree-encoding") for path in self._having(name, list(files))}
+        ids, plain = {}, {}
+        for number, (path, file) in enumerate(files.items()):
+            may_change = file.mode != LINK and (path in recoded or b"\r" in file.data)
+            if may_change and not ((old := self.read(path)) and b"\r\n" in old.data):
+                ids[path] = self._git("hash-object", "-w", "--stdin", f"--path={self.prefix}{path}", stdin=file.data)
+            else:
+                plain[path] = scratch / str(number)
+                plain[path].write_bytes(file.data)
+        names = b"".join(bytes(name) + b"\n" for name in plain.values())
+        stored = self._git("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=names).split()
+        return {path: id.decode().strip() for path, id in (*ids.items(), *zip(plain, stored, strict=True))}
 
     def _ask(self, *arguments: str) -> str:
         return os.fsdecode(git(self._top, *arguments, ok=(0, 1))).strip()

@@ -240,6 +240,14 @@ def test_a_crlf_checkout_keeps_its_line_endings_and_commits_lf(start, tmp_path):
     assert contents(repo)["a.txt"] == (crlf.replace("line 1", "run").replace("line 5", "mine") + "end\r\n").encode()
 
 
+def test_a_branch_stores_each_file_as_its_attributes_say(start, tmp_path):
+    rules = "*.c ident\n*.latin working-tree-encoding=ISO-8859-1\n*.txt text\n"
+    repo = repository(tmp_path / "repo", {".gitattributes": rules})
+    files = {"a.c": "$Id: old $\n", "b.latin": b"\xe9\n", "c.txt": "c\r\n", "d.md": "d\r\n", "e.txt": "e\n", "f": ""}
+    start(repo).ask("Add", files).apply("work")
+    assert [git(repo, "cat-file", "-s", f"work:{name}") for name in files] == ["5", "3", "2", "3", "2", "0"]
+
+
 @pytest.mark.parametrize("change", [{"shop.db": database(2)}, {"shop.db": None, "data/shop.db": database(1)}])
 def test_the_users_database_stays_as_it_is_and_is_named(start, tmp_path, change):
     project = put(tmp_path / "project", {"a.js": "old\n"})
