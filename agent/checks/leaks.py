@@ -9,6 +9,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -25,7 +26,7 @@ from agent.runtime.browser import BrowserFailed
 from agent.runtime.browser.report import Text
 from agent.runtime.services.variables import Variables
 from agent.store.data import DataFiles
-from agent.store.tree import Tree, folders_above
+from agent.store.tree import Tree, TreeEntry, folders_above
 from agent.transfer.masking import private_placeholders
 from agent.transfer.secrets import (
     FOR_THE_PAGE,
@@ -40,8 +41,11 @@ from sandbox import clip
 _SECONDS = 30
 _MOST_VALUES = 100
 _MOST_MOUNTS = 12
+_MOST_REMEMBERED = 50_000
 _SAYS_PUBLIC = re.compile(r"(^|_)(PUBLIC|PUBLISHABLE|ANON|SITE_KEY|CLIENT_ID)(_|$)")
 _CODE = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx", ".vue", ".svelte", ".astro", ".html", ".py")
+
+_without_keys: set[tuple[str, TreeEntry]] = set()
 
 Index = Annotated[int, Field(ge=0)]
 
@@ -67,25 +71,42 @@ class Secrets:
 def secrets_of(tree: Tree, given: Mapping[str, str]) -> Secrets:
     """`given` are the user's own variables."""
     source = tree.source()
-    code = {path: source.read(path, SEARCHED) or b"" for path in source.files() if path.endswith(_CODE)}
+    code = [path for path in source.files() if path.endswith(_CODE)]
+
+    @cache
+    def texts() -> list[bytes]:
+        return [source.read(path, SEARCHED) or b"" for path in code]
+
     values = {
         key.decode(errors="replace"): _("The key in {file}", file=path)
-        for path, data in code.items()
-        for key in sorted(private_keys(path, data) | private_placeholders(data))
+        for path in code
+        for key in _keys_in(source, path)
     }
     variables, in_page = Variables(tree, given), set()
     for name, value in sorted({pair for folder in ("", *variables.folders) for pair in variables.at(folder).items()}):
         prefix = FOR_THE_PAGE.match(name)
-        if prefix and names_private_key(name[prefix.end() :]) and any(name.encode() in it for it in code.values()):
+        if prefix and names_private_key(name[prefix.end() :]) and any(name.encode() in it for it in texts()):
             in_page.add(name)
         line = f"{name}={value}".encode(errors="replace")
         found = private_keys(".env", line) | private_placeholders(line)
         if not prefix and not _SAYS_PUBLIC.search(name):
             named = secret_variables({name: value}, random=False)
             # An example's value that the code spells too is a default or a hint, and did not come from the variable.
-            found |= {it for it in named if name in given or not any(it in data for data in code.values())}
+            found |= {it for it in named if name in given or not any(it in data for data in texts())}
         values |= {it.decode(errors="replace"): _("The value of {name}", name=name) for it in sorted(found)}
     return Secrets(dict(list(values.items())[:_MOST_VALUES]), sorted(in_page))
+
+
+def _keys_in(tree: Tree, path: str) -> list[bytes]:
+    """A later verdict reads and searches only the files that have changed."""
+    if (file := (path, tree.entries[path])) in _without_keys:
+        return []
+    data = tree.read(path, SEARCHED) or b""
+    if not (keys := private_keys(path, data) | private_placeholders(data)):
+        if len(_without_keys) >= _MOST_REMEMBERED:
+            _without_keys.clear()
+        _without_keys.add(file)
+    return sorted(keys)
 
 
 def private_files(tree: Tree, now: Tree, app_wrote: set[str], loaded: Iterable[str]) -> list[str]:

@@ -36,6 +36,15 @@ def test_a_private_key_in_the_code_is_a_secret_even_when_masked_and_a_public_one
     assert list(secrets_of(Tree.of(masked), {}).values.values()) == [f"The key in {at}.js" for at in range(3)]
 
 
+def test_a_later_search_reads_only_the_changed_files_and_those_with_keys():
+    files = {"kept.js": b"unchanged()", "edited.js": b"first()", "key.js": f'use("{PRIVATE["stripe"]}")'.encode()}
+    assert len(secrets_of(Tree.of(files), {}).values) == 1
+    files["edited.js"], read = f'use("{next(iter(PRIVATE.values()))}")'.encode(), []
+    later = Tree(Tree.of(files).entries, lambda entry: read.append(entry.content) or iter([entry.content]))
+    assert set(secrets_of(later, {}).values.values()) == {"The key in edited.js", "The key in key.js"}
+    assert read == [files["edited.js"], files["key.js"]]
+
+
 def test_a_variable_is_a_secret_unless_it_is_meant_for_the_page():
     example = [
         "JWT_SECRET=change-me-in-production",
