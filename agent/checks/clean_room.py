@@ -4,7 +4,6 @@ Packages and caches in the home folder, such as ~/.cache and ~/.npm, are not res
 """
 
 import shlex
-import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, closing
@@ -28,7 +27,7 @@ from agent.store.checkpoints import Checkpoints, restore
 from agent.store.example_env import with_example_env
 from agent.store.repository import make_repository
 from agent.store.tree import Tree
-from agent.transfer.secrets import load_rules
+from agent.transfer.secrets import preload_rules
 from sandbox import EgressEvent, Options, Report, Sandbox, ServiceSetup, clip
 
 _FRAMEWORK_BUILDS = (".next", ".svelte-kit")
@@ -81,7 +80,7 @@ class CleanRoom:
 
     async def open(self) -> None:
         self._history = self._cleanup.enter_context(closing(Checkpoints(None, 0)))
-        threading.Thread(target=load_rules).start()  # What goes into the room is searched for secrets first.
+        preload_rules()  # What goes into the room is searched for secrets first.
         await self._cleanup.enter_async_context(self.box)
         self._cleanup.push_async_callback(self.browser.aclose)
 

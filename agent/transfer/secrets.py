@@ -114,7 +114,7 @@ def private_keys(path: str, data: bytes) -> set[bytes]:
 def names_private_key(variable: str) -> bool:
     """Whether a variable's name says so, or is that of a rule for a private key, as `OPENAI_API_KEY` is."""
     rule = variable.lower().replace("_", "-")
-    is_known = any(it["id"].split(".")[1:2] == [rule] for it in load_rules().rules.metadata())
+    is_known = any(it["id"].split(".")[1:2] == [rule] for it in _load_rules().rules.metadata())
     return bool(_PRIVATE_NAME.search(variable)) or (is_known and not _PUBLIC_RULE.search(rule))
 
 
@@ -132,10 +132,16 @@ def secret_variables(env: Mapping[str, str], *, random: bool = True) -> set[byte
     return values
 
 
-def load_rules() -> "Scanner":
+def _load_rules() -> "Scanner":
     """It takes a moment, and some seconds the first time on a machine. So it waits until it is needed."""
     with _loading:
         return _scanner()
+
+
+@cache
+def preload_rules() -> None:
+    """Load them beside other work, for a search that is to come."""
+    threading.Thread(target=_load_rules).start()
 
 
 @cache
@@ -153,7 +159,7 @@ def _found(path: str, data: bytes) -> set[tuple[bytes, str]]:
     """Each key with its rule. Scanning is offline: Hutch never has Kingfisher try a key on its provider."""
     if not is_text(data):
         return set()
-    scanner, keys = load_rules(), set()
+    scanner, keys = _load_rules(), set()
     from kingfisher_sdk import ScanInput
 
     for found in scanner.scan_input(ScanInput(path.encode(errors="replace").decode(), data[:SEARCHED])):

@@ -6,6 +6,7 @@ Elsewhere, the `.gitignore` files inside the folder apply.
 
 import os
 import shutil
+import stat
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -25,7 +26,7 @@ from agent.transfer.git import (
     prefix_in,
 )
 from agent.transfer.masking import mask
-from agent.transfer.secrets import SEARCHED, find_secrets, is_secret_file, is_secret_name, is_text
+from agent.transfer.secrets import SEARCHED, find_secrets, is_secret_file, is_secret_name, is_text, preload_rules
 from sandbox import INSTALLED, Limits, is_generated, is_installed
 
 _ALWAYS_SKIPPED = {".git", *INSTALLED}
@@ -110,9 +111,10 @@ def source_files(root: Path, secrets: list[str] | None = None, include: Sequence
 
 def plan_copy(root: Path, limits: Limits, secrets: list[str], include: Sequence[str] = ()) -> list[Path]:
     """What a copy would take, or an error as soon as that is more than a task may store."""
-    paths, size = [], 0
+    preload_rules()
+    paths, size, top = [], 0, root.resolve()
     for path in source_files(root, secrets, include):
-        paths.append(path.relative_to(root.resolve()))
+        paths.append(path.relative_to(top))
         size += path.lstat().st_size
         if size > limits.disk or len(paths) > limits.files:
             raise UsageError(
@@ -160,16 +162,16 @@ def _printable(name: str) -> str:
 
 def mask_secrets(origin: Copied, paths: list[Path], target: Path, include: Sequence[str] = ()) -> Copied:
     """Put placeholders in place of the secrets in a fresh copy. Returns the origin with a record of that."""
-    files = [str(path) for path in paths if not ((target / path).is_symlink() or (target / path).is_dir())]
-    found = {name: find_secrets(name, _start_of(target / name)) for name in files if not is_included(name, include)}
+    files = {str(path): file for path in paths if stat.S_ISREG((file := target / path).lstat().st_mode)}
+    found = {name: find_secrets(name, _start_of(it)) for name, it in files.items() if not is_included(name, include)}
     # A secret that is known by its name in one file may stand bare in another.
     shared = {secret for secrets in found.values() for secret in secrets}
     shared = shared if len(shared) <= _MOST_SHARED else set()
     salt, masked = os.urandom(16).hex(), []
     for name, own in found.items():
-        start = _start_of(target / name) if own or shared else b""
+        start = _start_of(files[name]) if own or shared else b""
         if is_text(start) and (data := mask(start, own | shared, salt)) != start:
-            (target / name).write_bytes(data + (target / name).read_bytes()[SEARCHED:])
+            files[name].write_bytes(data + files[name].read_bytes()[SEARCHED:])
             masked.append(_printable(name))
     return origin.model_copy(update={"masked": masked, "salt": salt}) if masked else origin
 
