@@ -29,7 +29,9 @@ from agent.settings import Settings
 @with_spec_flags
 def batch(
     tasks: Annotated[Path, Argument(metavar="TASKS", help=N_("A folder of tasks, or a JSONL or CSV file."))],
-    out: Annotated[Path | None, Option(metavar="DIR", help=N_("[default: batches/<name of TASKS>]"))] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help=N_("The batch's folder. [default: batches/<name of TASKS>]"))
+    ] = None,
     jobs: Annotated[int | None, Option(min=1, metavar="N", help=N_("Attempts at once. [default: what fits]"))] = None,
     attempts: Annotated[int, Option(min=1, max=1000, metavar="K", help=N_("Attempts at each task."))] = 1,
     models: Annotated[

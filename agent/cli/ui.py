@@ -24,7 +24,7 @@ from sandbox import raise_open_files
 @async_command
 async def ui(
     port: Annotated[
-        int | None, Option(metavar="N", min=0, max=65535, help=N_("[default: the first free from 7420]"))
+        int | None, Option(metavar="N", min=0, max=65535, help=N_("The port. [default: the first free from 7420]"))
     ] = None,
     browser: Annotated[bool, Option("--open/--no-open", help=N_("Open the page in your browser."))] = True,
     jobs: Annotated[int, Option(metavar="N", min=1, help=N_("Runs that work at once."))] = MAX_WORKING,
