@@ -4,25 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from agent.batch.grading.reference import lay_over
+from agent.batch.grading.reference import SOLVE, lay_over, solve_script
 from agent.core.events import MAIN, Finished, Launched, Noticed, Opened, Prompted
 from agent.core.spec import Spec
 from agent.core.wording import _
 from agent.drivers.base import Driver, Workplace
 from agent.models.replay import Script, ScriptedCall, ScriptedReply
 from agent.settings import Settings
-from agent.store.textfile import read_text
 from agent.transfer import source
 from sandbox import clip
 
-_SOLVE = "solve.sh"
-_SCRIPT_BYTES = 1 << 20
 _SCRIPT_SECONDS = 3600
 
 
 def _solution_files(solution: Path, include: Sequence[str]) -> list[Path]:
     paths = (path.relative_to(solution.resolve()) for path in source.source_files(solution, include=include))
-    return [path for path in paths if path != Path(_SOLVE)]
+    return [path for path in paths if path != Path(SOLVE)]
 
 
 def checked_reference(spec: Spec, solution: Path, scratch: Path) -> Spec:
@@ -35,8 +32,8 @@ def checked_reference(spec: Spec, solution: Path, scratch: Path) -> Spec:
         source.copy(start, paths, project)
     source.copy(solution, _solution_files(solution, spec.include), project)
     lines = [ScriptedReply(text="This is the task's reference solution.")]
-    if (solve := solution / _SOLVE).is_file():
-        call = ScriptedCall(name="execute_command", arguments={"command": read_text(solve, _SCRIPT_BYTES)})
+    if (command := solve_script(solution)) is not None:
+        call = ScriptedCall(name="execute_command", arguments={"command": command})
         lines.insert(0, ScriptedReply(calls=[call]))
     script.write_text(Script(replies=lines).model_dump_json(), encoding="utf-8")
     return spec.model_copy(update={"start": str(project), "replay": str(script), "check_start": True, "team": False})
@@ -68,7 +65,7 @@ class SolutionDriver(Driver):
             store.emit(Launched(name=self.label, task=state.request.text))
             ran = await lay_over(box, solution, spec.max_time or _SCRIPT_SECONDS, spec.include)
             if ran and ran.exit_code:
-                ended = _("{script} ended with exit code {exit_code}.", script=_SOLVE, exit_code=ran.exit_code)
+                ended = _("{script} ended with exit code {exit_code}.", script=SOLVE, exit_code=ran.exit_code)
                 store.emit(Noticed(text=f"{ended}\n{clip(ran.output, 2000)}"))
             await store.checkpoint(box, "step")
         return Finished(status="unchecked", reason=_("Only the hidden tests judge it."))

@@ -17,7 +17,7 @@ BASELINES = (SOLUTIONS, UNTOUCHED)
 
 
 STEPS = "steps"
-RUNNERS = ("test.sh", "judge.sh")
+JUDGE_SCRIPT, TEST_SCRIPT = RUNNERS = ("judge.sh", "test.sh")
 
 Expected = Mapping[str, tuple[str, ...]]
 """By a step's hash, the tests that must be reported as passed."""

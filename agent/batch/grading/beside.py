@@ -8,10 +8,11 @@ script and skipped tests. Replaced assertions and forged reports can always pass
 import posixpath
 from contextlib import suppress
 
-from agent.batch.grading.files import TEST_SCRIPT, HiddenTests
+from agent.batch.grading.files import HiddenTests
 from agent.batch.grading.junit import MAX_TESTS, SEPARATOR, Reported
 from agent.batch.grading.running import REPORTER, add_interrupted, add_reports, read_reporter, run_script
 from agent.batch.grading.scoring import Outcome
+from agent.batch.task import TEST_SCRIPT
 from agent.checks.app.running_app import RunningApp
 from agent.checks.app.serving import require_served
 from agent.checks.projects.node import suites as node

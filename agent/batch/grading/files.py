@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from agent.batch.grading.suite import Suite
+from agent.batch.task import JUDGE_SCRIPT, RUNNERS, TEST_SCRIPT
 from agent.checks.clean_room import CleanRoom
 from agent.checks.projects.running import run_check
 from agent.core.errors import UsageError
@@ -15,8 +16,6 @@ from agent.core.wording import _
 from agent.runtime.audit import NetworkAudit
 from sandbox import Sandbox, clip, is_installed
 
-JUDGE_SCRIPT = "judge.sh"
-TEST_SCRIPT = "test.sh"
 SPECS = "playwright test"
 MAX_FILES = 1000
 MAX_BYTES = 50 << 20
@@ -88,7 +87,7 @@ def read_tests(suite: Suite) -> HiddenTests:
         executables = [name for name, path in paths.items() if path.stat().st_mode & 0o100]
     except OSError as error:
         raise UsageError(_("The tests of {id} can't be read: {error}", id=suite.name, error=error)) from error
-    for name in files.keys() & {JUDGE_SCRIPT, TEST_SCRIPT}:  # Bash takes a BOM or a CR for a part of a word.
+    for name in files.keys() & RUNNERS:  # Bash takes a BOM or a CR for a part of a word.
         files[name] = files[name].removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
     notes = []
     if any(path.exists() for path in reinstalled):

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from functools import partial
 from importlib.resources import files
 
-from agent.batch.grading.files import JUDGE_SCRIPT, SPECS, HiddenTests
+from agent.batch.grading.files import SPECS, HiddenTests
 from agent.batch.grading.running import REPORTER, add_interrupted, read_reporter, run_script
 from agent.batch.grading.scoring import EVIDENCE, Outcome
+from agent.batch.task import JUDGE_SCRIPT
 from agent.checks.app.running_app import RunningApp
 from agent.checks.app.serving import require_served
 from agent.checks.clean_room import CleanRoom

@@ -13,15 +13,18 @@ from agent.store.tree import Tree, TreeEntry
 from agent.transfer.source import source_files
 from sandbox import Result, Sandbox
 
-_SOLVE = "solve.sh"
+SOLVE = "solve.sh"
+
+
+def solve_script(solution: Path) -> str | None:
+    return read_text(solution / SOLVE, 1 << 20) if (solution / SOLVE).is_file() else None
 
 
 async def lay_over(box: Sandbox, solution: Path, seconds: float, include: Sequence[str] = ()) -> Result | None:
     """Copy a solution into the workspace. Returns the result of its solve.sh, if it has one."""
-    await restore(box, Tree.of({}), await asyncio.to_thread(_read, solution, include, _SOLVE))
-    if not (solution / _SOLVE).is_file():
-        return None
-    return await box.run(read_text(solution / _SOLVE, 1 << 20), timeout=seconds)
+    await restore(box, Tree.of({}), await asyncio.to_thread(_read, solution, include, SOLVE))
+    script = solve_script(solution)
+    return None if script is None else await box.run(script, timeout=seconds)
 
 
 async def reference_tree(room: CleanRoom, suite: Suite, is_left_out: Callable[[str], bool]) -> Tree:

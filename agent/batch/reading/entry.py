@@ -137,7 +137,7 @@ def _id_problem(id: str) -> str | None:
     if len(id.encode()) > MAX_ID_BYTES:
         return _("is over the limit of {max_id_bytes} bytes", max_id_bytes=MAX_ID_BYTES)
     if mark := re.search(r'[/\\:*?"<>|]', id):
-        return f"has a {mark[0]!r}"
+        return _("has a {mark!r}", mark=mark[0])
     # Spreadsheets in East Asian locales start a formula at the full-width signs too.
     if unicodedata.normalize("NFKC", id)[0] in ".=+-@":
         return _("starts with {id!r}", id=id[0])

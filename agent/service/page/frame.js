@@ -18,7 +18,7 @@ export function frameAddress(address) {
 }
 
 /** Only the known fields, each as one short line with no hidden characters. Null if it is no element. */
-export function checkElement(sent) {
+function checkElement(sent) {
   const element = {};
   for (const [name, limit] of Object.entries(LIMITS)) {
     const value = typeof sent?.[name] === "string" ? sent[name] : "";

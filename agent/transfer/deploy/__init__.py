@@ -33,7 +33,6 @@ STOP = "docker compose down"
 BACKUP = "sh deploy/data.sh backup"
 RESTORE = "sh deploy/data.sh restore FILE"
 SHOW_SECRETS = "docker compose exec app node /opt/deploy/main.mjs secrets"
-SEED = "docker compose exec app node /opt/deploy/main.mjs seed"
 
 _PROGRAMS = ("main.mjs", "commands.mjs", "network.mjs", "volume.mjs", "setup.mjs", "tool.sh", "data.sh")
 _GITIGNORE = "/.env\n/backups/\n/deploy/private/\n/deploy/services/*/dumps/\n/deploy/services/*/variables\n"

@@ -1,4 +1,4 @@
-// Installs, builds and starts the app as plan.json says: `main.mjs install|build|start|check|seed|secrets`.
+// Installs, builds and starts the app as plan.json says: `main.mjs install|build|start|check|secrets`.
 import * as fs from 'node:fs'
 import { get } from 'node:http'
 import { join } from 'node:path'
@@ -122,6 +122,6 @@ function fail(error) {
 }
 
 /** @type {Record<string, () => unknown>} */
-const actions = { install, build: () => inImage(plan.build), start, check, seed: () => runAll(plan.seed, true), secrets }
+const actions = { install, build: () => inImage(plan.build), start, check, secrets }
 for (const name of ['SIGTERM', 'SIGINT']) process.on(name, () => end(0, 'Stopping.'))
 Promise.resolve().then(actions[process.argv[2]] ?? (() => fail(new Error(`Name one of: ${Object.keys(actions).join(', ')}`)))).catch(fail)
