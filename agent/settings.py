@@ -25,11 +25,10 @@ from pydantic import (
 )
 from pydantic_settings import (
     BaseSettings,
+    EnvSettingsSource,
     InitSettingsSource,
-    NoDecode,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
-    SettingsError,
 )
 
 from agent.core.errors import UsageError
@@ -51,7 +50,7 @@ _ADDRESSES = {
     "embedding_api_key": (("embedding_base_url", *_CHAT), OPENAI_URL),
     "vision_api_key": (("vision_base_url", *_CHAT), OPENAI_URL),
     "search_api_key": (("search_url", "search_service"), ""),
-    "npm_token": (("hutch_npm_registry", "npm_config_registry"), ""),
+    "npm_token": (("hutch_npm_registry",), ""),
     "pypi_token": (("pypi_index",), ""),
 }
 _UNSET = N_("the default")
@@ -111,7 +110,6 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix="HUTCH_",
         env_file_encoding="utf-8-sig",
-        env_ignore_empty=True,
         extra="ignore",
         allow_inf_nan=False,
         str_strip_whitespace=True,
@@ -135,7 +133,7 @@ class Settings(BaseSettings):
     """`chat`, `responses`, or `auto`: Chat Completions until the endpoint asks for Responses."""
     temperature: Annotated[Annotated[float, Field(ge=0, le=2)] | Literal["provider"], Lowercase] = 0
     """From 0 to 2. `provider` sends none."""
-    extra_body: Annotated[Json[dict[str, Any]] | None, NoDecode] = Field(None, repr=False)
+    extra_body: Json[dict[str, Any]] | None = Field(None, repr=False)
     """JSON that is added to each request, and stored with each result."""
     model_timeout: Positive = 600
     """Seconds for one request to the model, reading included."""
@@ -230,8 +228,21 @@ class Settings(BaseSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        values, origins = _merge(dict(zip(_PLACES, (init_settings(), env_settings(), dotenv_settings()), strict=True)))
+        found = init_settings(), cls._variables_in(env_settings), cls._variables_in(dotenv_settings)
+        values, origins = _merge(dict(zip(_PLACES, found, strict=True)))
         return (InitSettingsSource(settings_cls, values | {"origins": origins}),)
+
+    @classmethod
+    def _variables_in(cls, source: PydanticBaseSettingsSource) -> dict[str, str]:
+        """Every setting is plain text. Calling the source would inspect each field's type for each line of .env."""
+        assert isinstance(source, EnvSettingsSource)
+        found = {}
+        for name, field in cls.model_fields.items():
+            alias = field.validation_alias
+            keys = list(map(str, alias.choices)) if isinstance(alias, AliasChoices) else [str(alias or name)]
+            if value := next(filter(None, (source.env_vars.get(_variable(key).lower()) for key in keys)), None):
+                found[keys[0]] = value
+        return found
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
@@ -267,8 +278,6 @@ class Settings(BaseSettings):
         _refuse_unknown([*os.environ, *(_names_in(dotenv) if dotenv else ())], cls.model_fields.keys() - {"origins"})
         try:
             return cls(_env_file=dotenv)
-        except SettingsError as error:
-            raise UsageError(_("Bad setting: {problem}", problem=error)) from None
         except ValidationError as error:
             first = error.errors()[0]
             problem = first["msg"].removeprefix("Value error, ")
@@ -303,8 +312,7 @@ class Settings(BaseSettings):
     def origin(self, name: str) -> str:
         """Where a setting such as OPENAI_API_KEY came from, in words that can follow "from"."""
         name = name.lower().removeprefix("hutch_")
-        names = ("hutch_npm_registry", "npm_config_registry") if name.endswith("registry") else (name,)
-        return _(next((self.origins[name] for name in names if name in self.origins), _UNSET))
+        return _(self.origins.get("hutch_npm_registry" if name.endswith("registry") else name, _UNSET))
 
     def endpoint(self) -> Endpoint:
         base_url = self._base_url()
