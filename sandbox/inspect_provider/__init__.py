@@ -43,12 +43,19 @@ def options_from(config: BaseModel | str | None) -> Options:
         config = _read(config)
     if not isinstance(config, HutchConfig):
         raise ValueError(f"The hutch sandbox takes a HutchConfig or a YAML file's path, not a {type(config).__name__}.")
-    return Options(limits=config.limits, allow_hosts=config.allow_hosts, registry=_registry())
+    variables = {name.upper(): value.strip() for name, value in os.environ.items() if value.strip()}
+    return Options(
+        limits=config.limits,
+        allow_hosts=config.allow_hosts,
+        registry=_registry(variables),
+        conda_channel=variables.get("HUTCH_CONDA_CHANNEL", Options.conda_channel),
+    )
 
 
-def _registry() -> Registry:
-    variables = {name.upper(): value.strip() or None for name, value in os.environ.items()}
+def _registry(variables: dict[str, str]) -> Registry:
     url = variables.get("HUTCH_NPM_REGISTRY") or variables.get("NPM_CONFIG_REGISTRY")
+    if "HUTCH_NPM_TOKEN" in variables and not url:
+        raise ValueError("HUTCH_NPM_TOKEN needs HUTCH_NPM_REGISTRY, so that it goes to no other registry.")
     own_index = variables.get("HUTCH_PYPI_INDEX")
     index = Index(own_index, variables.get("HUTCH_PYPI_TOKEN")) if own_index else users_index()
     debian_mirror = variables.get("HUTCH_DEBIAN_MIRROR")

@@ -23,7 +23,7 @@ from inspect_ai.util._sandbox.limits import override_max_exec_output_size, overr
 
 from sandbox import Limits, container
 from sandbox.engine import connect_engine
-from sandbox.inspect_provider import HutchConfig
+from sandbox.inspect_provider import HutchConfig, options_from
 from sandbox.inspect_provider.environment import HutchEnvironment
 
 NEED_ROOT = {
@@ -273,3 +273,11 @@ def test_a_scripted_evaluation_finds_the_provider_by_entry_point_and_stays_offli
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout) == [["42\n/workspace\n"], []]
     assert list(temporary.glob("hutch-inspect-*")) == []
+
+
+def test_a_token_goes_only_to_a_registry_that_is_named(monkeypatch):
+    for name in [name for name in os.environ if name.upper() in ("HUTCH_NPM_REGISTRY", "NPM_CONFIG_REGISTRY")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HUTCH_NPM_TOKEN", "secret")
+    with pytest.raises(ValueError, match="needs HUTCH_NPM_REGISTRY"):
+        options_from(None)
