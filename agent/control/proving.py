@@ -90,8 +90,7 @@ class Prover:
         quote: str,
     ) -> str:
         command, reason = command.strip(), not_verified.strip() or skip.strip()
-        if sum(map(bool, (flow, command, not_verified.strip(), skip.strip()))) != 1:
-            raise ToolError("Give exactly one of actions, command, not_verified and skip.")
+        require_one_way(flow, command, not_verified, skip)
         flow = validated(flow, self._state.proofs.values()) if flow else None
         proof = Proof(
             id=len(self._state.proofs) + 1,
@@ -119,8 +118,7 @@ class Prover:
             raise ToolError(
                 f"The proof is refused: {criterion.label} is an interaction, so it needs `actions` that use the page."
             )
-        if command and context.approve:
-            await context.approve(f"APP_URL=http://localhost; {command}", ".")  # So that it counts as local.
+        await approve_command(context, command)
         return await self._try(part, criterion, proof, quote)
 
     async def _try(self, part: Requirement, criterion: CriterionResult, proof: Proof, quote: str) -> str:
@@ -268,6 +266,17 @@ class Prover:
 
 PROVE = Tool(MethodType(Prover.prove, Prover), writes=True)
 """For its schema alone, which is needed before there is a run."""
+
+
+def require_one_way(flow: Flow | None, command: str, not_verified: str, skip: str) -> None:
+    if sum(map(bool, (flow, command.strip(), not_verified.strip(), skip.strip()))) != 1:
+        raise ToolError("Give exactly one of actions, command, not_verified and skip.")
+
+
+async def approve_command(context: ToolContext, command: str) -> None:
+    """For a command that runs beside the app. Raises ToolError if it may not run."""
+    if command.strip() and context.approve:
+        await context.approve(f"APP_URL=http://localhost; {command}", ".")  # So that it counts as local.
 
 
 def _builders(part: Requirement, criterion: int) -> list[ProofResult]:

@@ -10,6 +10,7 @@ from agent.checks.app.replay import result_of
 from agent.checks.app.validation import resolved, validated
 from agent.checks.verdict import Submission
 from agent.control.planning import MAX_CRITERIA
+from agent.control.proving import approve_command, require_one_way
 from agent.core.actions import Flow
 from agent.core.errors import ToolError
 from agent.core.events import Planned, Proved
@@ -81,7 +82,7 @@ class TesterTools:
 
     async def execute_command(self, context: ToolContext, command: Annotated[str, Field(max_length=20_000)]) -> str:
         """Run bash in a copy of the project, with $APP_URL set if it serves something. A proof puts its files back."""
-        await self._approve(context, command)
+        await approve_command(context, command)
         check = await (await self._checker.app(self._work)).run("command", command)
         return f"Exit code {check.exit_code}.\n{check.evidence}"
 
@@ -101,8 +102,8 @@ class TesterTools:
     ) -> str:
         """Try a claim, with steps that hold only if the app is right. They start in an empty browser, on fresh data.
         A failure counts only once you report it."""
-        if sum(map(bool, (actions, command.strip(), not_verified.strip(), skip.strip()))) != 1:
-            raise ToolError("Give exactly one of actions, command, not_verified and skip.")
+        flow = Flow(url=url or "/", actions=actions) if actions else None
+        require_one_way(flow, command, not_verified, skip)
         if len(self._state.request.tester_proofs) >= MAX_TRIES:
             raise ToolError(f"You have had your {MAX_TRIES} tries. Report the faults, and give your answer.")
         old = None if replaces is None else self._disputed(replaces)
@@ -110,9 +111,8 @@ class TesterTools:
         proof = Proof(id=0, requirement=number, criterion=criterion, by_tester=True, claim=claim.strip())
         if reason := not_verified.strip() or skip.strip():
             return self._set_aside(proof.model_copy(update={"skip": reason}), is_empty=bool(skip.strip()))
-        if command.strip():
-            await self._approve(context, command)
-        flow = validated(Flow(url=url or "/", actions=actions), self._own_proofs) if actions else None
+        await approve_command(context, command)
+        flow = validated(flow, self._own_proofs) if flow else None
         result, visit = await self._try(proof.model_copy(update={"flow": flow, "command": command.strip() or None}))
         if result.state == "refused":
             self._record(result)
@@ -179,11 +179,6 @@ class TesterTools:
         page = f"\nThe page at that moment:\n{clip(visit.tree, 3500)}" if visit and visit.tree else ""
         return f"Proof {id} failed. Report it if the app is wrong.\n{result.evidence}{page}"
 
-    @staticmethod
-    async def _approve(context: ToolContext, command: str) -> None:
-        if context.approve:
-            await context.approve(f"APP_URL=http://localhost; {command}", ".")  # So that it counts as local.
-
     def _record(self, result: ProofResult, replaced: ProofResult | None = None) -> int:
         """One with the id 0 gets a new id."""
         id = result.id or len(self._state.proofs) + 1
@@ -205,9 +200,8 @@ class TesterTools:
         criteria = self._part(proof.requirement).criteria if proof.requirement else ()
         at = max(proof.criterion, 1) - 1
         if criteria and not (is_empty or proof.criterion) and all(it.by_tester for it in criteria):
-            self._record(
-                self._placed(result_of(proof, "not_verified"))
-            )  # Its other claims must not stand for this one.
+            # Its other claims must not stand for this one.
+            self._record(self._placed(result_of(proof, "not_verified")))
             return _NOT_VERIFIED
         if not criteria or criteria[at].state != "unproven":
             return "Nothing was recorded, as that needs no proof of yours."
