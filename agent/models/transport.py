@@ -17,11 +17,12 @@ from socksio import SOCKSError
 from agent.core.cancelling import cancellable
 from agent.core.errors import ModelFailed, UsageError
 from agent.core.wording import _
+from agent.models.connections import connection_pool
 from agent.models.endpoint import OPENAI_URL, Endpoint
 from agent.models.failures import Kind, RequestFailed
 from agent.models.json_values import Json, as_dict, as_dicts
 from agent.models.replies import Reader
-from sandbox import SettingError, proxy_for, tls_context
+from sandbox import SettingError
 
 MAX_STREAM_BYTES = 256 * 2**20  # Each token comes in an envelope of some 300 bytes.
 MAX_EVENT_BYTES = 16 * 2**20
@@ -183,13 +184,9 @@ class _Connections(httpx2.AsyncBaseTransport):
             await pool.aclose()
 
     def _pool(self, url: httpx2.URL) -> httpx2.AsyncHTTPTransport:
-        tls = tls_context()
-        proxy = proxy_for(url.scheme, url.raw_host.decode(), url.port or (443 if url.scheme == "https" else 80))
-        if not proxy:
-            return httpx2.AsyncHTTPTransport(verify=tls, trust_env=False)
-        self.via = _(" through the proxy {proxy}", proxy=proxy)
-        through = httpx2.Proxy(proxy.url, ssl_context=tls if proxy.scheme == "https" else None)
-        return httpx2.AsyncHTTPTransport(verify=tls, trust_env=False, proxy=through)
+        pool, via = connection_pool(url)
+        self.via = via or self.via
+        return pool
 
 
 class _BoundedBody(httpx2.AsyncByteStream):

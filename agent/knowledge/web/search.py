@@ -11,8 +11,8 @@ from pydantic import AliasChoices, BaseModel, Field, TypeAdapter
 from agent.core.cancelling import cancellable
 from agent.core.errors import ToolError, UsageError
 from agent.core.wording import _
+from agent.models.connections import connection_pool
 from agent.settings import Settings
-from sandbox import proxy_for, tls_context
 
 MAX_RESULTS = 8
 MAX_BYTES = 4_000_000
@@ -78,14 +78,11 @@ class SearchService:
     async def _ask(self, query: str) -> bytearray:
         method, path, content = self._request(query)
         url = httpx2.URL(self.url.rstrip("/").removesuffix(path) + path)
-        port = url.port or (443 if url.scheme == "https" else 80)
-        proxy = await asyncio.to_thread(proxy_for, url.scheme, url.raw_host.decode(), port)
-        tls = await asyncio.to_thread(tls_context)
-        via = httpx2.Proxy(proxy.url, ssl_context=tls if proxy.scheme == "https" else None) if proxy else None
+        pool, __ = await asyncio.to_thread(connection_pool, url)
         headers = {"Accept-Encoding": "identity"} | ({"Authorization": f"Bearer {self.key}"} if self.key else {})
         # No redirect is followed: SearXNG answers "!!" in a query with one to another site.
         async with (
-            httpx2.AsyncClient(verify=tls, proxy=via, trust_env=False, timeout=None) as http,
+            httpx2.AsyncClient(transport=pool, trust_env=False, timeout=None) as http,
             http.stream(method, url, headers=headers, **content) as response,
         ):
             if not response.is_success:
