@@ -130,8 +130,9 @@ class VisionSupport:
     ) -> list[Message]:
         room = min((limit.most for limit in limits if limit.most is not None), default=float("inf"))
         refused = {path for limit in limits for path in limit.paths}
-        sent = []
-        for message in reversed(messages):  # The newest pictures get the room.
+        sent = list(messages)
+        with_files = [(at, it) for at, it in enumerate(messages) if it.role == "user" or it.pictures]
+        for at, message in reversed(with_files):  # The newest pictures get the room.
             hidden: dict[str, str | None] = {}
             for picture in message.pictures:
                 if picture.path in refused or not (self._store.folder.path / picture.path).is_file():
@@ -140,5 +141,5 @@ class VisionSupport:
                     hidden[picture.path] = await self._describer.describe(picture, self._conversation, progress)
                 elif (room := room - 1) < 0:
                     hidden[picture.path] = None
-            sent.append(as_sent(message, hidden))
-        return sent[::-1]
+            sent[at] = as_sent(message, hidden)
+        return sent

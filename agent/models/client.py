@@ -1,6 +1,5 @@
 """The model client. It asks again after an unusable reply, and raises an output cap that cuts replies."""
 
-import asyncio
 from dataclasses import replace
 from functools import partial
 
@@ -25,15 +24,12 @@ class Client:
         self._sender = Sender(endpoint, rate_limit, meter)
         self._encoder = Encoder(endpoint)
         self._temperature = endpoint.temperature
-        # Kept across requests, because compaction takes calls out of the history.
-        self._call_ids: set[str] = set()
         self._warned_of_truncation = False
 
     async def aclose(self) -> None:
         await self._sender.aclose()
 
     async def ask(self, request: ModelRequest, progress: Progress) -> Reply:
-        self._call_ids.update(call.id for m in request.messages if isinstance(m, Reply) for call in m.calls)
         if request.repeated:
             self._drop_default_temperature(progress)
         current, nudges = request, 0
@@ -74,8 +70,7 @@ class Client:
         )
 
     async def _ask_once(self, request: ModelRequest, progress: Progress) -> Reply:
-        has_pictures, encode = any(message.pictures for message in request.messages), self._encoder.encode
-        body, estimate = await asyncio.to_thread(encode, request) if has_pictures else encode(request)
+        body, estimate, has_pictures = await self._encoder.encode(request)
         if self._temperature is not None:
             body["temperature"] = self._temperature
 
@@ -109,6 +104,7 @@ class Client:
             )
         if reader.finish.lower() in AT_OUTPUT_CAP:
             self._raise_output_cap(usage.output or reader.size // 4, progress)
-        reply = validate_reply(reader.result(), reader.done, [tool.name for tool in request.tools], self._call_ids)
+        tools = [tool.name for tool in request.tools]
+        reply = validate_reply(reader.result(), reader.done, tools, self._encoder.call_ids)
         record = {"usage": usage, "model": answer.model, "parameters": answer.parameters}
         return reply.model_copy(update=record | {"payload": origin(self._endpoint) | reply.payload})

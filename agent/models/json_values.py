@@ -1,6 +1,9 @@
-"""Reading JSON from a server that may put null, or anything else, in any place."""
+"""Writing JSON, and reading it from a server that may put null, or anything else, in any place."""
 
+import json
 from typing import Any
+
+from pydantic_core import to_json
 
 Json = dict[str, Any]
 _MAX_DEPTH = 64
@@ -25,6 +28,14 @@ def as_count(value: object) -> int:
 def fix_surrogates(text: str) -> str:
     """Join surrogate pairs that a stream split, and replace lone halves, which UTF-8 cannot hold."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def encode_json(value: object) -> bytes:
+    """Each step sends the whole conversation, and pydantic writes that six times as fast as `json` does."""
+    try:
+        return to_json(value)
+    except ValueError:  # It holds half of a surrogate pair.
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
 def clean_json(value: Any, depth: int = 0) -> Any:

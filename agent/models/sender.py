@@ -1,7 +1,6 @@
 """What all requests to a model have in common, whichever agent makes them: the dialect, the retries and the bill."""
 
 import gc
-import json
 import random
 import time
 from collections.abc import Awaitable, Callable, Iterator
@@ -19,7 +18,7 @@ from agent.models.chat import ChatReader
 from agent.models.dialect import NEEDS_RESPONSES, Dialect, Request, remedies
 from agent.models.endpoint import Endpoint
 from agent.models.failures import RETRIED, ROLE_ORDER, Kind, RequestFailed
-from agent.models.json_values import Json, fix_surrogates
+from agent.models.json_values import Json, encode_json, fix_surrogates
 from agent.models.limits import Meter, SharedRateLimit
 from agent.models.prices import context_window, estimate_usage, read_usage
 from agent.models.replies import ABORTED, Reader
@@ -119,11 +118,10 @@ class Sender:
             await self._wait_for_turn()
             path, new_reader = _FORMATS[sent.api]
             reader = new_reader()
-            data = json.dumps(sent.body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
             with self._billing(reader, tokens_in):
                 await self._transport.post(
                     path,
-                    data,
+                    encode_json(sent.body),
                     reader,
                     lambda text: progress("text", fix_surrogates(text)),
                     partial(forward, reader) if forward else None,

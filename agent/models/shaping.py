@@ -88,10 +88,12 @@ def _message(message: Json, dialect: Dialect) -> Json:
         message = reasoning.without_fields(message)
     if dialect.reasoning_fields == "always":
         message = message | {"reasoning_content": as_text(message.get("reasoning_content"))}
-    if is_refused if reasoning.signatures(message) else dialect.signatures:
+    if (is_refused and reasoning.signatures(message)) or (dialect.signatures and not reasoning.signatures(message)):
         message = reasoning.with_placeholders(message)
     unsent = [reasoning.ITEMS, reasoning.PHASE] if dialect.api == "chat" else []
     unsent += [] if message.get("tool_calls") else ["tool_calls"]
+    if message.keys().isdisjoint(unsent):
+        return message
     return {name: value for name, value in message.items() if name not in unsent}
 
 

@@ -10,6 +10,7 @@ from agent.core.errors import ProviderError
 from agent.core.events import CallFinished, Compacted, Opened, Prompted, Replied
 from agent.core.messages import Call, ModelRequest, Reply, ToolResult
 from agent.drivers.model_pool import ModelPool
+from agent.models import Meter
 from agent.session.handle import Host
 from agent.settings import Settings
 from agent.store.attachments import store_attachment
@@ -76,6 +77,20 @@ async def test_pictures_follow_all_results_of_their_step_and_the_prefix_stays(st
     assert colours(first) == [RED, BLUE, LIME] and colours(second) == [RED, BLUE, LIME, RED]
     assert second[field][: len(first[field])] == first[field]
     assert "/tmp/attachments/" in first[field][1]["content"][-1]["text"]
+
+
+async def test_a_picture_is_read_once_however_many_requests_carry_it(store):
+    look(store, BLUE)
+    messages = store.state.conversations["main"].messages
+    with ScriptedEndpoint(lambda _: "Done.") as endpoint:
+        async with ModelPool(Host(settings_for(endpoint)), None, Meter(), store) as pool:
+            model, _ = await pool.get("main", None)
+            await model.ask(ModelRequest("Rules.", messages), lambda *_: None)
+            for path in store.folder.path.glob("pictures/*"):
+                path.write_bytes(b"")
+            look(store, LIME)
+            await model.ask(ModelRequest("Rules.", messages), lambda *_: None)
+    assert colours(endpoint.requests[1]) == [RED, BLUE, LIME]
 
 
 async def test_joined_messages_keep_their_pictures_and_their_cache_mark(store):

@@ -39,6 +39,14 @@ async def test_each_request_extends_the_last_over_one_connection():
     assert len(talk.server.connections) == 1
 
 
+async def test_a_changed_history_is_sent_as_it_now_is_even_with_half_a_character():
+    async with talking([READ, "Done."]) as talk:
+        await talk.ask()
+        talk.history[0] = Prompt.model_construct(text="你好 \ud83d")
+        await talk.ask()
+    assert [message["content"] for message in talk.requests[1]["messages"][1:]] == ["你好 ?", None, "ok"]
+
+
 async def test_the_history_goes_in_the_shape_that_strict_servers_want():
     async with talking(["Done."]) as talk:
         call = Call(id="x", name="read file!")
