@@ -49,13 +49,13 @@ def replace(path: str, data: bytes, old_text: str, new_text: str, replace_all: b
     if len(data) + len(starts) * (len(new) - len(wanted)) > 100 << 20:
         raise ToolError("The file would grow past 100 MB. It is unchanged.")
     # For each line, how many carriage returns come before it: that turns a place in `plain` into one in `data`.
-    is_crlf = [len(found[0]) - 1 for found in _BREAK.finditer(data)]
+    is_crlf = [len(found[0]) - 1 for found in _BREAK.finditer(data)] if len(plain) < len(data) else []
     returns = [0, *itertools.accumulate(is_crlf)]
     pieces, done, breaks, new_lines = [], 0, wanted.count(b"\n"), _BREAK.split(new)
     for start, line in zip(starts, lines, strict=True):
         ending = b"\r\n" if is_crlf and is_crlf[min(line, len(is_crlf) - 1)] else b"\n"
-        pieces += [data[done : start + returns[line]], ending.join(new_lines)]
-        done = start + len(wanted) + returns[line + breaks]
+        pieces += [data[done : start + returns[min(line, len(is_crlf))]], ending.join(new_lines)]
+        done = start + len(wanted) + returns[min(line + breaks, len(is_crlf))]
     return Edit(b"".join([*pieces, data[done:]]), [line + 1 for line in lines], bool(fitted))
 
 

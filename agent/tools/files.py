@@ -99,8 +99,7 @@ async def write_file(box: Sandbox, path: str, content: str) -> str:
                 f"{how_to_convert(path)} To discard what it holds, delete it first."
             )
         before = old.data.decode("utf-8-sig", errors="ignore")
-    await asyncio.to_thread(refuse_listing, path, before, content)
-    await asyncio.to_thread(refuse_placeholder, before, content)
+    await asyncio.to_thread(_refuse_loss, path, before, content)
     keeps_crlf = 2 * before.count("\r\n") > before.count("\n") and "\r\n" not in content
     created = await box.files.write(path, data.replace(b"\n", b"\r\n") if keeps_crlf else data)
     ends = " Its lines still end with CRLF. To change that, use a command." * keeps_crlf
@@ -118,12 +117,16 @@ async def edit_file(
 ) -> str:
     """Replace a piece of a file, and leave the rest as it is."""
     before = await box.files.read(path, limit=_EDIT_LIMIT)
-    data, lines, reindented = editing.replace(path, before, old_text, new_text, replace_all)
-    await asyncio.to_thread(refuse_listing, path, old_text, new_text)
-    await asyncio.to_thread(refuse_placeholder, old_text, new_text)
+    data, lines, reindented = await asyncio.to_thread(editing.replace, path, before, old_text, new_text, replace_all)
+    await asyncio.to_thread(_refuse_loss, path, old_text, new_text)
     await box.files.write(path, data)
     place = f"at line {lines[0]}" if len(lines) == 1 else f"in {len(lines)} places"
     return f"Edited {path} {place}." + " The file's indentation differs from yours, and was kept." * reindented
+
+
+def _refuse_loss(path: str, before: str, after: str) -> None:
+    refuse_listing(path, before, after)
+    refuse_placeholder(before, after)
 
 
 @tool(writes=False)

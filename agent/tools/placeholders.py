@@ -85,9 +85,11 @@ def refuse_placeholder(before: str, after: str) -> None:
 
 def find_placeholder(before: str, after: str) -> tuple[str, int] | None:
     """The first placeholder's line, and how many lines it would replace."""
-    old, new = ([line.strip() for line in text.split("\n")] for text in (before, after))
+    if not before:
+        return None
+    old, new = (list(map(str.strip, text.split("\n"))) for text in (before, after))
     in_old, in_new = Counter(old), Counter(new)
-    suspects = {line: signs for line in in_new - in_old if (signs := _signs(line))} if before else {}
+    suspects = {line: signs for line in in_new - in_old if (signs := _signs(line))}
     if not suspects:
         return None
     # Lines that occur once in both versions cut them into parts that can be compared, in linear time.

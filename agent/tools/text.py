@@ -58,6 +58,8 @@ def without_numbers(text: str) -> str:
 
 def refuse_listing(path: str, before: str, text: str) -> None:
     """A table may number its rows too. So there, only the old lines behind new numbers count as a listing."""
+    if "\t" not in text:
+        return
     lines = [line.rstrip("\r") for line in text.split("\n") if line.strip()]
     rows = [found for line in lines if (found := _NUMBERED.match(line))]
     steps = sum(int(b[1]) == int(a[1]) + 1 for a, b in itertools.pairwise(rows))

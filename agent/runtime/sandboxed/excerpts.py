@@ -1,17 +1,17 @@
 """Prints the first rows of `rg --null --line-number --column`, with each long line cut around its match."""
 
-import re
 import sys
 from itertools import islice
 
 WIDTH = 240
-ROW = re.compile(rb"([^\0]*)\0(\d+):(\d+):(.*)")
 
 
 def excerpt(row: bytes) -> bytes:
-    if not (found := ROW.match(row)):
+    # Importing `re` would take twice as long as a search of a small project.
+    path, _, rest = row.removesuffix(b"\n").partition(b"\0")
+    line, column, data = (*rest.split(b":", 2), b"", b"")[:3]
+    if not (line.isdigit() and column.isdigit()):
         return row
-    path, line, column, data = found.groups()
     text = data.decode(errors="surrogateescape")
     if len(text) > WIDTH:
         at = len(data[: int(column) - 1].decode(errors="surrogateescape"))
