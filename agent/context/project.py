@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from agent.core.events import Noticed
 from agent.knowledge.sources import open_memory
 from agent.settings import Settings
 from agent.store.example_env import example_files
@@ -13,7 +14,11 @@ from agent.store.run_store import RunStore
 from agent.store.tree import Tree
 from agent.tools.knowledge import quote
 
+if TYPE_CHECKING:
+    from agent.knowledge.docs import Docs
+
 RULES_LIMIT = 64_000
+_PASSAGES_OFFERED = 3
 _OUTLINE_LINES = 60
 _RULES_FILES = ("agents.md", "claude.md", ".cursorrules")
 
@@ -50,12 +55,6 @@ def _outline(paths: list[str]) -> list[str]:
     return lines[:_OUTLINE_LINES] + ["..."] * (len(lines) > _OUTLINE_LINES)
 
 
-if TYPE_CHECKING:
-    from agent.knowledge.docs import Docs
-
-_PASSAGES_OFFERED = 3
-
-
 @dataclass
 class Background:
     store: RunStore
@@ -72,7 +71,7 @@ class Background:
                 "the work. Leave it as it is."
             )
         if spec.memory:
-            async with open_memory(self.settings) as memory:
+            async with open_memory(self.settings, lambda text: self.store.emit(Noticed(text=text))) as memory:
                 if notes := await memory.recall(spec.prompt, spec.project):
                     parts.append("# The user's notes from earlier work\n" + "\n".join(f"- {n.text}" for n in notes))
         return parts

@@ -125,9 +125,8 @@ def _index_batch(db: Connection, pending: list[RunFolder], notice: Callable[[str
             journal = read_events(run.journal)
             read.append((run, stamp, _status(journal), history.outline(journal)))
         except (UsageError, OSError) as error:
-            notice(
-                _("Not searched: {error}", error=error)
-            )  # It gets no stamp, so each search tries it and names it again.
+            # It gets no stamp, so each search tries it and names it again.
+            notice(_("Not searched: {error}", error=error))
     with db:
         for source in gone:
             _drop(db, source)

@@ -45,9 +45,9 @@ async def open_docs(
 
 
 @asynccontextmanager
-async def open_memory(settings: Settings) -> AsyncIterator[Memory]:
+async def open_memory(settings: Settings, notice: Callable[[str], None] = lambda _: None) -> AsyncIterator[Memory]:
     async with _embedder(settings) as embedder:
-        with closing(Memory(settings.data_dir / "memory.db", embedder)) as memory:
+        with closing(Memory(settings.data_dir / "memory.db", embedder, notice)) as memory:
             yield memory
 
 
