@@ -70,5 +70,5 @@ def load_roles(own: Path | None) -> dict[str, Role]:
 def _read(path: Path) -> dict[str, dict[str, object]]:
     try:
         return tomllib.loads(read_text(path, 1 << 20))
-    except tomllib.TOMLDecodeError as error:
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UsageError(_("{path} is not TOML: {error}.", path=path, error=error)) from None
