@@ -17,7 +17,6 @@ from agent.control.data_guard import DataGuard, start_services
 from agent.core.errors import ToolError
 from agent.core.wording import N_, _, ngettext, one_line
 from agent.report.labels import status_label
-from agent.session import export as exports
 from agent.session import stored
 from agent.session.wrap_up import inbox_url, serve_app
 from agent.settings import Settings
@@ -100,6 +99,8 @@ async def export(
     everything: Annotated[bool, Option("--all", help=N_("Add data, secrets and ignored files."))] = False,
 ) -> None:
     view, aside = View(), View(stderr=True)
+    from agent.session import export as exports  # Late: every run imports this module, and few export.
+
     done = await exports.export(
         run,
         target,

@@ -2,12 +2,10 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Self
 
 from agent import models
 from agent.context.compaction import ASSUMED_WINDOW
-from agent.core.errors import HutchError
 from agent.core.events import Event
 from agent.core.history import History
 from agent.core.messages import Model
@@ -16,6 +14,7 @@ from agent.drivers.sight import Describer, VisionSupport
 from agent.models import replay
 from agent.models.prices import context_window
 from agent.store.run_store import RunStore
+from sandbox import connect_engine, tls_context
 
 
 class ModelPool:
@@ -31,8 +30,10 @@ class ModelPool:
     async def __aenter__(self) -> Self:
         """The client loads first. The container then starts while the model thinks, and does not slow the request."""
         if not self._script:
-            with suppress(HutchError):  # `get` raises it again. A missing engine is named before a missing key.
-                await self._connect(None)
+            # Both are cached, and mostly run outside the GIL, so they overlap with the client's imports.
+            early = asyncio.to_thread(tls_context), asyncio.to_thread(connect_engine)
+            # Each failure comes again where the thing is used. So a missing engine is named before a missing key.
+            await asyncio.gather(*early, self._connect(None), return_exceptions=True)
         return self
 
     async def get(self, conversation: str, name: str | None) -> tuple[Model, int]:

@@ -27,7 +27,6 @@ from agent.core.wording import _, using_language
 from agent.drivers.base import Driver, Resources, Workplace
 from agent.drivers.check import CheckDriver
 from agent.drivers.solo import ModelDriver, SoloDriver
-from agent.drivers.team.driver import TeamDriver
 from agent.drivers.test_only import TestDriver
 from agent.report import read_result
 from agent.report.result import RunResult
@@ -61,7 +60,11 @@ def driver_for(spec: Spec) -> Driver:
         from agent.drivers.agents.driver import ProgramDriver  # It loads an HTTP server, which is slow.
 
         return ProgramDriver(spec.agent)
-    return TeamDriver() if spec.team else SoloDriver()
+    if spec.team:
+        from agent.drivers.team.driver import TeamDriver
+
+        return TeamDriver()
+    return SoloDriver()
 
 
 class Run:
