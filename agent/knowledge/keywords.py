@@ -8,11 +8,14 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import chain
 
 import apsw
 
 _CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
-_RUN = rf"([{_CJK}]+)|([^\W{_CJK}]+)"  # Compiled on first use: the large ranges would slow every start.
+_RUN = rf"[{_CJK}]+|[^\W{_CJK}]+"  # Compiled on first use: the large ranges would slow every start.
+_ASCII_RUN = r"[0-9A-Z_a-z]+"
 _WORD_BOUNDARY = re.compile(r"_+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _STOP_WORD = re.compile(
     "a|an|and|are|as|at|be|by|can|do|does|for|from|how|i|if|in|is|it|me|my|of|on|or|our|s|should|t|that|the|this|to"
@@ -25,16 +28,18 @@ def words(text: str) -> Iterator[str]:
 
     Identifiers come whole and in parts. Chinese has no spaces, so each character and each pair is a word.
     """
-    for unspaced, word in re.findall(_RUN, unicodedata.normalize("NFKC", text)):
-        if unspaced:
-            yield from (unspaced[start : start + 2] for start in range(len(unspaced) - 1))
-            yield from unspaced
-        elif word.islower() and "_" not in word:
-            yield word
-        elif parts := [part.lower() for part in _WORD_BOUNDARY.split(word) if part]:
-            yield "".join(parts)
-            if len(parts) > 1:
-                yield from parts
+    runs = re.findall(_ASCII_RUN if text.isascii() else _RUN, unicodedata.normalize("NFKC", text))
+    return chain.from_iterable(map(_forms, runs))
+
+
+@lru_cache(4096)
+def _forms(run: str) -> tuple[str, ...]:
+    if not run.isascii() and re.match(f"[{_CJK}]", run):
+        return *(run[start : start + 2] for start in range(len(run) - 1)), *run
+    if run.islower() and "_" not in run:
+        return (run,)
+    parts = [part.lower() for part in _WORD_BOUNDARY.split(run) if part]
+    return ("".join(parts), *parts) if len(parts) > 1 else tuple(parts)
 
 
 def terms(query: str) -> list[str]:
