@@ -27,7 +27,7 @@ async def swapped(context: CheckContext, tree: Tree, paths: Collection[str]) -> 
     kept = f"/tmp/hutch-swap-{secrets.token_hex(8)}"
     remove = f"xargs -0 rm -f -- < {kept}.list"
     save = f"cat > {kept}.list && tar -cf {kept}.tar --ignore-failed-read --null -T {kept}.list"
-    await _run(context, save, "".join(f"./{path}\0" for path in paths).encode(errors="surrogateescape"))
+    await _run(context, save, _listing(paths))
     try:
         # With -m the files are new, so that no cache takes them for those that they replace.
         await _run(context, f"{remove} && tar -xmf -", archive)
@@ -36,15 +36,18 @@ async def swapped(context: CheckContext, tree: Tree, paths: Collection[str]) -> 
         await _run(context, f"{remove}; tar -xmpf {kept}.tar && rm {kept}.list {kept}.tar")
 
 
-@asynccontextmanager
-async def watching_reads(context: CheckContext, paths: Sequence[str]) -> AsyncIterator[list[str]]:
-    """Afterwards, the list holds those of these files that were read inside, as their access times show."""
-    names = "".join(f"./{path}\0" for path in paths).encode()
-    await _run(context, "xargs -0 touch -c -a -d @1", names)
-    read: list[str] = []
-    yield read
-    times = await context.box.run("xargs -0 -n1 sh -c 'stat -c %X \"$0\" 2>/dev/null || echo 1'", stdin=names)
-    read += [path for path, time in zip(paths, times.output.split(), strict=False) if time != "1"]
+async def forget_reads(context: CheckContext, paths: Sequence[str]) -> None:
+    await context.box.run("xargs -0 touch -c -a -d @1", stdin=_listing(paths))
+
+
+async def files_read(context: CheckContext, paths: Sequence[str]) -> list[str]:
+    """Those of these files that were read since `forget_reads`, as their access times show."""
+    times = await context.box.run("xargs -0 -n1 sh -c 'stat -c %X \"$0\" 2>/dev/null || echo 1'", stdin=_listing(paths))
+    return [path for path, time in zip(paths, times.output.split(), strict=False) if time != "1"]
+
+
+def _listing(paths: Collection[str]) -> bytes:
+    return "".join(f"./{path}\0" for path in paths).encode(errors="surrogateescape")
 
 
 def _archive(tree: Tree, paths: Collection[str]) -> bytes:

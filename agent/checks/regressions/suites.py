@@ -13,7 +13,7 @@ from agent.checks.projects.ecosystems import MANIFESTS
 from agent.checks.projects.project import Project
 from agent.checks.projects.results import CaseResult, Results, labels
 from agent.checks.projects.running import TIMED_OUT, CheckContext, NotRun, first_of, named
-from agent.checks.projects.swapping import CannotSwap, swapped, watching_reads
+from agent.checks.projects.swapping import CannotSwap, files_read, forget_reads, swapped
 from agent.checks.regressions.baseline import LazyBaseline, no_baseline
 from agent.checks.regressions.weakening import judge_removal
 from agent.core.outcomes import Check
@@ -73,7 +73,12 @@ class Suites:
         """No run meets the rows of another, unless the app is up, which would lose its connections."""
         if self._reset_data and self._ran and not self._context.jobs.running():
             await self._reset_data()
+        if paths := self._hidden(project, self._masked):
+            await forget_reads(self._context, paths)
         return await project.tests.run(self._context, command)
+
+    def _hidden(self, project: Project, masked: Sequence[str]) -> list[str]:
+        return [*(path for path in self._held_back if path not in project.tree.entries), *masked][:_MOST_HELD_BACK]
 
     async def _check(self, project: Project, command: str, earlier: Sequence[Project]) -> Check | NotRun:
         check, results = await self._run(project, command)
@@ -113,20 +118,24 @@ class Suites:
     async def _without_held_back(self, project: Project, check: Check, results: Results) -> Check | None:
         """The failed check as a skipped one, if the tests read a file that Hutch held back and nothing else fails.
 
-        They run again with a blank file in its place. A test needs the file if that changes how it fails. If it changes
-        nothing, as with a blank `.env`, any test may need it, but for those that failed only after the work.
+        They run again with a blank in an absent file's place. A test needs the file if that changes how it fails. If it
+        changes nothing, as with a blank `.env`, any test may need it, but for those that failed only after the work.
         """
         # The starting project had its secrets masked too, so where that was checked, the comparison decides.
         masked = self._masked if self._masked and not (await self._baseline()).checks else ()
-        paths = [*(path for path in self._held_back if path not in project.tree.entries), *masked][:_MOST_HELD_BACK]
+        paths = self._hidden(project, masked)
         if not paths or not check.command:
             return None
-        blank = dict.fromkeys(set(paths) - set(masked) - example_files(project.tree).keys(), b"\n")
-        try:
-            async with swapped(self._context, Tree.of(blank), blank), watching_reads(self._context, paths) as read:
-                probe, again = await self._run(project, check.command)
-        except CannotSwap:
-            return None
+        probe, again = check, results
+        if blank := dict.fromkeys(set(paths) - set(masked) - example_files(project.tree).keys(), b"\n"):
+            try:
+                async with swapped(self._context, Tree.of(blank), blank):
+                    probe, again = await self._run(project, check.command)
+                    read = await files_read(self._context, paths)
+            except CannotSwap:
+                return None
+        else:
+            read = await files_read(self._context, paths)
         if not read:
             return None
         baseline = await self._baseline()
