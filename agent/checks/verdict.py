@@ -8,7 +8,6 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import cycle
 
 from agent.checks.app.coverage import narrowed, untried_of, uses_page
 from agent.checks.app.deploying import Deployment
@@ -17,12 +16,13 @@ from agent.checks.app.explore import Exploration, explore
 from agent.checks.app.page import check_pages
 from agent.checks.app.replay import replay_command, replay_flow, replay_flows, result_of
 from agent.checks.app.serving import check_server
+from agent.checks.building import check_code
 from agent.checks.clean_room import CleanRoom
 from agent.checks.databases import excuse_check, excuse_proof, name_unknown, what_is_missing
 from agent.checks.leaks import check_leaks
 from agent.checks.projects.ecosystems import check_over_limit, find_projects
 from agent.checks.projects.project import Project
-from agent.checks.projects.running import EVIDENCE, TIMED_OUT, NotRun, name_omissions, named, run_check
+from agent.checks.projects.running import EVIDENCE, NotRun, name_omissions, named, run_check
 from agent.checks.regressions.baseline import LazyBaseline, fixable_of, no_baseline
 from agent.checks.regressions.suites import Suites
 from agent.checks.regressions.weakening import check_nothing_removed
@@ -160,10 +160,7 @@ async def _check_projects(
     first = {project.key: project for project in history[0]} if history else {}
     add = partial(verdict.add_compared, work.baseline)
     verdict.add(*[await project.check_settings(room) for project in projects])
-    # Only a project that the user brought has old failures to compare with, which is worth a second run.
-    diagnose = partial(_diagnosed, room, projects, wanted=not work.is_new)
-    await add(*await diagnose(await _lint_and_build(room, projects)))
-    await add(*await diagnose([await project.check_types(room, first.get(project.key)) for project in projects]))
+    await add(*await check_code(room, projects, first, is_new=work.is_new))
     builds = [check for check in verdict.checks if fixable_of(check.name) == "build"]
     deployment = await Deployment.of_built(room, work.tree, work.servers, builds)
     starts = [find_projects(tree) for tree in work.starts]
@@ -203,38 +200,6 @@ async def _check_projects(
 def _harm(tests: Check) -> tuple[bool, bool, int]:
     """Orders the runs of one test suite, the best first. A failure that names no test may stand for all of them."""
     return not tests.ok, tests.is_broken and tests.report == "none", len(tests.findings)
-
-
-async def _diagnosed(
-    room: CleanRoom, projects: list[Project], checks: list[Check | NotRun | None], *, wanted: bool
-) -> list[Check | NotRun | None]:
-    """`checks` has one entry for each project, or several such rounds."""
-    for at, (project, check) in enumerate(zip(cycle(projects), checks)):
-        if wanted and isinstance(check, Check) and not check.ok and TIMED_OUT not in check.findings:
-            files = await room.snapshot()
-            checks[at] = await project.diagnose(room, check)
-            await room.roll_back(files)  # A lint script may fix what it finds.
-    return checks
-
-
-async def _lint_and_build(room: CleanRoom, projects: list[Project]) -> list[Check | NotRun | None]:
-    """One linter trips over the build's output, and another needs the types that the build makes."""
-    lints = [await _lint(room, project) for project in projects]
-    builds = [await project.check_build(room) for project in projects]
-    for at, (project, lint) in enumerate(zip(projects, lints, strict=True)):
-        if isinstance(lint, Check) and not lint.ok and any(build and build.ok for build in builds):
-            again = await _lint(room, project)
-            lints[at] = again if isinstance(again, Check) and again.ok else lint
-    return [*lints, *builds]
-
-
-async def _lint(room: CleanRoom, project: Project) -> Check | NotRun | None:
-    if not project.script("lint") or project.is_delegated("lint"):
-        return None
-    files = await room.snapshot()
-    check = await project.check_lint(room)
-    await room.roll_back(files)  # The script may fix what it finds.
-    return check
 
 
 async def _check_app(deployment: Deployment, work: Submission, verdict: Verdict) -> None:

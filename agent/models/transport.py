@@ -14,7 +14,7 @@ import httpx2
 import openai
 from socksio import SOCKSError
 
-from agent.core.cancelling import cancellable
+from agent.core.concurrency import cancellable
 from agent.core.errors import ModelFailed, UsageError
 from agent.core.wording import _
 from agent.models.connections import connection_pool

@@ -202,9 +202,6 @@ class Project:
         """Fails if the project's settings would let a failing check succeed."""
         return None
 
-    async def check_lint(self, context: CheckContext) -> Check | NotRun | None:
-        return await self.run_job(context, "lint")
-
     async def check_build(self, context: CheckContext) -> Check | None:
         return await self.run_job(context, "build")
 
@@ -216,8 +213,8 @@ class Project:
         """The last check of a project that is not served, such as the import of a library."""
         return None
 
-    async def diagnose(self, context: CheckContext, check: Check) -> Check:
-        """A failed lint, type check or build, with the findings in its tools' own reports, if they have any."""
+    async def try_again(self, context: CheckContext, check: Check) -> Check:
+        """A failed lint, type check or build: passed if it now passes, or else with the findings of its tools."""
         return check
 
     async def run_job(self, context: CheckContext, kind: Kind) -> Check | None:

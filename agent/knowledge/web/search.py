@@ -8,7 +8,7 @@ from typing import Any, Self
 import httpx2
 from pydantic import AliasChoices, BaseModel, Field, TypeAdapter
 
-from agent.core.cancelling import cancellable
+from agent.core.concurrency import cancellable
 from agent.core.errors import ToolError, UsageError
 from agent.core.wording import _
 from agent.models.connections import connection_pool

@@ -87,12 +87,27 @@ def test_a_room_that_installs_ahead_gets_no_code():
     assert sorted(manifests_of(tree_of(LOCKED)).entries) == ["app", "app/package.json", "app/pnpm-lock.yaml"]
 
 
+WORKSPACE = {
+    "package.json": package(workspaces=["examples/*"]),
+    "package-lock.json": "",
+    "examples/cli/package.json": package(bin="cli.js", dependencies={"lib": "workspace:*"}),
+    "examples/cli/cli.js": "",
+    "examples/cli/other.js": "",
+}
+
+
+def test_a_workspace_is_installed_ahead_with_the_commands_that_are_linked():
+    assert set(manifests_of(tree_of(WORKSPACE)).files()) == WORKSPACE.keys() - {"examples/cli/other.js"}
+
+
 @pytest.mark.parametrize(
     "change",
     [
         {"app/package.json": package(dependencies={"ms": "2"}, scripts={"postinstall": "node a.js"})},
         {"app/package.json": package(dependencies={"own": "file:../own"})},
         {"app/.pnpmfile.cjs": ""},
+        WORKSPACE | {"examples/cli/package.json": package(scripts={"prepare": "node other.js"})},
+        WORKSPACE | {"pnpm-workspace.yaml": "injectWorkspacePackages: true"},
     ],
 )
 def test_an_install_that_runs_the_projects_code_is_not_done_ahead(change):
@@ -106,3 +121,18 @@ async def test_a_post_that_ends_the_server_fails_the_proof_and_exploring(tmp_pat
     verdict = await verdict_on(tree_of({"server.js": server}), tmp_path, proofs=[Proof(id=1, requirement=1, flow=flow)])
     assert [check.name for check in verdict.checks if not check.ok] == ["explore"]
     assert verdict.proofs[0].state == "failed"
+
+
+async def test_checks_that_fail_only_beside_each_other_pass(tmp_path):
+    # Each waits to meet the other, and fails if it did. Only the first run waits.
+    meet = "[ -e /tmp/{0}.{1} ] || {{ touch /tmp/{0}.{1}; until [ -e /tmp/{0}.{2} ]; do sleep 0.05; done; false; }}"
+    files = {
+        f"{one}/package.json": package(scripts={job: meet.format(job, one, other) for job in ("lint", "typecheck")})
+        for one, other in ("ab", "ba")
+    }
+    files["c/package.json"] = package(scripts={"lint": "false"})
+    checks = await check_tree(tree_of(files), tmp_path)
+    assert {(it.name, it.project): it.status for it in checks if it.name in ("lint", "types")} == {
+        **{(name, folder): "passed" for name in ("lint", "types") for folder in "ab"},
+        ("lint", "c"): "failed",
+    }

@@ -35,7 +35,7 @@ from agent.store.tree import Tree
 MANIFESTS = ("package.json", "pnpm-workspace.yaml", ".npmrc", *PIN_FILES)
 _INSTALL_CODE = {".pnpmfile.cjs", ".pnpmfile.mjs", "binding.gyp", *YARN_SETTINGS}
 _INSTALL_SCRIPTS = ("install", "prepare", "prepublish", "dependencies")
-_LOCAL = ("file:", "link:", "workspace:", ".", "/")
+_LOCAL = ("file:", "link:", "portal:", ".", "/")
 _MOST_SCRIPT_TEXT = 50_000
 _SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
 
@@ -98,8 +98,8 @@ class NodeProject(Package):
     async def check_types(self, context: CheckContext, start: Project | None) -> Check | NotRun | None:
         return await steps.check_types(context, self, start if isinstance(start, Package) else None)
 
-    async def diagnose(self, context: CheckContext, check: Check) -> Check:
-        return await steps.diagnose(context, self, check)
+    async def try_again(self, context: CheckContext, check: Check) -> Check:
+        return await steps.try_again(context, self, check)
 
     async def check_entry(self, context: CheckContext, start: Project | None) -> Check | NotRun | None:
         return await steps.check_entry(context, self)
@@ -138,15 +138,28 @@ def _install_files(tree: Tree) -> list[str] | None:
     if not _INSTALL_CODE.isdisjoint(names.values()):
         return None
     paths = [path for path, name in names.items() if name in (*MANIFESTS, *LOCK_FILES) or name.endswith(".patch")]
-    for package in _packages(tree, sorted(paths)):
+    packages = _packages(tree, sorted(paths))
+    if any(package.install and not package.locked_by for package in packages):  # The model is still choosing them.
+        return None
+    if any(package.members for package in packages):  # A member may be in any folder, and its commands are linked.
+        packages += [_read(tree, path) for path in paths if names[path] == "package.json"]
+        paths += [package.path(command) for package in packages for command in _commands(package)]
+        if any("inject" in tree.text(path) for path in paths if names.get(path) in MANIFESTS):  # It copies members.
+            return None
+    for package in packages:
         tables = [package.table(f"{kind}ependencies") for kind in ("d", "devD", "optionalD")]
         is_local = any(version.startswith(_LOCAL) for table in tables for version in table.values())
         runs_code = any(name.lower().endswith(_INSTALL_SCRIPTS) for name in package.scripts)
-        # Until there is a lock file, the model is still choosing its packages.
-        unsettled = package.install and not package.locked_by
-        if runs_code or unsettled or package.members or is_local:
+        if runs_code or is_local:
             return None
     return paths
+
+
+def _commands(package: Package) -> list[str]:
+    single, folder = package.manifest.get("bin"), package.table("directories").get("bin")
+    start = f"{package.path(folder)}/" if folder else ()
+    inside = [package.relative(path) for path in package.tree.entries if path.startswith(start)]
+    return [single] if isinstance(single, str) else [*package.table("bin").values(), *inside]
 
 
 def _read(tree: Tree, path: str) -> Package:

@@ -16,11 +16,12 @@ from agent.checks.projects.node.scripts import (
 )
 from agent.checks.projects.node.suites import preloaded
 from agent.checks.projects.results import run_watched
-from agent.checks.projects.running import CheckContext, NotRun, run_check
+from agent.checks.projects.running import EVIDENCE, CheckContext, NotRun, run_check
 from agent.checks.projects.swapping import swapped
 from agent.core.outcomes import Check
 from agent.core.wording import _, listed
 from agent.store.tree import Tree
+from sandbox import clip
 
 _SETTINGS = (".npmrc", "pnpm-workspace.yaml", ".pnpmfile.cjs", ".pnpmfile.mjs")
 _MUST_FAIL = "node -e 'console.log(`failing ${6 * 7}`); process.exitCode = 1'"
@@ -102,7 +103,7 @@ async def check_entry(context: CheckContext, project: Package) -> Check | NotRun
     return check.but(command=f"node --input-type=module -e {shlex.quote(code)}")
 
 
-async def diagnose(context: CheckContext, project: Package, check: Check) -> Check:
+async def try_again(context: CheckContext, project: Package, check: Check) -> Check:
     """Run a failed script again, and ask each linter and type checker that it starts for its report."""
     is_build = check.name == "build"
     if not check.command or (is_build and "tsc" not in expanded_script(project, script_for(project, "build"))):
@@ -114,6 +115,9 @@ async def diagnose(context: CheckContext, project: Package, check: Check) -> Che
         reports = [ToolReport.model_validate_json(line) for line in lines.splitlines()]
     except ValidationError:
         return check
+    # The script's own exit code leaves out those tools. A note says that their reports were lost.
+    if not is_build and again.status == "passed" and not again.notes and all(it.exit_code == 0 for it in reports):
+        return again.but(evidence=clip(again.evidence, EVIDENCE))
     if check.name == "lint":  # The build has run by now, and the linter may read what that made.
         return with_diagnostics(check, reports, whole=again.ok, counts=project.tree.entries.__contains__)
     return with_diagnostics(check, reports, whole=again.ok and not is_build)

@@ -130,8 +130,8 @@ class PythonProject(Manifest):
     async def check_build(self, context: CheckContext) -> Check | None:
         return await steps.check_syntax(context, self)
 
-    async def diagnose(self, context: CheckContext, check: Check) -> Check:
-        return await steps.diagnose(context, self, check)
+    async def try_again(self, context: CheckContext, check: Check) -> Check:
+        return await steps.try_again(context, self, check)
 
     async def check_entry(self, context: CheckContext, start: Project | None) -> Check | NotRun | None:
         return await steps.check_entry(context, self)

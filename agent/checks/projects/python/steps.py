@@ -44,7 +44,7 @@ def types_script(project: Manifest) -> Script | None:
     return Script("mypy", shlex.join(["mypy", *(f"./{target}" for target in targets)]))
 
 
-async def diagnose(context: CheckContext, project: Manifest, check: Check) -> Check:
+async def try_again(context: CheckContext, project: Manifest, check: Check) -> Check:
     script = {"lint": lint_script, "types": types_script}.get(check.name, lambda _: None)(project)
     if not script:
         return check
@@ -52,6 +52,8 @@ async def diagnose(context: CheckContext, project: Manifest, check: Check) -> Ch
     result = await context.box.run(
         project.activated(command), cwd=project.folder, timeout=context.command_timeout, keep=_MOST_REPORTED
     )
+    if result.exit_code == 0:
+        return check.but(status="passed", exit_code=0, findings=[], evidence=_("Exit code {exit_code}.", exit_code=0))
     fields = {"tool": script.name, "cwd": project.folder, "exit_code": result.exit_code, "output": result.output}
     is_whole = result.exit_code == 1 and len(result.output) < _MOST_REPORTED  # With 2, a tool gives up.
     return with_diagnostics(check, [ToolReport.model_validate(fields)], whole=is_whole)
