@@ -14,7 +14,7 @@ from agent.checks.app.deploying import Deployment
 from agent.checks.app.dev_replay import explain_flows
 from agent.checks.app.replay import replay_command, replay_flow, result_of, start_clean, try_flow
 from agent.checks.app.running_app import RunningApp
-from agent.checks.clean_room import CleanRoom
+from agent.checks.clean_room import CleanRoom, has_pages
 from agent.checks.projects.ecosystems import manifests_of
 from agent.checks.verdict import Submission, Verdict, judge
 from agent.core.errors import ModelFailed, ToolError
@@ -62,7 +62,7 @@ class Checker:
         self._drop_spare()
         room = self._new_room()
         self._rooms.add(room)
-        self._spare = manifests, room, asyncio.create_task(_warm_up(room, manifests, _has_pages(tree)))
+        self._spare = manifests, room, asyncio.create_task(_warm_up(room, manifests, has_pages(tree)))
 
     async def check(self, work: Submission) -> Verdict:
         self._drop_deployed()
@@ -260,10 +260,6 @@ async def _warm_up(room: CleanRoom, manifests: Tree | None, browser: bool) -> bo
             await room.browser.start()
         return all(check.ok for check in installs)
     return False
-
-
-def _has_pages(tree: Tree) -> bool:
-    return any(path.endswith((".html", ".tsx", ".jsx", ".vue", ".svelte")) for path in tree.entries)
 
 
 def _same(first: Tree | None, second: Tree | None) -> bool:

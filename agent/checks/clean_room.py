@@ -3,10 +3,11 @@
 Packages and caches in the home folder, such as ~/.cache and ~/.npm, are not reset between proofs.
 """
 
+import asyncio
 import shlex
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -28,7 +29,7 @@ from agent.store.example_env import with_example_env
 from agent.store.repository import make_repository
 from agent.store.tree import Tree
 from agent.transfer.secrets import preload_rules
-from sandbox import EgressEvent, Options, Report, Sandbox, ServiceSetup, clip
+from sandbox import EgressEvent, Options, Report, Sandbox, SandboxError, ServiceSetup, clip
 
 _FRAMEWORK_BUILDS = (".next", ".svelte-kit")
 _BUILDS = "/tmp/hutch-builds"
@@ -38,6 +39,10 @@ _COPY_SECONDS = 300
 async def _keep_data() -> bool:
     """A test script may end with `docker compose down -v`, and the proofs still need the saved data."""
     return False
+
+
+def has_pages(tree: Tree) -> bool:
+    return any(path.endswith((".html", ".tsx", ".jsx", ".vue", ".svelte")) for path in tree.entries)
 
 
 class CleanRoom:
@@ -102,8 +107,14 @@ class CleanRoom:
             if project.key not in self._installs:
                 install = partial(project.check_install, self)
                 self._installs[project.key] = await self._audit.retry_if_delayed(self.box, install)
+        if has_pages(tree):  # A build seldom keeps every core busy.
+            self._cleanup.callback(asyncio.ensure_future(self._start_browser()).cancel)
         checks = [*(self._installs[project.key] for project in projects), check_services(self.provided, self.held_back)]
         return list(filter(None, checks))
+
+    async def _start_browser(self) -> None:
+        with suppress(SandboxError):  # The next check meets it too.
+            await self.browser.start()
 
     def installed(self, projects: Sequence[Project]) -> list[Project]:
         """Those of the projects whose install worked."""

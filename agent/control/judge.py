@@ -32,9 +32,11 @@ class Judge:
         self._store, self._state, self._spec = store, store.state, store.state.started.spec
         self._judged: object = None
         """What the last round of checks depended on."""
-        self._prepared_at = 0
+        self._prepared_at, self._has_prepared = 0, False
         needs_baseline = self._state.start_checks is None and not self._spec.check_start
         self._checking_start = asyncio.create_task(self._check_start()) if needs_baseline else None
+        if any(it.rounds for it in self._state.requests):  # A follow-up seldom changes the packages.
+            checker.prepare(store.checkpoints.latest)
 
     async def aclose(self) -> None:
         """A verdict with no failure has not waited for the baseline. The next request begins it again."""
@@ -43,19 +45,20 @@ class Judge:
             await asyncio.gather(self._checking_start, return_exceptions=True)
         self.checker.release()
 
-    async def store_files(self) -> None:
-        await self._sandbox.retry_on_restart(lambda: self._store.checkpoint(self._sandbox.box, "step"))
+    async def store_files(self, *, quick: bool = False) -> None:
+        await self._sandbox.retry_on_restart(lambda: self._store.checkpoint(self._sandbox.box, "step", quick=quick))
         await self._sandbox.retry_on_restart(self.guard.look)
         await self.guard.decide()
 
     def prepare(self) -> None:
         """Have a clean room start and install while the model thinks, once a step suggests that one will be used."""
         events, self._prepared_at = self._state.events[self._prepared_at :], len(self._state.events)
-        for event in events:
-            has_project = event.type == "checkpointed" and any(path.endswith(_PROJECT_FILES) for path in event.paths)
-            if has_project or event.type in ("serving", "proved"):
-                self.checker.prepare(self._store.checkpoints.latest)
-                return
+        changed = [path for event in events if event.type == "checkpointed" for path in event.paths]
+        is_first_edit = bool(changed and self._state.origin and not self._has_prepared)
+        is_shown = any(event.type in ("serving", "proved") for event in events)
+        if is_first_edit or is_shown or any(path.endswith(_PROJECT_FILES) for path in changed):
+            self._has_prepared = True
+            self.checker.prepare(self._store.checkpoints.latest)
 
     async def submit(self) -> Submission:
         await self.store_files()
