@@ -60,7 +60,8 @@ class Sandbox:
 
     `report` receives the mirror's refusals, the proxy's decisions, what was tried past the proxy, and the progress of
     a build or a download as plain strings.
-    With no `workspace`, the files are in a volume that is removed with the container.
+    With no `workspace`, the files are in a volume that is removed with the container. Deleting many takes seconds:
+    without `await_removal`, the exit waits only until every process has ended, and the engine does the rest.
     Turn `fresh` off for a workspace that a task has written to: the host then opens nothing in it, and so does
     not test the mount. When run as root, this makes the container's user own the workspace's files.
     """
@@ -79,13 +80,14 @@ class Sandbox:
         report: Callable[[Report], None] = lambda _: None,
         fresh: bool = True,
         services: ServiceSetup | None = None,
+        await_removal: bool = True,
     ) -> None:
         self.workspace = None if workspace is None else Path(workspace).resolve()
         self.options = options or Options()
         self.service_setup = services or ServiceSetup()
         self._report = report
         self._egress_policy = EgressPolicy(self.options.allow_hosts, report)
-        self._fresh = fresh
+        self._fresh, self._await_removal = fresh, await_removal
         self._commands = 0
         self._cleanup = AsyncExitStack()
 
@@ -233,7 +235,7 @@ class Sandbox:
     async def _remove(self, docker: Engine, launch: "asyncio.Future[tuple[str, socket.socket]]") -> None:
         with suppress(SandboxError, OSError):  # A launch that failed has cleaned up after itself.
             id, attached = await launch
-            await asyncio.to_thread(container.remove, docker, id)
+            await asyncio.to_thread(container.remove if self._await_removal else container.kill, docker, id)
             attached.close()
 
     def _guard_disk(self) -> None:

@@ -195,6 +195,15 @@ def remove(engine: Engine, id: str) -> None:
                 engine.api.wait(id, condition="removed", timeout=120)
 
 
+def kill(engine: Engine, id: str) -> None:
+    """Return once the container has stopped. The engine then removes it."""
+    try:
+        engine.api.kill(id)
+        engine.api.wait(id, timeout=120)
+    except OSError:  # It may have stopped already.
+        remove(engine, id)
+
+
 def sweep(engine: Engine) -> list[str]:
     """Remove the containers of Hutch processes that died before they could start or remove them."""
     with translated(_("list containers")):

@@ -65,3 +65,12 @@ async def test_a_container_that_never_started_goes_at_the_next_start_unless_its_
         assert container_exists(ids[os.getpid()])
     finally:
         container.remove(docker, ids[os.getpid()])
+
+
+async def test_the_engine_finishes_a_removal_that_is_not_awaited():
+    api = connect_engine().api
+    async with Sandbox(None, await_removal=False) as box:
+        mounts = api.inspect_container(box.container_id)["Mounts"]
+    assert not api.containers(filters={"id": box.container_id, "status": "running"})
+    volume = next(mount["Name"] for mount in mounts if mount["Destination"] == "/workspace")
+    until(lambda: not container_exists(box.container_id) and not api.volumes({"name": volume})["Volumes"])

@@ -65,7 +65,8 @@ class CleanRoom:
         self.is_brought = origin is not None
         self.held_back = origin.held_back if origin else []
         self.masked = origin.masked if origin else []
-        self.box: Sandbox = Sandbox(None, options, report=self._record, services=ServiceSetup(may_delete=_keep_data))
+        services = ServiceSetup(may_delete=_keep_data)
+        self.box: Sandbox = Sandbox(None, options, report=self._record, services=services, await_removal=False)
         self.jobs = Jobs(lambda: self.box, lambda: 0, lambda _event: None, previews=False)
         self.browser = Browser(self.box)
         self.scratch = Scratch(self.box)
