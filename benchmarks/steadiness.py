@@ -102,6 +102,7 @@ _RIGHT = "private: Step 15,"
 _YEAR = timedelta(days=366)
 # A second copy of the library behind the `clock` step, with a fixed offset, for every process of the sandbox.
 _DOCKERFILE = """FROM {image}
+RUN apt-get update && apt-get install -y --no-install-recommends gcc
 RUN sed -e 's/int64_t none;/int64_t none = {offset};/' -e 's/"HUTCH_CLOCK"/""/' /opt/hutch/clock.c \\
     | gcc -O2 -shared -fPIC -o /opt/hutch/later.so -x c - && echo /opt/hutch/later.so > /etc/ld.so.preload
 """
@@ -122,7 +123,7 @@ def _image_a_year_on() -> Iterator[str]:
     api, tag = connect_engine().api, f"hutch-a-year-on:{os.getpid()}"
     image = ensure_image(api, None, Options().registry)
     recipe = _DOCKERFILE.format(image=image, offset=_YEAR // timedelta(milliseconds=1)).encode()
-    for line in api.build(fileobj=io.BytesIO(recipe), tag=tag, network_mode="none", rm=True, forcerm=True, decode=True):
+    for line in api.build(fileobj=io.BytesIO(recipe), tag=tag, network_mode="host", rm=True, forcerm=True, decode=True):
         if "error" in line:
             sys.exit(f"The image with the later date could not be built. {line['error']}")
     try:

@@ -5,6 +5,7 @@ import base64
 import functools
 import hashlib
 import io
+import json
 import re
 import ssl
 import sys
@@ -37,7 +38,7 @@ _build_lock = threading.Lock()
 
 @functools.cache
 def _inputs() -> dict[str, bytes]:
-    recipe = {path.name: path for path in (_PACKAGE / "recipe").iterdir() if path.is_file() and path.suffix != ".sh"}
+    recipe = {name: _PACKAGE / "recipe" / name for name in ("Dockerfile", "clock.c", "install.sh", "package.json")}
     worker = {f"worker/{path.name}": path for path in (_PACKAGE / "worker").glob("*.py")}
     folder = _PACKAGE / "recipe" / "bin"
     found = [path for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc"]
@@ -103,14 +104,14 @@ def _find(api: docker.APIClient, name: str) -> str | None:
 
 
 def _build(api: docker.APIClient, registry: Registry, progress: Callable[[str], None]) -> str:
-    progress(_("Building the image {image}. The first build takes a few minutes.", image=image_tag()))
+    progress(_("Building the image {image}. The first build takes a minute or two.", image=image_tag()))
     host = build_inputs(registry, Traits.of(api.info(), api.version()))
     arguments = dict(host.arguments)
     if _find(api, FALLBACK_BASE):
         arguments["BASE_IMAGE"] = FALLBACK_BASE
     recent: deque[str] = deque(maxlen=12)
     for message in api.build(
-        fileobj=_context(_inputs() | host.files),
+        fileobj=_context(_inputs() | {"ca.pem": _certificates()}),
         custom_context=True,
         tag=image_tag(),
         buildargs=arguments,
@@ -122,7 +123,7 @@ def _build(api: docker.APIClient, registry: Registry, progress: Callable[[str], 
     ):
         if "error" in message:
             log = "".join(recent)
-            for secret in filter(None, map(arguments.get, (_SECRET_ARGUMENT, _INDEX_SECRET_ARGUMENT))):
+            for secret in host.secrets:
                 log = log.replace(secret, "***")  # A registry may quote the login that it refuses.
             raise EngineError(
                 _(
@@ -153,16 +154,16 @@ def _context(files: dict[str, bytes]) -> io.BytesIO:
 
 
 # The classic builder has no secret mounts. It keeps only its own proxy arguments out of the layers and their history,
-# so the secrets travel in the two that no step uses, and npm and pip get them from there.
-_SECRET_ARGUMENT = "ftp_proxy"
-_INDEX_SECRET_ARGUMENT = "FTP_PROXY"
+# so npm's and pip's settings travel in the two that no step uses.
+_NPMRC_ARGUMENT = "ftp_proxy"
+_INDEX_ARGUMENT = "FTP_PROXY"
 _HOST_FROM_VM = "host.docker.internal"
 
 
 @dataclass(frozen=True)
 class BuildInputs:
     arguments: dict[str, str] = field(repr=False)
-    files: dict[str, bytes] = field(repr=False)
+    secrets: list[str] = field(repr=False)
 
 
 def build_inputs(registry: Registry, traits: Traits, platform: str = sys.platform) -> BuildInputs:
@@ -176,7 +177,7 @@ def build_inputs(registry: Registry, traits: Traits, platform: str = sys.platfor
             return re.sub(r"(//([^/]*@)?)(\[.*?\]|[^:/]*)", rf"\1{_HOST_FROM_VM}", url, count=1)
         return None if traits.rootless else url
 
-    arguments, npmrc = {}, ""
+    arguments, secrets = {}, []
     for scheme, proxy in host_proxies().items():
         if url := reachable(proxy.url):
             arguments[f"{scheme}_proxy"] = url
@@ -184,22 +185,20 @@ def build_inputs(registry: Registry, traits: Traits, platform: str = sys.platfor
     arguments |= {name.upper(): value for name, value in arguments.items()}
     try:
         if url := reachable(registry.url):
-            npmrc, secret = _npmrc(url, registry.token)
-            arguments |= {_SECRET_ARGUMENT: secret} if secret else {}
+            arguments[_NPMRC_ARGUMENT], secret = _npmrc(url, registry.token)
+            secrets.append(secret)
     except ValueError:
         raise SettingError(f"The registry's address, from {registry.origin}, is not a valid URL.") from None
-    index_url = ""
     if url := reachable(registry.index.url):
-        index_url, secret = _index_url(url, registry.index.token)
-        arguments |= {_INDEX_SECRET_ARGUMENT: secret} if secret else {}
+        arguments[_INDEX_ARGUMENT], secret = _index_url(url, registry.index.token)
+        secrets.append(secret)
     if url := reachable(_debian_mirror(registry.debian_mirror)):
-        arguments |= {"DEBIAN_MIRROR": url, "DEBIAN_BASE": "mirrored"}
-    files = {"host/ca.pem": _certificates(), "host/npmrc": npmrc.encode(), "host-python/index": index_url.encode()}
-    return BuildInputs(arguments, files)
+        arguments["DEBIAN_MIRROR"] = url
+    return BuildInputs(arguments, [secret for secret in secrets if secret])
 
 
 def _npmrc(url: str, token: str | None) -> tuple[str, str | None]:
-    """npm's settings, and the secret that they refer to."""
+    """npm's settings, and the secret in them."""
     parts = urlsplit(url)
     login, __, host = parts.netloc.rpartition("@")
     address = f"//{host}{parts.path.rstrip('/')}/"
@@ -207,18 +206,20 @@ def _npmrc(url: str, token: str | None) -> tuple[str, str | None]:
     if not (token or login):
         return text, None
     basic = base64.b64encode(f"{unquote(parts.username or '')}:{unquote(parts.password or '')}".encode()).decode()
-    return f"{text}{address}:{'_authToken' if token else '_auth'}=${{{_SECRET_ARGUMENT}}}\n", token or basic
+    secret = token or basic
+    return f"{text}{address}:{'_authToken' if token else '_auth'}={json.dumps(secret)}\n", secret
 
 
 def _index_url(url: str, token: str | None) -> tuple[str, str | None]:
-    """pip's index with the word LOGIN in place of its login, and that login."""
+    """pip's index with its login, and that login."""
     parts = urlsplit(url)
     login, __, host = parts.netloc.rpartition("@")
     if not (token or login):
         return url, None
     user = unquote(parts.username or "")
     pair = (user or "__token__", token) if token else (user, unquote(parts.password or ""))
-    return parts._replace(netloc=f"LOGIN@{host}").geturl(), ":".join(quote(part, safe="") for part in pair)
+    login = ":".join(quote(part, safe="") for part in pair)
+    return parts._replace(netloc=f"{login}@{host}").geturl(), login
 
 
 def _debian_mirror(url: str | None) -> str | None:

@@ -26,7 +26,7 @@ async def probe_registry(registry: Registry, *, python: bool = False) -> None:
 
 
 class Packages:
-    """`unfetched` is the stand-ins' last failure to fetch something. Each failure is a new object."""
+    """`unfetched` is the last failure to fetch a tool, or something for a stand-in. Each failure is a new object."""
 
     def __init__(
         self,
@@ -59,10 +59,10 @@ class Packages:
             server = await asyncio.to_thread(importlib.import_module, "sandbox.mirror.server")
             try:
                 self._mirror = self._mirror or server.Mirror(
-                    self.registry, MIRROR, self._report, self.delays, lambda: self.only_stand_ins
+                    self.registry, MIRROR, self.report, self.delays, lambda: self.only_stand_ins
                 )
             except RegistryError as error:  # Its settings are unusable, and the task must not be blamed for that.
-                self._report(MirrorEvent("failed", "GET", "/", str(error)))
+                self.report(MirrorEvent("failed", "GET", "/", str(error)))
                 return
         ours, theirs = socket.socketpair()
         serving = asyncio.create_task(self._mirror.serve(theirs))
@@ -78,7 +78,7 @@ class Packages:
         for python in failed or {False}:
             await probe_registry(self.registry, python=python)
 
-    def _report(self, event: MirrorEvent) -> None:
+    def report(self, event: MirrorEvent) -> None:
         if event.kind == "failed":
             self._failed_python.add(event.python)
             self.unfetched = event if event.host else self.unfetched

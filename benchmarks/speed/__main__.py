@@ -22,6 +22,7 @@ GROUPS = [
     "services",
     "browse",
     "verdict",
+    "new_machine",
 ]
 
 if __name__ == "__main__":

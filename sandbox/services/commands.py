@@ -1,4 +1,4 @@
-"""Answers the `docker compose` command of a sandbox, whose other end is worker/compose.py.
+"""Answers the `docker compose` command of a sandbox, whose other end is worker/compose.py, and requests for tools.
 
 It always answers for the project's own files: `-f` does not choose another.
 """
@@ -18,7 +18,7 @@ _MAX_REQUEST = 16 << 10
 
 
 class _Request(BaseModel):
-    action: Literal["up", "down", "restart", "config", "ps", "logs", "exec"]
+    action: Literal["up", "down", "restart", "config", "ps", "logs", "exec", "fetch"]
     names: Annotated[list[str], Field(max_length=64)] = []
     volumes: bool = False
     quiet: bool = False
@@ -78,6 +78,8 @@ async def _carry_out(request: _Request, services: Services, setup: ServiceSetup)
                 log = services.logs(name).splitlines()
                 lines += [f"{name} | {line}" for line in log[::-1][: request.tail][::-1]]
             return "\n".join(lines)
+        case "fetch":
+            return await services.fetch_tool("".join(names))
         case "exec":
             return (await services.resume(names))[0].folder if names else ""
 

@@ -13,6 +13,7 @@ import tarfile
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 import rattler
@@ -23,7 +24,7 @@ from sandbox.mirror import MirrorError, Registry, UpstreamRefused
 from sandbox.mirror.upstream import Upstream
 from sandbox.services.install import LAST_MEMBER, NO_SUCH_VERSION, Order
 
-_UNUSED = ("./conda-meta", "./include", "./share/doc", "./share/man", "./share/info", "./man")
+_UNUSED = ("./conda-meta", "./share/doc", "./share/man", "./share/info", "./man")
 _PROGRESS_SECONDS = 1.0
 _PROGRESS_BYTES = 10 << 20
 
@@ -116,6 +117,7 @@ async def _download(order: Order, relay: _Relay, channel: str, folder: Path) -> 
         records = await solve(order.packages + order.optional)
     except SolverError:
         records = await solve(order.packages)
+    records = [record for record in records if not record.name.normalized.startswith(order.without)]
     relay.expect(sum(record.size or 0 for record in records))
     await rattler.install(
         records,
@@ -143,8 +145,9 @@ async def _fetch(order: Order, folder: Path) -> int:
     return 0
 
 
-def _needed(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
-    return None if member.name in _UNUSED or member.name.endswith(".a") else member
+def _needed(order: Order, member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+    for_building = member.name == "./include" or member.name.endswith(".a")
+    return None if member.name in _UNUSED or (for_building and not order.builds) else member
 
 
 def main() -> None:
@@ -153,7 +156,7 @@ def main() -> None:
         if code := asyncio.run(_fetch(order, Path(folder))):
             sys.exit(code)
         with tarfile.open(fileobj=sys.stdout.buffer, mode="w|", bufsize=1 << 16) as archive:
-            archive.add(Path(folder, "program"), ".", filter=_needed)
+            archive.add(Path(folder, "program"), ".", filter=partial(_needed, order))
             archive.addfile(tarfile.TarInfo(LAST_MEMBER))
 
 

@@ -35,6 +35,8 @@ class Order(BaseModel):
     channel: str
     packages: list[str]
     optional: list[str]
+    without: tuple[str, ...]
+    builds: bool
     prefix: str
     machine: str
     glibc: str
@@ -64,6 +66,8 @@ async def install(release: Release, options: Options, installer: Installer, repo
                         channel=options.conda_channel,
                         packages=release.packages,
                         optional=list(release.program.optional),
+                        without=release.program.without,
+                        builds=release.program.builds,
                         prefix=release.prefix,
                         machine=system[0],
                         glibc=system[-1],

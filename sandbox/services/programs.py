@@ -1,4 +1,4 @@
-"""The programs that can run as services. Each has a row here, and its commands in `scripts/`."""
+"""The programs that are fetched at first need: services and tools. Each has a row here, and a file in `scripts/`."""
 
 import hashlib
 import re
@@ -21,6 +21,8 @@ class Program:
 
     `binds_ipv6` says that it can listen on ::1 as well. `resets_itself` says that its script has `save` and `reset`.
     `dump` is a dump's file ending, and the command that loads one.
+    `builds` says that code is compiled with it, so its headers and static libraries are kept. `without` are the
+    beginnings of the names of dependencies that it runs without.
     """
 
     name: str
@@ -28,15 +30,17 @@ class Program:
     script: str
     packages: tuple[str, ...]
     series: tuple[str, ...]
-    default: str
-    ports: tuple[int, ...]
-    clients: tuple[str, ...]
+    default: str = ""
+    ports: tuple[int, ...] = ()
+    clients: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
     user: str = ""
     dump: tuple[str, str] = ("", "")
     inbox: int | None = None
     binds_ipv6: bool = True
     resets_itself: bool = False
+    builds: bool = False
+    without: tuple[str, ...] = ()
 
 
 _MYSQL = Program(
@@ -138,6 +142,21 @@ class Release:
         return {"PROGRAM": self.program.name, "SERIES": self.series, "PREFIX": self.prefix}
 
 
+_PYTHON = Program("python", "Python", "python.sh", ("python {}.*",), ("3.12", "3.13", "3.14"), builds=True)
+# Debian's own version, as a newer one's output would need a newer C++ library than the image has.
+_GCC = Program(
+    "gcc",
+    "GCC",
+    "",
+    ("gcc {}.*", "gxx {}.*", "binutils"),
+    ("12",),
+    builds=True,
+    without=("sysroot_", "kernel-headers_"),
+)
+TOOLS = {"gcc": Release(_GCC, "12"), **{f"python{series}": Release(_PYTHON, series) for series in _PYTHON.series}}
+"""By the names under which docker/bin/lib/on-demand.sh asks for them."""
+
+
 def choose(spec: ServiceSpec, stored: str = "") -> Release:
     """The release to run. Where the project leaves a choice, that of its `stored` data wins.
 
@@ -169,5 +188,5 @@ def _numbers(version: str) -> tuple[int, ...]:
 @cache
 def script(operation: str, program: Program | None = None) -> str:
     """The bash that runs one operation. It is sent anew each time, so a task can't change it."""
-    names = ["lifecycle.sh", *([program.script] if program else [])]
+    names = ["lifecycle.sh", *([program.script] if program and program.script else [])]
     return "\n".join([*((SCRIPTS / name).read_text() for name in names), operation])

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from sandbox.channel import Stream
 from sandbox.errors import SandboxError
+from sandbox.mirror import MirrorEvent
 from sandbox.options import Options
 from sandbox.services import (
     Dump,
@@ -25,7 +26,7 @@ from sandbox.services import (
 )
 from sandbox.services.addresses import place, store_of
 from sandbox.services.install import Installer, install
-from sandbox.services.programs import PROGRAM_OF, Release, choose, script
+from sandbox.services.programs import PROGRAM_OF, TOOLS, Release, choose, script
 from sandbox.services.server import Box, Server, claim
 from sandbox.services.shell import ScriptFailed, run
 from sandbox.text import strip_controls
@@ -64,7 +65,7 @@ class Services:
         self._servers: dict[str, Server] = {}
         self._routes: dict[str, Stream] = {}
         self._saved: set[str] = set()
-        self._changing = asyncio.Lock()
+        self._changing, self._fetching = asyncio.Lock(), asyncio.Lock()
         self._folder_lock: ExitStack | None = None
 
     @property
@@ -183,6 +184,19 @@ class Services:
         async with aclosing(reading.dump(server, dump.database, 4 * self._options.limits.disk)) as blocks:
             async for block in blocks:
                 yield block
+
+    async def fetch_tool(self, name: str) -> str:
+        """The folder of one of the TOOLS, which is installed first if need be."""
+        if not (release := TOOLS.get(name)):
+            raise ServiceError(f"No tool is named {strip_controls(name[:100])}.")
+        async with self._fetching:  # A parallel build asks many times at once.
+            if release.prefix not in (await run(self._box.channel, script("installed"), {})).decode("latin-1").split():
+                try:
+                    await install(release, self._options, self._installer(), self._report)
+                except ServiceUnavailable as error:  # The command that fails of it is not the project's fault.
+                    self._box.packages.report(MirrorEvent("failed", "GET", "", str(error), host=name))
+                    raise
+        return release.prefix
 
     async def aclose(self) -> None:
         """A clean shutdown spares the next start a recovery. Throw-away data needs none."""

@@ -14,6 +14,7 @@ from typing import Protocol
 from sandbox.channel import Channel
 from sandbox.errors import OperationError, SandboxError
 from sandbox.files import Files
+from sandbox.packages import Packages
 from sandbox.process import OutputListener, Process
 from sandbox.services import InitFailed, PortClash, ServiceError, ServiceSpec, ServiceStatus
 from sandbox.services.addresses import Place, store_of
@@ -34,6 +35,7 @@ class Box(Protocol):
 
     channel: Channel
     files: Files
+    packages: Packages
 
     async def start(
         self, command: str, *, cwd: str, env: Mapping[str, str], stdin: bool, on_output: OutputListener

@@ -1,7 +1,6 @@
 """What a build gets from the host. The real builds use the recipe's own steps, with mock servers on loopback."""
 
 import base64
-import functools
 import json
 import os
 from contextlib import closing, suppress
@@ -40,7 +39,7 @@ def test_a_loopback_proxy_is_made_reachable_or_dropped(host_proxy, monkeypatch, 
 
 def test_mirrors_on_loopback_are_reachable_from_a_virtual_machine():
     got = inputs(Registry("http://localhost:4873", debian_mirror="http://127.0.0.1:3142/debian/"), "darwin")
-    assert got.files["host/npmrc"] == f"registry=http://{VM}:4873/\n".encode()
+    assert got.arguments["ftp_proxy"] == f"registry=http://{VM}:4873/\n"
     assert got.arguments["DEBIAN_MIRROR"] == f"http://{VM}:3142/debian"
 
 
@@ -61,9 +60,15 @@ def build(monkeypatch):
     name = f"hutch-test:{os.urandom(4).hex()}"
     monkeypatch.setattr(image, "image_tag", lambda: name)
 
-    def run(registry, **options):
+    def run(registry, part=None, base="${BASE_IMAGE}"):
+        """With a `part`, the recipe ends with that function of its script."""
+        if part:
+            start = (ROOT / "docker/Dockerfile").read_text().partition("install.sh all")[0]
+            files = image._inputs() | {
+                "Dockerfile": f"{start}install.sh {part}".replace("${BASE_IMAGE}", base).encode()
+            }
+            monkeypatch.setattr(image, "_inputs", lambda: files)
         with closing(engine._client()) as api:
-            api.build = functools.partial(api.build, **options)
             api.tag = lambda *_, **__: None  # hutch:latest stays what it is.
             return image.ensure_image(api, None, registry)
 
@@ -71,6 +76,20 @@ def build(monkeypatch):
     yield run
     with suppress(OSError):
         api.remove_image(name)
+
+
+def stored_in(built):
+    """Its history and settings, and the files of the folders that the script writes to."""
+    api = engine.connect_engine().api
+    layers = [api.inspect_image(layer["Id"]) for layer in api.history(built) if layer["Id"] != "<missing>"]
+    stored = json.dumps([api.history(built), layers]).encode()
+    container = api.create_container(built, "true")
+    try:
+        for folder in ("/root", "/opt/hutch", "/tmp/"):
+            stored += b"".join(api.get_archive(container, folder)[0])
+    finally:
+        api.remove_container(container)
+    return stored
 
 
 @pytest.mark.parametrize("helper", [None, "exit 1", "echo nonsense"])
@@ -107,32 +126,20 @@ def test_a_registrys_secret_is_used_and_is_in_no_layer(build, host_proxy, privat
             mock.authorization, registry = f"Basic {basic}", Registry(mock.url.replace("//", f"//me:{secret}@"))
         for package, version in json.loads((ROOT / "docker/package.json").read_text())["dependencies"].items():
             mock.publish(package, version)
-        stage = build(registry, target="packages")
+        built = build(registry, "node_packages")
     assert {request.headers.get("authorization") for request in mock.requests} == {mock.authorization}
     assert {seen[:2] for seen in host_proxy.seen} == {("socks", "site.test")}
-    api = engine.connect_engine().api
-    layers = [api.inspect_image(layer["Id"]) for layer in api.history(stage) if layer["Id"] != "<missing>"]
-    stored = json.dumps([api.history(stage), layers]).encode()
-    container = api.create_container(stage, "true")
-    try:
-        for folder in ("/host", "/root", "/opt/hutch", "/seed"):  # No step deletes a file that an earlier one wrote.
-            stored += b"".join(api.get_archive(container, folder)[0])
-    finally:
-        api.remove_container(container)
-    assert mock.url.encode() in stored
+    stored = stored_in(built)
+    assert b"@playwright/test" in stored
     assert secret.encode() not in stored and basic.encode() not in stored
 
 
 @pytest.mark.exhaustive
 def test_apt_asks_the_debian_mirror_through_the_proxy(build, host_proxy, private_tls, tmp_path, monkeypatch):
-    recipe = (ROOT / "docker/Dockerfile").read_text()
-    stages = recipe.split("\nFROM ")
-    without_npm = "\nFROM ".join(stage for stage in stages if not stage.startswith("${BASE_IMAGE} AS packages"))
-    monkeypatch.setattr(image, "_inputs", lambda: {"Dockerfile": without_npm.encode()})
     monkeypatch.setenv("all_proxy", f"socks5://{host_proxy.address}")
     monkeypatch.setenv("NODE_EXTRA_CA_CERTS", str(tmp_path / "ca"))
     with MockRegistry(tls=private_tls) as empty, pytest.raises(EngineError, match="HUTCH_DEBIAN_MIRROR"):
-        build(Registry(debian_mirror=f"https://site.test:{empty.port}/debian"))
+        build(Registry(debian_mirror=f"https://site.test:{empty.port}/debian"), "debian_packages")
     asked = {request.path for request in empty.requests}
     assert {"/debian/dists/bookworm/InRelease", "/debian-security/dists/bookworm-security/InRelease"} <= asked
     assert {seen[:2] for seen in host_proxy.seen} == {("socks", "site.test")}
@@ -145,26 +152,17 @@ def test_apt_asks_the_debian_mirror_through_the_proxy(build, host_proxy, private
         (Index("https://me:p%40ss@pypi.example.com/simple"), "me:p%40ss"),
     ],
 )
-def test_an_indexs_login_travels_apart_from_its_address(index, login):
+def test_an_indexs_login_is_quoted_and_known_as_a_secret(index, login):
     got = inputs(Registry(index=index))
-    assert got.files["host-python/index"] == b"https://LOGIN@pypi.example.com/simple"
-    assert got.arguments["FTP_PROXY"] == login
+    assert (got.arguments["FTP_PROXY"], got.secrets) == (f"https://{login}@pypi.example.com/simple", [login])
 
 
 @pytest.mark.exhaustive
-def test_a_build_goes_on_without_uv_and_keeps_the_indexs_secret_out_of_its_layers(build):
+def test_a_build_goes_on_without_uv_and_keeps_the_indexs_secret_out_of_its_layers(base, build):
     secret = os.urandom(12).hex()
     basic = base64.b64encode(f"__token__:{secret}".encode()).decode()
     with MockRegistry() as empty:
-        stage = build(Registry(index=Index(f"{empty.url}/simple", secret)), target="python")
+        built = build(Registry(index=Index(f"{empty.url}/simple", secret)), "python_packages", base)
     assert {request.headers.get("authorization") for request in empty.requests} == {f"Basic {basic}"}
-    api = engine.connect_engine().api
-    stored = json.dumps([api.history(stage), api.inspect_image(stage)]).encode()
-    container = api.create_container(stage, "true")
-    try:
-        for folder in ("/build", "/root", "/opt/hutch", "/tmp"):
-            stored += b"".join(api.get_archive(container, folder)[0])
-    finally:
-        api.remove_container(container)
-    assert f"LOGIN@127.0.0.1:{empty.port}".encode() in stored
+    stored = stored_in(built)
     assert secret.encode() not in stored and basic.encode() not in stored

@@ -31,8 +31,13 @@ def test_the_programs_that_models_reach_for_are_there(shell, program):
     assert shell(f"command -v {program}").exit_code == 0
 
 
+def test_outside_a_sandbox_the_compiler_says_how_to_install_it(shell):
+    done = shell("gcc --version")
+    assert done.exit_code == 127 and b"apt-get" in done.output
+
+
 def test_nothing_of_the_building_host_is_left_in_it(shell):
-    assert shell('test ! -e /host && test -z "$(find /scratch -user root ! -type d)"').exit_code == 0
+    assert shell('test ! -e /opt/hutch/ca.pem && test -z "$(find /scratch -user root ! -type d)"').exit_code == 0
 
 
 def test_a_missing_image_of_the_users_own_is_named():

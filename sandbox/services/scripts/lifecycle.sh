@@ -171,7 +171,7 @@ list_stores() {
 
 # Prints a line with the version of each store's data, and then one for each program that is installed.
 survey() {
-    local store folder version program
+    local store folder version
     list_stores "$ROOT/data"
     for store in "${stores[@]}"; do
         version=
@@ -180,6 +180,11 @@ survey() {
         done
         echo "$version"
     done
+    installed
+}
+
+installed() {
+    local program
     for program in /opt/programs/*/ready; do echo "${program%/*}"; done
 }
 

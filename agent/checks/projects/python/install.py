@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from agent.checks.projects.python.project import Manifest, strings
-from agent.checks.projects.running import CheckContext, NotRun, run_check
+from agent.checks.projects.running import WHOLE_LOG, CheckContext, NotRun, run_check
 from agent.core.outcomes import Check
 from agent.core.recipe import Part, Step
 from agent.core.wording import N_, _
@@ -17,6 +17,8 @@ from agent.core.wording import N_, _
 _FOR_CHECKS = ("dev", "develop", "development", "local", "test", "tests", "testing", "lint", "typing", "types")
 _FOR_RUNNING = ("", "base", "common", "main")
 _MINOR = re.compile(r"\b3\.(\d{1,3})")
+_LISTED = re.compile(r"(?m)^cpython-3\.(\d{1,3})\S*\s+(\S)")
+_FETCHED = (12, 13, 14)
 _NEEDS_NEWER = re.compile(r"current\s+Python\s+version\s+\S+\s+does\s+not\s+satisfy")
 _NO_UV = N_("The sandbox's image has no uv, as its build could not reach the Python index. See docs/projects.md.")
 _PINS = "python-packages.lock"
@@ -54,24 +56,14 @@ async def pinned(context: CheckContext, project: Manifest, part: Part) -> Part:
 
 async def check_install(context: CheckContext, project: Manifest, tools: Collection[str]) -> Check:
     required = _required_python(project)
-    listing = await context.box.run(
-        f"uv python list --only-installed --no-config --offline {shlex.quote(required or 'cpython')}", cwd="/"
-    )
-    if listing.exit_code == 127:
-        return NotRun("install", project.folder, _(_NO_UV)).as_check()
-    minors = sorted({int(minor) for minor in re.findall(r"(?m)^cpython-3\.(\d+)", listing.output)})
-    if required and listing.exit_code == 0 and not minors:
-        reason = _(
-            "The project needs Python {version}, which the sandbox's image does not have. Nothing was run.",
-            version=required[:100],
-        )
-        return NotRun("install", project.folder, reason).as_check()
     pinned = _pinned_minor(project)
-    # Locked packages are likeliest to have wheels for the oldest Python that the project allows.
-    minor = min(minors, key=lambda minor: abs(minor - (pinned or 0)), default=11)
+    minors = await _suiting_minors(context, required, pinned)
+    if isinstance(minors, str):
+        return NotRun("install", project.folder, minors).as_check()
+    minor = minors[0]
     check = await _install(context, project, tools, minor)
     # A requirements.txt can't say which Python it needs.
-    while not check.ok and _NEEDS_NEWER.search(check.evidence) and minor < max(minors, default=0):
+    while not check.ok and _NEEDS_NEWER.search(check.evidence) and minor < max(minors):
         minor = min(newer for newer in minors if newer > minor)
         await context.box.run("rm -rf .venv", cwd=project.folder)
         check = await _install(context, project, tools, minor)
@@ -80,6 +72,35 @@ async def check_install(context: CheckContext, project: Manifest, tools: Collect
             _("It ran on Python 3.{minor}, in place of the pinned 3.{pinned}.", minor=minor, pinned=pinned)
         )
     return check
+
+
+async def _suiting_minors(context: CheckContext, required: str, pinned: int | None) -> list[int] | str:
+    """The Pythons that the project allows, or why there is none. The first is the best, and has been fetched."""
+    command = f"uv python list --all-versions --no-config --offline {shlex.quote(required or 'cpython')}"
+    command = f"{command} --only-installed && {command} --only-downloads"
+    tried: set[int] = set()
+    while True:
+        listing = await context.box.run(command, cwd="/", keep=WHOLE_LOG)
+        if listing.exit_code == 127:
+            return _(_NO_UV)
+        if listing.exit_code != 0:  # The install will say what is wrong with the requirement.
+            return [11]
+        found = [(int(minor), where) for minor, where in _LISTED.findall(listing.stdout)]
+        here = {minor for minor, where in found if where == "/"}
+        # Only once a Python is here is it known whether its patch version suits.
+        fetchable = {minor for minor, __ in found if minor in _FETCHED} - tried
+        # Locked packages are likeliest to have wheels for the oldest Python that the project allows.
+        minors = sorted(here | fetchable, key=lambda minor: (abs(minor - (pinned or 0)), minor))
+        if not minors:
+            return _(
+                "The project needs Python {version}, which the sandbox's image does not have. Nothing was run.",
+                version=required[:100],
+            )
+        if minors[0] in here:
+            return minors
+        tried.add(minors[0])
+        if (fetch := await run_check(context, "install", f"python3.{minors[0]} -V")).status != "passed":
+            return fetch.evidence
 
 
 async def _install(context: CheckContext, project: Manifest, tools: Collection[str], minor: int) -> Check:

@@ -16,7 +16,7 @@ from agent.transfer.deploy import START
 from sandbox import Options, ServiceSpec
 from sandbox.engine import connect_engine
 from sandbox.image import _certificates, ensure_image, image_tag
-from sandbox.services.programs import choose
+from sandbox.services.programs import TOOLS, choose
 from tests.agent.driving import ROOT
 
 _COMPOSE = ROOT / ".venv/compose/bin"
@@ -107,7 +107,9 @@ class Server:
             changes += [f"ENV {it}=/ca.pem" for it in ("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "PIP_CERT")]
         elif name == "python":
             program = f"python{tag.partition('-')[0]}"
-            script += f" && ln -s $(PATH=/opt/hutch/python/bin:/usr/bin which {program}) /usr/local/bin/{program}"
+            prefix = TOOLS[program].prefix if program in TOOLS else "/usr"
+            script += f" && cp -a /programs/{Path(prefix).name} {prefix}" * (program in TOOLS)
+            script += f" && ln -s {prefix}/bin/{program} /usr/local/bin/"
         else:
             version = "" if name == "mailpit" else tag.removeprefix("pg")
             prefix = choose(ServiceSpec(name, _PROGRAMS[name], version)).prefix
