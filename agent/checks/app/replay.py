@@ -109,7 +109,8 @@ async def replay_flow(
     flow, texts = app.portable(proof.flow), proof.varied
     play = partial(app.play, probe=probe)
     try:
-        if texts:
+        # A failure that is only to be confirmed is played as it failed.
+        if texts or (isinstance(proof, ProofResult) and proof.state == "unconfirmed"):
             played = vary(flow, texts, seed)
             visit = await play(played)
             problem = problem_in(played, visit)
