@@ -122,17 +122,20 @@ class Browser:
         """Load a page with a copy of `browse`'s cookies and storage, and leave its page alone."""
         return await self._visit("view", url, (), None, {"screens": screens})
 
-    async def survey(self, steps: Sequence[Step] = (), *, start: Flow | None = None, final: bool = False) -> Survey:
+    async def survey(
+        self, steps: Sequence[Step] = (), *, start: Flow | None = None, walks: bool = False, final: bool = False
+    ) -> Survey:
         """Take steps on the page that is kept for exploring, and list its controls.
 
         With `start`, play that flow in an empty browser first. A `final` survey takes a picture and closes the page.
+        A start that `walks` is for many surveys: its page is not drawn, and does not wait for its timers.
         """
         try:
             survey = await self.call(
                 "survey",
                 Survey,
                 seconds=_seconds_for(start.actions) if start else _STEP_SECONDS + 2 * len(steps),
-                start={"url": start.url, "actions": _sent(start.actions)} if start else None,
+                start={"url": start.url, "actions": _sent(start.actions), "walks": walks} if start else None,
                 steps=[step.model_dump(mode="json") for step in steps],
                 picture_limit=MAX_SCREENSHOT_BYTES if final else 0,
                 closes=final,

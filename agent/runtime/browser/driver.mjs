@@ -34,6 +34,7 @@ export async function serve(lines) {
       `--ignore-certificate-errors-spki-list=${process.env.HUTCH_AUTHORITY_KEY}`, // Trusts the stand-ins for CDNs.
       '--disable-background-networking',
       '--disable-domain-reliability',
+      '--disable-smooth-scrolling',
       '--dns-prefetch-disable',
       '--no-pings',
     ],

@@ -105,7 +105,7 @@ async function visit(run, request, { first, ...hooks } = {}) {
     const tab = held ? (await party.arrive()).tab : party.tab
     if (!tab?.base) return
     await tab.settle()
-    await Promise.all([tab.describe(request.picture_limit, request.screens), hooks.alongside?.()])
+    await Promise.all([tab.describe({ pictureLimit: request.picture_limit, screens: request.screens }), hooks.alongside?.()])
   })
   if (comeBack) {
     paused.set(request.run, (next) => visit(run, next, { ...hooks, first: next.abandon ? () => Promise.reject(new Error('')) : comeBack }))

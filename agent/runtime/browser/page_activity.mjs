@@ -6,12 +6,13 @@ export function trackActivity(hutch) {
   const idle = requestIdleCallback.bind(window)
   const wrap = (owner, name, apply) => (owner[name] = new Proxy(owner[name], { apply }))
   const timers = new Map()
-  let [depth, storing, opened, changed] = [0, 0, 0, false]
+  let [depth, storing, opened, changed, skipped] = [0, 0, 0, false, 0]
+  const now = performance.now.bind(performance)
 
   wrap(window, 'setTimeout', (set, _, [work, delay, ...rest]) => {
     if (typeof work !== 'function') return set(work, delay, ...rest)
     const level = depth + 1
-    const id = set(() => {
+    const run = () => {
       timers.delete(id)
       depth = level
       try {
@@ -19,9 +20,11 @@ export function trackActivity(hutch) {
       } finally {
         depth = 0
       }
-    }, delay)
+    }
+    const id = set(run, delay)
+    const span = Number(delay) || 0
     // A timer that keeps setting itself is a clock, and never ends.
-    if (level < 3) timers.set(id, Number(delay) || 0)
+    if (level < 3) timers.set(id, { delay: span, due: now() + skipped + span, level, run })
     return id
   })
   for (const name of ['clearTimeout', 'clearInterval']) {
@@ -29,6 +32,18 @@ export function trackActivity(hutch) {
       timers.delete(id)
       clear(id)
     })
+  }
+
+  // Fires the next timer of up to `longest` ms now, and gives the time that this saved. No clock is moved. A debounce
+  // that finds itself early sets another timer, and that one takes its true time.
+  hutch.skipTimer = (longest) => {
+    const [id, next] = [...timers].filter(([, { delay }]) => delay <= longest).sort(([, one], [, other]) => one.due - other.due)[0] ?? []
+    if (next?.level !== 1) return 0
+    const saved = Math.max(0, next.due - skipped - now())
+    skipped += saved
+    clearTimeout(id)
+    queueMicrotask(next.run) // What it throws stays uncaught.
+    return saved
   }
 
   const countUntil = (ends) => (begin, owner, values) => {
@@ -57,7 +72,7 @@ export function trackActivity(hutch) {
   addEventListener('click', onPress, true)
   const isSubmitting = () =>
     Boolean(pressed?.isConnected && pressed.matches(':disabled, [aria-disabled=true], [aria-busy=true]')) &&
-    [...timers].some(([id, delay]) => !earlierTimers.has(id) && delay <= LONGEST_PRETENCE)
+    [...timers].some(([id, { delay }]) => !earlierTimers.has(id) && delay <= LONGEST_PRETENCE)
 
   const observer = new MutationObserver(() => (changed = true))
 
@@ -71,7 +86,7 @@ export function trackActivity(hutch) {
       ...hutch.inspect(),
       working: document.readyState !== 'complete' || storing > 0,
       serverWorking: !!document.querySelector(STREAMLIT_RUNS),
-      shortestTimer: Math.min(1e9, ...timers.values()),
+      shortestTimer: Math.min(1e9, ...[...timers.values()].map(({ delay }) => delay)),
       submitting: isSubmitting(),
       changed,
       opened,

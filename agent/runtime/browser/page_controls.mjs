@@ -1,16 +1,21 @@
-// Runs in the page. Lists what a visitor could use; given a `wanted` control, returns its element ready for use.
+// Runs in the page. Lists what a visitor could use; given a `wanted` control, makes its `element` ready for use.
 export function controls(wanted) {
-  const { listeners } = window.__hutchEffects ?? { listeners: new WeakMap() }
+  const { listeners } = window.__hutchEffects
   const TOOLING = 'nextjs-portal, vite-error-overlay, astro-dev-toolbar, [data-testid=stToolbar], [id^=djDebug], [id*=devtools], [class*=devtools], [class*=tsqd-], script, style'
   const BUTTON = 'button, summary, input:is([type=submit], [type=button], [type=reset], [type=image]), [role=button], [role=tab], [role^=menuitem], [role=option], [role=combobox]:not(input, select)'
   const PICKER = '[role=combobox]:not(select, input:read-write), [aria-haspopup=listbox]:not(input:read-write)'
   const OPTION = '[role=option], [role=gridcell]'
   const TOGGLE = 'input:is([type=checkbox], [type=radio]), [role=checkbox], [role=radio], [role=switch]'
   const tidy = (text, size = 80) => String(text ?? '').replace(/\s+/g, ' ').trim().slice(0, size).toWellFormed()
+  const once = (ask, answers = new Map()) => (element) => (answers.has(element) ? answers : answers.set(element, ask(element))).get(element)
   const parent = (element) => element.assignedSlot ?? element.parentElement ?? element.getRootNode().host
-  const ancestors = (element) => (element ? [element, ...ancestors(parent(element))] : [])
+  const ancestors = once((element) => (element ? [element, ...ancestors(parent(element))] : []))
   // Not `children`: on a booking form, that is the field of this name.
-  const children = (element) => [...(element.shadowRoot?.childNodes ?? []), ...element.childNodes].filter((node) => node instanceof Element)
+  const children = (element) => {
+    const all = element.shadowRoot ? children(element.shadowRoot) : []
+    for (let child = element.firstElementChild; child; child = child.nextElementSibling) all.push(child)
+    return all
+  }
   const shown = (element) => {
     const box = element.getBoundingClientRect()
     return box.width > 1 && box.height > 1 && box.right > 0 && element.checkVisibility({ visibilityProperty: true })
@@ -21,16 +26,18 @@ export function controls(wanted) {
   const toastOf = (element) => toasts.find((list) => list.contains(element))
 
   // React, Svelte and Solid listen once at the root, and keep each handler on its element.
+  const keysOf = once((element) => {
+    const names = Object.getOwnPropertyNames(element)
+    return { isRoot: names.some((name) => name.startsWith('_reactListening')), props: names.find((name) => name.startsWith('__reactProps')), symbols: Object.getOwnPropertySymbols(element) }
+  })
   const listens = (element, type, reactName) => {
-    const keys = Reflect.ownKeys(element)
-    if (keys.some((key) => String(key).startsWith('_reactListening'))) return undefined
-    const props = keys.find((key) => String(key).startsWith('__reactProps'))
-    const bySymbol = keys.map((key) => typeof key === 'symbol' && element[key]?.[type]).find(Boolean)
+    const { isRoot, props, symbols } = keysOf(element)
+    if (isRoot) return undefined
+    const bySymbol = symbols.map((key) => element[key]?.[type]).find(Boolean)
     return (props && element[props]?.[reactName]) || bySymbol || listeners.get(element)?.get(type) || (!props && element[`on${type}`]) || element[`__${type}`] || element[`$$${type}`]
   }
-  const onClick = (element) => listens(element, 'click', 'onClick')
   // A label listens for the mouse only to keep its text from being selected.
-  const clicks = (element) => onClick(element) || (element.localName !== 'label' && (listens(element, 'mousedown', 'onMouseDown') || listens(element, 'pointerdown', 'onPointerDown')))
+  const clicks = once((element) => listens(element, 'click', 'onClick') || (element.localName !== 'label' && (listens(element, 'mousedown', 'onMouseDown') || listens(element, 'pointerdown', 'onPointerDown'))))
   // The instances of a component share their handler's code, but for the values in it. With no handler, they share their classes.
   const componentOf = (element) => {
     const handler = [clicks(element)].flat()[0]
@@ -38,7 +45,8 @@ export function controls(wanted) {
     const text = code ? String(code).replace(/'[^']*'|"[^"]*"|\d+/g, '') : (element.getAttribute('class') ?? '')
     return [...text].reduce((hash, letter) => (Math.imul(hash, 31) + letter.codePointAt(0)) | 0, 0)
   }
-  const doubleClicks = (element) => listens(element, 'dblclick', 'onDoubleClick')
+  const doubleClicks = once((element) => listens(element, 'dblclick', 'onDoubleClick'))
+  const points = once((element) => getComputedStyle(element).cursor === 'pointer')
 
   const rules = (owner) => {
     try {
@@ -66,17 +74,17 @@ export function controls(wanted) {
     if (element.matches('a[href]')) return 'link'
     if (element.matches('select')) return 'select'
     if (element.matches('input, textarea, [contenteditable]:not([contenteditable=false])')) return element.readOnly ? null : 'field'
-    if (inControl || element.matches('html, body, form, label:has(input), [role=menu], [role=listbox], [role=tablist], [role=radiogroup]') || element.control) return null
+    if (inControl || !(clicks(element) || points(element))) return null
+    if (element.matches('html, body, form, label:has(input), [role=menu], [role=listbox], [role=tablist], [role=radiogroup]') || element.control) return null
     // What holds other controls, or much of the page, listens on behalf of its children.
     const isLeaf = !element.querySelector(`a[href], input, select, textarea, ${BUTTON}`)
     const isSmall = element.querySelectorAll('*').length < 12
-    const points = (one) => getComputedStyle(one).cursor === 'pointer'
     if (element.querySelector('li, tr') && !points(element)) return null
     if ((clicks(element) && (isLeaf || isSmall || points(element))) || (points(element) && !points(parent(element)) && isLeaf)) return 'clickable'
     return null
   }
   const otherKinds = (element, kind, above) => {
-    const isText = !kind && !children(element).length && !above.control
+    const isText = !kind && !above.control && !children(element).length
     const inRow = isText && element.closest('li, td, [data-id], [data-index]')
     return [
       (doubleClicks(element) ? !element.querySelector('li, tr') && !element.shadowRoot : inRow && above.doubleClicks) && 'double',
@@ -87,6 +95,7 @@ export function controls(wanted) {
 
   const found = []
   const walk = (element, place, above) => {
+    if (wanted && !wanted.place.includes(` ${place}`)) return
     if (element.matches(TOOLING) || element.matches('[inert]')) return
     const kind = kindOf(element, above.control)
     if (element.matches('[aria-disabled=true], :disabled')) return void (kind === 'button' && !element.closest(OPTION) && found.push({ element, kind, place: `${kind} ${place}`, disabled: true }))
@@ -148,11 +157,11 @@ export function controls(wanted) {
     visible.scrollIntoViewIfNeeded()
     if (!reaches(visible)) visible.scrollIntoView({ block: 'center', behavior: 'instant' })
     toastOf(coverOf(visible))?.setAttribute('inert', '')
-    if (window.__hutchEffects) window.__hutchEffects.noRoute = false
+    Object.assign(window.__hutchEffects, { element, noRoute: false })
     if (kind === 'link') element.removeAttribute('target')
     const box = visible.getClientRects()[0] ?? visible.getBoundingClientRect()
     const point = { x: box.x + box.width / 2, y: box.y + box.height / 2 }
-    return { element, point, hidden: !surface(element), covered: !reaches(visible) }
+    return { point, file: element.type === 'file', hidden: !surface(element), covered: !reaches(visible) }
   }
 
   // A button outside a form belongs with the nearest fields around it.

@@ -1,6 +1,6 @@
 // Runs in each page before the app's code. It records what the DOM does not tell: who listens, and what an action began.
 export function instrument() {
-  const state = { listeners: new WeakMap(), firstTick: 0, frameAskedAt: -Infinity, movedAt: 0, signs: 0, noRoute: false }
+  const state = { listeners: new WeakMap(), firstTick: 0, awaitsFrame: false, movedAt: 0, signs: 0, noRoute: false }
   Object.defineProperty(window, '__hutchEffects', { value: state })
   const INPUT = /^(click|dblclick|mouse|pointer|key|submit|input|change)/
   const duringAction = () => INPUT.test(window.event?.type ?? '')
@@ -21,7 +21,11 @@ export function instrument() {
 
   // A script animates by setting styles in each frame. What has moved for long may never stop, and is not waited for.
   const motions = new WeakMap()
-  spy(window, 'requestAnimationFrame', () => (state.frameAskedAt = performance.now()))
+  state.onFrame = requestAnimationFrame.bind(window)
+  spy(window, 'requestAnimationFrame', () => {
+    if (!state.awaitsFrame) state.onFrame(() => (state.awaitsFrame = false))
+    state.awaitsFrame = true
+  })
   new MutationObserver((changes) => {
     const now = performance.now()
     for (const { target } of changes) {
@@ -92,30 +96,33 @@ export function fingerprint() {
     }
   }
   values = mix(values, window.origin === 'null' ? '' : JSON.stringify([localStorage, sessionStorage]))
-  const signs = window.__hutchEffects?.signs
-  return { markup, values, draws, signs, load: performance.timeOrigin, route: location.pathname + location.hash.replace(/^#$/, '') }
+  const { signs } = window.__hutchEffects
+  return { markup, values, draws, signs, heldText: window.__hutchEffects.heldText, load: performance.timeOrigin, route: location.pathname + location.hash.replace(/^#$/, '') }
 }
 
 // Ends the transitions that are under way, so that what slides in can be used at once. Says whether there were any.
 export async function finishTransitions() {
-  await new Promise((resolve) => setTimeout(resolve, Math.min(1100, (window.__hutchEffects?.firstTick ?? 0) - performance.now())))
   const state = window.__hutchEffects
+  if (state.firstTick > performance.now()) await new Promise((resolve) => setTimeout(resolve, Math.min(1100, state.firstTick - performance.now())))
   const start = performance.now()
   // A tab that is not shown gets no frames. A timer that was left set would be taken for the app's.
   const frame = () => new Promise((resolve) => {
     const timer = setTimeout(resolve, 500)
-    requestAnimationFrame(() => resolve(clearTimeout(timer)))
+    state.onFrame(() => resolve(clearTimeout(timer)))
   })
-  let rounds = 0
-  for (let since = -1; start - state?.frameAskedAt < 500 && state.movedAt > since && performance.now() - start < 2000; rounds++) {
+  let hasMoved = false
+  for (let since = -1; performance.now() - start < 2000; ) {
+    // A long one may be a countdown.
+    const short = document.getAnimations().filter((one) => one.playState === 'running' && one.playbackRate && one.effect?.getComputedTiming().endTime <= 1500)
+    for (const animation of short) animation.finish()
+    // A change of colour alone, as under the pointer, uncovers nothing.
+    const ends = since < 0 && short.some((one) => !/color|shadow/.test(one.transitionProperty ?? ''))
+    const isScripted = state.awaitsFrame && (since < 0 || state.movedAt > since)
+    hasMoved ||= ends || (isScripted && since > 0)
+    if (!ends && !isScripted) break
     since = performance.now()
-    const asked = state.frameAskedAt
-    await frame().then(frame)
-    state.frameAskedAt = asked
+    await frame() // The page hears of an animation's end only with a frame.
+    if (isScripted) await frame()
   }
-  // A long one may be a countdown.
-  const short = document.getAnimations().filter((one) => one.playState === 'running' && one.playbackRate && one.effect?.getComputedTiming().endTime <= 1500)
-  for (const animation of short) animation.finish()
-  // A change of colour alone, as under the pointer, uncovers nothing.
-  return rounds > 1 || short.some((one) => !/color|shadow/.test(one.transitionProperty ?? ''))
+  return hasMoved
 }

@@ -10,7 +10,7 @@ export async function summarise() {
     return ` ${[...inside].map(textOf).join('')} `
   }
   const headings = [...document.querySelectorAll('h1, h2')].filter((one) => one.checkVisibility() && !one.closest('header, nav, aside, footer'))
-  const { listeners, noRoute } = window.__hutchEffects ?? {}
+  const { listeners, noRoute } = window.__hutchEffects
   const takesKeys = (target) => target && (target.onkeydown || listeners?.get(target)?.has('keydown'))
 
   // Tailwind makes these classes from its theme, so they have no rule if the theme was not loaded.
@@ -19,12 +19,12 @@ export async function summarise() {
   const themed = [...classes].filter((name) => THEMED.test(name))
   const unstyled = async () => {
     if (themed.length < 2) return false
-    const rulesOf = (sheet) => [...sheet.cssRules].map((rule) => (rule.styleSheet ? rulesOf(rule.styleSheet) : rule.cssText)).join('\n')
     const sheets = [...document.styleSheets, ...document.adoptedStyleSheets]
-    const rules = sheets.map(rulesOf).join('\n')
-    const styled = new Set(rules.match(/\.[\w-]+/g))
-    if (themed.some((name) => styled.has(`.${name}`))) return false
-    if (themed.length >= 6 && ![...classes].some((name) => styled.has(`.${name}`))) return true
+    const styles = (owner, names) =>
+      [].some.call(owner.cssRules ?? [], (rule) => rule.selectorText?.match(/(?<=\.)[\w-]+/g)?.some((name) => names.has(name)) || styles(rule.styleSheet ?? rule, names))
+    const hasRule = (names) => sheets.some((sheet) => styles(sheet, names))
+    if (hasRule(new Set(themed))) return false
+    if (themed.length >= 6 && !hasRule(classes)) return true
     // The browser drops comments and unknown directives from the rules, so read the sources.
     const sources = await Promise.all(sheets.map((sheet) => (sheet.href ? fetch(sheet.href, { headers: { accept: 'text/css' } }).then((answer) => answer.text()) : sheet.ownerNode?.textContent)))
     return /@tailwind\b|tailwindcss v\d|@import ["']tailwindcss|--tw-/.test(sources.join('\n'))

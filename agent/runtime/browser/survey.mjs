@@ -13,13 +13,17 @@ import { cut, isOwn } from './watching.mjs'
 
 const TIMERS = 1000
 const SLOW_SAVE = 15_000
+const IN_PAGE = `if (!window.__hutchEffects) {
+  (${instrument})();
+  (${watchText})();
+  Object.assign(__hutchEffects, { stringify: JSON.stringify, ${[controls, fingerprint, finishTransitions, summarise].map((it) => `${it.name}: ${it}`)} })
+}`
 let kept = null
 
-async function open(tabs, { url, actions }) {
-  await kept?.tab.close()
-  const tab = await tabs.open()
-  const visitor = (kept = { tab, posted: false, refused: [], threw: false, typed: new Set(), unrouted: [] })
-  await tab.context.addInitScript(`(${instrument})(); (${watchText})(); Object.assign(__hutchEffects, { controls: ${controls} })`)
+async function open(tabs, { url, actions, walks }) {
+  const [tab] = await Promise.all([tabs.open(), kept?.tab.close()])
+  const visitor = (kept = { tab, walks, named: new Set(), posted: false, refused: [], threw: false, typed: new Set(), unrouted: [] })
+  await Promise.all([tab.context.addInitScript(IN_PAGE), walks && tab.stopDrawing()])
   tab.context.on('response', (response) => {
     if (response.request().isNavigationRequest()) visitor.posted = response.request().method() !== 'GET'
     if (isSuspect(response)) visitor.unrouted.push(hasNoRoute(tab.context.request, response, visitor.typed).then((none) => none && cut(response.url(), 300), () => false))
@@ -27,16 +31,23 @@ async function open(tabs, { url, actions }) {
   for (const { value } of actions) if (value) visitor.typed.add(value.toLowerCase())
   tab.page.on('filechooser', () => {}) // With a listener, a file dialog does not hold up the page.
   return async () => {
+    tab.skipsTimers = walks && !actions.length // A flow may expect what shows only until a timer fires.
     await tab.load(url)
-    return playSteps(tab, actions)
+    tabs.warmUp()
+    const held = await playSteps(tab, actions)
+    tab.skipsTimers = walks
+    return held
   }
 }
 
 // The browser's own page for a load that failed. Nothing more will come of it.
 const isErrorPage = (tab) => tab.page.url().startsWith('chrome-error:')
 
+const endTransitions = (tab) => tab.page.evaluate(() => window.__hutchEffects.finishTransitions())
+
 async function settle(tab, timers = TIMERS) {
   if (isErrorPage(tab)) return
+  await endTransitions(tab).catch(() => {}) // Each of their frames would be computed during the wait.
   tab.stir()
   await tab.settle({ timers })
   // On a busy machine a save, or a page that is being compiled, takes longer than the tab waits.
@@ -44,25 +55,24 @@ async function settle(tab, timers = TIMERS) {
   const slow = [...tab.watcher.pending].filter(([sent, time]) => isAwaited(sent) && Date.now() - time < SLOW_SAVE)
   while (slow.some(([sent, time]) => tab.watcher.pending.has(sent) && Date.now() - time < SLOW_SAVE)) await pause(20)
   if (isErrorPage(tab)) return
-  if (!slow.length && !(await tab.page.evaluate(finishTransitions).catch(() => true))) return
+  if (!slow.length && !(await endTransitions(tab).catch(() => true))) return
   tab.stir()
   await tab.settle({ timers })
 }
 
-// Gives the control's element and where to point at it, or null if a visitor could not use it.
+// Gives where to point at the control, or null if a visitor could not use it.
 async function reach(tab, { target }) {
-  for (let tries = 0; tries < 5; tries++) {
-    const handle = await tab.page.evaluateHandle((wanted) => window.__hutchEffects.controls(wanted), target)
-    const found = await handle.evaluate((one) => one && { point: one.point, hidden: one.hidden, covered: one.covered, file: one.element.type === 'file' })
-    if (found && (found.file || !(found.hidden || found.covered))) return { handle, point: found.point }
+  for (let tries = 0; ; tries++) {
+    const found = await tab.page.evaluate((wanted) => window.__hutchEffects.controls(wanted), target)
+    if (found && (found.file || !(found.hidden || found.covered))) return found
+    if (tries === 3) return null
     if (found?.hidden) await tab.page.mouse.move(found.point.x, found.point.y)
     else await pause(50 * 2 ** tries)
-    await tab.page.evaluate(finishTransitions)
+    await settle(tab)
   }
-  return null
 }
 
-const elementOf = async ({ handle }) => (await handle.getProperty('element')).asElement()
+const reached = (tab) => tab.page.evaluateHandle(() => window.__hutchEffects.element)
 const AT_ONCE = { force: true, timeout: 5000 }
 
 /**
@@ -70,20 +80,24 @@ const AT_ONCE = { force: true, timeout: 5000 }
  * its end, as the past is often refused. A popup with no entries is closed again.
  */
 async function choose(tab, found, { value }) {
-  const entries = tab.page.locator('[role=option], [role=gridcell]').filter({ visible: true })
-  await entries.evaluateAll((all) => void (window.__hutchEffects.entries = new WeakSet(all)))
+  await tab.page.evaluate(() => {
+    const { descendants, hasBox } = window.__hutch
+    const entries = () => descendants(document.documentElement).filter((one) => one.matches('[role=option], [role=gridcell]') && hasBox(one))
+    const earlier = new Set(entries())
+    window.__hutchEffects.newEntries = () => entries().filter((one) => !earlier.has(one))
+  })
   await ACTIONS.click(tab, found)
   await settle(tab, 0)
-  const point = await entries.evaluateAll((all, fromEnd) => {
+  const point = await tab.page.evaluate((fromEnd) => {
     const TAKEN = '[aria-selected=true], [data-state=checked], [aria-disabled=true], :disabled'
-    const free = all.filter((one) => !window.__hutchEffects.entries?.has(one) && one.textContent.trim() && !one.matches(TAKEN) && !one.querySelector(TAKEN))
+    const free = (window.__hutchEffects.newEntries?.() ?? []).filter((one) => one.textContent.trim() && !one.matches(TAKEN) && !one.querySelector(TAKEN))
     const entry = free[0]?.role === 'gridcell' ? free[Math.max(0, free.length - fromEnd)] : free[0]
     entry?.scrollIntoViewIfNeeded()
     const box = entry?.getBoundingClientRect()
     return box && { x: box.x + box.width / 2, y: box.y + box.height / 2 }
   }, Number(value))
   if (point) await ACTIONS.click(tab, { point }).then(() => settle(tab, 0))
-  if (await found.handle.evaluate(({ element }) => element.isConnected && element.ariaExpanded === 'true')) await tab.page.keyboard.press('Escape')
+  if (await tab.page.evaluate(() => window.__hutchEffects.element?.isConnected && window.__hutchEffects.element.ariaExpanded === 'true')) await tab.page.keyboard.press('Escape')
 }
 
 const ACTIONS = {
@@ -92,15 +106,15 @@ const ACTIONS = {
   click: (tab, { point }) => tab.page.mouse.click(point.x, point.y),
   double_click: (tab, { point }) => tab.page.mouse.dblclick(point.x, point.y),
   hover: (tab, { point }) => tab.page.mouse.move(point.x, point.y),
-  select: async (tab, found, { value }) => (await elementOf(found)).selectOption({ label: value }, AT_ONCE),
-  upload: async (tab, found, step) => upload(tab, await elementOf(found), step),
-  async type(tab, found, { value }) {
+  select: async (tab, _, { value }) => (await reached(tab)).selectOption({ label: value }, AT_ONCE),
+  upload: async (tab, _, step) => upload(tab, await reached(tab), step),
+  async type(tab, _, { value }) {
     kept.typed.add(value.toLowerCase())
-    await (await elementOf(found)).fill(value, AT_ONCE)
+    await (await reached(tab)).fill(value, AT_ONCE)
     await tab.page.keyboard.up('Shift') // Filling presses no key, and some pages listen only for keys.
   },
   async press(tab, found, { value }) {
-    await found?.handle.evaluate(({ element }) => element.focus())
+    if (found) await tab.page.evaluate(() => window.__hutchEffects.element.focus())
     // A key would press the button that has the focus.
     if (!found && value !== 'Escape') await tab.page.evaluate(() => document.activeElement?.blur())
     await tab.page.keyboard.press(value)
@@ -110,6 +124,7 @@ const ACTIONS = {
     await settle(tab)
     result.overflows = await tab.page.evaluate(() => document.documentElement.scrollWidth > innerWidth + 1)
     await perform(tab, { action: 'viewport', value: `${VIEWPORT.width}x${VIEWPORT.height}` })
+    if (kept.walks) await tab.stopDrawing()
   },
   goto: (tab, _, step) => perform(tab, step),
   reload: (tab, _, step) => perform(tab, step),
@@ -123,26 +138,35 @@ function hasEffect(before, after) {
 
 // Says whether every step could be done.
 async function take(tab, steps, result) {
-  const look = () => tab.page.evaluate(fingerprint).catch(() => null)
   for (const [index, step] of steps.entries()) {
     const isLast = index === steps.length - 1
     const address = tab.page.url()
     try {
       const found = step.control && (await reach(tab, step.control))
       if (step.control && !found) return false
-      const before = isLast && (await look())
-      if (isLast) await tab.page.evaluate(() => window.__hutchEffects?.markText())
+      const before = isLast && (await tab.page.evaluate(() => (window.__hutchEffects.markText(), window.__hutchEffects.fingerprint())).catch(() => null))
       tab.watcher.beginAction({ answer: 'Sample note' })
       await ACTIONS[step.action](tab, found, step, result)
       // Typing starts debounces and little else, and the step after it has its own wait.
       if (isLast || step.action !== 'type') await settle(tab)
-      if (isLast) Object.assign(result, { effect: hasEffect(before, await look()), moved: tab.page.url() !== address })
-      if (isLast) result.held_text = await tab.page.evaluate(() => window.__hutchEffects?.heldText).catch(() => false)
+      if (!isLast) continue
+      const after = await tab.page.evaluate(() => window.__hutchEffects.fingerprint()).catch(() => null)
+      Object.assign(result, { effect: hasEffect(before, after), moved: tab.page.url() !== address, held_text: after?.heldText })
     } catch {
       return false
     }
   }
   return true
+}
+
+// A walk needs the accessibility tree only for its controls' names, so that is read only when there is a new one.
+async function readPage({ tab, walks, named }, pictureLimit) {
+  // As one text, since Playwright is slow to pass on many small values.
+  const found = JSON.parse(await tab.page.evaluate(async () => window.__hutchEffects.stringify({ ...window.__hutchEffects.controls(), ...(await window.__hutchEffects.summarise()) })))
+  const known = named.size
+  for (const { kind, target } of found.controls) named.add(`${kind} ${target.name.replace(/\d+/g, '') || target.place}`)
+  await tab.describe({ pictureLimit, readsTree: walks && named.size > known })
+  return found
 }
 
 export async function survey(tabs, request) {
@@ -159,12 +183,12 @@ export async function survey(tabs, request) {
     if (request.closes) await settle(tab, LONG_TIMERS)
     // A page that is empty while it loads is not a blank one.
     if (request.closes && tab.state?.blank && !isErrorPage(tab)) await tab.page.waitForFunction(() => !window.__hutch.inspect().blank, null, { timeout: 4000 }).catch(() => {})
-    const read = () => Promise.all([tab.page.evaluate(() => window.__hutchEffects?.controls()), tab.page.evaluate(summarise), tab.describe(request.picture_limit)])
+    const read = () => readPage(visitor, request.picture_limit)
     // A page that is leaving, or is the browser's own error page, may not be readable.
-    const [found, summary] = await read().catch(() => settle(tab).then(read)).catch(() => [{}, { unreadable: true }])
+    const found = await read().catch(() => settle(tab).then(read)).catch(() => ({ unreadable: true }))
     tab.requireOpen()
     const unrouted = (await Promise.all(visitor.unrouted.splice(0))).filter(Boolean).slice(0, 5)
-    Object.assign(result, summary, found, { posted: visitor.posted, unrouted })
+    Object.assign(result, found, { posted: visitor.posted, unrouted })
   })
   const visit = tab.report
   tab.watcher.forget()

@@ -44,7 +44,9 @@ export class Tab {
   base // The address that `goto` paths are relative to.
   typedAddress = null // Where the visitor went by the address bar, if that was the last action.
   state = null // What the page last said of itself: `blank`, `overlay` and more.
+  skipsTimers = false // Whether a timer fires at once when the page waits for nothing else.
   #pages = []
+  #session
   #calmAt = 0
   #popupsDue = 0
 
@@ -81,6 +83,12 @@ export class Tab {
       this.close()
     })
     this.#pages.push(page)
+  }
+
+  // Has Chromium draw only a corner of the page until the viewport next changes. Layout and input keep the full size.
+  async stopDrawing() {
+    this.#session ??= await this.context.newCDPSession(this.#pages[0])
+    await this.#session.send('Emulation.setVisibleSize', { width: 1, height: 1 })
   }
 
   // Says that the page may have new work to do.
@@ -132,7 +140,7 @@ export class Tab {
     const watcher = this.watcher
     if (this.#calmAt > watcher.lastActivity && this.state.shortestTimer > timers && !this.state.submitting && !quiet) return
     const start = Date.now()
-    let codeArrived = start
+    let [codeArrived, skipped] = [start, 0]
     for (; Date.now() - start < LONGEST_WAIT; await pause(5)) {
       this.requireOpen()
       const asked = Date.now()
@@ -156,8 +164,13 @@ export class Tab {
         now - watcher.lastMessage < 100
       if (busy && waited < SLOW_REQUEST + quiet) continue
       if (state.serverWorking && waited < SLOW_SCRIPT) continue
-      if (state.shortestTimer <= timers && waited < 2 * timers + 100) continue
-      if (state.submitting && timers && waited < 2 * SLOW_REQUEST) continue
+      const isTimed = state.shortestTimer <= timers && waited + skipped < 2 * timers + 100
+      if (isTimed || (state.submitting && timers && waited + skipped < 2 * SLOW_REQUEST)) {
+        // A worker or a socket may yet answer before the timer.
+        const isIdle = !state.changed && !pending.length && !this.page.workers().length && now - watcher.lastMessage > timers
+        if (this.skipsTimers && isIdle) skipped += await this.page.evaluate((longest) => window.__hutch.skipTimer(longest), isTimed ? timers : state.shortestTimer).catch(() => 0)
+        continue
+      }
       if (state.changed && waited < 150) continue
       const hopeless = state.overlay || this.page.url().startsWith('chrome-error:') || this.report.errors.length || this.report.requests.some((one) => one.kind === 'script')
       if (state.rendered || hopeless || waited > (watcher.loading ? 10_000 : 3000)) break
@@ -177,14 +190,14 @@ export class Tab {
   }
 
   // Adds what the page shows now to the report. `pictureLimit` is in bytes, and 0 takes no picture.
-  async describe(pictureLimit = 0, screens = 1) {
+  async describe({ pictureLimit = 0, screens = 1, readsTree = true } = {}) {
     this.requireOpen()
     const page = this.page
     const look = () => page.evaluate(inspect)
     const [state, title, tree, picture] = await Promise.all([
       look().catch(() => page.waitForLoadState().then(look)),
-      page.title().catch(() => ''),
-      readTree(page.mainFrame()),
+      readsTree ? page.title().catch(() => '') : '',
+      readsTree ? readTree(page.mainFrame()) : '',
       pictureLimit ? this.#screenshot(screens).catch(() => null) : null,
     ])
     Object.assign(this.report, { url: cut(page.url()), blank: state.blank, overlay: cut(state.overlay, 1500) })
