@@ -190,7 +190,8 @@ async def _try_out(
         if not wanted.proofs:
             return None
         progress(_("Trying the proofs…"))
-        return await proof_files(app, tree, state, "../app" if wanted.deploy else "..")
+        proofs = held_proofs(state.requirements)
+        return await proof_files(app, tree, state.servers, proofs, "../app" if wanted.deploy else "..")
 
     try:
         with suppress(*[] if wanted.deploy else [ToolError]):

@@ -10,23 +10,25 @@ from agent.checks.app.serving import how_to_run, require_served
 from agent.checks.projects.ecosystems import find_projects, plan_launches
 from agent.core.actions import Flow
 from agent.core.calls import PLACEHOLDER
+from agent.core.outcomes import Server
 from agent.core.proofs import ProofResult, Requirement
 from agent.core.recipe import Recipe, Stage
-from agent.core.state import State
 from agent.runtime.services import needs_of
 from agent.store.example_env import example_files
 from agent.store.tree import Tree
 from agent.transfer.playwright import App, WebServer, project_files
 
 
-async def proof_files(app: RunningApp, tree: Tree, state: State, project: str) -> Tree:
+async def proof_files(
+    app: RunningApp, tree: Tree, known: Sequence[Server], proofs: Mapping[str, ProofResult], project: str
+) -> Tree:
     """The Playwright project, for an app at the path `project` from it. `app` shows its ports and what may be typed."""
     has_page = require_served(app.started)[0].services[0].is_page
     services = [_in_folder(*command) for command in needs_of(tree, {}).commands]
-    setup, servers = _by_recipe(app.recipe, tree) if app.recipe else _by_dev_servers(app, tree, state, len(services))
+    setup, servers = _by_recipe(app.recipe, tree) if app.recipe else _by_dev_servers(app, tree, known, len(services))
     helpers = app.recipe.helper_files() if app.recipe else {}
     described = App(app.url, servers, services, setup, not app.is_front_end, has_page, app.inbox, project, helpers)
-    flows = {title: await _exported(app, proof) for title, proof in held_proofs(state.requirements).items()}
+    flows = {title: await _exported(app, proof) for title, proof in proofs.items()}
     return project_files(flows, described)
 
 
@@ -44,9 +46,11 @@ def _by_recipe(recipe: Recipe, tree: Tree) -> tuple[list[str], list[WebServer]]:
     return setup, servers + [WebServer(site.command, (site.port,)) for site in recipe.sites]
 
 
-def _by_dev_servers(app: RunningApp, tree: Tree, state: State, services: int) -> tuple[list[str], list[WebServer]]:
+def _by_dev_servers(
+    app: RunningApp, tree: Tree, known: Sequence[Server], services: int
+) -> tuple[list[str], list[WebServer]]:
     opened = {(it.launch.cwd, it.launch.command): tuple(each.port for each in it.services) for it in app.started}
-    launches, commands = plan_launches(find_projects(tree), state.servers), how_to_run(tree, state.servers)
+    launches, commands = plan_launches(find_projects(tree), known), how_to_run(tree, known)
     setup = len(commands) - len(launches)
     servers = [
         WebServer(command, ports)

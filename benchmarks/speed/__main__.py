@@ -21,6 +21,7 @@ GROUPS = [
     "python_install",
     "services",
     "browse",
+    "proofs",
     "verdict",
     "new_machine",
 ]

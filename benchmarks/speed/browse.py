@@ -1,4 +1,8 @@
-"""The `browse` tool against plain Playwright with a warm browser and page, in the same sandbox."""
+"""The `browse` tool against plain Playwright with a warm browser and page, in the same sandbox.
+
+Each loads the page, clicks a button, reads the accessibility tree and takes a screenshot. They take turns, and two
+rounds warm up. Only Hutch waits until the page is at rest, collects its errors, and saves its cookies and storage.
+"""
 
 import asyncio
 import shlex
@@ -17,7 +21,15 @@ from sandbox import Options
 
 ROUNDS = 21
 URL = "http://localhost:5173/"
-SETUP = "pnpm create vite@9.4.1 . --template react-ts --no-interactive --overwrite && pnpm install"
+PLAIN = "<!doctype html><h1>Counter</h1><button onclick=\"textContent = 'Count is 1'\">Count is 0</button>"
+# The commands that make each page, and that serve it.
+PAGES = {
+    "a plain page": (f"echo {shlex.quote(PLAIN)} > index.html", "python3 -m http.server 5173"),
+    "Vite's React starter": (
+        "pnpm create vite@9.4.1 . --template react-ts --no-interactive --overwrite && pnpm install",
+        "pnpm dev",
+    ),
+}
 # For each line of its input: load, click, tree and screenshot. It prints the seconds that they took.
 PEER = f"""
 import {{ createInterface }} from 'node:readline'
@@ -35,8 +47,7 @@ for await (const _ of createInterface({{ input: process.stdin }})) {{
 """
 
 
-async def measure(scratch: Path) -> tuple[list[float], list[float]]:
-    """Hutch's seconds and Playwright's, on Vite's React starter. They take turns, and two rounds warm up."""
+async def measure(scratch: Path, setup: str, serve: str) -> tuple[list[float], list[float]]:
     sandbox = SandboxSupervisor(scratch / "workspace", Options(), State(), lambda _: None, previews=False)
     tools = Toolbox(TOOLS, ToolContext(sandbox, command_timeout=300))
 
@@ -47,8 +58,8 @@ async def measure(scratch: Path) -> tuple[list[float], list[float]]:
 
     async with aclosing(sandbox):
         await sandbox.start()
-        await call("execute_command", command=SETUP)
-        await call("start_server", command="pnpm dev")
+        await call("execute_command", command=setup)
+        await call("start_server", command=serve)
         printed: asyncio.Queue[str] = asyncio.Queue()
         command = f"node --input-type=module -e {shlex.quote(PEER)}"
         peer = await sandbox.box.start(command, on_output=lambda _, text: printed.put_nowait(text))
@@ -64,5 +75,6 @@ async def measure(scratch: Path) -> tuple[list[float], list[float]]:
 
 
 async def rows(scratch: Path) -> None:
-    browsing, playwright = await measure(scratch / "browse")
-    row("`browse`: load, click, tree, screenshot", browsing, {"a warm Playwright": playwright}, 1.3)
+    for at, (page, commands) in enumerate(PAGES.items()):
+        browsing, playwright = await measure(scratch / str(at), *commands)
+        row(f"`browse` of {page}: load, click, tree, screenshot", browsing, {"a warm Playwright": playwright}, 1.3)
