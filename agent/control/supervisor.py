@@ -18,7 +18,6 @@ from agent.core.history import History
 from agent.core.wording import _
 from agent.runtime.supervisor import SandboxSupervisor
 from agent.runtime.tool_context import ToolContext
-from agent.store.code import CodeHistory
 from agent.store.run_store import RunStore
 from agent.tools.tool import Tool
 from agent.transfer.outgoing import withheld
@@ -103,7 +102,7 @@ class RunSupervisor:
             self._reminded = True
             self._notices.queue(notices.NOTHING_WRITTEN)
             return False
-        if not self._passes(await self._judge.check(work)):
+        if not await self._passes(await self._judge.check(work)):
             return False
         may_ask = self._steps_left and self._can_reply()
         if may_ask and with_proofs and not state.request.proofs_requested and (missing := self._missing()):
@@ -111,12 +110,12 @@ class RunSupervisor:
             self._notices.queue("\n\n".join([*missing, *notices.untried(state.rounds[-1].untried)]))
             return False
         remarks = await self._test(work)
-        passes = self._passes(self._judge.add_proofs(work))
+        passes = await self._passes(self._judge.add_proofs(work))
         for remark in remarks if may_ask else ():
             self._notices.queue(remark)
         return passes and not (remarks and may_ask) and not self.request_waits
 
-    def _passes(self, round: Checked) -> bool:
+    async def _passes(self, round: Checked) -> bool:
         """If not, the model is told why. Raises ModelFailed if it has no repair left."""
         state = self._state
         if not round.failures:
@@ -126,7 +125,7 @@ class RunSupervisor:
         self._notices.queue(notices.failed_checks(round.checks, state.requirements, can_prove=not self._spec.agent))
         for notice in notices.untried(round.untried) if round.proofs and not self._spec.agent else ():
             self._notices.queue(notice)
-        if data := withheld(CodeHistory(state, self._store.checkpoints)):
+        if data := await self._store.read_code(withheld):
             self._notices.queue(notices.checked_without(data))
         return False
 

@@ -1,14 +1,16 @@
 """A run's state: a pure fold of its events."""
 
+import copy
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any, Self, cast
 
 from agent.core import events
 from agent.core.actions import Flow
 from agent.core.events import Event
 from agent.core.history import History, estimated_tokens
 from agent.core.language import Language
-from agent.core.messages import Prompt, Usage
+from agent.core.messages import Prompt, Usage, Value
 from agent.core.outcomes import Check, Grade, Runtime, Server
 from agent.core.plan import Criterion, Intent
 from agent.core.proofs import CriterionResult, ProofResult, Requirement
@@ -119,6 +121,10 @@ class State:
         self._last_to_reply: History | None = None
         for event in past:
             self.apply(event)
+
+    def copy(self) -> Self:
+        """One that later events don't change, for a thread to read. It shares the events themselves."""
+        return cast(Self, _copied(self, {}))
 
     @property
     def scanned_folders(self) -> dict[str, bool]:
@@ -515,6 +521,22 @@ class State:
                 history.new_requirements = {requirement.number for requirement in self.requirements}
         if self.finished and not self.waiting:
             self._settle(self.finished.reason)
+
+
+def _copied(value: Any, copies: dict[int, object]) -> Any:
+    match value:
+        case list():
+            return value[:] if value and isinstance(value[0], Value) else [_copied(it, copies) for it in value]
+        case dict():
+            return {key: it if isinstance(it, int) else _copied(it, copies) for key, it in value.items()}
+        case set():
+            return set(value)
+        case State() | Request() | History() | Spent() | Verdicts() | Verdict():
+            if id(value) not in copies:
+                copies[id(value)] = new = copy.copy(value)
+                vars(new).update(_copied(vars(value), copies))
+            return copies[id(value)]
+    return value
 
 
 def _proofs_without(

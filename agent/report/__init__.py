@@ -13,8 +13,7 @@ from agent.report.result import RunResult, summarize
 from agent.report.trajectory import trajectory_json
 from agent.store.checkpoints import Checkpoints
 from agent.store.code import CodeHistory
-from agent.store.folder import RunFolder, replace_file
-from agent.store.run_store import RunStore
+from agent.store.folder import RunFolder
 from agent.store.tree import Tree
 from agent.transfer.hazards import grouped, host_hazards
 from sandbox import strip_controls
@@ -41,29 +40,6 @@ def render_reports(
         folder.trajectory: trajectory_json(state, result),
         folder.result: result.as_json() + "\n",
     }
-
-
-def write_reports(
-    store: RunStore,
-    previews: Sequence[str] = (),
-    preview_warnings: Sequence[str] = (),
-    how_to_run: HowToRun | None = None,
-) -> RunResult:
-    result, texts = render_reports(store.state, store.checkpoints, store.folder, previews, preview_warnings, how_to_run)
-    for path, text in texts.items():
-        replace_file(path, text)
-    return result
-
-
-def replace_old_reports(store: RunStore, how_to_run: HowToRun | None = None) -> None:
-    """Bring the reports up to date, if there are any. Where that fails, none is better than an outdated verdict."""
-    folder = store.folder
-    if folder.result.exists():
-        try:
-            write_reports(store, how_to_run=how_to_run)
-        except OSError:
-            for path in (folder.result, folder.report, folder.trajectory):
-                path.unlink(missing_ok=True)
 
 
 def read_result(state: State, folder: RunFolder) -> RunResult:

@@ -16,7 +16,7 @@ from aiohttp import web
 
 from agent.core.errors import UsageError
 from agent.core.events import Event, Prompted, Replied, Sent
-from agent.core.state import State
+from agent.core.threads import in_thread
 from agent.core.wording import _, current_language, using_language
 from agent.report import html as parts
 from agent.service.errors import Conflict, NotFound
@@ -91,7 +91,7 @@ class Contents:
                 for path in changed_paths(old, new):
                     yield from file_patch(old, new, path, prefix)
 
-            return await _send(request, _in_thread(patch()), None)
+            return await _send(request, _chunked(patch()), None)
 
     async def files(self, id: str) -> Files:
         """The files of the last checkpoint."""
@@ -109,7 +109,7 @@ class Contents:
         async with self._code(id) as code:
             if not (entry := code.workspace.entries.get(path)) or entry.kind == "folder":
                 raise NotFound(_("The run has no file {path!r}.", path=path[:200]))
-            pieces = _in_thread(code.workspace.chunks(entry))
+            pieces = _chunked(code.workspace.chunks(entry))
             return await _send(request, pieces, "octet-stream", path.rpartition("/")[2])
 
     async def picture(self, id: str, path: str) -> web.Response:
@@ -123,7 +123,7 @@ class Contents:
     async def download(self, request: web.Request, id: str, query: DownloadQuery) -> web.StreamResponse:
         """The project as a zip, as `hutch export` copies it. If Docker is running, it has later edits by hand."""
         async with self._export(id, query) as made:
-            return await _send(request, _in_thread(zipped(made.tree, id)), "zip", f"{id}.zip")
+            return await _send(request, _chunked(zipped(made.tree, id)), "zip", f"{id}.zip")
 
     async def download_contents(self, id: str) -> DownloadContents:
         """What a download holds and lacks, and how to run it."""
@@ -202,10 +202,10 @@ class Contents:
     @asynccontextmanager
     async def _code(self, id: str) -> AsyncIterator[CodeHistory]:
         tail = _with_files(await self._stream(id)).tail
-        state = await asyncio.to_thread(State, list(tail.state.events))  # The stream's own goes on changing.
+        state = tail.state.copy()  # The stream's own goes on changing.
         checkpoints = await asyncio.to_thread(Checkpoints, tail.folder.checkpoints, state.checkpoints[-1].id)
         with closing(checkpoints):
-            yield await asyncio.to_thread(CodeHistory, state, checkpoints)
+            yield await in_thread(lambda: CodeHistory(state, checkpoints))
 
 
 def _with_files(stream: RunStream) -> RunStream:
@@ -234,7 +234,7 @@ def _text_at(events: list[Event], position: int | None) -> str:
     raise NotFound(_("`position` must be that of a replied, prompted or sent event."))
 
 
-async def _in_thread(pieces: Iterator[bytes]) -> AsyncGenerator[bytes]:
+async def _chunked(pieces: Iterator[bytes]) -> AsyncGenerator[bytes]:
     def next_chunk() -> bytes:
         chunk = bytearray()
         while len(chunk) < CHUNK and (piece := next(pieces, None)) is not None:

@@ -1,8 +1,10 @@
 """Puts the service together, and listens on loopback."""
 
 import asyncio
+import gc
 import logging
 import secrets
+import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
@@ -52,6 +54,7 @@ async def serving(
             )
         )
     async with AsyncExitStack() as stack:
+        _shorten_pauses(stack)
         try:
             listeners = [stack.enter_context(it) for it in bind_loopback(RESERVED_PORTS if port is None else [port])]
         except OperationError:
@@ -82,6 +85,19 @@ async def serving(
         for listener in listeners:
             await web.SockSite(runner, listener).start()
         yield f"http://localhost:{guard.port}/#token={guard.token}"  # A browser sends no server what follows the #.
+
+
+def _shorten_pauses(stack: AsyncExitStack) -> None:
+    """Long work is done in threads, but they share the interpreter with the requests.
+
+    After each system call, a request waits for a thread's turn to end, which takes 5 ms by default. And a full
+    collection stops all of them for 0.1 s, so it is made rarer.
+    """
+    young, middle, old = gc.get_threshold()
+    stack.callback(gc.set_threshold, young, middle, old)
+    stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+    gc.set_threshold(young, middle, 10 * old)
+    sys.setswitchinterval(0.0002)
 
 
 def _in_language(settings: Settings) -> Middleware:

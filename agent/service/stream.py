@@ -11,7 +11,7 @@ from dataclasses import asdict, replace
 from functools import lru_cache
 
 from agent.core.changes import Changes
-from agent.core.events import Event, Live
+from agent.core.events import CallFinished, CallStarted, Checkpointed, Event, Live, Replied
 from agent.core.state import State
 from agent.service.schema import RunSummary
 from agent.service.summary import Activity, summary
@@ -23,6 +23,12 @@ CHUNK = 256 << 10
 BATCH_SECONDS = 0.1
 QUIET_SECONDS = 15
 MAX_LIVE = 64 << 10
+PROGRESS_SECONDS = 1
+"""While only steps pass, the run is told of this often. Each would otherwise cost more bytes than the step's events."""
+_AT_ONCE = 100
+"""So many events take about a millisecond to apply or to sum up."""
+_ENDS = {"replied": "text", "call_finished": "output"}
+"""The kind of live output whose result an event holds. Output that is sent together with its result is left out."""
 
 
 class Tail:
@@ -56,9 +62,12 @@ class Tail:
                 self._last_lines = range(0), []
                 new = self.size()
             if new:
-                for length, event in self._parse() if new < CHUNK else await asyncio.to_thread(self._parse):
+                found = self._parse() if new < CHUNK else await asyncio.to_thread(self._parse)
+                for count, (length, event) in enumerate(found, 1):
                     self.state.apply(event)
                     self._offsets.append(self._offsets[-1] + length)
+                    if not count % _AT_ONCE:
+                        await asyncio.sleep(0)
 
     def _parse(self) -> list[tuple[int, Event]]:
         found = []
@@ -94,8 +103,12 @@ class RunStream:
         self._live = LiveOutput(self.tail.size_at, MAX_LIVE)
         self._ticker: asyncio.Task[None] | None = None
         self._changes, self._looks = Changes(), 0
+        self._looking = asyncio.Lock()
+        self._count = 0
+        """The events that followers may have. `_summary` lacks none of them, except for the newest steps."""
         self._shown: tuple[int, Activity] = -1, Activity()
         """The number of events and the activity that `_summary` tells of."""
+        self._shown_at = 0.0
         self._summary, self._is_idle = b"", False
 
     def add_live(self, live: Live) -> None:
@@ -103,8 +116,13 @@ class RunStream:
         self._live.add(self.tail.size(), replace(live, text=live.text[-MAX_LIVE:]))
 
     async def summary(self) -> RunSummary:
-        activity = await self._read()
-        return summary(self.tail.folder, self.tail.state, activity)
+        return await self._summarize(await self._read())
+
+    async def _summarize(self, activity: Activity) -> RunSummary:
+        folder, state = self.tail.folder, self.tail.state
+        if len(state.events) < _AT_ONCE:
+            return summary(folder, state, activity)
+        return await asyncio.to_thread(summary, folder, state.copy(), activity)
 
     async def _read(self) -> Activity:
         """Asking first keeps a run that ends in between from looking as if it had been killed."""
@@ -118,14 +136,14 @@ class RunStream:
             if not self._ticker or self._ticker.done():
                 self._ticker = asyncio.create_task(self._tick())
             ticker = self._ticker
-            await self._look()  # So that a follower never begins with an outdated summary.
+            await self._look(at_once=True)  # So that a follower never begins with an outdated summary.
             follower, sent, last = Follower(self._live, position, self.tail.count), b"", time.monotonic()
 
             def has_news() -> bool:
                 return looks != self._looks or ticker.done()
 
             while not ticker.done():
-                looks, count = self._looks, self._shown[0]
+                looks, count = self._looks, self._count
                 if max(follower.position, count) > self.tail.count:
                     return  # The run was deleted.
                 data = self._lines(follower, count)
@@ -161,20 +179,41 @@ class RunStream:
         finally:
             self._changes.notify()
 
-    async def _look(self) -> None:
-        activity = await self._read()
-        if self._shown != (self.tail.count, activity):
-            run = summary(self.tail.folder, self.tail.state, activity)
-            self._shown, self._summary = (self.tail.count, activity), _line({"run": run.model_dump()})
-            self._is_idle = run.status not in ("queued", "working")
+    async def _look(self, *, at_once: bool = False) -> None:
+        async with self._looking:
+            activity = await self._read()
+            count, (shown, was) = self.tail.count, self._shown
+            is_due = at_once or time.monotonic() - self._shown_at > PROGRESS_SECONDS
+            only_steps = was == activity and 0 <= shown < count and all(map(_is_step, self.tail.state.events[shown:]))
+            if self._shown != (count, activity) and (is_due or not only_steps):
+                run = await self._summarize(activity)
+                self._shown, self._summary = (count, activity), _line({"run": run.model_dump()})
+                self._is_idle, self._shown_at = run.status not in ("queued", "working"), time.monotonic()
+            self._count = count
         self._looks += 1
         self._changes.notify()
 
     def _lines(self, follower: Follower, count: int) -> bytes:
         start = follower.position
         events = self.tail.lines(start, count)
-        taken = follower.take(start + len(events))
-        return b"".join(_live_line(item) if isinstance(item, Live) else events[item - start] for item in taken)
+        lines, outdated = [], set[str | None]()
+        for item in reversed(list(follower.take(start + len(events)))):
+            if not isinstance(item, Live):
+                lines.append(events[item - start])
+                outdated.add(_ENDS.get(self.tail.state.events[item].type))
+            elif item.kind not in outdated:
+                lines.append(_live_line(item))
+        return b"".join(reversed(lines))
+
+
+def _is_step(event: Event) -> bool:
+    """Whether it only moves the run's counters and its last version."""
+    match event:
+        case Replied():
+            return bool(event.reply.calls)
+        case Checkpointed():
+            return event.cause == "step"
+    return isinstance(event, CallStarted | CallFinished)
 
 
 @lru_cache(maxsize=64)

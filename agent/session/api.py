@@ -4,9 +4,8 @@ import asyncio
 import os
 import shutil
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import partial
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +17,15 @@ from agent.core.language import choose_language
 from agent.core.messages import Attachment
 from agent.core.request import request_text
 from agent.core.spec import Spec
+from agent.core.threads import in_thread
 from agent.core.wording import _, using_language
 from agent.drivers.roles import load_roles
 from agent.knowledge.sources import locate_runs, project_key, require_docs, require_search
 from agent.models.replay import Script, load_script
+from agent.report import read_result
 from agent.report.result import RunResult
 from agent.session.attempts import changeable_run
 from agent.session.handle import Host
-from agent.session.reports import replace_old_reports
 from agent.session.run import Run
 from agent.session.stored import finish_if_killed
 from agent.store.attachments import Upload, read_uploads
@@ -70,7 +70,7 @@ async def run(
                     )
             opened = _open(store, spec, host)
             request = None if spec.check_only else spec.prompt
-            opened.begin(request, await asyncio.to_thread(_store_uploads, run_folder, uploads), message_id)
+            await opened.begin(request, await asyncio.to_thread(_store_uploads, run_folder, uploads), message_id)
             if origin:
                 store.emit(origin.model_copy(update={"time": time.time()}))
                 for note in source.notes_on(origin):
@@ -92,7 +92,7 @@ async def resume(
     `changes` replace fields of its spec, but add to `allow_hosts`, `checks`, `env`, `history` and `may_remove`.
     """
     host = host or Host()
-    with _listener(host) as listener, RunStore.existing(changeable_run(folder), listener) as store:
+    async with _stored(folder, host) as store:
         if message_id in store.state.message_ids:
             request, attachments = None, ()
         uploads = await asyncio.to_thread(read_uploads, attachments)
@@ -101,34 +101,44 @@ async def resume(
                 request = request_text(request or "", [upload.name for upload in uploads])
                 Spec.of(prompt=request)
             opened = await _reopen(store, host, changes)
-            opened.begin(request, await asyncio.to_thread(_store_uploads, store.folder, uploads), message_id)
+            await opened.begin(request, await asyncio.to_thread(_store_uploads, store.folder, uploads), message_id)
             return await _work(opened, host)
 
 
 async def continue_attempt(folder: RunFolder, request: str | None, host: Host, changes: dict[str, Any]) -> RunResult:
     """`resume` for the batch that owns the run. `changes` replace fields of its spec, also with None."""
-    with RunStore.existing(folder, host.on_event) as store, using_language(store.state.language):
-        spec = store.state.started.spec.model_copy(update=changes | {"env": store.load_env()})
-        opened = _open(store, spec, host)
-        opened.begin(request)
-        return await _work(opened, host)
+    async with RunStore.opened(folder, host.on_event) as store:
+        with using_language(store.state.language):
+            spec = store.state.started.spec.model_copy(update=changes | {"env": store.load_env()})
+            opened = _open(store, spec, host)
+            await opened.begin(request)
+            return await _work(opened, host)
 
 
 async def check(folder: Path | str, host: Host | None = None, **changes: Any) -> RunResult:
     """Check a run's present files again, with its proofs. It needs no model. `changes` are as for `resume`."""
     host = host or Host()
-    with _listener(host) as listener, RunStore.existing(changeable_run(folder), listener) as store:
-        finish_if_killed(store)
+    async with _stored(folder, host) as store:
+        await finish_if_killed(store)
         opened = await _reopen(store, host, changes, with_model=False)
-        opened.begin_check()
+        await opened.begin_check()
         return await _work(opened, host)
 
 
 async def open_run(folder: Path | str, host: Host) -> RunResult:
     """Open a stored run for `host.handle`, until that is closed. No model or container is used until it asks."""
-    with _listener(host) as listener, RunStore.existing(changeable_run(folder), listener) as store:
-        finish_if_killed(store)
-        return await _work(await _reopen(store, host, {"previews": True}), host)
+    async with _stored(folder, host) as store:
+        await finish_if_killed(store)
+        opened = await _reopen(store, host, {"previews": True})
+        opened.result = await in_thread(lambda: read_result(store.state, store.folder))
+        return await _work(opened, host)
+
+
+@asynccontextmanager
+async def _stored(folder: Path | str, host: Host) -> AsyncIterator[RunStore]:
+    with _listener(host) as listener:
+        async with RunStore.opened(changeable_run(folder), listener) as store:
+            yield store
 
 
 async def _reopen(store: RunStore, host: Host, changes: dict[str, Any], *, with_model: bool = True) -> Run:
@@ -154,7 +164,6 @@ async def _reopen(store: RunStore, host: Host, changes: dict[str, Any], *, with_
 
 
 def _open(store: RunStore, spec: Spec, host: Host) -> Run:
-    store.on_started = partial(replace_old_reports, store)
     return Run(store, spec, host, asks=_asks(host))
 
 

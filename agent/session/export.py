@@ -27,7 +27,7 @@ from agent.session.stored import dump_services, read_code
 from agent.settings import Settings
 from agent.store.code import CodeHistory
 from agent.store.folder import RunFolder, find_run
-from agent.store.journal import read_events
+from agent.store.journal import read_state
 from agent.store.tree import Tree
 from agent.transfer.destination import require_exportable, write_export
 from agent.transfer.dumps import DumpFile
@@ -97,7 +97,7 @@ async def export(
     """
     stored, target, settings = find_run(run), Path(folder), settings or Settings.load()
     wanted = Wanted(data or everything, secrets or everything, everything, proofs, deploy)
-    state, warnings = State(read_events(stored.journal)), list[str]()
+    state, warnings = await read_state(stored), list[str]()
     owner = run_key(state) if deploy else None
     async with AsyncExitStack() as stack:
         language = state.started.spec.language if state.events else None

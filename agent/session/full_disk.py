@@ -11,7 +11,7 @@ from agent.core.wording import _
 from agent.report.result import RunResult, summarize
 from agent.runtime.supervisor import SandboxSupervisor
 from agent.session.reports import write_reports
-from agent.store.folder import disk_use, escape_controls, replace_file
+from agent.store.folder import disk_use, replace_file
 from agent.store.run_store import RunStore
 
 
@@ -41,7 +41,7 @@ async def finish(store: RunStore, sandbox: SandboxSupervisor, finished: Finished
     for derived in (store.folder.report, store.folder.trajectory):  # The result matters more.
         derived.unlink(missing_ok=True)
     result = summarize(store.state, store.folder)
-    replace_file(store.folder.result, escape_controls(result.model_dump_json(indent=2)) + "\n")
+    replace_file(store.folder.result, result.as_json() + "\n")
     return result
 
 

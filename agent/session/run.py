@@ -23,18 +23,18 @@ from agent.core.events import Finished, Flagged, Noticed, Previewed, Sent, Start
 from agent.core.messages import Attachment
 from agent.core.request import request_text
 from agent.core.spec import Spec
+from agent.core.threads import in_thread
 from agent.core.wording import _, using_language
 from agent.drivers.base import Driver, Resources, Workplace
 from agent.drivers.check import CheckDriver
 from agent.drivers.solo import ModelDriver, SoloDriver
 from agent.drivers.test_only import TestDriver
-from agent.report import read_result
 from agent.report.result import RunResult
 from agent.runtime.risk import Approval
 from agent.runtime.supervisor import SandboxSupervisor
 from agent.runtime.tool_context import ToolContext
 from agent.session import full_disk
-from agent.session.reports import write_reports
+from agent.session.reports import replace_old_reports, update_reports
 from agent.session.stored import preview_undo, undo_open_run
 from agent.session.wrap_up import drop_packages, inbox_url, leave_served, record_runtimes, serve_app
 from agent.store.run_store import RunStore, Undone
@@ -117,7 +117,9 @@ class Run:
 
     # The work
 
-    def begin(self, request: str | None = None, attachments: Sequence[Attachment] = (), id: str | None = None) -> None:
+    async def begin(
+        self, request: str | None = None, attachments: Sequence[Attachment] = (), id: str | None = None
+    ) -> None:
         """Record that work begins, on a new request or on those that the run has."""
         before, (self._spec, self._driver, model) = self._spec, self._next_work(request)
         failed = [check for check in self._state.checks if check.status == "failed"]
@@ -127,27 +129,22 @@ class Run:
             self._notices.queue(failed_checks(failed, self._state.requirements))
         self.store.save_env(self._spec.env)
         spec, settings = self._spec.model_copy(update={"env": {}}), self._resources.settings.public()
-        self.store.emit(
-            Started(
-                spec=spec,
-                model=model,
-                settings=settings,
-                request=request,
-                attachments=tuple(attachments),
-                message_id=id,
-            )
+        started = Started(
+            spec=spec, model=model, settings=settings, request=request, attachments=tuple(attachments), message_id=id
         )
+        await replace_old_reports(self.store, started)
         if before.replay and not spec.replay:
             self.store.emit(Noticed(text=_("The script has no reply left, so {model} takes over.", model=model)))
         self._due = True
 
-    def begin_check(self) -> None:
+    async def begin_check(self) -> None:
         """Record that the checks begin again. The result keeps naming the model that did the work."""
         self._require_checkable()
         self._driver, last = CheckDriver(serves=bool(self.jobs.previews())), self._state.started
         self.store.save_env(self._spec.env)
         spec = self._spec.model_copy(update={"env": {}})
-        self.store.emit(Started(spec=spec, model=last.model, settings=last.settings, request=None, recheck=True))
+        started = Started(spec=spec, model=last.model, settings=last.settings, request=None, recheck=True)
+        await replace_old_reports(self.store, started)
         self._due = True
 
     def _require_checkable(self) -> None:
@@ -179,8 +176,6 @@ class Run:
 
     async def work(self) -> RunResult:
         """Do the work that is due, and wait for more while the run `stays_open`."""
-        if not self._due:
-            self.result = read_result(self._state, self.store.folder)
         async with aclosing(self._sandbox), aclosing(self._checker):
             try:
                 while True:
@@ -207,13 +202,13 @@ class Run:
             await self._keep_last_changes()
             if self.store.checkpoints.last != last:
                 with suppress(OSError):
-                    self.result = self._write_reports()
+                    self.result = await self._update_reports()
 
     async def _work_once(self) -> None:
         if self._state.finished and self._only_checks and not self._state.waiting:
-            self.begin_check()
+            await self.begin_check()
         elif self._state.finished:
-            self.begin()
+            await self.begin()
         self._due, self._at_work, self._only_checks = False, True, False
         try:
             if self._stopped:
@@ -273,7 +268,7 @@ class Run:
             verdict = await self._driver.work(self._workplace())
             if not self._state.waiting:
                 return verdict
-            self.begin()  # A request came at the last moment, or needs another driver.
+            await self.begin()  # A request came at the last moment, or needs another driver.
             self._due = False
 
     async def _guard_data(self) -> None:
@@ -342,17 +337,16 @@ class Run:
 
     async def _finish(self, verdict: Finished) -> RunResult:
         try:
-            if self.store.checkpoints.latest.ignores_cut_short:
+            if await in_thread(lambda: self.store.checkpoints.latest.ignores_cut_short):
                 self.store.emit(Noticed(text=_(IGNORES_CUT_SHORT)))
-            self.store.emit(verdict)
-            return self._write_reports()
+            return await self._update_reports(verdict)
         except OSError as error:
             if not full_disk.is_full_disk(error):
                 raise
         return await full_disk.finish(self.store, self._sandbox, verdict)
 
-    def _write_reports(self) -> RunResult:
-        return write_reports(self.store, self.jobs.previews(), self.jobs.preview_warnings())
+    async def _update_reports(self, verdict: Finished | None = None) -> RunResult:
+        return await update_reports(self.store, verdict, self.jobs.previews(), self.jobs.preview_warnings())
 
     async def _stoppable(self, job: Callable[[], Coroutine[Any, Any, T]]) -> T:
         caller = asyncio.current_task()
@@ -439,7 +433,7 @@ class Run:
             return await job(self._sandbox.box)
 
         if not self.working:
-            return await self._while_idle(started, changes_files=False)
+            return await self._while_idle(started)
         if not self._sandbox.alive:
             raise UsageError(_("The run's sandbox has not started yet."))
         return await job(self._sandbox.box)
@@ -456,14 +450,14 @@ class Run:
         self._due, self._stopped, self._stop_reason = True, False, None
         self.changes.notify()
 
-    async def _while_idle(self, job: Callable[[], Coroutine[Any, Any, T]], *, changes_files: bool = True) -> T:
+    async def _while_idle(self, job: Callable[[], Coroutine[Any, Any, T]]) -> T:
         async def in_sandbox() -> T:
             told = len(self._state.events)
             await self._sandbox.start()
             await self._guard.recover()
             done = await job()
-            if changes_files or len(self._state.events) > told:
-                self.result = self._write_reports()
+            if len(self._state.events) > told:
+                self.result = await self._update_reports()
             return done
 
         self._require_idle()

@@ -16,13 +16,14 @@ from agent.control.data_guard import DataGuard, start_services
 from agent.core.errors import HutchError, RunInUse, UsageError
 from agent.core.events import DataFound, Emit, Finished, Live, Noticed, SandboxStarted, Withdrawn
 from agent.core.state import State, Undo, killed
+from agent.core.threads import in_thread
 from agent.core.wording import _, using_language
 from agent.report import read_result
 from agent.report.result import RunResult
 from agent.runtime.supervisor import SandboxSupervisor
 from agent.runtime.tool_context import ToolContext
 from agent.session.attempts import changeable_run, is_attempt, passing_copy
-from agent.session.reports import replace_old_reports, write_reports
+from agent.session.reports import replace_old_reports, update_reports
 from agent.session.wrap_up import drop_packages, leave_served
 from agent.settings import Settings
 from agent.store.backups import backup_for
@@ -30,12 +31,13 @@ from agent.store.checkpoints import Checkpoints
 from agent.store.code import CodeHistory
 from agent.store.data import new_data
 from agent.store.folder import RunFolder, find_run
-from agent.store.journal import is_in_use, read_events
+from agent.store.journal import is_in_use, read_state
 from agent.store.run_store import RunStore, Undone, never_began
 from agent.store.tree import IGNORES_CUT_SHORT, Tree
 from agent.store.undo import last_request
 from agent.transfer.apply import Applied, apply_code, project_folder, revert_apply
 from agent.transfer.dumps import DumpFile, dump_all
+from agent.transfer.secrets import preload_rules
 from sandbox import EngineError, SandboxDied, SandboxError, last_changes, visit
 
 _AT_ONCE = 4
@@ -52,6 +54,7 @@ async def undo_open_run(
     """Take back the last request, or go to the code as it was after `step`, and with `data` to the data too.
 
     An app that is being served stays served. Raises UsageError if there is nothing to undo, or the model is at work.
+    The caller updates the reports.
     """
     state, was_served = store.state, bool(context.jobs.previews())
     if not state.finished:
@@ -63,7 +66,7 @@ async def undo_open_run(
             done = _withdrawal(state)
             store.emit(Withdrawn(text=done.text))
         else:
-            _chosen(store, step, data)
+            undo = await _chosen(store, step, data)
             if data:  # A server would go on with the files that it has open.
                 for job in context.jobs.running():
                     await context.jobs.stop(job)
@@ -72,13 +75,12 @@ async def undo_open_run(
                 await guard.keep_for_undo()
             elif was_served and not data:  # A server may reload the earlier code, and migrate.
                 await guard.begin()
-            _begin_undo(store, _chosen(store, step, data), backup.label if data and backup else None)
+            await _begin_undo(store, replace(undo, from_step=state.step), backup.label if data and backup else None)
             done = await store.catch_up(context.box)
             await guard.recover()
     if was_served:
         async with guard.watching():
             await leave_served(store, context)
-    write_reports(store, context.jobs.previews(), context.jobs.preview_warnings())
     assert done and state.finished
     return replace(
         done, backup_step=backup.step if backup else None, status=state.finished.status, reason=state.finished.reason
@@ -91,25 +93,26 @@ async def preview_undo(store: RunStore, context: ToolContext, step: int | None =
     if step is None and store.state.waiting and not data:
         return _withdrawal(store.state)
     backup = None if step is None else backup_for(store.state, step)
-    return replace(store.preview_undo(_chosen(store, step, data)), backup_step=backup.step if backup else None)
+    undone = await store.preview_undo(await _chosen(store, step, data))
+    return replace(undone, backup_step=backup.step if backup else None)
 
 
 def _withdrawal(state: State) -> Undone:
     return Undone(state.step, None, len(state.requests) + len(state.waiting), state.waiting[-1].text)
 
 
-def _chosen(store: RunStore, step: int | None, data: bool) -> Undo:
+async def _chosen(store: RunStore, step: int | None, data: bool) -> Undo:
     state = store.state
     if step is None:
         if data:
             raise UsageError(_("The data goes back only to a step. Name one with --to N."))
-        return Undo(state.step, None, last_request(CodeHistory(state, store.checkpoints)))
+        return Undo(state.step, None, await store.read_code(last_request))
     if not 0 <= step <= state.step:
         raise UsageError(_("There is no step {step}: this run has steps 0 to {last}.", step=step, last=state.step))
     return Undo(state.step, step, None, data)
 
 
-def _begin_undo(store: RunStore, undo: Undo, backup: str | None) -> None:
+async def _begin_undo(store: RunStore, undo: Undo, backup: str | None) -> None:
     for request in store.state.waiting[::-1]:
         store.emit(Withdrawn(text=request.text))
     with using_language(store.state.language):
@@ -117,17 +120,15 @@ def _begin_undo(store: RunStore, undo: Undo, backup: str | None) -> None:
             reason = _("Request {number} was undone, and the files have not been checked since.", number=undo.request)
         else:
             reason = _("Undone to step {step}, and not checked since.", step=undo.to_step)
-    store.emit(
-        Finished(
-            status="unchecked",
-            reason=reason,
-            undo_to=undo.to_step,
-            undo_request=undo.request,
-            undo_data=undo.data,
-            undo_backup=backup,
-        )
+    begun = Finished(
+        status="unchecked",
+        reason=reason,
+        undo_to=undo.to_step,
+        undo_request=undo.request,
+        undo_data=undo.data,
+        undo_backup=backup,
     )
-    replace_old_reports(store)
+    await replace_old_reports(store, begun)
 
 
 async def refresh(runs: Sequence[RunFolder], settings: Settings) -> str | None:
@@ -140,7 +141,7 @@ async def refresh(runs: Sequence[RunFolder], settings: Settings) -> str | None:
     async def store_edits(run: RunFolder) -> None:
         try:
             async with places:
-                finished = (await asyncio.to_thread(lambda: State(read_events(run.journal)))).finished
+                finished = (await read_state(run)).finished
                 if finished and finished.judges_files:
                     async with _opened(run, settings, on_record=False) as (store, context):
                         await _store_edits(store, context)
@@ -171,11 +172,11 @@ async def get_result(run: Path | str, settings: Settings | None = None) -> RunRe
     """A stored run's result, for its files as they are now. If no sandbox can read them, its reason says so."""
     folder = find_run(run)
     problem = await refresh([folder], settings or Settings.load())
-    if not (state := State(read_events(folder.journal))).events:
+    if not (state := await read_state(folder)).events:
         raise never_began(folder)
     if not state.finished and not is_in_use(folder.journal):
         state.finished = killed()
-    result = read_result(state, folder)
+    result = await asyncio.to_thread(read_result, state, folder)
     if problem and state.finished and state.finished.judges_files:
         return result.model_copy(update={"reason": f"{result.reason} {not_refreshed(problem)}"})
     return result
@@ -209,7 +210,7 @@ async def revisit(
                     if context.jobs.previews():  # Only this sandbox knows which files the app wrote.
                         await store.catch_up(context.box)
                     if store.checkpoints.last != last:
-                        replace_old_reports(store)
+                        await replace_old_reports(store)
 
 
 async def remove_packages(folder: RunFolder, settings: Settings) -> None:
@@ -222,7 +223,7 @@ async def _store_edits(store: RunStore, context: ToolContext) -> None:
     last = store.checkpoints.last
     await store.catch_up(context.box)
     if store.checkpoints.last != last:
-        replace_old_reports(store)
+        await replace_old_reports(store)
 
 
 @asynccontextmanager
@@ -230,9 +231,9 @@ async def _opened(
     folder: RunFolder, settings: Settings, listener: Emit | None = None, *, on_record: bool = True
 ) -> AsyncIterator[tuple[RunStore, ToolContext]]:
     """A sandbox that is not `on_record` is only for a look, which leaves the journal alone if it finds nothing."""
-    with RunStore.existing(folder, listener) as store:
+    async with RunStore.opened(folder, listener) as store:
         state = store.state
-        finish_if_killed(store)
+        await finish_if_killed(store)
         options = settings.sandbox(state.started.spec.model_copy(update={"env": store.load_env()}))
         emit = store.emit if on_record else lambda __: None
         sandbox = SandboxSupervisor(folder.workspace, options, state, emit, previews=True)
@@ -243,16 +244,16 @@ async def _opened(
             yield store, ToolContext(sandbox, settings.command_timeout)
 
 
-def finish_if_killed(store: RunStore) -> None:
+async def finish_if_killed(store: RunStore) -> None:
     if not store.state.finished:
         with using_language(store.state.language):
-            store.emit(killed().model_copy(update={"time": store.state.events[-1].time}))
-        write_reports(store)
+            await update_reports(store, killed().model_copy(update={"time": store.state.events[-1].time}))
 
 
 @asynccontextmanager
 async def read_code(folder: RunFolder, settings: Settings, warn: Callable[[str], None]) -> AsyncIterator[CodeHistory]:
     """A run's files from its start until now, also if another process is working on it."""
+    preload_rules()  # What the run delivers is searched for secrets.
     with ExitStack() as stack:
         current, scratch = None, stack.enter_context(closing(Checkpoints(None, 0)))
         try:
@@ -269,20 +270,20 @@ async def read_code(folder: RunFolder, settings: Settings, warn: Callable[[str],
                     error=error,
                 )
             )
-        if not (state := State(read_events(folder.journal))).checkpoints:
+        if not (state := await read_state(folder)).checkpoints:
             raise UsageError(_("{run} has no checkpoint yet.", run=folder.path))
         checkpoints = stack.enter_context(closing(Checkpoints(folder.checkpoints, state.checkpoints[-1].id)))
         if paths := new_data(state.events, scratch.app_wrote):
             state.apply(DataFound(paths=paths, how="seen"))
-        code = CodeHistory(state, checkpoints, current)
-        if code.workspace.ignores_cut_short:
+        code = await in_thread(lambda: CodeHistory(state, checkpoints, current))
+        if await in_thread(lambda: code.workspace.ignores_cut_short):
             warn(_(IGNORES_CUT_SHORT))
         yield code
 
 
 async def _read_in_use(folder: RunFolder, settings: Settings, scratch: Checkpoints) -> Tree:
     """The files of a run that another process owns. Only that process may add to the run's own checkpoints."""
-    state = State(read_events(folder.journal))
+    state = await read_state(folder)
     containers = [event.container for event in state.events if isinstance(event, SandboxStarted)]
     if not containers:
         raise EngineError(_("The run's sandbox has not started yet."))
@@ -308,7 +309,9 @@ async def dump_services(
 
 async def undo(folder: RunFolder, settings: Settings, step: int | None, *, data: bool = False) -> Undone:
     async with _opened(changeable_run(folder.path), settings) as (store, context):
-        return await undo_open_run(store, context, step, data=data)
+        undone = await undo_open_run(store, context, step, data=data)
+        await update_reports(store)
+        return undone
 
 
 async def apply(
@@ -326,7 +329,7 @@ async def apply(
     if revert and branch is not None:
         raise UsageError(_("--revert is for files. To take back what --branch committed, use git."))
     stored = find_run(run)
-    state = State(read_events(stored.journal))
+    state = await read_state(stored)
     result = Applied(project_folder(state, folder), branch)
 
     async def carry_out(work: Callable[[RunFolder, Applied], None]) -> Applied:

@@ -10,17 +10,20 @@ database is thus stored with its journal or WAL as a crash would leave it, and r
 import hashlib
 import os
 import sqlite3
+import threading
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from agent.core.wording import _
 from agent.store.tree import Tree, TreeEntry
 from sandbox import Change, DiskLimitExceeded, Sandbox, Visitor, restore_files, scan_files
 
 _HASH = 20
+_FIRST = "SELECT path FROM changes WHERE checkpoint = ?"
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
@@ -43,34 +46,30 @@ class Checkpoints:
             self._db = sqlite3.connect(path or "", check_same_thread=False)
             self._db.executescript(_SCHEMA)
         self.path, self.last = path, last
+        self._reading = threading.Lock()
         self.app_wrote: set[str] = set()
         """Files that the app wrote on a request from the user's preview."""
-        self._tracked = frozenset(self.changes(1) if last else ())
-        self._entries = dict(self.tree(last).entries)
-        self._latest: Tree | None = None
+        self._tracked = frozenset(os.fsdecode(row[0]) for row in self._read(_FIRST, min(1, last)))
+        self.latest = self.tree(last)
+        """It is the same object until the next change, so its ignore rules are matched once."""
         self._scanned: Sandbox | Visitor | None = None
 
     def close(self) -> None:
         self._db.close()
 
-    @property
-    def latest(self) -> Tree:
-        """It is the same object until the next change, so the ignore rules are matched once."""
-        self._latest = self._latest or Tree(dict(self._entries), self._blocks, self._tracked)
-        return self._latest
-
     def tree(self, checkpoint: int) -> Tree:
         query = "SELECT path, kind, mode, size, content, max(checkpoint) FROM changes WHERE checkpoint <= ? GROUP BY 1"
-        rows = self._db.execute(query, (checkpoint,))
+        rows = self._read(query, checkpoint)
         entries = {os.fsdecode(row[0]): TreeEntry(*row[1:5]) for row in rows if row[1] != "gone"}
         return Tree(entries, self._blocks, self._tracked)
 
-    def changes(self, checkpoint: int) -> dict[str, TreeEntry | None]:
-        """The paths that differ from the checkpoint before. One that is gone has None."""
-        rows = self._db.execute(
-            "SELECT path, kind, mode, size, content FROM changes WHERE checkpoint = ?", (checkpoint,)
-        )
-        return {os.fsdecode(row[0]): None if row[1] == "gone" else TreeEntry(*row[1:]) for row in rows}
+    def changes(self) -> dict[int, dict[str, TreeEntry | None]]:
+        """For each checkpoint after the first, the paths that differ from the one before. One that is gone has None."""
+        found: dict[int, dict[str, TreeEntry | None]] = {}
+        query = "SELECT checkpoint, path, kind, mode, size, content FROM changes WHERE checkpoint > ? ORDER BY 1, 2"
+        for id, path, *entry in self._read(query, 1):
+            found.setdefault(id, {})[os.fsdecode(path)] = None if entry[0] == "gone" else TreeEntry(*entry)
+        return found
 
     def take_empty(self) -> None:
         """Make the first checkpoint, of a workspace that holds nothing."""
@@ -91,25 +90,27 @@ class Checkpoints:
         `folders` and `quick` are as for `scan_files`.
         """
         full, self._scanned = self._scanned is not box, None
+        known = self.latest.entries
         with self._db:
             found = await self._receive(box, full, folders, quick)
             if full:
-                found = dict.fromkeys(self._entries) | found
-            changes = {path: (old, new) for path, new in found.items() if new != (old := self._entries.get(path))}
+                found = dict.fromkeys(known) | found
+            changes = {path: (old, new) for path, new in found.items() if new != (old := known.get(path))}
             if changes or always:
                 self._db.execute("DELETE FROM changes WHERE checkpoint > ?", (self.last,))
                 rows = (_row(self.last + 1, path, new) for path, (__, new) in changes.items())
                 self._db.executemany("INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?)", rows)
                 self._check_size(box)
         self.last += bool(changes or always)
-        for path, (__, new) in changes.items():
-            if new:
-                self._entries[path] = new
-            else:
-                del self._entries[path]
         if changes:
-            self._latest = None
-            self._tracked = frozenset(self._entries) if self.last == 1 else self._tracked
+            entries = dict(known)
+            for path, (__, new) in changes.items():
+                if new:
+                    entries[path] = new
+                else:
+                    del entries[path]
+            self._tracked = frozenset(entries) if self.last == 1 else self._tracked
+            self.latest = Tree(entries, self._blocks, self._tracked)
         self._scanned = box
         return changes
 
@@ -118,7 +119,8 @@ class Checkpoints:
     ) -> dict[str, TreeEntry | None]:
         limits = box.options.limits
         found: dict[str, TreeEntry | None] = {}
-        path, hashes, size, total, count = "", bytearray(), 0, 0, 0 if full else len(self._entries)
+        known = self.latest.entries
+        path, hashes, size, total, count = "", bytearray(), 0, 0, 0 if full else len(known)
 
         def finish_path() -> None:
             if hashes and (entry := found.get(path)):
@@ -130,7 +132,7 @@ class Checkpoints:
                     finish_path()
                     path, hashes, size = item.path, bytearray(), 0
                     found[path] = None if item.kind == "gone" else TreeEntry(item.kind, item.mode)
-                    count += (full or path not in self._entries) * (1 + len(path) // 256)  # Long paths cost memory.
+                    count += (full or path not in known) * (1 + len(path) // 256)  # Long paths cost memory.
                     total += 256
                     if item.in_use:
                         self.app_wrote.add(path)
@@ -166,8 +168,13 @@ class Checkpoints:
 
     def _blocks(self, entry: TreeEntry) -> Iterator[bytes]:
         for at in range(0, len(entry.content), _HASH):
-            row = self._db.execute("SELECT data FROM blocks WHERE hash = ?", (entry.content[at : at + _HASH],))
-            yield zlib.decompress(row.fetchone()[0])
+            rows = self._read("SELECT data FROM blocks WHERE hash = ?", entry.content[at : at + _HASH])
+            yield zlib.decompress(rows[0][0])
+
+    def _read(self, query: str, value: object) -> list[Any]:
+        """Any thread may read, and a connection has one prepared statement for each query."""
+        with self._reading:
+            return self._db.execute(query, (value,)).fetchall()
 
 
 def _row(checkpoint: int, path: str, entry: TreeEntry | None) -> tuple[object, ...]:

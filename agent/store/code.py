@@ -67,7 +67,8 @@ class CodeHistory:
         self._versions = {path: _Version(entry, holds_data=True) for path, entry in self._files.items()}
         self._seen: dict[tuple[str, TreeEntry | None], _Version] = {}
         self._steps: list[_Step] = []
-        history = [(it, checkpoints.changes(it.checkpoint.id)) for it in moments(state.events) if it.checkpoint.id > 1]
+        stored = checkpoints.changes()
+        history = [(it, stored.get(it.checkpoint.id, {})) for it in moments(state.events) if it.checkpoint.id > 1]
         history += [self._pending(current)] if current else []
         self.data_files = self._find_data(history)
         for moment, changes in history:
@@ -152,8 +153,8 @@ class CodeHistory:
     def _code_at(self, checkpoint: int) -> dict[str, TreeEntry | None]:
         entries: dict[str, TreeEntry | None] = dict(self.first.entries)
         for step in self._steps:
-            if step.checkpoint.id <= checkpoint:
-                entries |= {path: version.code for path, version in step.versions.items()}
+            for path, version in step.versions.items() if step.checkpoint.id <= checkpoint else ():
+                entries[path] = version.code
         return entries
 
     def _tree(self, entries: Mapping[str, TreeEntry | None]) -> Tree:
@@ -174,11 +175,11 @@ class CodeHistory:
         journal = self.state.events
         data, stored = DataFiles(journal), replace(self.first, chunks=self.drafts.chunks)
         is_old = any(isinstance(event, Started) and event.format < 3 for event in journal[:1])
-        was_served = any(
+        was_served = is_old and any(
             isinstance(event, Serving) or (isinstance(event, Previewed) and event.urls) for event in journal
         )
         for moment, changes in history:
-            writers = Writers(moment, changes) if is_old and was_served and moment.checkpoint.cause != "undo" else None
+            writers = Writers(moment, changes) if was_served and moment.checkpoint.cause != "undo" else None
             for path, new in changes.items():
                 data.add_if_database(main := main_file(path), self.first.entries.get(main), stored)
                 data.add_if_database(path, new, stored)
@@ -189,7 +190,7 @@ class CodeHistory:
     def _add(self, moment: Moment, changes: _Changes) -> None:
         old = {path: self._files.pop(path, None) for path in changes}
         self._files |= {path: entry for path, entry in changes.items() if entry}
-        tree = replace(self.first, entries=self._files, chunks=self.drafts.chunks)
+        tree = Tree(self._files, self.drafts.chunks, self.first.tracked)
         writers, step, cause = Writers(moment, changes), _Step(moment.checkpoint), moment.checkpoint.cause
         for path, new in changes.items():
             version = self._seen[path, old[path]] = self._versions.get(path, _Version())

@@ -1,5 +1,6 @@
 """`events.jsonl`: one event a line, written as it happens. Its lock marks the process that owns the run."""
 
+import asyncio
 import fcntl
 import functools
 import json
@@ -13,8 +14,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from agent.core.errors import RunInUse, UsageError
 from agent.core.events import FORMAT, Event, Started
+from agent.core.state import State
 from agent.core.wording import _
-from agent.store.folder import escape_controls
+from agent.store.folder import RunFolder, escape_controls
 
 _POLLERS_SECONDS = 10
 
@@ -33,6 +35,10 @@ def read_events(path: Path) -> list[Event]:
                 break
             found.append(parse_event(path, number, line))
     return found
+
+
+async def read_state(folder: RunFolder) -> State:
+    return await asyncio.to_thread(lambda: State(read_events(folder.journal)))
 
 
 def parse_event(path: Path, number: int, line: bytes) -> Event:

@@ -4,17 +4,17 @@ Edits by hand are checkpointed when a run is opened, and the model is told. Afte
 can't be told from that step's work, so both are stored together.
 """
 
-import copy
+import asyncio
 import json
 import os
 import sqlite3
 import time
 import traceback
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack, closing, suppress
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from agent.core.errors import HutchError, UsageError
 from agent.core.events import (
@@ -31,6 +31,7 @@ from agent.core.events import (
     Status,
 )
 from agent.core.state import State, Undo
+from agent.core.threads import in_thread
 from agent.core.wording import _
 from agent.store.checkpoints import Checkpoints, restore
 from agent.store.code import CodeHistory
@@ -43,6 +44,7 @@ from agent.store.tree import Tree
 from agent.store.undo import UndoPlan, as_of, continued, without_request
 from sandbox import Sandbox, remove_tree, strip_controls
 
+T = TypeVar("T")
 _RESERVE = 256 << 10
 _TICK_NS = 20_000_000
 """A file's times may lag behind the clock by this much."""
@@ -83,9 +85,9 @@ class RunStore:
         self.folder = folder
         self.fingerprint = 0
         """A hash of the checkpointed workspace. It is comparable only within this process."""
-        self.on_started: Callable[[], None] = lambda: None
         self._listener = listener
         self._listener_error: Exception | None = None
+        self._storing = asyncio.Lock()
         with ExitStack() as files:
             self._journal = Journal(folder.journal)
             files.callback(self._journal.close)
@@ -109,6 +111,13 @@ class RunStore:
             raise never_began(folder)
         return store
 
+    @classmethod
+    @asynccontextmanager
+    async def opened(cls, folder: RunFolder, listener: Emit | None = None) -> AsyncIterator["RunStore"]:
+        """As `existing`, but it reads the journal in a thread."""
+        with ExitStack() as stack:
+            yield await in_thread(lambda: stack.enter_context(cls.existing(folder, listener)))
+
     def __enter__(self) -> Self:
         return self
 
@@ -124,7 +133,6 @@ class RunStore:
             drop_old_screenshots(self.folder.path, self.state)
         if isinstance(event, Started):
             self.folder.starting.unlink(missing_ok=True)
-            self.on_started()
         self._tell_listener(event)
 
     def _tell_listener(self, event: Event | Live) -> None:
@@ -141,6 +149,11 @@ class RunStore:
                 _("The `on_event` listener raised {error!r:.300}. The traceback is in log.jsonl.", error=cause)
             )
 
+    async def read_code(self, work: Callable[[CodeHistory], T]) -> T:
+        """Work on the run's history as it is now, in a thread: a long one would hold up all else in this process."""
+        state = self.state.copy()
+        return await in_thread(lambda: work(CodeHistory(state, self.checkpoints)))
+
     def keep_reserve(self) -> None:
         """Reserve disk space, so that a run that fills the disk can still record how it ended."""
         self.folder.reserve.write_bytes(os.urandom(_RESERVE))  # A file system may compress zeros away.
@@ -154,6 +167,10 @@ class RunStore:
 
         `quick` is only for the scans around a step's calls: no verdict, undo or export may rest on the kernel's events.
         """
+        async with self._storing:
+            await self._checkpoint(box, cause, quick)
+
+    async def _checkpoint(self, box: Sandbox, cause: Cause, quick: bool) -> None:
         earlier = self.state.checkpoints
         cause = cause if earlier else "start"
         always, began = cause in ("start", "undo"), time.time_ns() - _TICK_NS
@@ -174,16 +191,27 @@ class RunStore:
                 undone_to=undo.to_step if undo else None,
                 undone_request=undo.request if undo else None,
             )
-            self.emit(self._compared(event) if cause in ("outside", "checks", "undo") else event)
+            if cause in ("outside", "checks", "undo"):
+                await self._emit_compared(event)
+            else:
+                self.emit(event)
         if not quick:
             with suppress(OSError):  # An older time only causes one more look.
                 self.folder.scanned.touch()
                 os.utime(self.folder.scanned, ns=(began, began))
 
-    def _compared(self, checkpoint: Checkpointed) -> Checkpointed:
+    async def _emit_compared(self, checkpoint: Checkpointed) -> None:
+        """The files are stored already, so the event must follow, even after a cancel."""
+        state, compared = self.state.copy(), [checkpoint]
+        try:
+            await in_thread(lambda: compared.append(self._compared(state, checkpoint)))
+        finally:
+            self.emit(compared[-1])
+
+    def _compared(self, state: State, checkpoint: Checkpointed) -> Checkpointed:
         """With what it means for the verdicts: whether it changed the code, and whose code it has again."""
-        state = copy.copy(self.state)
-        state.events, state.checkpoints = [*state.events, checkpoint], [*state.checkpoints, checkpoint]
+        state.events.append(checkpoint)
+        state.checkpoints.append(checkpoint)
         code = CodeHistory(state, self.checkpoints)
         old, new = code.at(checkpoint.id - 1).entries, code.latest.entries
         paths = [path for path in {*old, *new} if old.get(path) != new.get(path)]
@@ -205,21 +233,16 @@ class RunStore:
         self._stopped_mid_step = False
         return await self._finish_undo(box, self.state.undoing) if self.state.undoing else None
 
-    def preview_undo(self, undo: Undo) -> Undone:
-        return self._described(undo, self._plan(undo), self.checkpoints.latest)
+    async def preview_undo(self, undo: Undo) -> Undone:
+        return self._described(undo, await self.read_code(lambda code: _plan(code, undo)), self.checkpoints.latest)
 
     async def _finish_undo(self, box: Sandbox, undo: Undo) -> Undone:
-        before, now, plan = self._tree_after(undo.from_step), self.checkpoints.latest, self._plan(undo)
-        rest = continued(plan, before, now)
+        before, plan = await self.read_code(lambda code: (_tree_before(code, undo), _plan(code, undo)))
+        now = self.checkpoints.latest
+        rest = await in_thread(lambda: continued(plan, before, now))
         await restore(box, now, rest.target)
         await self.checkpoint(box, "undo")
         return self._described(undo, replace(plan, conflicts=rest.conflicts), before)
-
-    def _plan(self, undo: Undo) -> UndoPlan:
-        code, before = CodeHistory(self.state, self.checkpoints), self._tree_after(undo.from_step)
-        if undo.request:
-            return without_request(code, undo.request, before)
-        return as_of(code, self.state.checkpoint_after(undo.to_step or 0), before, with_data=undo.data)
 
     def _described(self, undo: Undo, plan: UndoPlan, before: Tree) -> Undone:
         old, new = before.entries, plan.target.entries
@@ -236,9 +259,6 @@ class RunStore:
             edits=plan.edits,
         )
 
-    def _tree_after(self, step: int) -> Tree:
-        return self.checkpoints.tree(self.state.checkpoint_after(step))
-
     # The app's variables may be secret, so they stay out of the journal and all that is made from it.
     def save_env(self, env: dict[str, str]) -> None:
         if env:
@@ -246,6 +266,17 @@ class RunStore:
 
     def load_env(self) -> dict[str, str]:
         return read_env(self.folder)
+
+
+def _plan(code: CodeHistory, undo: Undo) -> UndoPlan:
+    before = _tree_before(code, undo)
+    if undo.request:
+        return without_request(code, undo.request, before)
+    return as_of(code, code.state.checkpoint_after(undo.to_step or 0), before, with_data=undo.data)
+
+
+def _tree_before(code: CodeHistory, undo: Undo) -> Tree:
+    return code.checkpoints.tree(code.state.checkpoint_after(undo.from_step))
 
 
 def _named(paths: Iterable[str]) -> list[str]:

@@ -14,7 +14,7 @@ from agent.core.audit import AuditFinding
 from agent.core.events import Browsed, StepResult
 from agent.core.messages import Call
 from agent.core.proofs import Requirement
-from agent.report import write_reports
+from agent.session.reports import write_reports
 from agent.store.pictures import keep_screenshot
 from tests.agent.report.pages import ask, new_run, parse, row, texts, write_gallery
 from tests.browser import visit

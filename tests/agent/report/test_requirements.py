@@ -11,7 +11,7 @@ from agent.core.events import Browsed, Checked, Finished, Opened, Prompted, Prov
 from agent.core.outcomes import Check
 from agent.core.proofs import ProofResult, Requirement
 from agent.core.spec import Spec
-from agent.report import write_reports
+from agent.session.reports import write_reports
 from agent.store.folder import RunFolder
 from agent.store.pictures import keep_screenshot
 from agent.store.run_store import RunStore

@@ -13,12 +13,12 @@ import aiohttp
 import pytest
 
 from agent.core.events import Finished, Live, Noticed, Sent
-from agent.report import write_reports
 from agent.service import contents, summary
 from agent.service.contents import zipped
 from agent.service.queue import Order, Queue
 from agent.service.stream import MAX_LIVE, RunStream
 from agent.service.summary import Activity
+from agent.session.reports import write_reports
 from agent.store.attachments import Upload
 from agent.store.tree import Tree, TreeEntry
 from tests.agent.driving import ROOT

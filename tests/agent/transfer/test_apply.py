@@ -68,7 +68,7 @@ class Run:
         rows = [_row(id, path, new.get(path)) for path in {*old, *new} if old.get(path) != new.get(path)]
         self.checkpoints._db.executemany("INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?)", rows)
         self.checkpoints.last = id
-        self.checkpoints._tracked = frozenset(self.checkpoints.changes(1))
+        self.checkpoints._tracked = frozenset(self.checkpoints.tree(1).entries)
         self.state.apply(events.Checkpointed(id=id, step=id - 1, cause=cause, changed=len(rows), paths=[]))
 
     def _entry(self, file):
