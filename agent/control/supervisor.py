@@ -72,10 +72,10 @@ class RunSupervisor:
 
     async def before_writes(self) -> None:
         """What changed while the model thought is the user's. Stored with the step, it would go with an undo."""
-        await self._judge.store_files()
+        await self._judge.store_files(quick=True)
 
     async def store_step(self) -> None:
-        await self._judge.store_files()
+        await self._judge.store_files(quick=True)
         await self._sandbox.require_registry()
         if self._gave_up:
             raise ModelFailed(_("The model could not do the task: {reason}", reason=self._gave_up))
