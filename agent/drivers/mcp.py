@@ -52,9 +52,10 @@ class McpDriver(Driver):
                 emit(Replied(conversation=MAIN, step=state.step + 1, reply=step))
                 if not step.calls:
                     break
-                await judge.store_files()  # What changed while the client thought is the user's.
+                if any(map(tools.writes, step.calls)):
+                    await judge.store_files(quick=True)  # What changed while the client thought is the user's.
                 await act(MAIN, step.calls, tools, emit)
-                await judge.store_files()
+                await judge.store_files(quick=True)
                 judge.prepare()
             if (round := await judge.check(await judge.submit())).failures:
                 raise ModelFailed(failure_reason(round))
