@@ -16,6 +16,8 @@ from sandbox.wording import _
 from sandbox.worker import frames
 
 _LONGEST_PATH = 4096
+_AT_ONCE = 32
+"""One read can bring thousands of small files, and other tasks wait while the caller stores them."""
 _VISIT = "import sys; sys.path.append('/opt/hutch'); import worker.snapshots as s; s.visit()"
 
 
@@ -85,7 +87,9 @@ async def scan_files(
                 ]
             except (ValueError, RecursionError):
                 raise channel.protocol_error("a snapshot that can't be read") from None
-            for item in items:
+            for count, item in enumerate(items, 1):
+                if not count % _AT_ONCE:
+                    await asyncio.sleep(0)
                 if isinstance(item, Change):
                     expected = item.kind
                 elif expected == "link" and len(item) <= _LONGEST_PATH and b"\0" not in item:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol
+from typing import Annotated, Any, Literal, Protocol
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -13,18 +13,7 @@ ATTACHMENTS = "/tmp/attachments"
 """Where a sandbox has the user's attachments."""
 
 
-if TYPE_CHECKING:
-    from pydantic._internal._model_construction import ModelMetaclass
-else:
-    ModelMetaclass = type(BaseModel)
-
-
-class _ValueType(ModelMetaclass):
-    # An abstract class's check takes four times as long, and every pass over a journal makes one for each event.
-    __instancecheck__ = type.__instancecheck__
-
-
-class Value(BaseModel, metaclass=_ValueType):
+class Value(BaseModel):
     """An immutable record that is stored as JSON."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)

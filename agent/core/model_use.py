@@ -1,7 +1,9 @@
 """What a run really sent to its models, which the settings alone don't say."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable
+from itertools import groupby
 from typing import Any
 
 from agent.core.events import Event, Replied
@@ -20,10 +22,9 @@ class ModelUse(Value):
 
 def model_use(past: Iterable[Event]) -> list[ModelUse]:
     """The most used first. Empty for a scripted run, and for one that was stored without this record."""
-    counts: dict[tuple[str, str], int] = {}
-    for event in past:
-        if isinstance(event, Replied) and event.reply.parameters is not None:
-            key = (event.reply.model, json.dumps(event.reply.parameters, sort_keys=True))
-            counts[key] = counts.get(key, 0) + 1
+    replies = (event.reply for event in past if isinstance(event, Replied) and event.reply.parameters is not None)
+    counts = Counter[tuple[str, str]]()
+    for (model, parameters), alike in groupby(replies, lambda reply: (reply.model, reply.parameters)):
+        counts[model, json.dumps(parameters, sort_keys=True)] += len(list(alike))
     uses = [ModelUse(model=model, parameters=json.loads(sent), replies=n) for (model, sent), n in counts.items()]
     return sorted(uses, key=lambda use: -use.replies)

@@ -149,7 +149,7 @@ async def bundle(
     code: CodeHistory, dumps: Sequence[DumpFile] | None, wanted: Wanted, settings: Settings, progress: Progress
 ) -> AsyncIterator[Bundle]:
     """With `proofs` or `deploy`, the app is first started in a sandbox."""
-    state, warnings = code.state, not_passed(code.state)
+    state, warnings = code.state, await asyncio.to_thread(not_passed, code.state)
     if wanted.proofs and not held_proofs(state.requirements):
         raise UsageError(_("This run has no browser flow that held, so there are no proofs to export. Omit --proofs."))
     loose = () if wanted.deploy and dumps else dumps  # A server loads them itself.

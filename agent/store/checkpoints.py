@@ -23,6 +23,8 @@ from agent.store.tree import Tree, TreeEntry
 from sandbox import Change, DiskLimitExceeded, Sandbox, Visitor, restore_files, scan_files
 
 _HASH = 20
+_CHECK_EVERY = 1 << 20
+"""The limit on the size is checked after so many new bytes, and before each commit."""
 _FIRST = "SELECT path FROM changes WHERE checkpoint = ?"
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
@@ -47,6 +49,7 @@ class Checkpoints:
             self._db.executescript(_SCHEMA)
         self.path, self.last = path, last
         self._reading = threading.Lock()
+        self._unchecked = 0
         self.app_wrote: set[str] = set()
         """Files that the app wrote on a request from the user's preview."""
         self._tracked = frozenset(os.fsdecode(row[0]) for row in self._read(_FIRST, min(1, last)))
@@ -156,10 +159,13 @@ class Checkpoints:
         hash = hashlib.sha256(block).digest()[:_HASH]
         if not self._db.execute("SELECT 1 FROM blocks WHERE hash = ?", (hash,)).fetchone():
             self._db.execute("INSERT INTO blocks VALUES (?, ?)", (hash, zlib.compress(block, 1)))
-            self._check_size(box)
+            self._unchecked += len(block) + _HASH
+            if self._unchecked > _CHECK_EVERY:
+                self._check_size(box)
         return hash
 
     def _check_size(self, box: Sandbox | Visitor) -> None:
+        self._unchecked = 0
         size = self._db.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()[0]
         if size > (limit := box.options.limits.disk):
             raise DiskLimitExceeded(
