@@ -15,9 +15,7 @@ from agent.core.events import Baselined, Checked, Noticed
 from agent.core.proofs import Proof
 from agent.core.wording import _
 from agent.runtime.tool_context import ToolContext
-from agent.store.code import CodeHistory
 from agent.store.run_store import RunStore
-from agent.store.tree import Tree
 from agent.transfer.outgoing import delivered
 
 _PROJECT_FILES = (*MANIFESTS, ".html")
@@ -63,7 +61,7 @@ class Judge:
     async def submit(self) -> Submission:
         await self.store_files()
         state, checkpoints = self._state, self._store.checkpoints
-        tree = self._delivered()
+        tree = await self._store.read_code(delivered)
         starts = [request.start for request in state.under_review if request.start]
         trees = {id: checkpoints.tree(id) for id in {1, *state.baselines, *starts}}
         return Submission(
@@ -94,7 +92,8 @@ class Judge:
             verdict = Verdict()
         else:
             verdict = await self.checker.check(work)
-            if (tree := self._delivered()).entries != work.tree.entries:  # The checks showed that a file is data.
+            tree = await self._store.read_code(delivered)
+            if tree.entries != work.tree.entries:  # The checks showed that a file is data.
                 return await self.check(replace(work, tree=tree))
         self._judged = inputs
         proofs = [it.as_counted(has_held=it.id in self._state.held_at) for it in verdict.proofs]
@@ -120,11 +119,8 @@ class Judge:
         return self._state.rounds[-1]
 
     async def holds_at(self, checkpoint: int, proof: Proof, work: Submission) -> bool:
-        code = CodeHistory(self._state, self._store.checkpoints)
-        return await self.checker.holds_on(delivered(code, checkpoint), proof, work)
-
-    def _delivered(self) -> Tree:
-        return delivered(CodeHistory(self._state, self._store.checkpoints))
+        tree = await self._store.read_code(lambda code: delivered(code, checkpoint))
+        return await self.checker.holds_on(tree, proof, work)
 
     async def _baseline(self) -> Baseline:
         if self._checking_start:
