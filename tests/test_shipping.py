@@ -13,8 +13,10 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from sandbox.image import image_tag
-from tests.agent.driving import ROOT
+from tests.agent.driving import ROOT, prove, write
 from tests.agent.service.calling import connected
+from tests.agent.transfer.deploy.apps import PROOF, REQUEST, VITE_AND_POSTGRES
+from tests.endpoint import ScriptedEndpoint
 
 PAGE = "<!doctype html><h1>Hello</h1>"
 
@@ -70,6 +72,14 @@ class TestAnInstalledCopy:
         Path("site/index.html").write_text(PAGE)
         result = subprocess.check_output([installed, "check", "site", "--json"])
         assert json.loads(result)["status"] == "passed"
+
+    def test_builds_and_proves_a_project_with_postgres(self, installed):
+        files = [write(path, text) for path, text in VITE_AND_POSTGRES.items()]
+        with ScriptedEndpoint([files, [prove(1, *PROOF)], "Done."], proves=True) as model:
+            command = [installed, "run", "-p", REQUEST, "--no-tester", "--json"]
+            result = json.loads(subprocess.check_output(command, env=os.environ | model.env))
+        assert result["status"] == "passed"
+        assert {"services", "migrate", "seed", "production"} <= {check["name"] for check in result["checks"]}
 
     async def test_serves_its_page_and_api(self, installed):
         ui = await asyncio.create_subprocess_exec(installed, "ui", "--port", "0", "--no-open", stdout=subprocess.PIPE)
