@@ -15,7 +15,7 @@ function goto(tab, _, { value }) {
 
 async function viewport(tab, _, { value }) {
   const [width, height] = value.match(/\d+/g).map(Number)
-  await tab.page.setViewportSize({ width, height })
+  await tab.resize({ width, height })
   await tab.page.evaluate(() => new Promise(requestAnimationFrame)) // The resize event comes with the next frame.
 }
 
@@ -25,7 +25,7 @@ async function dismiss(tab, target) {
 }
 
 const ACTIONS = {
-  click: (tab, target) => point(tab, target),
+  click: (tab, target, { isInner }) => point(tab, target, 'click', isInner),
   double_click: (tab, target) => point(tab, target, 'dblclick'),
   hover: (tab, target) => point(tab, target, 'hover'),
   press: (tab, target, { value }) => (target ? target.press(value, { timeout: tab.timeout, noWaitAfter: true }) : tab.page.keyboard.press(value)),
@@ -78,7 +78,7 @@ async function carryOut(tab, step, { before = () => {}, identifies = false, stri
   if (step.action !== 'reload') tab.typedAddress = null
   const page = tab.page
   try {
-    await ACTIONS[step.action](tab, found?.target, { ...step, strict })
+    await ACTIONS[step.action](tab, found?.target, { ...step, strict, isInner: found?.isInner })
   } catch (error) {
     // A popup's own button may close it before Playwright has finished the click.
     if (!page.isClosed() || tab.page === page || tab.closed) throw explain(error)

@@ -79,7 +79,7 @@ class Run {
 /** Plays on a tab that the caller has loaded and keeps. Gives whether all held. @param {any} tab @param {Step[]} steps */
 export async function playSteps(tab, steps) {
   const others = new Tabs(tab.context.browser(), tab.watcher.onWrite)
-  const party = new Party(new App({ url: tab.base }), async ({ clock }) => (party.tabs.length ? others.open({ clock }) : tab))
+  const party = new Party(new App({ url: tab.base }), async ({ clock }) => (party.tabs.length ? others.openForCheck({ clock }) : tab))
   const run = new Run(party, steps)
   try {
     await run.playUntil()
@@ -126,7 +126,7 @@ export function resume(_tabs, request) {
 
 /** @param {Tabs} tabs @param {any} request */
 export function play(tabs, request) {
-  const party = new Party(new App(request), (options) => tabs.open(options))
+  const party = new Party(new App(request), (options) => tabs.openForCheck(options))
   party.quiet = request.quiet
   const run = new Run(party, request.actions, request.start)
   run.evidence = new Evidence(party, request.actions)

@@ -1,5 +1,5 @@
 // The steps that read what the app has sent to Mailpit.
-import { pause } from './tab.mjs'
+import { setTimeout as pause } from 'node:timers/promises'
 import { quoted } from './targets.mjs'
 import { cut } from './watching.mjs'
 

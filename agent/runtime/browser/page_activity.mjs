@@ -3,10 +3,12 @@ export function trackActivity(hutch) {
   // With only a loopback interface Chromium says that it is offline, and apps then hold their requests back.
   Object.defineProperty(Navigator.prototype, 'onLine', { get: () => true })
 
-  const idle = requestIdleCallback.bind(window)
+  const [later, onIdle, onFrame] = [setTimeout, requestIdleCallback, requestAnimationFrame].map((native) => native.bind(window))
+  const postTask = scheduler.postTask.bind(scheduler)
   const wrap = (owner, name, apply) => (owner[name] = new Proxy(owner[name], { apply }))
   const timers = new Map()
-  let [depth, storing, opened, changed, skipped] = [0, 0, 0, false, 0]
+  let [depth, storing, opened, skipped] = [0, 0, 0, 0]
+  let [changed, awaitsIdle, leftAt] = [true, false, -Infinity]
   const now = performance.now.bind(performance)
 
   wrap(window, 'setTimeout', (set, _, [work, delay, ...rest]) => {
@@ -49,11 +51,30 @@ export function trackActivity(hutch) {
   const countUntil = (ends) => (begin, owner, values) => {
     const work = begin.apply(owner, values)
     storing++
-    new Promise((resolve) => ends.forEach((end) => work.addEventListener(end, resolve))).then(() => storing--)
+    new Promise((resolve) => ends.forEach((end) => (work ?? owner).addEventListener(end, resolve))).then(() => storing--)
     return work
   }
   wrap(IDBFactory.prototype, 'open', countUntil(['success', 'error', 'blocked']))
   wrap(IDBDatabase.prototype, 'transaction', countUntil(['complete', 'abort']))
+  for (const form of ['Text', 'DataURL', 'ArrayBuffer']) wrap(FileReader.prototype, `readAs${form}`, countUntil(['loadend']))
+  const countPromise = (begin, owner, values) => (storing++, begin.apply(owner, values).finally(() => storing--))
+  for (const name of ['text', 'arrayBuffer']) wrap(Blob.prototype, name, countPromise)
+  for (const name of Object.keys(window.SubtleCrypto?.prototype ?? {})) wrap(SubtleCrypto.prototype, name, countPromise)
+
+  wrap(window, 'requestIdleCallback', (ask, _, values) => ((awaitsIdle = true), ask(...values)))
+  wrap(window, 'requestAnimationFrame', (ask, _, values) => {
+    if (!hutch.awaitsFrame) onFrame(() => (hutch.awaitsFrame = false))
+    hutch.awaitsFrame = true
+    return ask(...values)
+  })
+  // A tab that is not shown gets no frames, and a busy one is never idle.
+  const within = (ms, wait) => new Promise((resolve) => (later(resolve, ms), wait(resolve)))
+  hutch.nextFrame = () => within(500, onFrame)
+
+  // Playwright hears of a navigation only once its request is sent. One that gets no page back never ends.
+  for (const name of ['back', 'forward', 'go']) wrap(History.prototype, name, (go, owner, values) => ((leftAt = now()), go.apply(owner, values)))
+  window.navigation?.addEventListener('navigate', (event) => event.downloadRequest === null && event.destination.url.startsWith('http') && (leftAt = now()))
+  for (const end of ['navigatesuccess', 'navigateerror']) window.navigation?.addEventListener(end, () => (leftAt = -Infinity))
 
   // Playwright hears of a new tab only some time after the click that opened it.
   wrap(window, 'open', (open, _, values) => {
@@ -78,20 +99,24 @@ export function trackActivity(hutch) {
 
   const STREAMLIT_RUNS = '[data-testid=stApp]:is([data-test-script-state=initial], [data-test-script-state$=Requested], [data-test-script-state=running])'
 
-  // Resolves when the main thread has nothing left to do. `changed` and `opened` count from the last call.
+  // Resolves when the main thread has nothing left to do. `changed` counts from this call, and `opened` from the last.
   hutch.activity = async () => {
     observer.observe(document, { subtree: true, childList: true, characterData: true })
-    await new Promise((resolve) => idle(resolve, { timeout: 200 }))
+    const [needsFrame, needsIdle] = [changed || hutch.awaitsFrame, awaitsIdle]
+    ;[changed, awaitsIdle] = [false, false]
+    if (needsFrame) await hutch.nextFrame() // Observers of size and of visibility are told only then.
+    // After a click, Chromium may not call itself idle for long, though it has nothing to do.
+    await within(200, needsIdle ? onIdle : (resolve) => postTask(resolve, { priority: 'background' }))
     const state = {
       ...hutch.inspect(),
-      working: document.readyState !== 'complete' || storing > 0,
+      working: document.readyState !== 'complete' || storing > 0 || now() - leftAt < 1000,
       serverWorking: !!document.querySelector(STREAMLIT_RUNS),
       shortestTimer: Math.min(1e9, ...[...timers.values()].map(({ delay }) => delay)),
       submitting: isSubmitting(),
       changed,
       opened,
     }
-    ;[changed, opened] = [false, 0]
+    opened = 0
     hutch.rendered ||= !state.blank
     return { ...state, rendered: hutch.rendered }
   }

@@ -1,6 +1,6 @@
 // Runs in each page before the app's code. It records what the DOM does not tell: who listens, and what an action began.
 export function instrument() {
-  const state = { listeners: new WeakMap(), firstTick: 0, awaitsFrame: false, movedAt: 0, signs: 0, noRoute: false }
+  const state = { listeners: new WeakMap(), firstTick: 0, movedAt: 0, signs: 0, noRoute: false }
   Object.defineProperty(window, '__hutchEffects', { value: state })
   const INPUT = /^(click|dblclick|mouse|pointer|key|submit|input|change)/
   const duringAction = () => INPUT.test(window.event?.type ?? '')
@@ -21,11 +21,6 @@ export function instrument() {
 
   // A script animates by setting styles in each frame. What has moved for long may never stop, and is not waited for.
   const motions = new WeakMap()
-  state.onFrame = requestAnimationFrame.bind(window)
-  spy(window, 'requestAnimationFrame', () => {
-    if (!state.awaitsFrame) state.onFrame(() => (state.awaitsFrame = false))
-    state.awaitsFrame = true
-  })
   new MutationObserver((changes) => {
     const now = performance.now()
     for (const { target } of changes) {
@@ -102,14 +97,9 @@ export function fingerprint() {
 
 // Ends the transitions that are under way, so that what slides in can be used at once. Says whether there were any.
 export async function finishTransitions() {
-  const state = window.__hutchEffects
+  const [state, hutch] = [window.__hutchEffects, window.__hutch]
   if (state.firstTick > performance.now()) await new Promise((resolve) => setTimeout(resolve, Math.min(1100, state.firstTick - performance.now())))
   const start = performance.now()
-  // A tab that is not shown gets no frames. A timer that was left set would be taken for the app's.
-  const frame = () => new Promise((resolve) => {
-    const timer = setTimeout(resolve, 500)
-    state.onFrame(() => resolve(clearTimeout(timer)))
-  })
   let hasMoved = false
   for (let since = -1; performance.now() - start < 2000; ) {
     // A long one may be a countdown.
@@ -117,12 +107,12 @@ export async function finishTransitions() {
     for (const animation of short) animation.finish()
     // A change of colour alone, as under the pointer, uncovers nothing.
     const ends = since < 0 && short.some((one) => !/color|shadow/.test(one.transitionProperty ?? ''))
-    const isScripted = state.awaitsFrame && (since < 0 || state.movedAt > since)
+    const isScripted = hutch.awaitsFrame && (since < 0 || state.movedAt > since)
     hasMoved ||= ends || (isScripted && since > 0)
     if (!ends && !isScripted) break
     since = performance.now()
-    await frame() // The page hears of an animation's end only with a frame.
-    if (isScripted) await frame()
+    await hutch.nextFrame() // The page hears of an animation's end only with a frame.
+    if (isScripted) await hutch.nextFrame()
   }
   return hasMoved
 }

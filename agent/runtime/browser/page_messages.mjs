@@ -30,19 +30,34 @@ export function reportMessages(hutch) {
     return holders.slice(0, floats + 3).some((/** @type {Element} */ one) => one.matches(LIVE))
   }
 
-  /** A toast fades in. @type {(element: Element, looks?: number) => void} */
-  function watch(element, looks = 40) {
-    if (!element.isConnected || !hutch.inToast(element)) return
+  /** What was added to a live region, and has yet to fade in. @type {Set<Element>} */
+  const awaited = new Set()
+  /** @param {Element} element */
+  function reportIfShown(element) {
+    if (!element.isConnected || !hutch.inToast(element)) return void awaited.delete(element)
     const lines = hutch.isShown(element) ? hutch.textOf(element).split('\0').map(hutch.plain).filter(Boolean) : []
+    if (!lines.length) return
+    awaited.delete(element)
     // A message of progress is meant to go, so it has no title by which to hold it against `expect_gone`.
-    const isProgress = () => /(…|\.\.\.)$/.test(lines[0]) || element.getAnimations({ subtree: true }).some((one) => one.effect?.getTiming().iterations === Infinity)
-    if (lines.length) report('toast', lines.join(' '), { title: isProgress() ? '' : lines[0] })
-    else if (looks) later(watch, 50, element, looks - 1)
+    const isProgress = /(…|\.\.\.)$/.test(lines[0]) || element.getAnimations({ subtree: true }).some((one) => one.effect?.getTiming().iterations === Infinity)
+    report('toast', lines.join(' '), { title: isProgress ? '' : lines[0] })
+  }
+  /** A toast that a step sees must not be reported after that step. */
+  hutch.reportToasts = () => [...awaited].forEach(reportIfShown)
+  /** @type {(element: Element, looks?: number) => void} */
+  function watch(element, looks = 40) {
+    if (awaited.has(element)) reportIfShown(element)
+    if (awaited.has(element) && looks) later(watch, 50, element, looks - 1)
+    else awaited.delete(element)
   }
   new MutationObserver((changes) => {
     const added = changes.flatMap((change) => [...change.addedNodes].map((node) => (node instanceof Element ? node : change.target)))
     for (const element of new Set(added)) {
-      if (element instanceof Element) for (const one of element.closest(LIVE) ? [element] : element.querySelectorAll(LIVE)) later(watch, 0, one)
+      if (!(element instanceof Element)) continue
+      for (const one of element.closest(LIVE) ? [element] : element.querySelectorAll(LIVE)) {
+        awaited.add(one)
+        later(watch, 0, one)
+      }
     }
   }).observe(document, { subtree: true, childList: true })
 

@@ -116,8 +116,9 @@ export function readStates(hutch) {
   }
 
   // How each element stands to an expectation.
-  hutch.examine = (elements, step) =>
-    elements.slice(0, 500).map((element) => {
+  hutch.examine = (elements, step) => {
+    hutch.reportToasts()
+    return elements.slice(0, 500).map((element) => {
       if (step.action === 'expect_style') return readStyle(element, step)
       if (/^expect_(en|dis)abled$/.test(step.action)) {
         const actual = hutch.isDisabled(element) ? 'disabled' : 'enabled'
@@ -128,6 +129,7 @@ export function readStates(hutch) {
       const editable = element.isContentEditable && (!step.role || hutch.parentOf(element).isContentEditable)
       return { met, editable, inToast: hutch.inToast(element), echo: isEcho(element, step), actual: valuesOf(element)[0].slice(0, 200) }
     })
+  }
 
   hutch.pageElements = () => [document.documentElement, ...document.querySelectorAll('body, :is(#root, #app, #__next, #__nuxt, app-root), :is(#root, #app, #__next, #__nuxt, app-root) > :only-child')]
 

@@ -123,6 +123,15 @@ export function findTargets(hutch) {
     return hutch.choose(implied().filter((element) => !kind || element.matches(kind)), step)
   }
 
+  // What a step finds by its name with that `fit`, or else among `all` that have its role. `index` is the first one's.
+  hutch.narrow = (all, { step, fit, text }) => {
+    const found = fit ? [...new Set(hutch.named(step, fit))] : hutch.choose((text ? hutch.saying(all, step.name, text) : all).filter(hutch.hasRole), step)
+    if (!found.length) return { count: 0 }
+    const [first] = found
+    const states = looks(step) ? hutch.examine(found, step) : []
+    return { count: found.length, index: fit ? 0 : all.indexOf(first), isInner: hutch.widgetOf(first) !== first, states, order: step.texts && hutch.orderOf(step.texts, found) }
+  }
+
   // Where to let go. A column is named by its heading, but it is often only the list below that takes a drop.
   hutch.dropPoint = (element) => {
     const HEADING = 'h1, h2, h3, h4, h5, h6, header'

@@ -17,12 +17,13 @@ export const releaseToasts = (tab) => tab.page.mouse.move(0, 0)
  * unless the control is truly disabled or a dialog is in the way.
  * @param {Tab} tab @param {Pick<Locator, 'evaluate' | 'click' | 'dblclick' | 'hover'>} target A locator or a handle.
  * @param {'click' | 'dblclick' | 'hover'} how
+ * @param {boolean} mayBeInner False if the target is known not to be the input inside a library's widget.
  */
-export async function point(tab, target, how = 'click') {
+export async function point(tab, target, how = 'click', mayBeInner = true) {
   const options = { timeout: tab.timeout, noWaitAfter: true }
   const aim = () => target.evaluate((element) => ({ ...window.__hutch.aim(element), dead: Boolean(element.closest('button:disabled, :is(input, select, textarea):disabled')) }))
   const force = (/** @type {{ position: Point }} */ { position }) => target[how]({ ...options, position, force: true })
-  const isInner = await target.evaluate((element) => window.__hutch.widgetOf(element) !== element)
+  const isInner = mayBeInner && (await target.evaluate((element) => window.__hutch.widgetOf(element) !== element))
   const first = isInner && (await aim())
   if (first && first.cover === 'part' && !first.dead) return force(first)
   try {

@@ -1,4 +1,6 @@
-// Remembers what the app sent to any visitor, so that it can be searched for secrets.
+// Remembers what the app sent to the visitors of the checks, so that it can be searched for secrets.
+import { isOwn } from './watching.mjs'
+
 const MOST_PATHS = 500
 const MOST_CHARACTERS = 20_000_000
 const MOST_HITS = 20
@@ -11,6 +13,7 @@ let characters = 0
 
 /** @param {{ url(): string, status(): number, headers(): Record<string, string>, request(): { resourceType(): string }, text(): Promise<string> }} response */
 export async function remember(response) {
+  if (!isOwn(response.url())) return
   const path = new URL(response.url()).pathname.slice(0, 500)
   const isFile = !['document', 'fetch', 'xhr'].includes(response.request().resourceType())
   if (paths.size < MOST_PATHS && response.status() < 400) paths.set(path, isFile)

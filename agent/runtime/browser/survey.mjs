@@ -1,4 +1,5 @@
 // The operation behind exploring: does some steps on a page that is kept for it, and lists what can be done next.
+import { setTimeout as pause } from 'node:timers/promises'
 import { perform } from './actions.mjs'
 import { playSteps } from './flows.mjs'
 import { hasNoRoute, isSuspect } from './missing_routes.mjs'
@@ -6,7 +7,7 @@ import { controls } from './page_controls.mjs'
 import { fingerprint, finishTransitions, instrument } from './page_effects.mjs'
 import { summarise } from './page_summary.mjs'
 import { watchText } from './page_translation.mjs'
-import { LONG_TIMERS, VIEWPORT, pause } from './tab.mjs'
+import { LONG_TIMERS, VIEWPORT } from './tab.mjs'
 import { withDeadline } from './tabs.mjs'
 import { upload } from './transfers.mjs'
 import { cut, isOwn } from './watching.mjs'
@@ -21,9 +22,9 @@ const IN_PAGE = `if (!window.__hutchEffects) {
 let kept = null
 
 async function open(tabs, { url, actions, walks }) {
-  const [tab] = await Promise.all([tabs.open(), kept?.tab.close()])
+  const [tab] = await Promise.all([tabs.openForCheck(), kept?.tab.close()])
   const visitor = (kept = { tab, walks, named: new Set(), posted: false, refused: [], threw: false, typed: new Set(), unrouted: [] })
-  await Promise.all([tab.context.addInitScript(IN_PAGE), walks && tab.stopDrawing()])
+  await tab.context.addInitScript(IN_PAGE)
   tab.context.on('response', (response) => {
     if (response.request().isNavigationRequest()) visitor.posted = response.request().method() !== 'GET'
     if (isSuspect(response)) visitor.unrouted.push(hasNoRoute(tab.context.request, response, visitor.typed).then((none) => none && cut(response.url(), 300), () => false))
@@ -124,7 +125,6 @@ const ACTIONS = {
     await settle(tab)
     result.overflows = await tab.page.evaluate(() => document.documentElement.scrollWidth > innerWidth + 1)
     await perform(tab, { action: 'viewport', value: `${VIEWPORT.width}x${VIEWPORT.height}` })
-    if (kept.walks) await tab.stopDrawing()
   },
   goto: (tab, _, step) => perform(tab, step),
   reload: (tab, _, step) => perform(tab, step),

@@ -1,4 +1,5 @@
 // A visitor's tab: loads pages, follows popups, and waits until the app has finished what it was doing.
+import { setTimeout as pause } from 'node:timers/promises'
 import { trackActivity } from './page_activity.mjs'
 import { readCanvases } from './page_canvas.mjs'
 import { inspect } from './page_content.mjs'
@@ -22,6 +23,7 @@ export const LONG_TIMERS = 1500
 const CODE = new Set(['document', 'script', 'stylesheet'])
 const LONGEST_WAIT = 45_000
 const SLOW_REQUEST = 4000
+const SLOW_PICTURE = 10_000
 const SLOW_SCRIPT = 20_000 // Streamlit imports its app's packages only once a page is open.
 const INSTALLS = [readText, readLayout, implyNames, findTargets, findOptions, readStates, readCanvases, trackActivity, reportRefusals, reportLoading, reportMessages]
 // A popup's first page gets the window of its blank one, and so gets this script twice.
@@ -30,8 +32,6 @@ const IN_PAGE = `if (!Object.hasOwn(window, '__hutch')) {
   Object.defineProperty(window, '__hutch', { value: hutch })
   for (const install of [${INSTALLS}]) install(hutch)
 }`
-
-export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms))
 
 export class Tab {
   /** @type {import('playwright-core').BrowserContext} */
@@ -46,7 +46,8 @@ export class Tab {
   state = null // What the page last said of itself: `blank`, `overlay` and more.
   skipsTimers = false // Whether a timer fires at once when the page waits for nothing else.
   #pages = []
-  #session
+  #sessions = new WeakMap()
+  #draws = true
   #calmAt = 0
   #popupsDue = 0
 
@@ -85,10 +86,21 @@ export class Tab {
     this.#pages.push(page)
   }
 
-  // Has Chromium draw only a corner of the page until the viewport next changes. Layout and input keep the full size.
+  // Sends what Playwright has no call for.
+  async #send(page, method, parameters) {
+    if (!this.#sessions.has(page)) this.#sessions.set(page, this.context.newCDPSession(page))
+    return (await this.#sessions.get(page)).send(method, parameters)
+  }
+
+  // Has Chromium draw only one pixel, except for a screenshot. Layout and input keep the full size.
   async stopDrawing() {
-    this.#session ??= await this.context.newCDPSession(this.#pages[0])
-    await this.#session.send('Emulation.setVisibleSize', { width: 1, height: 1 })
+    this.#draws = false
+    await this.#send(this.page, 'Emulation.setVisibleSize', { width: 1, height: 1 })
+  }
+
+  async resize(size) {
+    await this.page.setViewportSize(size)
+    if (!this.#draws) await this.stopDrawing()
   }
 
   // Says that the page may have new work to do.
@@ -109,7 +121,7 @@ export class Tab {
   // Starts a visit. `quiet` is how long the network must have been silent, in ms.
   async load(url, quiet = 0) {
     for (const popup of this.#pages.splice(1)) await popup.close()
-    if (String(Object.values(this.page.viewportSize())) !== String(Object.values(VIEWPORT))) await this.page.setViewportSize(VIEWPORT)
+    if (String(Object.values(this.page.viewportSize())) !== String(Object.values(VIEWPORT))) await this.resize(VIEWPORT)
     this.base = url
     const watcher = this.watcher
     // A change of the fragment alone would load nothing.
@@ -182,11 +194,12 @@ export class Tab {
 
   // More than one screen goes down from where the page is scrolled to, and ends where the page does.
   async #screenshot(screens) {
-    const options = { type: 'png', caret: 'initial', timeout: 10_000 }
-    if (screens === 1) return this.page.screenshot(options)
-    const { width, height } = this.page.viewportSize()
-    const [x, y] = await this.page.evaluate(() => [Math.max(0, scrollX), scrollY])
-    return this.page.screenshot({ ...options, fullPage: true, clip: { x, y, width, height: screens * height } })
+    const page = this.page
+    const { width, height } = page.viewportSize()
+    if (!this.#draws) await this.#send(page, 'Emulation.setVisibleSize', { width, height })
+    if (screens === 1) return Buffer.from((await this.#send(page, 'Page.captureScreenshot', { optimizeForSpeed: true })).data, 'base64')
+    const [x, y] = await page.evaluate(() => [Math.max(0, scrollX), scrollY])
+    return page.screenshot({ caret: 'initial', fullPage: true, clip: { x, y, width, height: screens * height } })
   }
 
   // Adds what the page shows now to the report. `pictureLimit` is in bytes, and 0 takes no picture.
@@ -198,7 +211,7 @@ export class Tab {
       look().catch(() => page.waitForLoadState().then(look)),
       readsTree ? page.title().catch(() => '') : '',
       readsTree ? readTree(page.mainFrame()) : '',
-      pictureLimit ? this.#screenshot(screens).catch(() => null) : null,
+      pictureLimit ? Promise.race([this.#screenshot(screens).catch(() => null), pause(SLOW_PICTURE, null, { ref: false })]) : null,
     ])
     Object.assign(this.report, { url: cut(page.url()), blank: state.blank, overlay: cut(state.overlay, 1500) })
     Object.assign(this.report, { title: cut(title, 200), tree: cut([...this.watcher.takeMessages(), tree].join('\n'), 100_000) })

@@ -1,5 +1,6 @@
 // Opens tabs, each in a browser context of its own, and gives up on those that hang.
 import { installClock } from './clock.mjs'
+import { remember } from './received.mjs'
 import { Tab, VIEWPORT } from './tab.mjs'
 import { cut } from './watching.mjs'
 
@@ -22,6 +23,14 @@ export class Tabs {
     this.#spare = null
     const tab = await spare?.catch(() => null)
     return tab && !tab.closed ? tab : this.#make()
+  }
+
+  // As `open`. Nobody watches a check, and what its visitors receive is searched for secrets.
+  async openForCheck(options) {
+    const tab = await this.open(options)
+    tab.context.on('response', remember)
+    await tab.stopDrawing()
+    return tab
   }
 
   async #make(storageState, clock) {

@@ -1,7 +1,7 @@
 // Finds the element that a step names. A step is {action, role, name, within, value}.
 // Open shadow roots and visible frames are searched too. Of several matches, an action takes the first.
+import { setTimeout as pause } from 'node:timers/promises'
 import { textPattern } from './page_text.mjs'
-import { pause } from './tab.mjs'
 import { isInView } from './tree.mjs'
 
 const SLOW_SERVER = 30_000
@@ -18,13 +18,14 @@ export function registerEngine(selectors) {
 }
 
 // The ways to read a step's target, the most exact first. Each has a locator, and what to ask of its elements.
+// One with a `fit` is a search by name, which the page can do faster without its locator.
 function ways(frame, step) {
   const { action, role, name } = step
   const loose = action === 'expect_count' ? 'whole' : action.startsWith('expect') ? 'word' : 'part'
   const byTextAlone = () => {
     const fits = ['exact', loose, ...(['type', 'select', 'check', 'uncheck'].includes(action) ? ['beside'] : [])]
     const query = (fit) => encodeURIComponent(JSON.stringify([step, fit])).replaceAll("'", '%27')
-    return fits.map((fit) => ({ locator: frame.locator(`named=${query(fit)}`), chosen: true }))
+    return fits.map((fit) => ({ locator: frame.locator(`named=${query(fit)}`), fit }))
   }
   // "Edit [2]" is the second of the matches, and "combobox [2]" the second with that role.
   const [, , rest, place] = name?.match(/^(['"]?)(.*?)\1\s*\[([1-9]\d*)\]$/s) ?? []
@@ -48,24 +49,17 @@ function ways(frame, step) {
   return [byName('exact'), byText('exact'), byName(loose), byText(loose), ...numbered, ...unmarked]
 }
 
-// Runs in the page.
-function narrow(all, { step, chosen, text }) {
-  const hutch = window.__hutch
-  if (!all.length) return { count: 0 }
-  const found = chosen ? all : hutch.choose((text ? hutch.saying(all, step.name, text) : all).filter(hutch.hasRole), step)
-  const states = step.action.startsWith('expect') ? hutch.examine(found, step) : []
-  return { count: found.length, index: all.indexOf(found[0]), states, order: step.texts && hutch.orderOf(step.texts, found) }
-}
-
 export async function* framesOf(tab) {
   for (const frame of tab.page.frames()) if (!frame.parentFrame() || (await isInView(frame))) yield frame
 }
 
-// One look, with no waiting. Gives {target, count, exact, states} for the best way that matches, or null.
+// One look, with no waiting. Gives {target, count, exact, isInner, states} for the best way that matches, or null.
 export async function match(tab, step) {
   for await (const frame of framesOf(tab)) {
     for (const [rank, { locator, ...how }] of ways(frame, step).entries()) {
-      const { index, ...found } = await locator.evaluateAll(narrow, { step, ...how })
+      const asked = { step, ...how }
+      const look = how.fit ? frame.evaluate((asked) => window.__hutch?.narrow(null, asked), asked) : locator.evaluateAll((all, asked) => window.__hutch?.narrow(all, asked), asked)
+      const { index, ...found } = (await look) ?? {}
       if (found.count) return { ...found, target: locator.nth(index), exact: rank === 0 }
     }
   }

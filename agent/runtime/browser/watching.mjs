@@ -1,6 +1,4 @@
 // Listens to a browser context: its errors, its dialogs, and the requests that are under way.
-import { remember } from './received.mjs'
-
 const MOST = 20
 const REFUSED = 'hutch-refused ' // See page_refusals.mjs.
 const NOT_LOADED = 'hutch-not-loaded ' // See page_loading.mjs.
@@ -181,7 +179,6 @@ export class Watcher {
     const [sent, status] = [response.request(), response.status()]
     const type = response.headers()['content-type'] ?? ''
     const html = type.includes('text/html')
-    if (isOwn(sent.url())) remember(response)
     const attached = response.headers()['content-disposition']?.startsWith('attachment')
     if (this.#isPage(sent) && (this.loading || !attached)) Object.assign(this.report, { status, html })
     if (type.includes('text/event-stream')) this.#onEnd(sent)
