@@ -10,7 +10,7 @@ from sandbox.mirror.cache import CacheEntry
 from sandbox.mirror.paths import ADDRESS, Metadata, Tarball
 from sandbox.mirror.rewrite import Template, render
 from sandbox.mirror.store import Store, cache_errors
-from sandbox.mirror.upstream import ABBREVIATED, ATTEMPTS, Upstream, check_tarball
+from sandbox.mirror.upstream import ABBREVIATED, Upstream, check_tarball
 
 
 class NpmPackages:
@@ -72,20 +72,18 @@ class NpmPackages:
             _key(target, abbreviated), target.name, fetch, refetch=refetch, substitute=full
         )
 
-    async def _fetch_template(self, target: Metadata, abbreviated: bool, cached: CacheEntry | None) -> CacheEntry:
+    async def _fetch_template(self, target: Metadata, abbreviated: bool, etag: str, attempts: int) -> CacheEntry | None:
         async with self.store.fetches:
             with self._cache.draft() as source:
                 fetched = await self._upstream.fetch(
                     self._upstream.url(target.path),
                     source,
                     accept=f"{ABBREVIATED}, application/json; q=0.8" if abbreviated else "application/json",
-                    etag=cached.info["etag"] if cached else "",
-                    attempts=1 if cached else ATTEMPTS,
+                    etag=etag,
+                    attempts=attempts,
                 )
                 if fetched is None:
-                    assert cached is not None
-                    cached.renew()
-                    return cached
+                    return None
                 async with self.store.parsers:
                     return await asyncio.to_thread(self._keep_template, target, abbreviated, source, fetched.etag)
 

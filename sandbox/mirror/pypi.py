@@ -16,7 +16,7 @@ from sandbox.mirror.cache import CacheEntry
 from sandbox.mirror.paths import JSON_PAGE, File, Page, Release
 from sandbox.mirror.pypi_pages import Link, Listing, files_of, render_release
 from sandbox.mirror.store import Store, cache_errors
-from sandbox.mirror.upstream import ATTEMPTS, Fetched, Upstream, is_archive
+from sandbox.mirror.upstream import Fetched, Upstream, is_archive
 
 ACCEPT = f"{JSON_PAGE}, application/vnd.pypi.simple.v1+html; q=0.2, text/html; q=0.1"
 MAX_PAGE_BYTES = 64 * 1024**2
@@ -133,21 +133,19 @@ class PythonPackages:
     async def _listing(self, page: Page) -> CacheEntry:
         return await self._store.document(_key(page), page.name, partial(self._fetch_listing, page))
 
-    async def _fetch_listing(self, page: Page, cached: CacheEntry | None) -> CacheEntry:
+    async def _fetch_listing(self, page: Page, etag: str, attempts: int) -> CacheEntry | None:
         async with self._store.fetches:
             source = io.BytesIO()
             fetched = await self.upstream.fetch(
                 self.upstream.url(f"/{page.name}/"),
                 source,
                 accept=ACCEPT,
-                etag=cached.info["etag"] if cached else "",
-                attempts=1 if cached else ATTEMPTS,
+                etag=etag,
+                attempts=attempts,
                 limit=MAX_PAGE_BYTES,
             )
             if fetched is None:
-                assert cached is not None
-                cached.renew()
-                return cached
+                return None
             async with self._store.parsers:
                 return await asyncio.to_thread(self._keep_listing, page, source.getvalue(), fetched)
 

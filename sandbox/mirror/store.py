@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 from sandbox.mirror import CacheFailed, MirrorError, OfflineMiss, Registry, UpstreamFailed, UpstreamRefused
 from sandbox.mirror.cache import Cache, CacheEntry
-from sandbox.mirror.upstream import MAX_FETCHES
+from sandbox.mirror.upstream import ATTEMPTS, MAX_FETCHES
 
 FRESH_SECONDS = 300
 # After a failure, stale metadata is served at once for this long, so an install does not wait once per package.
@@ -44,12 +44,13 @@ class Store:
         self,
         key: str,
         name: str,
-        fetch: Callable[[CacheEntry | None], Awaitable[CacheEntry]],
+        fetch: Callable[[str, int], Awaitable[CacheEntry | None]],
         *,
         refetch: bool = False,
         substitute: str | None = None,
     ) -> CacheEntry:
-        """Something that changes. `fetch` gets the old copy. If it fails, that copy or `substitute` is served."""
+        """Something that changes. `fetch` gets the old copy's ETag and a number of attempts, and returns None if that
+        copy is current. If it fails, that copy or `substitute` is served."""
         async with self.lock(key):
             cached = None if refetch else await self.open(key)
             if cached and (self._offline or 0 <= cached.age < FRESH_SECONDS or time.monotonic() < self._down_until):
@@ -59,7 +60,10 @@ class Store:
                     superseded.enter_context(cached)
                 try:
                     self.require_online(name)
-                    entry = await fetch(cached)
+                    entry = await (fetch(cached.info["etag"], 1) if cached else fetch("", ATTEMPTS))
+                    if entry is None:
+                        assert cached is not None
+                        (entry := cached).renew()
                 except UpstreamRefused:
                     raise
                 except (MirrorError, OSError) as error:

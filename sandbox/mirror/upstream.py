@@ -2,13 +2,15 @@
 
 import asyncio
 import base64
+import hashlib
+import io
 import ssl
 import time
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import IO
+from typing import IO, cast
 
 import aiohttp
 import aiohttp_socks
@@ -30,6 +32,7 @@ MAX_PAUSE_SECONDS = 60.0
 CONNECT_SECONDS = 10.0
 SILENCE_SECONDS = 30.0
 _MAX_REDIRECTS = 5
+_OWN_ETAG = "sha256:"  # A real one starts with a quote, or with W/.
 _REDACTED = REDACTED + "{}-"
 # A short password can be an ordinary word, which has to stay as it is in a package's metadata.
 _DISTINCTIVE_LENGTH = 12
@@ -38,7 +41,7 @@ _SOCKS_ERRORS = (aiohttp_socks.ProxyError, aiohttp_socks.ProxyConnectionError, a
 
 @dataclass(frozen=True)
 class Fetched:
-    """`url` is where the redirects ended."""
+    """`url` is where the redirects ended. If the registry gives no `etag`, it is the body's hash."""
 
     url: str
     etag: str
@@ -119,7 +122,7 @@ class Upstream:
     ) -> Fetched | None:
         """Write the body to `out`, or return None if `etag` is current. `check` runs in a thread, and may raise."""
         headers = {"Accept": accept or "*/*", "Accept-Encoding": "gzip" if accept else "identity"}
-        if etag:
+        if etag and not etag.startswith(_OWN_ETAG):
             headers["If-None-Match"] = etag
         retrying = AsyncRetrying(
             retry=retry_if_exception(_may_pass),
@@ -132,7 +135,9 @@ class Upstream:
             # One Retry-After holds for all requests. A caller that allows no retry has an old copy, and does not wait.
             if attempts > 1 and (pause := self._paused_until - time.monotonic()) > 0:
                 await asyncio.sleep(pause)
-            return await self._attempt(url, headers, out, min(limit or self._limit, self._limit), check)
+            fetched = await self._attempt(url, headers, out, min(limit or self._limit, self._limit), check)
+            # To parse a large document again would cost far more than its download.
+            return None if fetched and fetched.etag == etag and etag.startswith(_OWN_ETAG) else fetched
 
         return await retrying(attempt)
 
@@ -158,7 +163,7 @@ class Upstream:
                     _raise_for_status(response, self._login_advice)
                     await _save(response, out, limit)
                     etag = response.headers.get("ETag", "")
-                    etag = self.redact(etag) if etag.isascii() else ""
+                    etag = self.redact(etag) if etag and etag.isascii() else await asyncio.to_thread(_own_etag, out)
                     fetched = Fetched(str(url), etag, response.content_type, response.content_length is not None)
                     if check:
                         await asyncio.to_thread(check, out, fetched)
@@ -213,6 +218,11 @@ async def _save(response: aiohttp.ClientResponse, out: IO[bytes], limit: int) ->
         if out.tell() + len(chunk) > limit:
             raise too_large
         await asyncio.to_thread(out.write, chunk)
+
+
+def _own_etag(body: IO[bytes]) -> str:
+    body.seek(0)
+    return _OWN_ETAG + hashlib.file_digest(cast(io.BufferedReader, body), "sha256").hexdigest()
 
 
 def check_tarball(body: IO[bytes], fetched: Fetched) -> None:

@@ -34,19 +34,18 @@ class Origin:
             if entry := await self._store.open(path):
                 return entry
             self._store.require_online(path)
-            return await self._fetch(path, check, limit, None)
+            entry = await self._fetch(path, check, limit, "", ATTEMPTS)
+            assert entry is not None
+            return entry
 
-    async def _fetch(self, path: str, check: Check, limit: int, cached: CacheEntry | None) -> CacheEntry:
-        etag, attempts = (cached.info["etag"], 1) if cached else ("", ATTEMPTS)
+    async def _fetch(self, path: str, check: Check, limit: int, etag: str, attempts: int) -> CacheEntry | None:
         async with self._store.fetches:
             with self._store.cache.draft() as draft:
                 url = self.upstream.url(path)
                 fetched = await self.upstream.fetch(url, draft, etag=etag, attempts=attempts, limit=limit, check=check)
-                if fetched:
-                    return await asyncio.to_thread(self._store.cache.commit, path, draft, {"etag": fetched.etag})
-        assert cached is not None
-        cached.renew()
-        return cached
+                if fetched is None:
+                    return None
+                return await asyncio.to_thread(self._store.cache.commit, path, draft, {"etag": fetched.etag})
 
 
 class Sources:

@@ -9,7 +9,7 @@ import pytest
 
 from sandbox import outbound
 from sandbox.errors import RegistryError
-from sandbox.mirror import Registry, store, upstream
+from sandbox.mirror import Registry, npm, store, upstream
 from sandbox.mirror.server import probe
 from tests.registry import ABBREVIATED, MockRegistry, Reply
 
@@ -36,6 +36,17 @@ async def test_old_metadata_is_revalidated_and_outlives_the_registry(start, regi
     for _ in range(3):
         assert b"2.0.0" in (await client.ask("/left")).body
     assert (len(registry.requests), client.events) == (4, [])
+
+
+async def test_metadata_with_no_etag_is_read_again_only_if_it_has_changed(start, registry, monkeypatch):
+    monkeypatch.setattr(store, "FRESH_SECONDS", 0)
+    read, template = [], npm.Template
+    monkeypatch.setattr(npm, "Template", lambda *given: read.append(given) or template(*given))
+    client = start()
+    for name, times_read in (("old", 1), ("old", 1), ("new", 2)):
+        registry.routes["/left"] = Reply(body=json.dumps({"name": name}).encode())
+        assert (json.loads((await client.ask("/left")).body), len(read)) == ({"name": name}, times_read)
+    assert [request.headers.get("if-none-match") for request in registry.requests] == [None] * 3
 
 
 async def test_offline_serves_the_cache_and_explains_a_miss(start, registry):
