@@ -124,7 +124,7 @@ def as_installer(config: Any) -> Any:
 
 
 def remove_programs(engine: Engine, options: Options) -> bool:
-    """Delete the services' programs, which are fetched again at need. False means that a sandbox is using them."""
+    """Delete the fetched programs, which come again at need. False means that a sandbox is using them."""
     with translated(_("remove the services' programs")):
         try:
             engine.api.remove_volume(options.programs_volume)

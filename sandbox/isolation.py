@@ -48,6 +48,8 @@ Hutch's promises of isolation are tested with scripted models and real container
   a_task_that_fills_the_hosts_disk_meets_a_limit_and_earns_no_error
 - A task can't write the services' programs, or look up any name but theirs:
   compose_commands_work_and_keep_the_users_data
+- A task can't change a compiler or a Python that another task will run:
+  uv_fetches_only_the_oldest_python_that_suits_and_no_task_can_change_it
 - The services' data is bounded, and has one server at a time: the_data_counts_against_the_disk_limit,
   data_and_backups_outlast_a_kill_and_a_move
 - A kill loses no committed row: fifty_kills_under_writes_lose_no_committed_row

@@ -26,5 +26,5 @@ class Options:
     runtime: str | None = None
     allow_hosts: tuple[str, ...] = ()
     conda_channel: str = field(default="conda-forge", repr=False)
-    """Where the services' programs come from: a channel's name, or a mirror's URL."""
+    """Where the services' programs and the tools come from: a channel's name, or a mirror's URL."""
     programs_volume: str = "hutch-programs"

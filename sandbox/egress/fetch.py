@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import h11
 
 from sandbox.egress.policy import EgressPolicy, ProxyError
-from sandbox.egress.rules import HostRule
+from sandbox.egress.rules import authority
 from sandbox.errors import SettingError
 from sandbox.outbound import tls_context
 from sandbox.protocols import HttpConnection
@@ -25,7 +25,7 @@ class WebAddress:
 
     @property
     def authority(self) -> str:
-        return str(HostRule(self.host, None if self.port == (443 if self.scheme == "https" else 80) else self.port))
+        return authority(self.scheme, self.host, self.port)
 
     def __str__(self) -> str:
         return f"{self.scheme}://{self.authority}{self.path}"

@@ -9,7 +9,7 @@ import h11
 from sandbox.channel import Stream
 from sandbox.egress.policy import HEAD_SECONDS, EgressPolicy, ProxyError, error_response
 from sandbox.egress.registries import Registries
-from sandbox.egress.rules import HostRule
+from sandbox.egress.rules import authority
 from sandbox.errors import SandboxError
 from sandbox.network import Connection, splice
 from sandbox.protocols import MAX_HEAD, HttpConnection
@@ -96,7 +96,7 @@ async def _forward(policy: EgressPolicy, registries: Registries, client: _Peer, 
         await registries.serve_plain(client.detach(), host, port, request)
         return
     # The client's own Host header could pick another site at the same address.
-    headers = [(b"Host", str(HostRule(host, None if port == 80 else port)).encode()), *_forwarded_headers(request)]
+    headers = [(b"Host", authority("http", host, port).encode()), *_forwarded_headers(request)]
     with await policy.connect(host, port, "http") as connection:
         server = _Peer(connection, h11.CLIENT, client.idle)
         await server.send(h11.Request(method=request.method, target="/" + url[2].removeprefix("/"), headers=headers))

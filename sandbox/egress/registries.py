@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 import h11
 
 from sandbox.egress.policy import HEAD_SECONDS, EgressPolicy, error_response
-from sandbox.egress.rules import HostRule
+from sandbox.egress.rules import authority
 from sandbox.environment import INSTALLER_LOGIN
 from sandbox.errors import SandboxError
 from sandbox.mirror import FETCH_SECONDS, paths, standins
@@ -207,8 +207,8 @@ def _host_of(url: str) -> str | None:
 
 
 def _origin(host: str, port: int, secure: bool) -> str:
-    scheme, usual_port = ("https", 443) if secure else ("http", 80)
-    return f"{scheme}://{HostRule(host, None if port == usual_port else port)}"
+    scheme = "https" if secure else "http"
+    return f"{scheme}://{authority(scheme, host, port)}"
 
 
 async def _ignore_the_rest(client: Connection) -> bytes:

@@ -66,12 +66,17 @@ class HostRule:
         return host if self.port is None else f"{host}:{self.port}"
 
 
-def target(authority: str, default_port: int | None = None) -> tuple[str, int]:
+def target(text: str, default_port: int | None = None) -> tuple[str, int]:
     """The host and port that a request names, in normal form, or a ValueError that says what is wrong."""
-    host, port = _split(authority)
+    host, port = _split(text)
     if (port := port or default_port) is None:
         raise ValueError("it has no port")
     return _host(host), port
+
+
+def authority(scheme: str, host: str, port: int) -> str:
+    """The host and port as a URL has them."""
+    return str(HostRule(host, None if port == (443 if scheme == "https" else 80) else port))
 
 
 def literal(host: str) -> Address | None:
