@@ -7,7 +7,7 @@ LINTERS := .ci/node_modules/.ready
 # These reach the shell as variables, so that a path with spaces or quotes stays one word.
 export TASK TASKS
 
-.PHONY: task demo ui batch eval setup engine test test-all lint bench catalogue docs
+.PHONY: task demo ui batch eval setup engine base test test-all lint bench catalogue docs
 
 task: $(READY)
 	@test -n "$$TASK" || { echo "Name the task's file: make task TASK=todo.txt" >&2; exit 2; }
@@ -32,7 +32,11 @@ eval: engine
 setup: engine
 	@$(BIN)/hutch build
 
-engine: $(READY)
+# On a new machine, the base image is pulled while pip runs.
+engine:
+	@$(MAKE) -s -j2 $(READY) base
+
+base:
 	@docker/provide.sh
 
 test: setup $(READY)-dev
