@@ -3,7 +3,7 @@
 ARG BASE_IMAGE=node:24-bookworm-slim
 FROM ${BASE_IMAGE}
 ARG DEBIAN_MIRROR
-COPY ca.pem clock.c install.sh package.json /opt/hutch/
+COPY ca.pem install.sh package.json *.c /opt/hutch/
 # One step, as the builder runs steps and stages in turn, and copies each one's files once more.
 RUN bash /opt/hutch/install.sh all
 
@@ -13,6 +13,9 @@ ENV PATH=/opt/hutch/bin:$PATH:/opt/hutch/tools/gcc:\
 /opt/hutch/tools/python3.12:/opt/hutch/tools/python3.13:/opt/hutch/tools/python3.14:/scratch/bin:/scratch/home/.local/bin
 COPY bin/ /opt/hutch/bin/
 COPY worker/ /opt/hutch/worker/
+# uv's cache learns of the image's Python here: it goes by a time that changed when the layer above was stored.
 RUN chmod -R 755 /opt/hutch/bin && /opt/hutch/bin/lib/write-launchers \
-    && echo "PATH=$PATH" > /etc/profile.d/path.sh && python3 -m compileall -q /opt/hutch/worker
+    && echo "PATH=$PATH" > /etc/profile.d/path.sh && python3 -m compileall -q /opt/hutch/worker \
+    && { /opt/hutch/python/bin/uv venv --cache-dir /opt/hutch/uv/cache /scratch/venv || true; } \
+    && rm -rf /scratch/venv && chmod -R a+rX /opt/hutch/uv/cache
 WORKDIR /workspace

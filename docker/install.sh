@@ -45,7 +45,7 @@ debian_packages() {
 
     apt-get "${options[@]}" update
     apt-get "${options[@]}" install "${packages[@]}" gcc
-    gcc -O2 -shared -fPIC -o /opt/hutch/clock.so /opt/hutch/clock.c
+    for source in /opt/hutch/*.c; do gcc -O2 -shared -fPIC -o "${source%c}so" "$source"; done
     options+=(-o APT::AutoRemove::SuggestsImportant=false -o APT::AutoRemove::RecommendsImportant=false)
     apt-get "${options[@]}" purge --auto-remove gcc # Tasks get a compiler at first need.
     apt-get clean
@@ -75,7 +75,6 @@ python_packages() {
     mv cache/archive-v0 .
     rm -rf cache/files-v* cache/simple-v* cache/interpreter-v*
     find cache -name '*.lock' -delete
-    uv venv --no-project $TMPDIR/venv # The cache now knows the image's Python.
     chmod -R a+rX .
 }
 
@@ -112,6 +111,7 @@ all() {
     wait -n && wait -n || exit
 
     ln -s "$(dirname "$(dirname "$(readlink -f "$(command -v node)")")")" /opt/hutch/node
+    localedef --add-to-archive /usr/lib/locale/C.utf8 # Each bash then opens one file for its locale, not twelve.
     git config --system init.defaultBranch main
     git config --system safe.directory '*'
     # All that a task writes outside its workspace lands in /scratch, a volume: a tmpfs would count as memory.

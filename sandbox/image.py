@@ -38,7 +38,8 @@ _build_lock = threading.Lock()
 
 @functools.cache
 def _inputs() -> dict[str, bytes]:
-    recipe = {name: _PACKAGE / "recipe" / name for name in ("Dockerfile", "clock.c", "install.sh", "package.json")}
+    recipe = {path.name: path for path in (_PACKAGE / "recipe").iterdir() if path.is_file()}
+    del recipe["provide.sh"]  # It runs on the host.
     worker = {f"worker/{path.name}": path for path in (_PACKAGE / "worker").glob("*.py")}
     folder = _PACKAGE / "recipe" / "bin"
     found = [path for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc"]

@@ -4,20 +4,13 @@
 
 seed() { "$BIN/initdb" -D "$1" -U postgres -A trust -E UTF8 --locale=C.UTF-8 --no-sync; }
 
-# Under rootless Docker the unprivileged user has uid 0, which PostgreSQL takes for root and refuses. That check is its
-# first call of geteuid. Later ones need the truth, as they are compared with the owner of the files.
-allow_uid_zero() {
-    echo 'unsigned geteuid(void) { static int calls; return !calls++; }' | cc -shared -fPIC -x c -o "$RUN/uid.so" -
-    export LD_PRELOAD=$RUN/uid.so
-}
-
 serve() {
     local method=trust speed=()
     if [[ $DB_PASSWORD ]]; then method=md5; fi # This means SCRAM where the password is stored that way.
     if [[ ! $DURABLE ]]; then speed=(-c fsync=off -c full_page_writes=off); fi
     printf 'local %s all trust\nhost %s all all %s\n' all all $method replication replication $method >"$RUN/hba"
     rm -f "$FILES/postmaster.pid" "$RUN"/.s.PGSQL.*
-    if ((EUID == 0)); then allow_uid_zero; fi
+    if ((EUID == 0)); then export LD_PRELOAD=/opt/hutch/uid.so; fi # See docker/uid.c.
     exec "$BIN/postgres" -D "$FILES" -h "$(addresses ,)" -p "$PORT" -k "$RUN" -c hba_file="$RUN/hba" \
         -c max_wal_size=256MB "${speed[@]}"
 }
