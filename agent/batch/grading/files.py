@@ -3,26 +3,34 @@
 import re
 import shlex
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
 
 from agent.batch.grading.suite import Suite
-from agent.batch.task import JUDGE_SCRIPT, RUNNERS, TEST_SCRIPT
+from agent.batch.task import JUDGE_SCRIPT, RUNNERS, TEST_SCRIPT, digest
 from agent.checks.clean_room import CleanRoom
 from agent.checks.projects.running import run_check
 from agent.core.errors import UsageError
 from agent.core.wording import _
 from agent.runtime.audit import NetworkAudit
-from sandbox import Sandbox, clip, is_installed
+from sandbox import OperationError, Sandbox, clip, is_installed
 
 SPECS = "playwright test"
 MAX_FILES = 1000
 MAX_BYTES = 50 << 20
 _SPEC = re.compile(r".*\.(spec|test)\.(js|ts|mjs)")
 _MANIFEST = "package.json"
+_LOCK = "package-lock.json"
 _REQUIREMENTS = "requirements.txt"
 _PACKAGES = "node_modules"
+_MOST_LOCKS = 500
+_LOCK_BYTES = 1 << 20
+
+_locks: dict[str, bytes] = {}
+"""What npm chose for tests that have no lock file, by their files and registry. Choosing is most of an install."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +50,7 @@ class HiddenTests:
     def install_commands(self) -> list[str]:
         commands = []
         if _MANIFEST in self.files:
-            commands.append("npm ci" if "package-lock.json" in self.files else "npm install --no-package-lock")
+            commands.append("npm ci" if _LOCK in self.files else "npm install")
         if _REQUIREMENTS in self.files:
             commands += ["uv venv -q --system-site-packages", f"uv pip install -r {_REQUIREMENTS}"]
         return commands
@@ -56,18 +64,27 @@ class HiddenTests:
     async def install(self, room: CleanRoom, audit: NetworkAudit, folder: str) -> None:
         """Copy the tests in, with their dependencies. Call it before any of the app's code has run in the room."""
         await self.copy_to(room.box, folder)
-        if commands := self.install_commands:
-            install = partial(run_check, room, "install", " && ".join([f"cd {folder}", *commands]))
-            check = await audit.retry_if_delayed(room.box, install)
-            if check and check.status != "passed":
-                await audit.require_registry(room.box)
-                raise UsageError(
-                    _(
-                        "The dependencies of the tests of {id} can't be installed.\n{cause}",
-                        id=self.suite.name,
-                        cause=clip(check.evidence, 1500),
-                    )
+        if not (commands := self.install_commands):
+            return
+        box, lock = room.box, f"{folder}/{_LOCK}"
+        key = digest([box.options.registry.url, {name: sha256(data).hexdigest() for name, data in self.files.items()}])
+        if key in _locks:
+            await box.files.write(lock, _locks[key], anywhere=True)
+        install = partial(run_check, room, "install", " && ".join([f"cd {folder}", *commands]))
+        check = await audit.retry_if_delayed(box, install)
+        if check and check.status != "passed":
+            _locks.pop(key, None)
+            await audit.require_registry(box)
+            raise UsageError(
+                _(
+                    "The dependencies of the tests of {id} can't be installed.\n{cause}",
+                    id=self.suite.name,
+                    cause=clip(check.evidence, 1500),
                 )
+            )
+        if _MANIFEST in self.files and _LOCK not in self.files and key not in _locks and len(_locks) < _MOST_LOCKS:
+            with suppress(OperationError):  # It is too large, or the tests' .npmrc asks for none.
+                _locks[key] = await box.files.read(lock, limit=_LOCK_BYTES, anywhere=True)
 
 
 def read_tests(suite: Suite) -> HiddenTests:

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from agent.batch.grading import validate_tests
+from agent.batch.grading import files, validate_tests
 from agent.core.errors import UsageError
 from sandbox import MIRROR_PORT, Options, Registry, RegistryError
 from tests.agent.batch.grading.test_grade import GREETS, PAGE, server, spec
@@ -48,6 +48,17 @@ async def test_the_judge_installs_npm_packages_and_then_serves_no_more(graded):
     result = await graded(tests | {"package.json": '{"dependencies": {"is-number": "7.0.0"}}'}, HELLO)
     assert states(result) == [True, True], result
     assert "registry_refused" in [finding.kind for finding in result.network.audit]
+
+
+@exhaustive
+async def test_a_later_grade_installs_the_versions_that_the_first_one_chose(graded, monkeypatch):
+    monkeypatch.setattr(files, "_locks", locks := {})
+    tests = node_judge("assert.match(fs.readFileSync('node_modules/is-number/package.json', 'utf8'), /7.0.0/)")
+    tests["package.json"] = '{"dependencies": {"is-number": "6.0.0 || 7.0.0"}}'
+    assert states(await graded(tests, HELLO)) == [True]
+    [key] = locks
+    locks[key] = b'{"lockfileVersion": 3, "packages": {"node_modules/is-number": {"version": "6.0.0"}}}'
+    assert "6.0.0" in (await graded(tests, HELLO)).cases[0].evidence
 
 
 @exhaustive
