@@ -17,7 +17,7 @@ from sandbox.worker import frames
 
 _LONGEST_PATH = 4096
 _AT_ONCE = 32
-"""One read can bring thousands of small files, and other tasks wait while the caller stores them."""
+"""A stream's window holds thousands of small files, so other tasks get a turn after this many."""
 _VISIT = "import sys; sys.path.append('/opt/hutch'); import worker.snapshots as s; s.visit()"
 
 
@@ -114,7 +114,9 @@ async def restore_files(channel: Channel, changes: Iterable[tuple[Change, Iterab
             with channel.deadline():
                 await stream.write(frames.pack(0, kind, payload))
 
-        for change, blocks in changes:
+        for count, (change, blocks) in enumerate(changes, 1):
+            if not count % _AT_ONCE:
+                await asyncio.sleep(0)
             await send(frames.NOTE, json.dumps(change).encode())
             for block in blocks:
                 await send(frames.DATA, block)

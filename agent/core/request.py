@@ -74,6 +74,11 @@ class Request:
         return "\n\n".join(dict.fromkeys(filter(None, [*parts, self.reply])))
 
     @property
+    def end(self) -> int:
+        """The checkpoint that holds the last of its work."""
+        return max((it.id for it in self.checkpoints if it.cause != "checks"), default=self.start)
+
+    @property
     def changed_files(self) -> bool:
         return any(it.changed and it.cause != "checks" for it in self.checkpoints)
 

@@ -31,8 +31,10 @@ class Verdicts:
     def add_checkpoint(self, checkpoint: Checkpointed) -> None:
         same = [*checkpoint.same_code_as, *([] if checkpoint.changed_code else [self._last])]
         joined = {self._code[id] for id in same}
-        self._code |= {id: checkpoint.id for id, code in self._code.items() if code in joined} if joined else {}
-        self._code[checkpoint.id] = self._last = checkpoint.id
+        shared = min(joined, default=checkpoint.id)
+        if len(joined) > 1:
+            self._code |= {id: shared for id, code in self._code.items() if code in joined}
+        self._code[checkpoint.id], self._last = shared, checkpoint.id
 
     def is_present(self, checkpoint: int) -> bool:
         """Whether the last checkpoint has the same code as this one."""

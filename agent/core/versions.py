@@ -39,8 +39,10 @@ def versions(state: State) -> list[Version]:
         if isinstance(event, Checkpointed | Replied):
             steps.setdefault(event.step, []).append(event)
     groups: list[tuple[Kind, int | None, list[Checkpointed | Replied]]] = []
+    starts = {request.step + 1 for request in state.requests}
     for step, happened in steps.items():
-        kind, number = _origin(state, step, happened[0])
+        goes_on = isinstance(happened[0], Replied) and step not in starts and groups and groups[-1][0] == "request"
+        kind, number = groups[-1][:2] if goes_on else _origin(state, step, happened[0])
         if kind in ("request", "data") and groups and groups[-1][:2] == (kind, number):
             groups[-1][2].extend(happened)
         else:

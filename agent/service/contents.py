@@ -84,7 +84,7 @@ class Contents:
     async def diff(self, request: web.Request, id: str, query: DiffQuery) -> web.StreamResponse:
         """The patch of the whole run or of one request, as of the last checkpoint."""
         async with self._code(id) as code:
-            old, new = await asyncio.to_thread(_versions, code, query.request)
+            old, new = await in_thread(lambda: _versions(code, query.request))
             prefix = code.state.origin.prefix if code.state.origin else ""
 
             def patch() -> Iterator[bytes]:
@@ -187,7 +187,7 @@ class Contents:
             html = parts.diff(Tree.of({}), Tree.of({}))
         elif name == "diff":
             async with self._code(id) as code:
-                html = await asyncio.to_thread(lambda: parts.diff(*_versions(code, query.request)))
+                html = await in_thread(lambda: parts.diff(*_versions(code, query.request)))
         else:
             raise NotFound(
                 _("There is no part {name!r}. The parts are requirements, checks, diff and text.", name=name[:100])
@@ -222,7 +222,8 @@ def _versions(code: CodeHistory, request: int | None) -> tuple[Tree, Tree]:
         raise NotFound(
             _("There is no request {request}: the run has {value}.", request=request, value=len(code.state.requests))
         )
-    return delivered(code, code.state.requests[request - 1].start), delivered(code, code.requests()[request - 1].end)
+    made = code.state.requests[request - 1]
+    return delivered(code, made.start), delivered(code, made.end)
 
 
 def _text_at(events: list[Event], position: int | None) -> str:
@@ -241,7 +242,7 @@ async def _chunked(pieces: Iterator[bytes]) -> AsyncGenerator[bytes]:
             chunk += piece
         return bytes(chunk)
 
-    while chunk := await asyncio.to_thread(next_chunk):
+    while chunk := await in_thread(next_chunk):
         yield chunk
 
 

@@ -1,6 +1,6 @@
 """Tells a run's code from its app's data. Patches, exports, undos and the checks all ask here."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -13,19 +13,6 @@ from agent.store.tree import Drafts, Tree, TreeEntry
 from agent.store.writers import Moment, Writer, Writers, moments
 
 _Changes = dict[str, TreeEntry | None]
-
-
-@dataclass(frozen=True)
-class RequestChange:
-    """The code before and after a request. `number` counts from 1."""
-
-    number: int
-    text: str
-    before: Tree
-    after: Tree
-    undone: bool
-    end: int
-    """The checkpoint of `after`."""
 
 
 @dataclass(frozen=True)
@@ -98,16 +85,6 @@ class CodeHistory:
         is_seed = self._versions.get(path, _Version()).code == self._files.get(path)
         return self.data_files.is_database(path) or (path in self.data_files and not is_seed)
 
-    def requests(self) -> list[RequestChange]:
-        changes = []
-        for request in self.state.requests:
-            number, text, start = request.number, request.text, request.start
-            taken = [step.checkpoint for step in self._steps_of(number)]
-            end = max((checkpoint.id for checkpoint in taken if checkpoint.cause != "checks"), default=start)
-            undone = number in self.state.undone_requests
-            changes.append(RequestChange(number, text, self.at(start), self.at(end), undone, end))
-        return changes
-
     @property
     def writes(self) -> list[Write]:
         """Every write, oldest first."""
@@ -149,6 +126,17 @@ class CodeHistory:
     def at(self, checkpoint: int) -> Tree:
         """The code as of a checkpoint."""
         return self._tree(self._code_at(checkpoint)).source()
+
+    def same_as_latest(self, checkpoints: Collection[int]) -> list[int]:
+        """Those that hold the latest code. One pass rules out each at which a present file was different."""
+        latest = self.latest.entries
+        differing = {path for path, entry in latest.items() if self.first.entries.get(path) != entry}
+        candidates = [] if differing else [1]
+        for step in self._steps:
+            for path in step.versions.keys() & latest.keys():
+                (differing.discard if step.versions[path].code == latest[path] else differing.add)(path)
+            candidates += [] if differing else [step.checkpoint.id]
+        return [id for id in candidates if id in checkpoints and self.at(id).entries == latest]
 
     def _code_at(self, checkpoint: int) -> dict[str, TreeEntry | None]:
         entries: dict[str, TreeEntry | None] = dict(self.first.entries)

@@ -216,7 +216,7 @@ class RunStore:
         old, new = code.at(checkpoint.id - 1).entries, code.latest.entries
         paths = [path for path in {*old, *new} if old.get(path) != new.get(path)]
         judged = {verdict.checkpoint for verdict in state.verdicts.all} if paths or checkpoint.cause == "undo" else ()
-        same = [id for id in sorted(judged) if id and code.at(id).entries == new]
+        same = code.same_as_latest(judged)
         return checkpoint.model_copy(update={"code_paths": _named(paths), "same_code_as": same})
 
     def checkpoint_if_empty(self) -> bool:

@@ -1,6 +1,6 @@
 """A whole step with an instant model: request, command, journal and checkpoint.
 
-The request goes over HTTP to a scripted model, and the one command writes a file.
+The request goes over HTTP to a scripted model, and the one command writes a file. The two projects take turns.
 """
 
 import itertools
@@ -14,7 +14,7 @@ from benchmarks.speed.table import row
 from tests.agent.driving import sh
 from tests.endpoint import ScriptedEndpoint
 
-LAST = 20
+LAST, ROUNDS = 20, 2
 
 
 def _serve(parent: Connection, steps: int) -> None:
@@ -56,5 +56,8 @@ async def measure(folder: Path, steps: int, files: int) -> list[float]:
 async def rows(scratch: Path) -> None:
     early, late = await measure(scratch / "early", 30, 0), await measure(scratch / "late", 300, 0)
     row("A step at 300 steps of history", late, {"at 30:": early}, None)
-    some, many = await measure(scratch / "some", 30, 1000), await measure(scratch / "many", 30, 10_000)
+    some, many = [], []
+    for round in range(ROUNDS):
+        some += await measure(scratch / f"some-{round}", 30, 1000)
+        many += await measure(scratch / f"many-{round}", 30, 10_000)
     row("A step at 10,000 files", many, {"at 1,000:": some}, 1.5)

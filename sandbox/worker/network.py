@@ -24,8 +24,8 @@ async def connect(stream: Stream, port: int) -> Result:
         return await _carry(stream, connection, requests)
 
 
-async def dial(tree: int, host: str, port: int) -> socket.socket:
-    connection = socket.socket(tree, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+async def dial(family: int, host: str, port: int) -> socket.socket:
+    connection = socket.socket(family, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
     try:
         connection.connect_ex((host, port))
         await writable(connection.fileno())

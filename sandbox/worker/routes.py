@@ -1,13 +1,12 @@
 """Makes the services reachable under their published ports, all on loopback."""
 
 import errno
-import os
 import socket
 from contextlib import ExitStack, suppress
 
 from .network import dial
-from .streams import Result, Stream, read_some
-from .tasks import Condition, Task, readable, sleep, writable
+from .streams import Result, Stream, read_some, write_all
+from .tasks import Condition, Task, readable, sleep
 
 
 def bind(host: str, port: int, kind: int = socket.SOCK_STREAM) -> socket.socket:
@@ -59,11 +58,7 @@ async def _relay(client: socket.socket, host: str, port: int) -> None:
     async def copy(source: socket.socket, target: socket.socket) -> None:
         with suppress(OSError):
             while data := await read_some(source.fileno()):
-                while data:
-                    try:
-                        data = data[os.write(target.fileno(), data) :]
-                    except BlockingIOError:
-                        await writable(target.fileno())
+                await write_all(target.fileno(), data)
         with suppress(OSError):
             target.shutdown(socket.SHUT_WR)
         finished.notify_all()

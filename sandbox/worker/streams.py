@@ -56,11 +56,7 @@ class Stream:
         while data := await self.receive():
             if watch:
                 watch(data)
-            while data:
-                try:
-                    data = data[os.write(fd, data) :]
-                except BlockingIOError:
-                    await writable(fd)
+            await write_all(fd, data)
 
     def deliver(self, kind: int, payload: bytes) -> None:
         if kind == frames.CANCEL:
@@ -91,6 +87,14 @@ async def read_some(fd: int) -> bytes:
             return os.read(fd, frames.BLOCK)
         except BlockingIOError:
             continue
+
+
+async def write_all(fd: int, data: bytes) -> None:
+    while data:
+        try:
+            data = data[os.write(fd, data) :]
+        except BlockingIOError:
+            await writable(fd)
 
 
 def _emit(stream: int, kind: int, payload: bytes = b"") -> None:

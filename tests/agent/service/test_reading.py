@@ -12,7 +12,8 @@ from pathlib import Path
 import aiohttp
 import pytest
 
-from agent.core.events import Finished, Live, Noticed, Sent
+from agent.core.events import CallFinished, Finished, Live, Noticed, Opened, Replied, Sent
+from agent.core.messages import Call, Reply, ToolResult
 from agent.service import contents, summary
 from agent.service.contents import zipped
 from agent.service.queue import Order, Queue
@@ -69,6 +70,23 @@ async def test_live_output_keeps_its_place_and_a_new_follower_gets_what_is_curre
             batch = parsed(await anext(first))
             assert [line.get("live", {}).get("text", line.get("position")) for line in batch] == ["old", 2, "new", None]
             assert parsed(await anext(second)) == batch[2:]
+
+
+async def test_steps_come_without_the_run_and_without_the_output_that_they_hold(monkeypatch):
+    monkeypatch.setattr("agent.service.stream.PROGRESS_SECONDS", float("inf"))
+    with begun("one") as store:
+        store.emit(Opened(conversation="main", system=""))
+        feed = RunStream(store.folder, lambda: Activity("service", working=True))
+        async with aclosing(feed.follow(3)) as follower:
+            await anext(follower)
+            store.emit(Replied(conversation="main", step=1, reply=Reply(calls=(Call(id="a", name="execute_command"),))))
+            feed.add_live(Live("output", "done"))
+            store.emit(CallFinished(conversation="main", outcome=ToolResult(call_id="a", text="done")))
+            feed.add_live(Live("output", "next"))
+            batch = parsed(await anext(follower))
+            assert [line.get("position") or line["live"]["text"] for line in batch] == [3, 4, "next"]
+            store.emit(Sent(text="More."))
+            assert parsed(await anext(follower))[-1]["run"]["steps"] == 1
 
 
 async def test_a_stalled_follower_holds_up_nobody_keeps_little_and_misses_no_event():

@@ -377,7 +377,8 @@ async def test_each_request_comes_with_its_code_before_and_after(story):
     await story.write({"theme.css": b"dark"})
     await story.undo()
     mine = APP | {"mine.js": b"mine"}
-    found = [(it.text, content(it.before), content(it.after), it.undone) for it in story.code.requests()]
+    code = story.code
+    found = [(it.text, content(code.at(it.start)), content(code.at(it.end)), it.undone) for it in code.state.requests]
     assert found == [("An app", {}, APP, False), ("Go dark", mine, mine | {"theme.css": b"dark"}, True)]
 
 
