@@ -13,9 +13,9 @@ ENV PATH=/opt/hutch/bin:$PATH:/opt/hutch/tools/gcc:\
 /opt/hutch/tools/python3.12:/opt/hutch/tools/python3.13:/opt/hutch/tools/python3.14:/scratch/bin:/scratch/home/.local/bin
 COPY bin/ /opt/hutch/bin/
 COPY worker/ /opt/hutch/worker/
-# uv's cache learns of the image's Python here: it goes by a time that changed when the layer above was stored.
+# The caches of the fonts and of uv's Python are made here: they go by times that change when a layer is stored.
 RUN chmod -R 755 /opt/hutch/bin && /opt/hutch/bin/lib/write-launchers \
-    && echo "PATH=$PATH" > /etc/profile.d/path.sh && python3 -m compileall -q /opt/hutch/worker \
+    && echo "PATH=$PATH" > /etc/profile.d/path.sh && python3 -m compileall -q /opt/hutch/worker && fc-cache -s \
     && { /opt/hutch/python/bin/uv venv --cache-dir /opt/hutch/uv/cache /scratch/venv || true; } \
     && rm -rf /scratch/venv && chmod -R a+rX /opt/hutch/uv/cache
 WORKDIR /workspace

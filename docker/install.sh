@@ -17,7 +17,8 @@ rm /opt/hutch/ca.pem
 debian_packages() {
     local packages=(
         ca-certificates curl git iproute2 jq lsof make procps psmisc ripgrep unzip
-        chromium-headless-shell fonts-liberation fonts-noto-color-emoji fonts-wqy-microhei
+        chromium-headless-shell fontconfig fonts-liberation fonts-noto-color-emoji fonts-wqy-microhei
+        libatomic1 libgl1 libgomp1 libsm6 # Ready-made programs expect them: newer Nodes, OpenCV and LightGBM.
         libnss-unknown                    # Gives any uid a passwd entry, which create-next-app and git need.
         python3 python3-pip python3-venv  # Debian's Python runs the worker.
         python3-socks tzdata              # pip needs one for a SOCKS proxy, and Django the other.
@@ -37,10 +38,10 @@ debian_packages() {
         find /etc/apt \( -name '*.list' -o -name '*.sources' \) \
             -exec sed -Ei "s#https?://[^/ ]+/debian#$DEBIAN_MIRROR#" {} +
     fi
-    # Chromium's package asks for X11's tools, which bring Mesa and LLVM. Its WebGL runs on its own SwiftShader.
+    # Chromium's package asks for X11's tools, and libgl1 for Mesa with LLVM. WebGL runs on Chromium's own SwiftShader.
     mkdir -p no-x11/DEBIAN
-    printf '%s\n' 'Package: hutch-no-x11' 'Version: 1' 'Architecture: all' 'Maintainer: Hutch' 'Provides: x11-utils' \
-        'Description: Stands in for the tools that a headless browser never runs' >no-x11/DEBIAN/control
+    printf '%s\n' 'Package: hutch-no-x11' 'Version: 1' 'Architecture: all' 'Maintainer: Hutch' \
+        'Provides: x11-utils, libglx-mesa0' 'Description: Stands in for what needs a screen' >no-x11/DEBIAN/control
     dpkg-deb --build no-x11 && dpkg --install no-x11.deb
 
     apt-get "${options[@]}" update

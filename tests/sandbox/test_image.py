@@ -31,6 +31,11 @@ def test_the_programs_that_models_reach_for_are_there(shell, program):
     assert shell(f"command -v {program}").exit_code == 0
 
 
+def test_the_libraries_that_ready_made_programs_expect_can_be_loaded(shell):
+    loading = "import ctypes; [ctypes.CDLL(f'lib{name}.so.1') for name in ('atomic', 'GL', 'gomp')]"
+    assert shell(f'python3 -c "{loading}"').exit_code == 0
+
+
 def test_outside_a_sandbox_the_compiler_says_how_to_install_it(shell):
     done = shell("gcc --version")
     assert done.exit_code == 127 and b"apt-get" in done.output
