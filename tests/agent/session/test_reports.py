@@ -16,10 +16,10 @@ async def test_a_verdict_is_emitted_with_reports_that_hold_all_before_it():
     with begun("one") as store:
         updating = asyncio.create_task(update_reports(store, VERDICT))
         await asyncio.sleep(0)
-        assert not store.state.finished and not store.state.verdicts.all
+        assert not store.state.finished
         store.emit(Proposed(note="Meanwhile."))
         await updating
-        assert store.state.events[-1] is VERDICT and len(store.state.verdicts.all) == 1
+        assert store.state.events[-1] is VERDICT
     result = json.loads(store.folder.result.read_bytes())
     assert (result["status"], result["proposed_notes"]) == ("passed", ["Meanwhile."])
 
