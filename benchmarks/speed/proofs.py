@@ -1,9 +1,9 @@
 """Replaying 20 proofs, against Playwright's test runner on the same proofs as `hutch export --proofs` writes them.
 
 The apps are two of benchmarks/faults, with their builder's and tester's flows, repeated up to 20. Each side has a
-sandbox of its own with the same Chromium, and starts that Chromium and, for each proof, the app's server. Installing
-and building are left out: Playwright's time runs from its first test's start to its last one's end, so its runner's
-start is not counted either. It has one worker, which is its default on two cores. Only Hutch takes screenshots.
+sandbox of its own with the same Chromium, and starts the app's server anew for each proof. Installing, building and
+starting Chromium are left out: Playwright's time runs from the end of one more test, which comes first, to the end of
+the last. It has one worker, which is its default on two cores. Only Hutch takes screenshots.
 """
 
 import json
@@ -33,8 +33,8 @@ CHROMIUM_PATH=/usr/bin/chromium-headless-shell node node_modules/.bin/playwright
 
 async def _playwright(box: Sandbox) -> float:
     report = json.loads((await box.run(RUN, cwd="proofs", keep=5_000_000, timeout=900)).stdout)
-    assert report["stats"]["expected"] == PROOFS, report["errors"] or report["stats"]
-    first, *_, last = (spec["tests"][0]["results"][0] for spec in report["suites"][0]["specs"])
+    assert report["stats"]["expected"] == PROOFS + 1, report["errors"] or report["stats"]
+    _, first, *__, last = (spec["tests"][0]["results"][0] for spec in report["suites"][0]["specs"])
     between = datetime.fromisoformat(last["startTime"]) - datetime.fromisoformat(first["startTime"])
     return between.total_seconds() + float(last["duration"]) / 1000
 
@@ -47,13 +47,13 @@ async def measure(case: App, scratch: Path) -> tuple[list[float], list[float]]:
         assert isinstance(app, RunningApp), app
         tried = await replay_flows(app, [proof for proof in (*case.proofs, *case.tester_proofs) if proof.flow], 0)
         proofs = list(islice(cycle(result for result, _ in tried if result.state == "held"), PROOFS))
-        tests = await proof_files(app, tree, (), {str(at): proof for at, proof in enumerate(proofs)}, "..")
+        titled = {str(at): proof for at, proof in enumerate([proofs[0], *proofs])}
+        tests = await proof_files(app, tree, (), titled, "..")
         write_tree(tree, scratch / case.name)
         write_tree(tests, scratch / case.name / "proofs")
         ours, theirs = [], []
         async with Sandbox(scratch / case.name, Options()) as box:
             for _ in range(ROUNDS):
-                await room.browser.aclose()
                 began = time.perf_counter()
                 played = await replay_flows(app, proofs, 0)
                 ours.append(time.perf_counter() - began)
