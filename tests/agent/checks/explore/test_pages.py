@@ -131,6 +131,21 @@ BROKEN = {
         "items is not defined",
     ),
     "a late error": (button("setTimeout(() => boom(), 700)"), "boom"),
+    "a debounce that reads the clock": (
+        "<script>const at = (due) => Date.now() < due ? setTimeout(at, due - Date.now() + 5, due) : late.hidden = false"
+        + "</script>"
+        + button("at(Date.now() + 600)")
+        + "<p id=late hidden>"
+        + button("boom()", "Late"),
+        "Late",
+    ),
+    "a button that shows once a dialog has slid out": (
+        "<style>@keyframes out { to { opacity: 0 } }</style><div aria-modal=true onanimationend='this.remove()'>"
+        + button("parentNode.style.animation = 'out 1s'", "Close")
+        + "</div>"
+        + button("boom()", "Behind"),
+        "Behind",
+    ),
     "a tick that throws": (button("setInterval(() => boom(), 1000)"), "boom"),
     "a key": ("<canvas></canvas><script>onkeydown = (event) => event.key == 'ArrowUp' && boom()</script>", "ArrowUp"),
     "a select": ("<select onchange=boom()><option>A<option>B</select>", "boom"),
@@ -173,6 +188,9 @@ WORKING = {
     "a route that is empty while it loads": ROUTER
     % "document.body.innerHTML = ''; setTimeout(() => document.body.append('About'), 2500)",
     "a redirect to a sign-in elsewhere": "<a href=/away>Sign in</a> <a href=index.html>Home</a>",
+    "a timer that relies on an interval's ticks": button(
+        "let data; setInterval(() => data = [], 1100); setTimeout(() => setTimeout(() => data.length, 400), 900)"
+    ),
     "a sign-in elsewhere": button("location = 'https://login.example.com/'") + button("this.append('!')", "More"),
     "devices and permissions": button("navigator.clipboard.writeText('a')", "Copy")
     + button("navigator.mediaDevices.getUserMedia({ video: true })", "Camera")

@@ -1,9 +1,11 @@
 """What one step does to one element, in real Chromium."""
 
+import io
 import json
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from agent.core.actions import Flow
 from tests.agent.runtime.browser.test_play import exhaustive, table
@@ -31,11 +33,12 @@ async def browser(shared_bench):
 def play(browser):
     """Plays steps with ` ; ` between them, on the page of controls or on the given markup."""
 
-    async def play(steps="", markup=None, path="/"):
+    async def play(steps="", markup=None, path="/", screenshot=False):
         if markup:
             path = f"/{abs(hash(markup))}.html"
             await browser.box.files.write(path[1:], f"<!doctype html><meta charset=utf-8>{markup}".encode())
-        seen = await browser.play(Flow(url=URL + path, actions=steps.split(" ; ") if steps else ()), screenshot=False)
+        flow = Flow(url=URL + path, actions=steps.split(" ; ") if steps else ())
+        seen = await browser.play(flow, screenshot=screenshot)
         assert (seen.failure, seen.errors) == ("", [])
         return seen
 
@@ -133,6 +136,31 @@ async def test_a_near_match_behind_a_dialog_gives_way_to_the_control_that_comes_
     <div id=layer style="position: fixed; inset: 0; background: white">Quiz</div><script>
     setTimeout(() => layer.innerHTML = `<button onclick="layer.append('Right')">66 years</button>`, 2500)</script>"""
     assert not (await play("click button '66 years' ; expect Right", page)).failed_action
+
+
+@exhaustive
+@pytest.mark.parametrize("host", ["localhost", "127.0.0.1"])
+async def test_a_page_that_is_not_drawn_takes_clicks_in_any_frame_and_gives_a_whole_picture(play, browser, host):
+    await browser.box.files.write("inner.html", b"<button onclick=\"this.after('Hit')\">Far</button>")
+    frame = f"<iframe sandbox=allow-scripts src=//{host}:8000/inner.html style='margin: 500px 800px 0'></iframe>"
+    seen = await play("click button 'Far' ; expect Hit", f"<body bgcolor=red>{frame}", screenshot=True)
+    picture = Image.open(io.BytesIO(seen.screenshot)).convert("RGB")
+    assert (seen.failed_action, picture.size, picture.getpixel((1200, 700))) == (None, (1280, 800), (255, 0, 0))
+
+
+@exhaustive
+@pytest.mark.parametrize(
+    "work",
+    [
+        "crypto.subtle.digest('SHA-512', new Uint8Array(2e8)).then(show)",
+        "Object.assign(new FileReader(), { onload: show }).readAsDataURL(new Blob([new Uint8Array(5e7)]))",
+        "requestIdleCallback(show)",
+        "requestAnimationFrame(show)",
+    ],
+)
+async def test_work_that_the_page_has_put_off_is_waited_for(play, work):
+    page = f"""<button onclick="{work}">Go</button><script>const show = () => document.body.append('Done')</script>"""
+    assert "Done" in (await play("click Go", page)).tree
 
 
 @exhaustive
