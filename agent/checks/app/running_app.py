@@ -1,6 +1,5 @@
 """The app in a clean room. Each flow or command meets it as the checkpoint has it, whatever ran before."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from copy import copy
 from dataclasses import replace
@@ -23,6 +22,7 @@ from agent.checks.projects.ecosystems import find_projects, plan_launches
 from agent.checks.projects.project import DATA_STEPS
 from agent.checks.projects.running import NotRun, run_check
 from agent.core.actions import Action, Flow
+from agent.core.concurrency import at_once
 from agent.core.errors import ToolError
 from agent.core.outcomes import Check, Server
 from agent.core.recipe import Recipe
@@ -217,21 +217,12 @@ class RunningApp:
 
     async def side_by_side(self, work: Sequence[Callable[[], Awaitable[T]]]) -> list[T] | None:
         """Play flows at once, with no reset between them. None if they changed data, and so may have met."""
-        places = asyncio.Semaphore(_SIDE_BY_SIDE)
-
-        async def in_turn(play: Callable[[], Awaitable[T]]) -> T:
-            async with places:
-                return await play()
-
         await self.reset()
         self._shared = True
-        tasks = [asyncio.ensure_future(in_turn(play)) for play in work]
         try:
-            results = await asyncio.gather(*tasks)
+            results = await at_once(work, _SIDE_BY_SIDE)
         finally:
             self._shared = False
-            for task in tasks:
-                task.cancel()
         return None if await self._may_have_changed() else results
 
     @property

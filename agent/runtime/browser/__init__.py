@@ -128,7 +128,7 @@ class Browser:
         """Take steps on the page that is kept for exploring, and list its controls.
 
         With `start`, play that flow in an empty browser first. A `final` survey takes a picture and closes the page.
-        A start that `walks` is for many surveys: its page does not wait for its timers, and gives its tree when that is new.
+        A start that `walks` gives a page that does not wait for its timers, and whose tree is read when it is new.
         """
         try:
             survey = await self.call(

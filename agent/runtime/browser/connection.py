@@ -20,9 +20,9 @@ from sandbox import OperationError, Process, Sandbox, SandboxError, clip, strip_
 MAX_FRAME = 2 * MAX_SCREENSHOT_BYTES
 
 # The image's own node, with every module sent from here: nothing that a task can write decides what runs.
-# Its home is its own, as a clean room resets the app's.
+# Its home is its own, as a clean room resets the app's. It calls only loopback, so it needs no proxy.
 _NODE = (
-    "/bin/mkdir -p /tmp/hutch-browser && cd /opt/hutch && exec /usr/bin/env -u NODE_OPTIONS "
+    "/bin/mkdir -p /tmp/hutch-browser && cd /opt/hutch && exec /usr/bin/env -u NODE_OPTIONS -u NODE_USE_ENV_PROXY "
     "HOME=/tmp/hutch-browser TMPDIR=/tmp/hutch-browser /opt/hutch/node/bin/node --input-type=module -e"
 )
 

@@ -5,6 +5,7 @@ import { Inbox } from './mail.mjs'
 import { Placeholders } from './placeholders.mjs'
 import { Requests } from './requests.mjs'
 import { LONG_TIMERS } from './tab.mjs'
+import { prepareSearch } from './targets.mjs'
 import { isOwn } from './watching.mjs'
 
 /**
@@ -48,6 +49,7 @@ export class Party {
   usesPages = true
   /** Whether pages get a clock that can be moved. One that comes after the page hides its timers from the tab. */
   usesClock = false
+  #usesRoles = false
   placeholders = new Placeholders()
 
   /** @param {App} app @param {Opener} open */
@@ -62,6 +64,7 @@ export class Party {
   /** Gets ready for these steps. @param {Step[]} steps */
   expect(steps) {
     this.usesPages = this.tabs.some((tab) => tab.base) || steps.some(needsPage) || !steps.some((step) => step.action === 'request')
+    this.#usesRoles = steps.some((step) => step.role)
     this.usesClock ||= steps.some((step) => step.action === 'clock')
   }
 
@@ -84,7 +87,10 @@ export class Party {
       this.requests.watch(visitor)
       if (this.clock.offset) await this.clock.show(visitor.tab.context)
     }
-    if (withPage && !visitor.tab.base) await visitor.tab.load(this.app.url, this.quiet)
+    if (withPage && !visitor.tab.base) {
+      if (this.#usesRoles) visitor.tab.page.once('domcontentloaded', prepareSearch)
+      await visitor.tab.load(this.app.url, this.quiet)
+    }
     return visitor
   }
 

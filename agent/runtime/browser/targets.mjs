@@ -17,6 +17,9 @@ export function registerEngine(selectors) {
   }))
 }
 
+// Playwright sends its code to a page at the first search, once for each of two worlds. That can overlap the page's load.
+export const prepareSearch = (page) => Promise.allSettled([page.locator(':root').count(), page.locator(':root').evaluateAll(() => {})])
+
 // The ways to read a step's target, the most exact first. Each has a locator, and what to ask of its elements.
 // One with a `fit` is a search by name, which the page can do faster without its locator.
 function ways(frame, step) {
