@@ -47,7 +47,7 @@ def plan_launches(projects: Sequence[Project], served: Sequence[Server] = ()) ->
     launches: list[Launch] = []
     for project in projects:
         if not project.problem and not project.is_delegated("serve"):
-            inside = [other for other in projects if any(above is project for above in other.ancestors())]
+            inside = [other for other in projects if other.is_inside(project)]
             launches += project.launches(inside, servers_of(projects, project, served))
     return sorted(launches, key=lambda launch: (launch.kind == "static", launch.has_page))
 

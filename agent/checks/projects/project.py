@@ -91,6 +91,9 @@ class Project:
     def ancestors(self) -> list["Project"]:
         return [self.parent, *self.parent.ancestors()] if self.parent else []
 
+    def is_inside(self, other: "Project") -> bool:
+        return any(above is other for above in self.ancestors())
+
     def claims(self, path: str) -> bool:
         """Whether a file of the workspace is this project's, so that no later ecosystem makes a project of it."""
         return self.folder == "." or path.startswith(f"{self.folder}/")

@@ -165,7 +165,7 @@ class Suites:
 
     def _tested_apart(self, project: Project) -> set[str]:
         """The files of the projects inside this one that have a test script of their own."""
-        inside = [other for other in self._projects if any(above is project for above in other.ancestors())]
+        inside = [other for other in self._projects if other.is_inside(project)]
         return {other.path(name) for other in inside if other.script("tests") for name in other.files}
 
 

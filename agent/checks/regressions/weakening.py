@@ -37,7 +37,7 @@ def check_nothing_removed(projects: Sequence[Project], earlier: Sequence[Project
     for old in earlier:
         successors = [new for new in projects if new.key == old.key or (new.name and new.name == old.name)]
         successors = [
-            new for new in projects if not successors or any(_related(new, successor) for successor in successors)
+            new for new in projects if not successors or any(new is it or new.is_inside(it) for it in successors)
         ]
         if any(successor.problem for successor in successors):
             continue
@@ -96,7 +96,3 @@ def _outlived(cases: Cases, was: dict[str, set[str]], still: dict[str, set[str]]
         module in was and (module not in still or (names & was[module]) - still[module])
         for module, names in cases.imports.items()
     )
-
-
-def _related(project: Project, successor: Project) -> bool:
-    return project is successor or any(above is successor for above in project.ancestors())

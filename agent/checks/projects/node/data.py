@@ -34,15 +34,11 @@ def _script(package: Package, step: DataStep) -> str | None:
     return next((name for name in _SCRIPTS[step] if name in package.scripts), None)
 
 
-def _config(package: Package, tool: str) -> str:
-    return "".join(package.text(f"{tool}.config.{suffix}") for suffix in ("ts", "js", "mts", "mjs", "cjs"))
-
-
 def _prisma(package: Package, step: DataStep) -> str | None:
     if "prisma" not in package.packages or not any(name.endswith(".prisma") for name in package.files):
         return None
     if step == "seed":
-        has_seed = "seed" in package.table("prisma") or re.search(r"\bseed: ", _config(package, "prisma"))
+        has_seed = "seed" in package.table("prisma") or re.search(r"\bseed: ", package.config("prisma"))
         return "prisma db seed" if has_seed else None
     has_migrations = any(name.endswith("/migration.sql") for name in package.files)
     return f"prisma generate && prisma {'migrate deploy' if has_migrations else 'db push'}"
@@ -50,7 +46,7 @@ def _prisma(package: Package, step: DataStep) -> str | None:
 
 def _drizzle(package: Package) -> str | None:
     """An app with an embedded database and no script makes its tables itself, with a driver that the kit may lack."""
-    config = _config(package, "drizzle")
+    config = package.config("drizzle")
     if "drizzle-kit" not in package.packages or not _SERVER_DIALECT.search(config) or "pglite" in config:
         return None
     has_migrations = any(name.endswith(("/meta/_journal.json", "/snapshot.json")) for name in package.files)

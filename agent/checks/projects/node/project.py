@@ -143,6 +143,10 @@ class Package(Project):
             return await super().check_install(context)
         return await run_install(context, self.install, self.folder)
 
+    def config(self, tool: str) -> str:
+        """The text of a tool's config file, whichever suffix it has."""
+        return "".join(self.text(f"{tool}.config.{suffix}") for suffix in ("ts", "js", "mts", "mjs", "cjs"))
+
     def run(self, script: str) -> str:
         return f"{self.client} run {shlex.quote(script)}"
 

@@ -125,8 +125,7 @@ async def try_again(context: CheckContext, project: Package, check: Check) -> Ch
 
 def _build_checks_types(project: Package) -> bool:
     build = expanded_script(project, script_for(project, "build"))
-    config = "".join(project.text(f"next.config.{suffix}") for suffix in ("js", "mjs", "ts"))
-    switched_off = "--noCheck" in build or re.search(r"ignoreBuildErrors:\s*true", config)
+    switched_off = "--noCheck" in build or re.search(r"ignoreBuildErrors:\s*true", project.config("next"))
     return bool(TYPE_CHECKER.search(build)) and not switched_off
 
 
