@@ -123,19 +123,28 @@ class Browser:
         return await self._visit("view", url, (), None, {"screens": screens})
 
     async def survey(
-        self, steps: Sequence[Step] = (), *, start: Flow | None = None, walks: bool = False, final: bool = False
+        self,
+        steps: Sequence[Step] = (),
+        *,
+        start: Flow | None = None,
+        hurries: bool = False,
+        trees: bool = False,
+        final: bool = False,
     ) -> Survey:
         """Take steps on the page that is kept for exploring, and list its controls.
 
         With `start`, play that flow in an empty browser first. A `final` survey takes a picture and closes the page.
-        A start that `walks` gives a page that does not wait for its timers, and whose tree is read when it is new.
+        The page of a start that `hurries` does not wait for its timers. With `trees`, a survey has the accessibility
+        tree if it has a new control.
         """
         try:
             survey = await self.call(
                 "survey",
                 Survey,
                 seconds=_seconds_for(start.actions) if start else _STEP_SECONDS + 2 * len(steps),
-                start={"url": start.url, "actions": _sent(start.actions), "walks": walks} if start else None,
+                start={"url": start.url, "actions": _sent(start.actions), "hurries": hurries, "trees": trees}
+                if start
+                else None,
                 steps=[step.model_dump(mode="json") for step in steps],
                 picture_limit=MAX_SCREENSHOT_BYTES if final else 0,
                 closes=final,

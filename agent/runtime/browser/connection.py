@@ -121,9 +121,8 @@ class Connection:
         except SandboxError as error:
             self.close(str(error))
         else:
-            self.close(
-                _("It ran out of memory.") if self._process.read().out_of_memory else f"It ended. {self._errors}"
-            )
+            ended = _("It ended. {errors}", errors=self._errors)
+            self.close(_("It ran out of memory.") if self._process.read().out_of_memory else ended)
 
     def _receive(self, source: str, text: str) -> None:
         if source == "stderr":

@@ -1,9 +1,8 @@
 // Decides whether a flow tells a working app from a dead page: did the app make an expectation come true?
-import { examine, looksOnly } from './expectations.mjs'
+import { examine, looksOnly, wantsNone } from './expectations.mjs'
 import { needsPage } from './party.mjs'
 
 const routeOf = (url) => url.replace(/\?[^#]*/, '')
-const wantsNone = (step) => step.action === 'expect_gone' || (step.action === 'expect_count' && !Number(step.value))
 
 export class Evidence {
   discriminates = false

@@ -16,7 +16,7 @@ import { describeMissing, framesOf, match, quoted, until } from './targets.mjs'
 /** @param {Step} step */
 export const looksOnly = (step) => step.action.startsWith('expect')
 /** @param {Step} step */
-const wantsNone = (step) => step.action === 'expect_gone' || (step.action === 'expect_count' && Number(step.value) === 0)
+export const wantsNone = (step) => step.action === 'expect_gone' || (step.action === 'expect_count' && Number(step.value) === 0)
 
 /** A dialog, a toast or a validation bubble may have gone, but the visitor has read it. @type {(tab: Tab, step: Step) => any[]} */
 function messagesFor(tab, step) {
@@ -76,7 +76,7 @@ async function examineOrder(tab, step) {
  * Other text may be anywhere after the host.
  * @param {string} address @param {string} wanted
  */
-export function isAddress(address, wanted) {
+function isAddress(address, wanted) {
   const decoded = (/** @type {string} */ text) => new URLSearchParams(`a=${text.replace(/[&+]/g, encodeURIComponent)}`).get('a')
   const pattern = (/** @type {string} */ text) => decoded(text).replace(/[^\w*]/g, (sign) => (sign < '\x80' ? `\\${sign}` : sign)).replaceAll('*', '.+')
   const fits = (/** @type {string} */ actual, /** @type {string} */ given) => new RegExp(`^${pattern(given)}$`).test(decoded(actual))

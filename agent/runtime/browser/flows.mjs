@@ -1,5 +1,6 @@
 // The operations that play a list of steps: in empty browsers, or in those that the model keeps using.
 import { existsSync, rmSync } from 'node:fs'
+import { setTimeout as pause } from 'node:timers/promises'
 import { Evidence } from './evidence.mjs'
 import { App, FIRST, Party, needsPage } from './party.mjs'
 import { Probe } from './probe.mjs'
@@ -158,7 +159,7 @@ function openRemembering(tabs, clock = false) {
 // Whether a page answers at all. An edit may have sent it into an endless loop since the last call.
 function responds(/** @type {any} */ tab) {
   const answer = tab.page.evaluate(() => true).catch(() => !tab.page.isClosed())
-  return !tab.closed && Promise.race([answer, new Promise((resolve) => setTimeout(resolve, 5000, false))])
+  return !tab.closed && Promise.race([answer, pause(5000, false)])
 }
 
 /** With `empty`, the visitors so far leave, and nothing of theirs is kept. @param {Tabs} tabs @param {any} request */

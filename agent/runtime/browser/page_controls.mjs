@@ -213,7 +213,6 @@ export function controls(wanted) {
       href: kind === 'link' ? tidy(URL.parse(element.getAttribute('href'), document.baseURI)?.href, 1000) : '',
       download: element.hasAttribute('download'),
       value: tidy(kind === 'toggle' ? element.checked || element.ariaChecked === 'true' || '' : element.isContentEditable ? element.textContent : element.value),
-      required: Boolean(element.required),
       min: tidy(element.min),
       max: tidy(element.max),
       min_length: length(element.minLength),

@@ -1,4 +1,5 @@
 // Records the page before each action of a new proof, at its end, and after a reload. probe.py describes the result.
+import { setTimeout as pause } from 'node:timers/promises'
 import { examine, looksOnly } from './expectations.mjs'
 import { LONG_TIMERS } from './tab.mjs'
 
@@ -87,7 +88,7 @@ export class Probe {
       await tab.navigate((/** @type {object} */ options) => tab.page.goto(url, options))
       if (tab.state?.rendered && !tab.watcher.pending.size) seen.reloaded = await this.#look(tab)
     }
-    await Promise.race([reload().catch(() => {}), new Promise((resolve) => setTimeout(resolve, PATIENCE).unref())])
+    await Promise.race([reload().catch(() => {}), pause(PATIENCE)])
     return seen
   }
 

@@ -21,9 +21,9 @@ const IN_PAGE = `if (!window.__hutchEffects) {
 }`
 let kept = null
 
-async function open(tabs, { url, actions, walks }) {
+async function open(tabs, { url, actions, hurries, trees }) {
   const [tab] = await Promise.all([tabs.openForCheck(), kept?.tab.close()])
-  const visitor = (kept = { tab, walks, named: new Set(), posted: false, refused: [], threw: false, typed: new Set(), unrouted: [] })
+  const visitor = (kept = { tab, trees, named: new Set(), posted: false, refused: [], threw: false, typed: new Set(), unrouted: [] })
   await tab.context.addInitScript(IN_PAGE)
   tab.context.on('response', (response) => {
     if (response.request().isNavigationRequest()) visitor.posted = response.request().method() !== 'GET'
@@ -32,11 +32,11 @@ async function open(tabs, { url, actions, walks }) {
   for (const { value } of actions) if (value) visitor.typed.add(value.toLowerCase())
   tab.page.on('filechooser', () => {}) // With a listener, a file dialog does not hold up the page.
   return async () => {
-    tab.skipsTimers = walks && !actions.length // A flow may expect what shows only until a timer fires.
+    tab.skipsTimers = hurries && !actions.length // A flow may expect what shows only until a timer fires.
     await tab.load(url)
     tabs.warmUp()
     const held = await playSteps(tab, actions)
-    tab.skipsTimers = walks
+    tab.skipsTimers = hurries
     return held
   }
 }
@@ -160,12 +160,15 @@ async function take(tab, steps, result) {
 }
 
 // A walk needs the accessibility tree only for its controls' names, so that is read only when there is a new one.
-async function readPage({ tab, walks, named }, pictureLimit) {
+async function readPage({ tab, trees, named }, pictureLimit) {
   // As one text, since Playwright is slow to pass on many small values.
-  const found = JSON.parse(await tab.page.evaluate(async () => window.__hutchEffects.stringify({ ...window.__hutchEffects.controls(), ...(await window.__hutchEffects.summarise()) })))
+  const found = JSON.parse(await tab.page.evaluate(async () => {
+    const effects = window.__hutchEffects
+    return effects ? effects.stringify({ ...effects.controls(), ...(await effects.summarise()) }) : '{"controls": []}'
+  }))
   const known = named.size
   for (const { kind, target } of found.controls) named.add(`${kind} ${target.name.replace(/\d+/g, '') || target.place}`)
-  await tab.describe({ pictureLimit, readsTree: walks && named.size > known })
+  await tab.describe({ pictureLimit, readsTree: trees && named.size > known })
   return found
 }
 

@@ -44,7 +44,6 @@ class Control(Value):
     href: Text = ""
     download: bool = False
     value: Text = ""
-    required: bool = False
     min: Text = ""
     max: Text = ""
     min_length: int | None = None

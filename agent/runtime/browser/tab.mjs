@@ -17,7 +17,7 @@ import { Watcher, cut, isOwn } from './watching.mjs'
 
 export const VIEWPORT = { width: 1280, height: 800 }
 // The longest timers that are waited for, in ms: a debounce, and a pretended request or a delayed save.
-export const SHORT_TIMERS = 500
+const SHORT_TIMERS = 500
 export const LONG_TIMERS = 1500
 
 const CODE = new Set(['document', 'script', 'stylesheet'])

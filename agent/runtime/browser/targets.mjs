@@ -75,7 +75,7 @@ export async function until(tab, look, timeout = tab.timeout) {
   let end = start + timeout
   for (let delay = 10; ; delay = Math.min(2 * delay, 100)) {
     // A slow answer is not a wrong one: a dev server compiles a route when it is first asked for.
-    if (tab.watcher.awaitsServer) end = Math.max(end, Math.min(Date.now() + timeout, start + SLOW_SERVER))
+    if (tab.watcher.unanswered) end = Math.max(end, Math.min(Date.now() + timeout, start + SLOW_SERVER))
     const late = Date.now() > end
     tab.requireOpen()
     const found = await look().catch((error) => {

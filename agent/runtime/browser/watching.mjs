@@ -9,6 +9,7 @@ const LOOPBACK = /^(localhost|.*\.localhost|127\.[\d.]+|\[::1\]|0\.0\.0\.0)$/
 export const cut = (text, size = 1000) => (String(text).length > size ? `${String(text).slice(0, size - 1)}…` : String(text)).toWellFormed()
 export const isOwn = (url) => LOOPBACK.test(URL.parse(url)?.hostname ?? '')
 const isRemoteCode = (sent) => /^https?:/.test(sent.url()) && !isOwn(sent.url()) && ['script', 'stylesheet'].includes(sent.resourceType())
+const emptyLists = () => ({ console: [], errors: [], refusals: [], requests: [], dialogs: [], other_ports: [] })
 const add = (list, item) => list.length < MOST && !list.includes(item) && list.push(item)
 
 function frameOf(sent) {
@@ -20,7 +21,7 @@ function frameOf(sent) {
 }
 
 export class Watcher {
-  report = { url: '', console: [], errors: [], refusals: [], requests: [], dialogs: [], other_ports: [] }
+  report = { url: '', ...emptyLists() }
   pending = new Map() // Each request under way, with the time at which it was sent.
   lastActivity = 0
   lastLateScript = 0 // When a script last arrived after the page's load event.
@@ -78,12 +79,7 @@ export class Watcher {
     })
   }
 
-  // Whether the app's own server has owed an answer for a while. A quick poll does not count.
-  get awaitsServer() {
-    return Boolean(this.unanswered)
-  }
-
-  // The oldest request that the app's own server has not answered, in words.
+  // The oldest request that the app's own server has not answered, in words. A quick poll does not count.
   get unanswered() {
     const [sent, time] = [...this.pending].find(([one, time]) => isOwn(one.url()) && Date.now() - time > 1000) ?? []
     return sent && `${sent.method()} ${cut(new URL(sent.url()).pathname, 80)}, sent ${Math.round((Date.now() - time) / 1000)} s before`
@@ -131,7 +127,7 @@ export class Watcher {
   // Starts a new report on the same page.
   forget() {
     const { url, status, html } = this.report
-    this.report = { url, status, html, console: [], errors: [], refusals: [], requests: [], dialogs: [], other_ports: [] }
+    this.report = { url, status, html, ...emptyLists() }
   }
 
   #isPage(sent) {

@@ -79,7 +79,7 @@ async def explore(
 ) -> Exploration:
     """`proofs` are flows that held, with how they ended. `suspects` are flows on which an uncaught error was seen."""
     deadline = time.monotonic() + SECONDS
-    found = Findings()
+    found = Findings(wants_shapes=bool(proofs))
     front = Trail(path_of(app.url))
     first = await Walk(app, front, found, links_only=links_only).run(MOVES_FROM_FRONT_PAGE, deadline)
     for flow, end in proofs:

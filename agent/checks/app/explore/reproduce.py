@@ -34,12 +34,10 @@ class App(Protocol):
         """Put the servers' data back as the checkpoint has it. Raises ToolError if they do not start again."""
 
 
-async def survey_app(
-    app: App, steps: Sequence[Step] = (), *, start: Flow | None = None, walks: bool = False, final: bool = False
-) -> Survey:
+async def survey_app(app: App, steps: Sequence[Step] = (), *, start: Flow | None = None, **options: bool) -> Survey:
     """`Browser.survey`, with what only the host can see: the app's ports, and a host refused to its server."""
     before = app.refused_hosts.copy()
-    survey = await app.browser.survey(steps, start=start, walks=walks, final=final)
+    survey = await app.browser.survey(steps, start=start, **options)
     by_server = set(app.refused_hosts - before) - {request.host for request in survey.visit.requests}
     return survey.model_copy(update={"server_was_refused": bool(by_server), "app_ports": tuple(app.ports)})
 
@@ -87,7 +85,7 @@ class Sighting:
     screenshot: bytes = b""
 
 
-async def open_fresh(app: App, trail: Trail, *, walks: bool = True) -> Survey:
+async def open_fresh(app: App, trail: Trail, *, hurries: bool = True, trees: bool = False) -> Survey:
     """Reset the data, and play the trail's flow in a new browser."""
     try:
         await app.reset()
@@ -95,12 +93,12 @@ async def open_fresh(app: App, trail: Trail, *, walks: bool = True) -> Survey:
         return Survey(visit=Visit(url=trail.url, failure=str(error)[:1000]), missed=True)
     url = app.url if trail.url == "/" else urljoin(app.url, trail.url)
     actions = tuple(step for step in trail.steps if isinstance(step, Action))
-    return await survey_app(app, start=Flow(url=url, actions=actions), walks=walks)
+    return await survey_app(app, start=Flow(url=url, actions=actions), hurries=hurries, trees=trees)
 
 
 async def replay(app: App, trail: Trail) -> list[Sighting]:
     """In true time, so that no fault comes of a timer that a walk fired early."""
-    opened = await open_fresh(app, trail, walks=False)
+    opened = await open_fresh(app, trail, hurries=False)
     if opened.visit.failure:
         raise AppIsDownError
     origin = app.url or opened.visit.url

@@ -55,6 +55,8 @@ class Findings:
     routes: dict[str, str] = field(default_factory=dict)
     headings: dict[str, str] = field(default_factory=dict)
     shapes: set[tuple[str, str]] = field(default_factory=set)
+    wants_shapes: bool = False
+    """They take time to read, and only `has_seen` needs them."""
     kinds: dict[str, tuple[str, dict[str, Control]]] = field(default_factory=dict)
     made: Counter[str] = field(default_factory=Counter)
     screens: set[Screen] = field(default_factory=set)
@@ -268,7 +270,7 @@ class Walk:
     async def _restart(self) -> Survey:
         self._trail, self._way = self._start, ()
         self._found.moves += 1
-        survey = await open_fresh(self._app, self._start)
+        survey = await open_fresh(self._app, self._start, trees=self._found.wants_shapes)
         self._origin = self._app.url or self._origin
         self._take_in(survey, None, (), [self._start])
         return survey
