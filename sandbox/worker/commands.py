@@ -94,9 +94,8 @@ def _spawn(number: int, script: str, cwd: str, env: dict[str, str], stdio: list[
         os.chdir(os.path.join("/workspace", cwd))
     except OSError as error:
         raise OSError(error.errno, f"can't enter the directory {cwd}: {error.strerror}") from None
-    with open(os.memfd_create("script"), "w+b") as file:
-        file.write(os.fsencode(script))
-        file.seek(0)
+    with open(os.memfd_create("script"), "r+b", buffering=0) as file:
+        os.pwrite(file.fileno(), os.fsencode(script), 0)
         tag_next_children(number)
         try:
             pid = os.posix_spawn(

@@ -20,8 +20,8 @@ def unrouted(counters: str) -> int:
 
 
 def _read() -> int:
-    with open("/proc/net/snmp") as counters:
-        return unrouted(counters.read())
+    with open("/proc/net/snmp", "rb", buffering=0) as counters:
+        return unrouted(counters.read().decode())
 
 
 def note_increase() -> None:
