@@ -1,5 +1,6 @@
 """Deletes what a task has left on the host."""
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -9,6 +10,8 @@ def remove_tree(path: Path) -> None:
 
     Neither program follows a link that it meets. `shutil.rmtree` stops at an unreadable folder or a deep tree.
     """
+    if not os.path.lexists(path):
+        return
     subprocess.run(["chmod", "-R", "--", "u+rwx", path], capture_output=True, check=False)
     done = subprocess.run(["rm", "-rf", "--", path], capture_output=True, text=True, errors="replace")
     if done.returncode:

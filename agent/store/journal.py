@@ -69,9 +69,17 @@ def require_known_format(path: Path, format: int) -> None:
         )
 
 
+class _Lockable(FileIO):
+    def close(self) -> None:
+        """A program that another thread is starting shares the file for a moment, and would keep it locked."""
+        if not self.closed:
+            fcntl.flock(self, fcntl.LOCK_UN)
+        super().close()
+
+
 def lock(path: Path) -> FileIO:
     """Lock a file until it is closed. The kernel also releases the lock if this process dies."""
-    file = FileIO(path, "a+", opener=lambda name, flags: os.open(name, flags, 0o600))
+    file = _Lockable(path, "a+", opener=lambda name, flags: os.open(name, flags, 0o600))
     deadline = time.monotonic() + _POLLERS_SECONDS
     while not _try_lock(file, fcntl.LOCK_EX):
         # Only an owner blocks a shared lock. Anyone else is in `is_in_use`, and lets go at once.
@@ -85,7 +93,7 @@ def lock(path: Path) -> FileIO:
 
 def is_in_use(path: Path) -> bool:
     """Asking never keeps another process from taking the lock."""
-    with FileIO(path) as file:
+    with _Lockable(path) as file:
         return not _try_lock(file, fcntl.LOCK_SH)
 
 

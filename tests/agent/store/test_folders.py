@@ -72,3 +72,10 @@ def test_polling_a_run_never_keeps_it_from_being_opened():
         while poller.poll() is None:
             lock(path).close()
     assert poller.returncode == 0 and not is_in_use(path)
+
+
+def test_a_closed_lock_is_free_although_a_child_shares_its_file(tmp_path):
+    with lock(tmp_path / "lock") as file:
+        shared = os.dup(file.fileno())
+    assert not is_in_use(tmp_path / "lock")
+    os.close(shared)
