@@ -39,9 +39,14 @@ class Files:
             stream.write_eof()
             return bool((await stream.result()).get("created"))
 
-    async def list(self, path: str = ".", *, depth: int = 1, limit: int = 500, closed: tuple[str, ...] = ()) -> Listing:
-        """Paths below a folder, sorted. Folders end in `/`, and those named in `closed` are not entered."""
-        message = await self._channel.call("listing", path=path, depth=depth, limit=limit, closed=closed)
+    async def list(
+        self, path: str = ".", *, depth: int = 1, limit: int = 500, closed: tuple[str, ...] = (), named: str = ""
+    ) -> Listing:
+        """Paths below a folder, sorted. Folders end in `/`, and those named in `closed` are not entered.
+
+        With the pattern `named`, it gives only those of the `limit` paths whose last part matches.
+        """
+        message = await self._channel.call("listing", path=path, depth=depth, limit=limit, closed=closed, named=named)
         listing = self._channel.parse(Listing, message)
         listing.entries.sort()
         return listing

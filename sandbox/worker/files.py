@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import stat
 from collections import deque
 from contextlib import suppress
@@ -93,9 +94,9 @@ async def write(stream: Stream, path: str, anywhere: bool) -> Result:
     return {"created": mode is None}
 
 
-async def listing(stream: Stream, path: str, depth: int, limit: int, closed: list[str]) -> Result:
+async def listing(stream: Stream, path: str, depth: int, limit: int, closed: list[str], named: str) -> Result:
     """List breadth first, so that a cut drops the deepest entries. Generated and `closed` folders are not entered."""
-    root = _resolve(path)
+    root, is_wanted = _resolve(path), re.compile(named or "(?s).*").fullmatch
     entries: list[str] = []
     folders = deque([("", 1)])
     while folders:
@@ -103,16 +104,14 @@ async def listing(stream: Stream, path: str, depth: int, limit: int, closed: lis
         try:
             with os.scandir(f"{root}/{prefix}") as found:
                 for entry in found:
-                    if len(entries) == limit:
+                    if (limit := limit - 1) < 0:
                         return {"entries": entries, "complete": False}
-                    name = prefix + os.fsencode(entry.name).decode(errors="replace")
-                    if entry.is_symlink():
-                        name += " -> " + os.fsencode(os.readlink(entry)).decode(errors="replace")
-                    elif entry.is_dir():
-                        name += "/"
-                        if level < depth and entry.name not in closed and not is_generated(entry.path):
-                            folders.append((name, level + 1))
-                    entries.append(name)
+                    is_folder = entry.is_dir(follow_symlinks=False)
+                    if is_folder and level < depth and entry.name not in closed and not is_generated(entry.path):
+                        folders.append((f"{prefix}{entry.name}/", level + 1))
+                    if is_wanted(entry.name):
+                        end = f" -> {os.readlink(entry)}" if entry.is_symlink() else "/" * is_folder
+                        entries.append(os.fsencode(prefix + entry.name + end).decode(errors="replace"))
         except OSError:
             if not prefix:
                 raise
