@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from agent.runtime.services.needs import DEEPEST, MOST_BYTES, Needs, may_need, not_run
+from agent.runtime.services.needs import DECLARING, DEEPEST, MOST_BYTES, Needs, may_need, not_run
 from agent.store.tree import Tree, TreeEntry
 from sandbox import (
     OperationError,
@@ -98,15 +98,18 @@ class WorkspaceServices:
     async def _read(self) -> Needs:
         box = self._box
         try:
-            listing = await box.files.list(depth=DEEPEST + 1, limit=_MOST_LISTED, closed=_NOT_ENTERED)
+            if not may_need(await self._paths(DECLARING.pattern), box.options.env):  # Each command waits for this.
+                return Needs()
+            paths = await self._paths()
         except OperationError as error:
             return Needs(problem=strip_controls(str(error)))
-        paths = [posixpath.normpath(path) for path in listing.entries if not path.endswith("/")]
-        if not may_need(paths, box.options.env):
-            return Needs()
         entries = {path: TreeEntry("file", 0o644, 0, path.encode(errors="replace")) for path in paths}
         tree = Tree(entries, partial(self._fetch, asyncio.get_running_loop()))
         return await asyncio.to_thread(needs_of, tree, box.options.env)
+
+    async def _paths(self, named: str = "") -> list[str]:
+        listing = await self._box.files.list(depth=DEEPEST + 1, limit=_MOST_LISTED, closed=_NOT_ENTERED, named=named)
+        return [posixpath.normpath(path) for path in listing.entries if not path.endswith("/")]
 
     def _fetch(self, loop: asyncio.AbstractEventLoop, entry: TreeEntry) -> Iterator[bytes]:
         """Which files matter shows only while they are read, so the reader's thread asks the worker for each."""

@@ -16,6 +16,7 @@ DEEPEST = 3
 MOST_BYTES = 200_000
 """Of all the Compose files of a project together."""
 _ENV_FILE = re.compile(r"\.?env([._-].*)?|.*\.env")
+DECLARING = re.compile(f"{COMPOSE_FILE.pattern}|{_ENV_FILE.pattern}")
 _ELSEWHERE = re.compile(r"(^|/)(\.(?!docker/)[^/]+|docs?|vendor|examples?|templates?|(__)?(fixtures|tests?)(__)?)/")
 _MOST_SEARCHED = 2000
 
@@ -46,7 +47,7 @@ class Needs:
 
 def may_declare(path: str) -> bool:
     name = posixpath.basename(path)
-    is_named = COMPOSE_FILE.fullmatch(name) or _ENV_FILE.fullmatch(name)
+    is_named = DECLARING.fullmatch(name)
     return bool(is_named) and path.count("/") <= DEEPEST and not (_ELSEWHERE.search(path) or in_generated(path))
 
 
