@@ -1,6 +1,6 @@
 // Runs in each page before the app's code. It records what the DOM does not tell: who listens, and what an action began.
 export function instrument() {
-  const state = { listeners: new WeakMap(), firstTick: 0, movedAt: 0, signs: 0, noRoute: false }
+  const state = { listeners: new WeakMap(), firstTick: 0, movedAt: 0, ahead: 0, signs: 0, noRoute: false }
   Object.defineProperty(window, '__hutchEffects', { value: state })
   const INPUT = /^(click|dblclick|mouse|pointer|key|submit|input|change)/
   const duringAction = () => INPUT.test(window.event?.type ?? '')
@@ -29,6 +29,24 @@ export function instrument() {
       if (now - motions.get(target).since < 1500) state.movedAt = now
     }
   }).observe(document, { subtree: true, attributeFilter: ['style'] })
+
+  // Scripts animate by these clocks. To put them `ahead` is to drop frames, as a slow machine does.
+  const trueNow = performance.now.bind(performance)
+  performance.now = () => trueNow() + state.ahead
+  const askFrame = requestAnimationFrame.bind(window)
+  window.requestAnimationFrame = (draw) => askFrame(typeof draw === 'function' ? (time) => draw(time + state.ahead) : draw)
+  for (const [{ prototype }, name] of [[Event, 'timeStamp'], [Animation, 'startTime'], [AnimationTimeline, 'currentTime']]) {
+    const { get, set } = Object.getOwnPropertyDescriptor(prototype, name)
+    const moved = (time, by) => (typeof time === 'number' ? time + by : time)
+    Object.defineProperty(prototype, name, {
+      get() {
+        return moved(get.call(this), state.ahead)
+      },
+      set(time) {
+        set?.call(this, moved(time, -state.ahead))
+      },
+    })
+  }
 
   // Effects that leave no mark in the DOM.
   const sign = () => state.signs++
@@ -96,7 +114,8 @@ export function fingerprint() {
 }
 
 // Ends the transitions that are under way, so that what slides in can be used at once. Says whether there were any.
-export async function finishTransitions() {
+// Those of a script are waited for, and go faster if it `hurries`.
+export async function finishTransitions(hurries) {
   const [state, hutch] = [window.__hutchEffects, window.__hutch]
   if (state.firstTick > performance.now()) await new Promise((resolve) => setTimeout(resolve, Math.min(1100, state.firstTick - performance.now())))
   const start = performance.now()
@@ -111,6 +130,7 @@ export async function finishTransitions() {
     hasMoved ||= ends || (isScripted && since > 0)
     if (!ends && !isScripted) break
     since = performance.now()
+    if (isScripted && hurries) state.ahead += 200
     await hutch.nextFrame() // The page hears of an animation's end only with a frame.
     if (isScripted) await hutch.nextFrame()
   }

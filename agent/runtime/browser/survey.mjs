@@ -44,7 +44,7 @@ async function open(tabs, { url, actions, hurries, trees }) {
 // The browser's own page for a load that failed. Nothing more will come of it.
 const isErrorPage = (tab) => tab.page.url().startsWith('chrome-error:')
 
-const endTransitions = (tab) => tab.page.evaluate(() => window.__hutchEffects.finishTransitions())
+const endTransitions = (tab) => tab.page.evaluate((hurries) => window.__hutchEffects.finishTransitions(hurries), tab.skipsTimers)
 
 async function settle(tab, timers = TIMERS) {
   if (isErrorPage(tab)) return

@@ -146,6 +146,15 @@ BROKEN = {
         + button("boom()", "Behind"),
         "Behind",
     ),
+    "a button that a script slides in, and that ignores earlier events": (
+        """<button onclick="began = performance.now(); slide(began)">Open</button>
+        <button id=late style="position: fixed; left: -1300px" onclick="event.timeStamp >= ended && boom()">In</button>
+        <script>function slide(time) {
+          late.style.left = `${Math.min(200, time - began - 1000)}px`
+          time < began + 1200 ? requestAnimationFrame(slide) : ended = performance.now()
+        }</script>""",
+        '"In"',
+    ),
     "a tick that throws": (button("setInterval(() => boom(), 1000)"), "boom"),
     "a key": ("<canvas></canvas><script>onkeydown = (event) => event.key == 'ArrowUp' && boom()</script>", "ArrowUp"),
     "a select": ("<select onchange=boom()><option>A<option>B</select>", "boom"),
