@@ -48,14 +48,14 @@ def _lovable(scratch: Path) -> Path:
     return next((scratch / "lovable").glob("*/package.json")).parent
 
 
-def _check(program: Path, app: Path, run: Path) -> tuple[float, dict[tuple[str, str], str]]:
-    """The seconds, and the status of each check."""
+def _check(program: Path, app: Path, run: Path) -> tuple[float, dict[tuple[str, str], bool]]:
+    """The seconds, and whether each check passed."""
     began = time.perf_counter()
     done = subprocess.run([program, "check", app, "--out", run], cwd=run.parent, capture_output=True)
     seconds = time.perf_counter() - began
     assert done.returncode in (0, 1), done.stdout + done.stderr
     checks = json.loads((run / "result.json").read_text())["checks"]
-    return seconds, {(it["name"], it["project"]): it["status"] for it in checks}
+    return seconds, {(it["name"], it["project"]): it["ok"] and not it["skipped"] for it in checks}
 
 
 def _verdicts(title: str, app: Path, runs: Path, rounds: int) -> list[float]:
@@ -65,7 +65,7 @@ def _verdicts(title: str, app: Path, runs: Path, rounds: int) -> list[float]:
     for round in range(rounds):
         now, found = _check(HUTCH, app, runs / str(round))
         before, found_before = _check(release, app, runs / f"release-{round}")
-        lost = [key for key, old in found_before.items() if key not in found or found[key] == "passed" != old]
+        lost = [key for key, passed in found_before.items() if key not in found or (found[key] and not passed)]
         assert not lost, lost
         ours.append(now)
         theirs.append(before)
