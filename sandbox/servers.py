@@ -84,7 +84,8 @@ async def await_services(
     With `any_protocol`, a port that hangs up or stays silent counts too, and is asked only once.
     """
     clock = asyncio.get_running_loop().time
-    deadline = clock() + seconds
+    began = clock()
+    deadline = began + seconds
     probes: dict[int, asyncio.Task[Service | None]] = {}
     found: dict[int, Service] = {}
     try:
@@ -109,7 +110,7 @@ async def await_services(
                     del probes[port]
                     found.pop(port, None)
             if clock() < deadline:
-                await asyncio.sleep(_POLL)
+                await asyncio.sleep(min(_POLL, 0.01 + (clock() - began) / 20))  # Most are up in a moment.
     finally:
         for task in probes.values():
             task.cancel()
