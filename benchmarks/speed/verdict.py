@@ -3,7 +3,7 @@
 A verdict is `hutch check DIR`, from its launch to its end, with a warm package mirror. Each check of the release must
 still be made, and each that failed there must not pass. For the follow-up, a scripted model adds one line to the
 checked Lovable app. Each of its replies takes as long as a quick hosted model's, and the time is from its last reply
-to the status. The Lovable app and the monorepo are cloned from GitHub, and the Next.js app is model-written.
+to the verdict. The Lovable app and the monorepo are cloned from GitHub, and the Next.js app is model-written.
 """
 
 import json
@@ -75,7 +75,7 @@ def _verdicts(title: str, app: Path, runs: Path, rounds: int) -> list[float]:
 
 def _follow_up(run: Path) -> float:
     edit = "echo 'console.info(\"Started\");' >> src/main.tsx"
-    replies = iter([[plan((1, "program", "It logs its start."), leave=["lint"])], [sh(edit)]])
+    replies = iter([[plan((1, "program", "It logs its start."))], [sh(edit)]])
 
     def answer(_: object) -> object:
         time.sleep(REPLY_SECONDS)
@@ -83,8 +83,8 @@ def _follow_up(run: Path) -> float:
 
     with ScriptedEndpoint(answer) as model:
         done = hutch("resume", run, "-p", "Log the app's start.", "--no-tester", env=model.env)
-    checked = journal(run, "checked")[-1]
-    assert not checked.failures and any(it.name == "explore" for it in checked.checks), done.stdout
+    first, checked = journal(run, "checked")[:2]
+    assert checked.failures == first.failures and len(checked.checks) == len(first.checks), done.stdout
     return checked.time - max(it.time for it in journal(run, "replied") if it.time < checked.time)
 
 
